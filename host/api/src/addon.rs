@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 pub use self::status::*;
-use crate::Interval;
 use crate::schema::{OPTIONAL_DNS_LABEL, OPTIONAL_DNS_NAME, any_map};
+use crate::{Backoff, Interval};
 
 /// What to install, and where.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -220,9 +220,9 @@ impl RetryPolicy {
     /// The delay before retry number `retry`, counted from 1. It is never under a second.
     pub fn delay(&self, retry: i32) -> Duration {
         let first = self.backoff.map_or(Duration::from_secs(5), |interval| interval.0);
-        let longest = self.max_backoff.map_or(Duration::from_mins(5), |interval| interval.0);
-        let doublings = retry.saturating_sub(1).clamp(0, 30);
-        first.saturating_mul(1 << doublings).min(longest).max(Duration::from_secs(1))
+        let max = self.max_backoff.map_or(Duration::from_mins(5), |interval| interval.0);
+        let earlier_failures = retry.saturating_sub(1).try_into().unwrap_or(0);
+        Backoff { first, max }.delay(earlier_failures).max(Duration::from_secs(1))
     }
 }
 
