@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::{Encoding, UTF_8};
 use serde::de::IgnoredAny;
 
 use crate::Error;
@@ -9,18 +10,21 @@ use crate::Error;
 /// The size of the largest file that is read. It equals the limit on a plugin's whole render.
 pub const MAX_BYTES: usize = 32 << 20;
 
-/// The text, without its byte-order mark.
+/// Decodes UTF-8, or the encoding that a byte-order mark names. The result has no byte-order mark.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     if bytes.len() > MAX_BYTES {
         return Err(Error::new(format!("it is larger than {} MiB; split it", MAX_BYTES >> 20)));
     }
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => str::from_utf8(rest)
-            .map(Cow::Borrowed)
-            .map_err(|error| not_text().at(1 + line_breaks(&rest[..error.valid_up_to()]))),
-    }?;
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    if is_malformed {
+        let error = Error::new("it is neither UTF-8 nor UTF-16 text; save it as UTF-8");
+        // The library gives the offset of a malformed sequence only for UTF-8, so other errors name no line.
+        return Err(if encoding == UTF_8 {
+            error.at(1 + line_breaks(&bytes[..Encoding::utf8_valid_up_to(bytes)]))
+        } else {
+            error
+        });
+    }
     printable(text)
 }
 
@@ -65,13 +69,4 @@ fn printable(text: Cow<'_, str>) -> Result<Cow<'_, str>, Error> {
 
 pub(crate) fn line_breaks(bytes: &[u8]) -> usize {
     bytes.iter().filter(|&&byte| byte == b'\n').count()
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Cow<'static, str>, Error> {
-    let (pairs, []) = bytes.as_chunks() else { return Err(not_text()) };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().map_err(|_| not_text())
-}
-
-fn not_text() -> Error {
-    Error::new("it is neither UTF-8 nor UTF-16 text; save it as UTF-8")
 }
