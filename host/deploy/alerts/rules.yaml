@@ -43,7 +43,7 @@ groups:
         annotations:
           summary: The queue for {{ $labels.reconciler }} does not drain.
           description: Look for a slow cluster, or share the fleet among hosts with --worker-name.
-      # A failure happens once and is not repeated, so a series that is new counts as well as one that rises.
+      # A failed call is not retried, so its counter may appear at 1 and never rise. Alert on a new series too.
       - alert: DavitPluginFailing
         expr: >-
           sum by (plugin) (davit_plugin_calls_total{outcome=~"trap|timeout|bad_result"})

@@ -57,7 +57,7 @@ def certificate_roots() -> Path:
 
 
 def tar(files: Mapping[str, bytes]) -> bytes:
-    """Owned by root, and runnable where the content is a program."""
+    """A tar archive in which root owns every file, and ELF files are executable."""
     named = {name.lstrip("/"): content for name, content in files.items()}
     folders = {str(parent) for name in named for parent in PurePosixPath(name).parents} - {"."}
     buffer = io.BytesIO()

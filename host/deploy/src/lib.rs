@@ -1,8 +1,9 @@
-//! Davit's install manifests. The Helm chart beside them is kept equal by a test.
+//! Davit's install manifests. A test checks that the Helm chart in `chart/` renders the same objects.
 
 use serde_json::json;
 
-/// The name that `make image` gives. No registry serves it, so it can never pull a stranger's image.
+/// The image name that `make image` uses. No registry serves it, so a cluster can never pull somebody else's
+/// image under this name.
 pub const LOCAL_IMAGE: &str = concat!("localhost/davit:", env!("CARGO_PKG_VERSION"));
 /// The ConfigMap, in the host's namespace, that is mounted as a plugin directory.
 pub const PLUGIN_CONFIG_MAP: &str = "davit-plugins";
@@ -14,7 +15,7 @@ pub struct Installation {
     pub namespace: String,
     /// The host's image.
     pub image: Image,
-    /// Leaves out the right to install addons on the host's own cluster.
+    /// Leaves out the ClusterRoleBinding that lets the host install addons on the hub itself.
     pub hub_only: bool,
     /// A PersistentVolumeClaim to mount as a plugin directory.
     pub plugin_claim: Option<String>,
@@ -22,7 +23,7 @@ pub struct Installation {
     pub arguments: Vec<String>,
 }
 
-/// An image's reference. It holds nothing that YAML would read as syntax within quotes.
+/// An image reference, restricted to characters that are safe inside a quoted YAML string.
 #[derive(Debug, Clone)]
 pub struct Image(String);
 

@@ -1,4 +1,4 @@
-//! Errors that say where, and never show a value.
+//! Errors that give the line and the field, but never a value, which may be secret.
 
 use std::fmt;
 
@@ -23,7 +23,7 @@ impl Error {
         self.path.strip_prefix('.').unwrap_or(&self.path)
     }
 
-    /// The cause and the way out, without the line and the path.
+    /// The cause and how to fix it, without the line and the path.
     pub fn message(&self) -> &str {
         &self.message
     }
@@ -32,7 +32,7 @@ impl Error {
         Self { line: None, path: String::new(), message: message.into() }
     }
 
-    /// The innermost line is set first, and stays.
+    /// Sets the line unless it is already set, so the error keeps the line of the innermost node.
     pub(crate) fn at(mut self, line: usize) -> Self {
         self.line.get_or_insert(line);
         self
@@ -63,7 +63,7 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// Serde's own wording of these errors would quote the value.
+/// Replaces serde's default messages, which would quote the value.
 impl de::Error for Error {
     fn custom<T: fmt::Display>(message: T) -> Self {
         Self::new(message.to_string())

@@ -1,9 +1,9 @@
 //! Reads YAML as kubectl does.
 //!
-//! Every function takes the bytes of a file: YAML or JSON, in UTF-8 or, after a byte-order mark,
-//! UTF-16. A parser library supplies the syntax. What a scalar, a key or a merge means is decided
-//! here, because kubectl follows no published YAML schema. Errors name keys but never values, which
-//! may be secret. `docs/yaml.md` has the rules and the limits.
+//! Every function takes the bytes of a file: YAML or JSON, in UTF-8 or, after a byte-order mark, UTF-16. A
+//! library parses the syntax. This crate decides what a scalar, a key or a merge means, because kubectl
+//! follows no published YAML schema. Errors name keys but never values, which may be secret. `docs/yaml.md`
+//! has the rules and the limits.
 
 mod error;
 mod load;
@@ -17,12 +17,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 pub use self::error::Error;
-use self::node::{Kind, Node, Numbers};
+use self::node::{NodeKind, NumberMode, YamlNode};
 pub use self::text::MAX_BYTES;
 
 /// Every document that is not empty.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Error> {
-    load::documents(&text::decode(bytes)?)?.iter().map(|node| node.to_json(Numbers::AsKubectl)).collect()
+    load::documents(&text::decode(bytes)?)?.iter().map(|node| node.to_json(NumberMode::AsKubectl)).collect()
 }
 
 /// Every object in the documents, with lists replaced by their items.
@@ -41,17 +41,17 @@ pub fn manifests_with_lines(bytes: &[u8]) -> Result<Vec<(usize, Value)>, Error> 
 
 /// The only document; null if there is none. For an addon's values, use [`values`].
 pub fn value(bytes: &[u8]) -> Result<Value, Error> {
-    load::document(&text::decode(bytes)?)?.to_json(Numbers::AsKubectl)
+    load::document(&text::decode(bytes)?)?.to_json(NumberMode::AsKubectl)
 }
 
-/// An addon's values: one map, empty if the file is.
+/// Reads an addon's values, which must be one map. An empty file gives an empty map.
 ///
-/// No type says whether `1.10` or `0123` is meant as text here, so a number that would not be
-/// written back the same is refused.
+/// Values have no Rust type that says whether `1.10` or `0123` is meant as text, so a number that would be
+/// written back with another spelling is refused.
 pub fn values(bytes: &[u8]) -> Result<Map<String, Value>, Error> {
     let text = text::decode(bytes)?;
     let document = load::document(&text)?;
-    match document.to_json(Numbers::Lossless)? {
+    match document.to_json(NumberMode::Lossless)? {
         Value::Object(values) => Ok(values),
         Value::Null => Ok(Map::new()),
         _ => Err(Error::new("values must be a map of `key: value` lines").at(document.line)),
@@ -60,8 +60,9 @@ pub fn values(bytes: &[u8]) -> Result<Map<String, Value>, Error> {
 
 /// The only document, as a `T`.
 ///
-/// A string field gets a scalar's text, so `1.10` stays `"1.10"`. Where `T` takes any value, such a
-/// decimal is refused. Null stands for an empty list, map or struct, and a field may be set only once.
+/// A string field gets a scalar's text, so `1.10` stays `"1.10"`. In a field that accepts any type, such as a
+/// `Value`, that decimal is refused because it would become `1.1`. Null stands for an empty list, map or
+/// struct, and a field may be set only once.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     let text = text::decode(bytes)?;
     let document = load::document(&text)?;
@@ -79,21 +80,21 @@ pub fn to_string(value: &impl Serialize) -> Result<String, Error> {
     serde_saphyr::to_string(value).map_err(|error| Error::new(error.to_string()))
 }
 
-fn flatten(node: &Node<'_>, objects: &mut Vec<(usize, Value)>) -> Result<(), Error> {
+fn flatten(node: &YamlNode<'_>, objects: &mut Vec<(usize, Value)>) -> Result<(), Error> {
     let item_kind = node.text_of("kind").and_then(|kind| kind.strip_suffix("List"));
     match (&node.kind, item_kind, node.get("items")) {
-        (Kind::List(items), ..) => items.iter().try_for_each(|item| flatten(item, objects))?,
-        (Kind::Map(_), Some(""), None) => {}
-        (Kind::Map(_), Some(item_kind), Some(items)) => {
+        (NodeKind::List(items), ..) => items.iter().try_for_each(|item| flatten(item, objects))?,
+        (NodeKind::Map(_), Some(""), None) => {}
+        (NodeKind::Map(_), Some(item_kind), Some(items)) => {
             let first = objects.len();
             flatten(items, objects)?;
-            // An API server leaves the type out of the items of a PodList and its like.
+            // The API server omits `kind` and `apiVersion` from the items of a typed list, such as a PodList.
             for (_, item) in objects[first..].iter_mut().filter(|(_, item)| item.get("kind").is_none()) {
                 item["kind"] = item_kind.into();
                 item["apiVersion"] = node.text_of("apiVersion").into();
             }
         }
-        (Kind::Map(_), ..) => objects.push((node.line, node.to_json(Numbers::AsKubectl)?)),
+        (NodeKind::Map(_), ..) => objects.push((node.line, node.to_json(NumberMode::AsKubectl)?)),
         _ if node.is_null() => {}
         _ => return Err(Error::new("expected an object with `apiVersion` and `kind`").at(node.line)),
     }

@@ -7,71 +7,72 @@ use serde_saphyr::granit_parser::{
     ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, Span, StrInput, Tag,
 };
 
-use crate::node::{Entry, Kind, Node};
-use crate::scalar::{Meaning, Scalar};
-use crate::{Error, text};
+use crate::error::Error;
+use crate::node::{MapEntry, NodeKind, YamlNode};
+use crate::scalar::{Scalar, ScalarValue};
+use crate::text;
 
 /// Below the 128 levels that `serde_json` reads, with room to wrap a document in others.
 const MAX_DEPTH: usize = 100;
-/// Bounds memory, which a file of many tiny values would multiply a hundredfold.
+/// Bounds memory: the tree of a file of many tiny values is a hundred times larger than the file.
 const MAX_NODES: usize = 2_000_000;
-/// What all the aliases of a file may stand for.
-const MAX_ALIASED: Size = Size { nodes: 250_000, bytes: 16 << 20 };
+/// The most that all the aliases of a file may expand to.
+const MAX_ALIASED: TreeSize = TreeSize { nodes: 250_000, bytes: 16 << 20 };
 
 /// The documents that are not empty.
-pub(crate) fn documents(text: &str) -> Result<Vec<Node<'_>>, Error> {
+pub(crate) fn documents(text: &str) -> Result<Vec<YamlNode<'_>>, Error> {
     let pieces = text::json_stream(text).unwrap_or_else(|| vec![text]);
-    let mut loader = Loader::new();
+    let mut builder = TreeBuilder::new();
     let mut documents = Vec::new();
     for piece in pieces {
-        loader.read(piece, &mut documents).map_err(|error| explain_paste(error, text))?;
+        builder.read(piece, &mut documents).map_err(|error| explain_paste_error(error, text))?;
     }
     Ok(documents)
 }
 
 /// The only document; null if there is none.
-pub(crate) fn document(text: &str) -> Result<Node<'_>, Error> {
+pub(crate) fn document(text: &str) -> Result<YamlNode<'_>, Error> {
     let mut documents = documents(text)?;
     if let Some(second) = documents.get(1) {
         return Err(Error::new("a second document starts here, but only one is allowed").at(second.line));
     }
-    Ok(documents.pop().unwrap_or(Node { line: 1, kind: Kind::Scalar(Scalar::plain("".into())) }))
+    Ok(documents.pop().unwrap_or(YamlNode { line: 1, kind: NodeKind::Scalar(Scalar::plain("".into())) }))
 }
 
 #[derive(Clone, Copy, Default)]
-struct Size {
+struct TreeSize {
     nodes: usize,
     bytes: usize,
 }
 
 struct Anchor<'a> {
-    node: Node<'a>,
-    size: Size,
+    node: YamlNode<'a>,
+    size: TreeSize,
     height: usize,
 }
 
-struct Loader<'a> {
+struct TreeBuilder<'a> {
     parser: Parser<'a, StrInput<'a>>,
-    /// The lines of the file before the parser's input.
+    /// How many lines of the file precede the parser's current input.
     lines_before: usize,
     anchors: BTreeMap<usize, Anchor<'a>>,
-    /// Of everything so far, with aliases expanded.
-    total: Size,
-    aliased: Size,
+    /// The size of all nodes read so far, with aliases expanded.
+    total: TreeSize,
+    aliased: TreeSize,
 }
 
-impl<'a> Loader<'a> {
+impl<'a> TreeBuilder<'a> {
     fn new() -> Self {
         Self {
             parser: Parser::new_from_str(""),
             lines_before: 0,
             anchors: BTreeMap::new(),
-            total: Size::default(),
-            aliased: Size::default(),
+            total: TreeSize::default(),
+            aliased: TreeSize::default(),
         }
     }
 
-    fn read(&mut self, text: &'a str, documents: &mut Vec<Node<'a>>) -> Result<(), Error> {
+    fn read(&mut self, text: &'a str, documents: &mut Vec<YamlNode<'a>>) -> Result<(), Error> {
         let mut options = Options::default();
         options.set_emit_comments(false);
         self.parser = Parser::new_from_str_with_options(text, options);
@@ -96,20 +97,24 @@ impl<'a> Loader<'a> {
     }
 
     /// The node that `event` starts, and how many levels of lists and maps it has.
-    fn node(&mut self, (event, span): (Event<'a>, Span), depth: usize) -> Result<(Node<'a>, usize), Error> {
+    fn node(
+        &mut self,
+        (event, span): (Event<'a>, Span),
+        depth: usize,
+    ) -> Result<(YamlNode<'a>, usize), Error> {
         let line = self.lines_before + span.start.line();
         let (anchor, before) = (event.anchor_id(), self.total);
         let (kind, height) = self.content(event, depth).map_err(|error| error.at(line))?;
-        let node = Node { line, kind };
+        let node = YamlNode { line, kind };
         if let Some(id) = anchor {
             let size =
-                Size { nodes: self.total.nodes - before.nodes, bytes: self.total.bytes - before.bytes };
+                TreeSize { nodes: self.total.nodes - before.nodes, bytes: self.total.bytes - before.bytes };
             self.anchors.insert(id, Anchor { node: node.clone(), size, height });
         }
         Ok((node, height))
     }
 
-    fn content(&mut self, event: Event<'a>, depth: usize) -> Result<(Kind<'a>, usize), Error> {
+    fn content(&mut self, event: Event<'a>, depth: usize) -> Result<(NodeKind<'a>, usize), Error> {
         self.total.nodes += 1;
         if self.total.nodes > MAX_NODES {
             return Err(Error::new(format!("it has more than {MAX_NODES} keys and values; split it")));
@@ -117,33 +122,33 @@ impl<'a> Loader<'a> {
         match event {
             Event::Scalar { value, style, tag, .. } => {
                 self.total.bytes += value.len();
-                Ok((Kind::Scalar(scalar(value, style, tag.as_deref())?), 0))
+                Ok((NodeKind::Scalar(scalar(value, style, tag.as_deref())?), 0))
             }
             Event::Alias { anchor_id, .. } => self.alias(anchor_id, depth),
             Event::SequenceStart { .. } => {
                 let (items, height) = self.children(depth)?;
-                Ok((Kind::List(items.into()), height))
+                Ok((NodeKind::List(items.into()), height))
             }
             Event::MappingStart { .. } => {
                 let (keys_and_values, height) = self.children(depth)?;
-                Ok((Kind::Map(entries(keys_and_values)?.into()), height))
+                Ok((NodeKind::Map(entries(keys_and_values)?.into()), height))
             }
             _ => Err(Error::new("expected a value")),
         }
     }
 
-    fn children(&mut self, depth: usize) -> Result<(Vec<Node<'a>>, usize), Error> {
+    fn children(&mut self, depth: usize) -> Result<(Vec<YamlNode<'a>>, usize), Error> {
         check_depth(depth + 1)?;
-        let (mut children, mut tallest) = (Vec::new(), 0);
+        let (mut children, mut max_height) = (Vec::new(), 0);
         while let Some(event) = self.next_event()? {
             let (child, height) = self.node(event, depth + 1)?;
             children.push(child);
-            tallest = tallest.max(height);
+            max_height = max_height.max(height);
         }
-        Ok((children, tallest + 1))
+        Ok((children, max_height + 1))
     }
 
-    fn alias(&mut self, id: usize, depth: usize) -> Result<(Kind<'a>, usize), Error> {
+    fn alias(&mut self, id: usize, depth: usize) -> Result<(NodeKind<'a>, usize), Error> {
         let Some(Anchor { node, size, height }) = self.anchors.get(&id) else {
             return Err(Error::new("an alias must follow the end of its anchor, in the same document"));
         };
@@ -173,7 +178,7 @@ fn too_deep() -> Error {
 
 fn syntax_error(error: &ScanError) -> Error {
     match error.kind() {
-        // The parser looks ahead, and so may reach its own limit before the loader reaches ours.
+        // The parser looks ahead, so it may reach its own depth limit before `check_depth` reaches ours.
         ErrorKind::RecursionLimitExceeded => too_deep(),
         // The parser's wording would show the first character of the value.
         ErrorKind::UnexpectedCharacter { .. } => {
@@ -183,10 +188,11 @@ fn syntax_error(error: &ScanError) -> Error {
     }
 }
 
-/// Points out what copying from a web page leaves behind, which the parser's errors do not name.
-fn explain_paste(error: Error, text: &str) -> Error {
+/// Replaces a parser error with a clearer one if a nearby line has a code fence or a no-break space, as text
+/// that was copied from a web page often does.
+fn explain_paste_error(error: Error, text: &str) -> Error {
     let Some(line) = error.line() else { return error };
-    // The parser often stumbles one line after the cause.
+    // The parser often reports the line after the one at fault.
     let mut nearby = text.lines().zip(1..=line).skip(line.saturating_sub(2));
     let found = nearby.find_map(|(text, line)| match text {
         _ if text.starts_with("```") => Some(Error::new("this is a Markdown code fence; remove it").at(line)),
@@ -208,14 +214,14 @@ fn scalar<'a>(text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Resu
     }
 }
 
-fn entries(keys_and_values: Vec<Node<'_>>) -> Result<Vec<Entry<'_>>, Error> {
+fn entries(keys_and_values: Vec<YamlNode<'_>>) -> Result<Vec<MapEntry<'_>>, Error> {
     let mut entries = Vec::with_capacity(keys_and_values.len() / 2);
     let mut nodes = keys_and_values.into_iter();
-    while let (Some(Node { line, kind }), Some(value)) = (nodes.next(), nodes.next()) {
+    while let (Some(YamlNode { line, kind }), Some(value)) = (nodes.next(), nodes.next()) {
         match kind {
-            Kind::Scalar(key) if key.meaning == Meaning::Merge => merge(&value, &mut entries)?,
-            Kind::Scalar(key) if key.meaning != Meaning::Null => {
-                entries.push(Entry { line, key, value, merged: false });
+            NodeKind::Scalar(key) if key.resolved == ScalarValue::Merge => merge(&value, &mut entries)?,
+            NodeKind::Scalar(key) if key.resolved != ScalarValue::Null => {
+                entries.push(MapEntry { line, key, value, merged: false });
             }
             _ => return Err(Error::new("a key cannot be null, a list or a map; put it in quotes").at(line)),
         }
@@ -224,16 +230,16 @@ fn entries(keys_and_values: Vec<Node<'_>>) -> Result<Vec<Entry<'_>>, Error> {
 }
 
 /// As in kubectl, a merge overrides the keys above it, and the first of several maps wins.
-fn merge<'a>(value: &Node<'a>, entries: &mut Vec<Entry<'a>>) -> Result<(), Error> {
+fn merge<'a>(value: &YamlNode<'a>, entries: &mut Vec<MapEntry<'a>>) -> Result<(), Error> {
     let sources = match &value.kind {
-        Kind::List(items) => items,
+        NodeKind::List(items) => items,
         _ => std::slice::from_ref(value),
     };
     for source in sources.iter().rev() {
-        let Kind::Map(merged) = &source.kind else {
+        let NodeKind::Map(merged) = &source.kind else {
             return Err(Error::new("`<<` takes a map or a list of maps").at(source.line));
         };
-        entries.extend(merged.iter().map(|entry| Entry { merged: true, ..entry.clone() }));
+        entries.extend(merged.iter().map(|entry| MapEntry { merged: true, ..entry.clone() }));
     }
     Ok(())
 }

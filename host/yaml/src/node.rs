@@ -1,47 +1,47 @@
-//! A document as a tree that remembers lines and spellings.
+//! A document as a tree that keeps each node's line and each scalar's original text.
 
 use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
-use crate::Error;
-use crate::scalar::{Meaning, Scalar};
+use crate::error::Error;
+use crate::scalar::{Scalar, ScalarValue};
 
 /// A clone shares its children, so an alias costs nothing until the tree is converted.
 #[derive(Clone)]
-pub(crate) struct Node<'a> {
+pub(crate) struct YamlNode<'a> {
     pub(crate) line: usize,
-    pub(crate) kind: Kind<'a>,
+    pub(crate) kind: NodeKind<'a>,
 }
 
 #[derive(Clone)]
-pub(crate) enum Kind<'a> {
+pub(crate) enum NodeKind<'a> {
     Scalar(Scalar<'a>),
-    List(Rc<[Node<'a>]>),
-    /// Merges are expanded in place. Of several entries with one key, the last counts.
-    Map(Rc<[Entry<'a>]>),
+    List(Rc<[YamlNode<'a>]>),
+    /// Merges are expanded in place. If several entries have the same key, the last one wins.
+    Map(Rc<[MapEntry<'a>]>),
 }
 
 #[derive(Clone)]
-pub(crate) struct Entry<'a> {
+pub(crate) struct MapEntry<'a> {
     /// The line of the key.
     pub(crate) line: usize,
     pub(crate) key: Scalar<'a>,
-    pub(crate) value: Node<'a>,
-    /// Whether a `<<` brought it here.
+    pub(crate) value: YamlNode<'a>,
+    /// Whether the entry came from a `<<` merge.
     pub(crate) merged: bool,
 }
 
-/// What to do with a number such as `1.10`.
+/// Whether a number such as `1.10` is converted to `1.1`, as kubectl does, or refused.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Numbers {
+pub(crate) enum NumberMode {
     AsKubectl,
     Lossless,
 }
 
-impl<'a> Node<'a> {
+impl<'a> YamlNode<'a> {
     pub(crate) fn is_null(&self) -> bool {
-        matches!(&self.kind, Kind::Scalar(scalar) if scalar.meaning == Meaning::Null)
+        matches!(&self.kind, NodeKind::Scalar(scalar) if scalar.resolved == ScalarValue::Null)
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
@@ -50,7 +50,7 @@ impl<'a> Node<'a> {
 
     pub(crate) fn text_of(&self, key: &str) -> Option<&str> {
         match &self.get(key)?.kind {
-            Kind::Scalar(scalar) => Some(&scalar.text),
+            NodeKind::Scalar(scalar) => Some(&scalar.text),
             _ => None,
         }
     }
@@ -61,7 +61,7 @@ impl<'a> Node<'a> {
             return None;
         }
         let found = steps.try_fold((self.line, self), |(_, node), step| match &node.kind {
-            Kind::List(items) => items.get(step.parse::<usize>().ok()?).map(|item| (item.line, item)),
+            NodeKind::List(items) => items.get(step.parse::<usize>().ok()?).map(|item| (item.line, item)),
             _ => node
                 .entry(&step.replace("~1", "/").replace("~0", "~"))
                 .map(|entry| (entry.line, &entry.value)),
@@ -69,24 +69,24 @@ impl<'a> Node<'a> {
         found.map(|(line, _)| line)
     }
 
-    pub(crate) fn to_json(&self, numbers: Numbers) -> Result<Value, Error> {
+    pub(crate) fn to_json(&self, numbers: NumberMode) -> Result<Value, Error> {
         let check = |scalar: &Scalar<'_>, line| match numbers {
-            Numbers::Lossless => scalar.check_lossless().map_err(|error| error.at(line)),
-            Numbers::AsKubectl => Ok(()),
+            NumberMode::Lossless => scalar.check_lossless().map_err(|error| error.at(line)),
+            NumberMode::AsKubectl => Ok(()),
         };
         match &self.kind {
-            Kind::Scalar(scalar) => {
+            NodeKind::Scalar(scalar) => {
                 check(scalar, self.line)?;
                 scalar.to_json().map_err(|error| error.at(self.line))
             }
-            Kind::List(items) => items
+            NodeKind::List(items) => items
                 .iter()
                 .enumerate()
                 .map(|(index, item)| item.to_json(numbers).map_err(|error| error.under_index(index)))
                 .collect(),
-            Kind::Map(entries) => {
+            NodeKind::Map(entries) => {
                 let mut map = Map::new();
-                for Entry { line, key, value, .. } in entries.iter() {
+                for MapEntry { line, key, value, .. } in entries.iter() {
                     let value = check(key, *line).and_then(|()| value.to_json(numbers));
                     map.insert(key.to_key().into_owned(), value.map_err(|error| error.under_key(&key.text))?);
                 }
@@ -95,8 +95,8 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn entry(&self, key: &str) -> Option<&Entry<'a>> {
-        let Kind::Map(entries) = &self.kind else { return None };
+    fn entry(&self, key: &str) -> Option<&MapEntry<'a>> {
+        let NodeKind::Map(entries) = &self.kind else { return None };
         entries.iter().rfind(|entry| entry.key.text == key || entry.key.to_key() == key)
     }
 }

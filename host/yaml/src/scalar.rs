@@ -1,4 +1,4 @@
-//! What kubectl takes a scalar to mean.
+//! Resolves a scalar to null, a boolean, a number or text, by kubectl's rules.
 
 use std::borrow::Cow;
 
@@ -6,17 +6,17 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Number, Value};
 
-use crate::Error;
+use crate::error::Error;
 
 /// A scalar with the text that it was written as.
 #[derive(Clone)]
 pub(crate) struct Scalar<'a> {
     pub(crate) text: Cow<'a, str>,
-    pub(crate) meaning: Meaning,
+    pub(crate) resolved: ScalarValue,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Meaning {
+pub(crate) enum ScalarValue {
     Null,
     Bool(bool),
     Signed(i64),
@@ -30,22 +30,22 @@ pub(crate) enum Meaning {
 impl<'a> Scalar<'a> {
     /// A scalar with neither quotes nor a tag.
     pub(crate) fn plain(text: Cow<'a, str>) -> Self {
-        Self { meaning: meaning_of(&text), text }
+        Self { resolved: resolve(&text), text }
     }
 
     pub(crate) fn quoted(text: Cow<'a, str>) -> Self {
-        Self { text, meaning: Meaning::Text }
+        Self { text, resolved: ScalarValue::Text }
     }
 
     /// A scalar tagged `!!name`. Tags that kubectl does not know leave it as text.
     pub(crate) fn tagged(text: Cow<'a, str>, name: &str) -> Result<Self, Error> {
         let mismatch = || Error::new(format!("the value does not fit its tag `!!{name}`"));
-        match (name, meaning_of(&text)) {
-            ("null", meaning @ Meaning::Null)
-            | ("bool", meaning @ Meaning::Bool(_))
-            | ("int" | "float", meaning @ (Meaning::Signed(_) | Meaning::Unsigned(_)))
-            | ("float", meaning @ Meaning::Float(_))
-            | ("merge", meaning @ Meaning::Merge) => Ok(Self { text, meaning }),
+        match (name, resolve(&text)) {
+            ("null", resolved @ ScalarValue::Null)
+            | ("bool", resolved @ ScalarValue::Bool(_))
+            | ("int" | "float", resolved @ (ScalarValue::Signed(_) | ScalarValue::Unsigned(_)))
+            | ("float", resolved @ ScalarValue::Float(_))
+            | ("merge", resolved @ ScalarValue::Merge) => Ok(Self { text, resolved }),
             ("null" | "bool" | "int" | "float", _) => Err(mismatch()),
             ("binary", _) => {
                 let bytes = STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| mismatch())?;
@@ -59,38 +59,38 @@ impl<'a> Scalar<'a> {
     }
 
     pub(crate) fn to_json(&self) -> Result<Value, Error> {
-        Ok(match self.meaning {
-            Meaning::Null => Value::Null,
-            Meaning::Bool(value) => value.into(),
-            Meaning::Signed(value) => value.into(),
-            Meaning::Unsigned(value) => value.into(),
+        Ok(match self.resolved {
+            ScalarValue::Null => Value::Null,
+            ScalarValue::Bool(value) => value.into(),
+            ScalarValue::Signed(value) => value.into(),
+            ScalarValue::Unsigned(value) => value.into(),
             // kubectl sends 1.0 as 1, which an integer field accepts.
-            Meaning::Float(value) if value.fract() == 0.0 && value.abs() < 2f64.powi(53) => {
+            ScalarValue::Float(value) if value.fract() == 0.0 && value.abs() < 2f64.powi(53) => {
                 (value as i64).into()
             }
-            Meaning::Float(value) => Number::from_f64(value)
+            ScalarValue::Float(value) => Number::from_f64(value)
                 .ok_or_else(|| Error::new("JSON has no infinity and no NaN; put it in quotes"))?
                 .into(),
-            Meaning::Text | Meaning::Merge => self.text.as_ref().into(),
+            ScalarValue::Text | ScalarValue::Merge => self.text.as_ref().into(),
         })
     }
 
-    /// The JSON key that kubectl makes of it: `on` becomes `true`, and `0x10` becomes `16`.
+    /// The JSON key that kubectl converts this scalar to: `on` becomes `true`, and `0x10` becomes `16`.
     pub(crate) fn to_key(&self) -> Cow<'_, str> {
-        match self.meaning {
-            Meaning::Bool(value) => value.to_string().into(),
-            Meaning::Signed(value) => value.to_string().into(),
-            Meaning::Float(value) => float_key(value as f32).into(),
+        match self.resolved {
+            ScalarValue::Bool(value) => value.to_string().into(),
+            ScalarValue::Signed(value) => value.to_string().into(),
+            ScalarValue::Float(value) => float_key(value as f32).into(),
             _ => Cow::Borrowed(&self.text),
         }
     }
 
     /// Refuses a number that would be written back differently, such as `1.10` or `007`.
     pub(crate) fn check_lossless(&self) -> Result<(), Error> {
-        let is_lossless = match self.meaning {
-            Meaning::Signed(value) => value.to_string() == self.text,
-            Meaning::Unsigned(value) => value.to_string() == self.text,
-            Meaning::Float(value) => {
+        let is_lossless = match self.resolved {
+            ScalarValue::Signed(value) => value.to_string() == self.text,
+            ScalarValue::Unsigned(value) => value.to_string() == self.text,
+            ScalarValue::Float(value) => {
                 value.to_string() == self.text || self.to_json()?.to_string().as_str() == self.text
             }
             _ => true,
@@ -105,27 +105,27 @@ impl<'a> Scalar<'a> {
     }
 }
 
-fn meaning_of(text: &str) -> Meaning {
+fn resolve(text: &str) -> ScalarValue {
     match text {
-        "" | "~" | "null" | "Null" | "NULL" => Meaning::Null,
+        "" | "~" | "null" | "Null" | "NULL" => ScalarValue::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
-            Meaning::Bool(true)
+            ScalarValue::Bool(true)
         }
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
-            Meaning::Bool(false)
+            ScalarValue::Bool(false)
         }
-        ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Meaning::Float(f64::INFINITY),
-        "-.inf" | "-.Inf" | "-.INF" => Meaning::Float(f64::NEG_INFINITY),
-        ".nan" | ".NaN" | ".NAN" => Meaning::Float(f64::NAN),
-        "<<" => Meaning::Merge,
-        _ => number(text).unwrap_or(Meaning::Text),
+        ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => ScalarValue::Float(f64::INFINITY),
+        "-.inf" | "-.Inf" | "-.INF" => ScalarValue::Float(f64::NEG_INFINITY),
+        ".nan" | ".NaN" | ".NAN" => ScalarValue::Float(f64::NAN),
+        "<<" => ScalarValue::Merge,
+        _ => number(text).unwrap_or(ScalarValue::Text),
     }
 }
 
-fn number(text: &str) -> Option<Meaning> {
+fn number(text: &str) -> Option<ScalarValue> {
     match text.as_bytes().first()? {
         b'0'..=b'9' | b'+' | b'-' => {}
-        // After a leading point, an underscore counts only between two digits.
+        // After a leading decimal point, an underscore is allowed only between two digits.
         b'.' if text.split('_').collect::<Vec<_>>().windows(2).all(|sides| {
             sides[0].ends_with(|c: char| c.is_ascii_digit())
                 && sides[1].starts_with(|c: char| c.is_ascii_digit())
@@ -134,11 +134,11 @@ fn number(text: &str) -> Option<Meaning> {
     }
     let digits = text.replace('_', "");
     integer(&digits)
-        .or_else(|| digits.parse().ok().filter(|value: &f64| value.is_finite()).map(Meaning::Float))
+        .or_else(|| digits.parse().ok().filter(|value: &f64| value.is_finite()).map(ScalarValue::Float))
 }
 
 /// A Go integer literal, with a sign.
-fn integer(text: &str) -> Option<Meaning> {
+fn integer(text: &str) -> Option<ScalarValue> {
     let magnitude = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (radix, digits) = match magnitude.as_bytes() {
         [b'0', b'x' | b'X', ..] => (16, &magnitude[2..]),
@@ -147,16 +147,19 @@ fn integer(text: &str) -> Option<Meaning> {
         [b'0', ..] => (8, magnitude),
         _ => (10, magnitude),
     };
-    // kubectl lets a second sign through in one place only: `0b-1` is -1.
+    // kubectl accepts a sign after the radix prefix in one case only: `0b-1` is -1.
     if digits.starts_with(['+', '-']) && !text.starts_with("0b") {
         return None;
     }
     let value = i128::from_str_radix(digits, radix).ok()?;
     let value = if text.starts_with('-') { -value } else { value };
-    i64::try_from(value).map(Meaning::Signed).or_else(|_| u64::try_from(value).map(Meaning::Unsigned)).ok()
+    i64::try_from(value)
+        .map(ScalarValue::Signed)
+        .or_else(|_| u64::try_from(value).map(ScalarValue::Unsigned))
+        .ok()
 }
 
-/// Go's shortest `%g`.
+/// Formats a float as kubectl does in a key: Go's `%g`, with the fewest digits that identify it.
 fn float_key(value: f32) -> String {
     let scientific = format!("{value:e}");
     match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse().ok()?))) {

@@ -1,11 +1,11 @@
-//! From a file's bytes to its text.
+//! Decodes a file's bytes and prepares the text for the parser.
 
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::de::IgnoredAny;
 
-use crate::Error;
+use crate::error::Error;
 
 /// The size of the largest file that is read. It equals the limit on a plugin's whole render.
 pub const MAX_BYTES: usize = 32 << 20;
@@ -25,7 +25,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
             error
         });
     }
-    printable(text)
+    check_control_characters(text)
 }
 
 /// Splits JSON values that follow one another with no `---`, as `jq` prints them.
@@ -44,9 +44,9 @@ pub(crate) fn json_stream(text: &str) -> Option<Vec<&str>> {
     Some(pieces)
 }
 
-/// YAML has no place for control characters, and the parser would stop silently at a NUL. JSON allows
-/// some inside strings, so there they are escaped.
-fn printable(text: Cow<'_, str>) -> Result<Cow<'_, str>, Error> {
+/// Refuses control characters: YAML forbids them, and the parser would stop silently at a NUL. JSON allows
+/// some inside strings, so in a JSON file they are escaped instead.
+fn check_control_characters(text: Cow<'_, str>) -> Result<Cow<'_, str>, Error> {
     let is_unprintable = |c: char| match c {
         '\t' | '\n' | '\r' | '\u{85}' => false,
         _ => c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'),

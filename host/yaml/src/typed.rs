@@ -1,4 +1,4 @@
-//! Deserialises a tree into a Rust type, which decides whether a scalar is text.
+//! Deserialises a tree into a Rust type. The type of each field decides whether a scalar is read as text.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -8,9 +8,9 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, IntoDeserializer, Map
 use serde::forward_to_deserialize_any;
 use serde_json::Value;
 
-use crate::Error;
-use crate::node::{Entry, Kind, Node};
-use crate::scalar::{Meaning, Scalar};
+use crate::error::Error;
+use crate::node::{MapEntry, NodeKind, YamlNode};
+use crate::scalar::{Scalar, ScalarValue};
 
 /// Implements methods that take only a visitor by calling another.
 macro_rules! forward {
@@ -21,33 +21,33 @@ macro_rules! forward {
     )+};
 }
 
-impl<'de> Deserializer<'de> for &Node<'_> {
+impl<'de> Deserializer<'de> for &YamlNode<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match &self.kind {
-            Kind::Scalar(scalar) => {
+            NodeKind::Scalar(scalar) => {
                 // Integers are exempt: free-form fields hold manifests, and those hold modes like 0644.
-                if matches!(scalar.meaning, Meaning::Float(_)) {
+                if matches!(scalar.resolved, ScalarValue::Float(_)) {
                     scalar.check_lossless()?;
                 }
                 visit_scalar(scalar, visitor)
             }
-            Kind::List(items) => visit_list(items, visitor),
-            Kind::Map(entries) => visitor.visit_map(Entries::new(entries, map_key)),
+            NodeKind::List(items) => visit_list(items, visitor),
+            NodeKind::Map(entries) => visitor.visit_map(EntryAccess::new(entries, map_key)),
         }
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match &self.kind {
-            Kind::Scalar(scalar) if !self.is_null() => visitor.visit_str(&scalar.text),
+            NodeKind::Scalar(scalar) if !self.is_null() => visitor.visit_str(&scalar.text),
             _ => self.deserialize_any(visitor),
         }
     }
 
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match &self.kind {
-            Kind::Scalar(scalar) => visit_scalar(scalar, visitor),
+            NodeKind::Scalar(scalar) => visit_scalar(scalar, visitor),
             _ => self.deserialize_any(visitor),
         }
     }
@@ -62,7 +62,7 @@ impl<'de> Deserializer<'de> for &Node<'_> {
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.is_null() {
-            visitor.visit_map(Entries::new(&[], map_key))
+            visitor.visit_map(EntryAccess::new(&[], map_key))
         } else {
             self.deserialize_any(visitor)
         }
@@ -75,7 +75,7 @@ impl<'de> Deserializer<'de> for &Node<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         match &self.kind {
-            Kind::Map(entries) => visitor.visit_map(Entries::fields(entries)?),
+            NodeKind::Map(entries) => visitor.visit_map(EntryAccess::fields(entries)?),
             _ if self.is_null() => self.deserialize_map(visitor),
             // A derived visitor would take a list as the fields in order.
             _ => Err(Error::new("expected a map of `key: value` lines")),
@@ -89,9 +89,9 @@ impl<'de> Deserializer<'de> for &Node<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         match &self.kind {
-            Kind::Scalar(scalar) => visitor.visit_enum(scalar.text.as_ref().into_deserializer()),
-            Kind::Map(entries) if entries.len() == 1 => {
-                visitor.visit_enum(MapAccessDeserializer::new(Entries::fields(entries)?))
+            NodeKind::Scalar(scalar) => visitor.visit_enum(scalar.text.as_ref().into_deserializer()),
+            NodeKind::Map(entries) if entries.len() == 1 => {
+                visitor.visit_enum(MapAccessDeserializer::new(EntryAccess::fields(entries)?))
             }
             _ => Err(Error::new(format!("expected exactly one of `{}`", variants.join("`, `")))),
         }
@@ -116,18 +116,18 @@ impl<'de> Deserializer<'de> for &Node<'_> {
 }
 
 fn visit_scalar<'de, V: Visitor<'de>>(scalar: &Scalar<'_>, visitor: V) -> Result<V::Value, Error> {
-    match (scalar.to_json()?, scalar.meaning) {
+    match (scalar.to_json()?, scalar.resolved) {
         (Value::Bool(value), _) => visitor.visit_bool(value),
         (Value::String(text), _) => visitor.visit_string(text),
         (json, _) if let Some(value) = json.as_u64() => visitor.visit_u64(value),
         (json, _) if let Some(value) = json.as_i64() => visitor.visit_i64(value),
-        (_, Meaning::Float(value)) => visitor.visit_f64(value),
+        (_, ScalarValue::Float(value)) => visitor.visit_f64(value),
         _ => visitor.visit_unit(),
     }
 }
 
-fn visit_list<'de, V: Visitor<'de>>(items: &[Node<'_>], visitor: V) -> Result<V::Value, Error> {
-    let mut access = Items { items, next: 0 };
+fn visit_list<'de, V: Visitor<'de>>(items: &[YamlNode<'_>], visitor: V) -> Result<V::Value, Error> {
+    let mut access = ItemAccess { items, next: 0 };
     let value = visitor.visit_seq(&mut access)?;
     if access.next < items.len() {
         return Err(Error::custom(format_args!("expected {} items, found {}", access.next, items.len())));
@@ -135,12 +135,12 @@ fn visit_list<'de, V: Visitor<'de>>(items: &[Node<'_>], visitor: V) -> Result<V:
     Ok(value)
 }
 
-struct Items<'n, 'a> {
-    items: &'n [Node<'a>],
+struct ItemAccess<'n, 'a> {
+    items: &'n [YamlNode<'a>],
     next: usize,
 }
 
-impl<'de> SeqAccess<'de> for Items<'_, '_> {
+impl<'de> SeqAccess<'de> for ItemAccess<'_, '_> {
     type Error = Error;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
@@ -151,19 +151,19 @@ impl<'de> SeqAccess<'de> for Items<'_, '_> {
     }
 }
 
-/// As kubectl, except that the key `1.10` keeps its text.
+/// Converts a key as kubectl does, except that a decimal such as `1.10` keeps its text.
 fn map_key<'n>(key: &'n Scalar<'_>) -> Cow<'n, str> {
-    if matches!(key.meaning, Meaning::Float(_)) { Cow::Borrowed(&key.text) } else { key.to_key() }
+    if matches!(key.resolved, ScalarValue::Float(_)) { Cow::Borrowed(&key.text) } else { key.to_key() }
 }
 
-struct Entries<'n, 'a> {
-    /// In the file's order, without the overridden ones.
-    remaining: std::vec::IntoIter<(Cow<'n, str>, &'n Entry<'a>)>,
-    current: Option<&'n Entry<'a>>,
+struct EntryAccess<'n, 'a> {
+    /// The entries not yet visited, in the file's order, without those that a later key overrides.
+    remaining: std::vec::IntoIter<(Cow<'n, str>, &'n MapEntry<'a>)>,
+    current: Option<&'n MapEntry<'a>>,
 }
 
-impl<'n, 'a> Entries<'n, 'a> {
-    fn new(entries: &'n [Entry<'a>], name: impl Fn(&'n Scalar<'a>) -> Cow<'n, str>) -> Self {
+impl<'n, 'a> EntryAccess<'n, 'a> {
+    fn new(entries: &'n [MapEntry<'a>], name: impl Fn(&'n Scalar<'a>) -> Cow<'n, str>) -> Self {
         let last: BTreeMap<_, _> =
             entries.iter().zip(0..).map(|(entry, index)| (name(&entry.key), index)).collect();
         let mut kept: Vec<(_, usize)> = last.into_iter().collect();
@@ -173,9 +173,9 @@ impl<'n, 'a> Entries<'n, 'a> {
     }
 
     /// Refuses a repeated field, which would silently drop a check or a restriction.
-    fn fields(entries: &'n [Entry<'a>]) -> Result<Self, Error> {
+    fn fields(entries: &'n [MapEntry<'a>]) -> Result<Self, Error> {
         let mut lines = BTreeMap::new();
-        for Entry { line, key, .. } in entries.iter().filter(|entry| !entry.merged) {
+        for MapEntry { line, key, .. } in entries.iter().filter(|entry| !entry.merged) {
             if let Some(first) = lines.insert(&key.text, line) {
                 let error = Error::new(format!("it is already set on line {first}; keep one of the two"));
                 return Err(error.at(*line).under_key(&key.text));
@@ -185,13 +185,13 @@ impl<'n, 'a> Entries<'n, 'a> {
     }
 }
 
-impl<'de> MapAccess<'de> for Entries<'_, '_> {
+impl<'de> MapAccess<'de> for EntryAccess<'_, '_> {
     type Error = Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
         let Some((name, entry)) = self.remaining.next() else { return Ok(None) };
         self.current = Some(entry);
-        let key = Node { line: entry.line, kind: Kind::Scalar(Scalar::quoted(name)) };
+        let key = YamlNode { line: entry.line, kind: NodeKind::Scalar(Scalar::quoted(name)) };
         seed.deserialize(&key).map(Some).map_err(|error| error.at(entry.line).under_key(&entry.key.text))
     }
 
