@@ -1,17 +1,18 @@
-//! What can be told from a file without compiling it.
+//! Inspects a WebAssembly file without compiling it.
 
 use wasmparser::{Parser, Payload};
 
-use crate::program::LoadError;
+use crate::error::LoadError;
 use crate::text;
 
 /// The custom section, at any depth, in which an engine gives its name.
 const ENGINE_SECTION: &str = "davit-engine";
 
-/// The name of the engine that `bytes` says it is. An engine need not be compiled until a bundle asks for it.
+/// The engine name that the component declares, if it is an engine. It lets the catalog put off compiling an
+/// engine until a bundle needs it.
 pub fn engine_name(bytes: &[u8]) -> Option<String> {
     let mut name = None;
-    // Reads on to the end, so that a damaged engine is refused at once and not when it is first needed.
+    // Parse the whole file, so that a damaged engine is refused at once and not when a bundle first needs it.
     for payload in Parser::new(0).parse_all(bytes) {
         if let Payload::CustomSection(section) = payload.ok()?
             && section.name() == ENGINE_SECTION
@@ -22,7 +23,8 @@ pub fn engine_name(bytes: &[u8]) -> Option<String> {
     name.map(str::to_owned)
 }
 
-/// The names that a component itself imports and exports, as far as it can be read.
+/// The names of a component's top-level imports and exports. For a damaged file, those found before the
+/// damage.
 pub fn imports_and_exports(bytes: &[u8]) -> (Vec<&str>, Vec<&str>) {
     let (mut imports, mut exports, mut depth) = (Vec::new(), Vec::new(), 0);
     for payload in Parser::new(0).parse_all(bytes).map_while(Result::ok) {

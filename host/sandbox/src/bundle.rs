@@ -1,8 +1,10 @@
-//! The files that an engine plugin renders.
+//! The files that an engine renders.
 
 use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
+
+use crate::digest::digest_of;
 
 /// A plugin with no code, held in memory so that later changes on disk cannot affect it.
 pub struct Bundle {
@@ -18,7 +20,7 @@ impl Bundle {
             hasher.update((part.len() as u64).to_le_bytes());
             hasher.update(part);
         }
-        Self { files, digest: crate::digest_of(hasher) }
+        Self { files, digest: digest_of(hasher) }
     }
 }
 

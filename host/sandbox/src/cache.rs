@@ -1,7 +1,7 @@
 //! Compiled plugins on disk.
 //!
-//! An entry is machine code that runs outside any sandbox, so the cache is used only where nobody but
-//! this user can write. A failure of any kind costs a compilation and nothing else.
+//! An entry is machine code that runs outside any sandbox, so the cache is used only if no other user can
+//! write to it. Any failure of the cache only causes the plugin to be compiled again.
 
 use std::cmp::Reverse;
 use std::fs::{self, DirBuilder, File, Metadata};
@@ -16,19 +16,20 @@ use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-/// Past this many bytes, the entries used longest ago are deleted.
+/// When the cache exceeds this many bytes, the least recently used entries are deleted.
 const CAPACITY: u64 = 512 << 20;
 const EXTENSION: &str = "cwasm";
 
-/// An entry is a checksum of its name and code, then the code.
-pub(crate) struct Cache {
+/// Each entry is one file: a checksum of the file's name and the code, followed by the code.
+pub(crate) struct CompileCache {
     directory: PathBuf,
     engine: Engine,
-    /// Differs between versions of wasmtime, its settings, and processors.
+    /// A hash of wasmtime's version, its settings and the processor. It is part of each file name, so that
+    /// incompatible code is never loaded.
     compatibility: u64,
 }
 
-impl Cache {
+impl CompileCache {
     pub(crate) fn open(directory: &Path, engine: &Engine) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
         require_private(&fs::metadata(directory)?)?;
@@ -68,7 +69,8 @@ impl Cache {
             .split_first_chunk()
             .filter(|(recorded, code)| **recorded == checksum(name, code))
             .ok_or_else(|| io::Error::other("it is damaged"))?;
-        // Only the order of eviction depends on this, so a read-only cache is no error.
+        // The modification time only decides the order of eviction, so ignore a failure: the cache may be
+        // read-only.
         file.set_modified(SystemTime::now()).ok();
         // SAFETY: only this user can have written the file, and the checksum shows that it holds, whole,
         // what `Component::serialize` gave for this digest. The bytes are a copy that cannot change.
@@ -78,7 +80,8 @@ impl Cache {
 
     fn write(&self, name: &str, component: &Component) -> io::Result<()> {
         let code = component.serialize().map_err(io::Error::other)?;
-        // With the extension, what a killed writer leaves behind is evicted like any entry.
+        // The temporary file has the entries' extension, so that `trim` evicts it if this process is killed
+        // before the rename.
         let mut file = tempfile::NamedTempFile::with_suffix_in(format!(".{EXTENSION}"), &self.directory)?;
         file.write_all(&checksum(name, &code))?;
         file.write_all(&code)?;
@@ -103,7 +106,7 @@ impl Cache {
         for (position, (_, size, path)) in entries.into_iter().enumerate() {
             total += size;
             if position > 0 && total > capacity {
-                // Another host may have been quicker.
+                // Another process that shares the cache may have deleted it already.
                 fs::remove_file(path).ok();
             }
         }
@@ -132,16 +135,16 @@ mod tests {
 
     const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
 
-    fn cache_with(digests: &[&str]) -> (tempfile::TempDir, Cache) {
+    fn cache_with(digests: &[&str]) -> (tempfile::TempDir, CompileCache) {
         let (root, engine) = (tempfile::tempdir().unwrap(), Engine::default());
-        let cache = Cache::open(&root.path().join("compiled"), &engine).unwrap();
+        let cache = CompileCache::open(&root.path().join("compiled"), &engine).unwrap();
         for digest in digests {
             cache.put(digest, &Component::new(&engine, EMPTY_COMPONENT).unwrap());
         }
         (root, cache)
     }
 
-    fn path(cache: &Cache, digest: &str) -> PathBuf {
+    fn path(cache: &CompileCache, digest: &str) -> PathBuf {
         cache.directory.join(cache.name(digest))
     }
 
@@ -166,7 +169,7 @@ mod tests {
         fs::set_permissions(path(&cache, "a"), PermissionsExt::from_mode(0o664)).unwrap();
         assert!(cache.get("a").is_none());
         fs::set_permissions(&cache.directory, PermissionsExt::from_mode(0o777)).unwrap();
-        assert!(Cache::open(&cache.directory, &cache.engine).is_err());
+        assert!(CompileCache::open(&cache.directory, &cache.engine).is_err());
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! Turns what a guest hands over into the engine's types, within bounds; and observations the other way.
+//! Converts a guest's results into the core's types, enforcing size limits, and converts observations into
+//! WIT types.
 
 use std::time::Duration;
 
@@ -8,22 +9,22 @@ use davit_engine::object::{Object, ObjectRef};
 use davit_engine::plugin::{CallError, HealthReport, Observation, Refusal, ReportedCondition};
 use serde_json::Value;
 
-use crate::Limits;
 use crate::bindings::{health, types};
-use crate::text::{self, MESSAGE, WORD, printable};
+use crate::limits::Limits;
+use crate::text::{self, MAX_MESSAGE_LENGTH, MAX_NAME_LENGTH, printable};
 
-/// Conditions, and operand versions, in one report. All of them go into the Addon's status.
-const STATUS_ENTRIES: usize = 100;
+/// The most conditions, and the most operand versions, in one report. All of them go into the Addon's status.
+const MAX_STATUS_ENTRIES: usize = 100;
 
-/// How much of its limits a call's result has used.
-pub(crate) struct Allowance {
+/// Tracks how much of the limits on item count, text size and memory a call's result has used.
+pub(crate) struct ResultBudget {
     limits: Limits,
     items: usize,
     text: usize,
     parsed: usize,
 }
 
-impl Allowance {
+impl ResultBudget {
     pub(crate) fn new(limits: Limits) -> Self {
         Self { limits, items: 0, text: 0, parsed: 0 }
     }
@@ -32,21 +33,22 @@ impl Allowance {
         self.items += items;
         let limit = self.limits.objects;
         if self.items > limit {
-            return Err(bad(format!("its result has more than {limit} {what}; {RAISE}")));
+            return Err(bad_result(format!("its result has more than {limit} {what}; {RAISE_LIMIT_HINT}")));
         }
         Ok(())
     }
 
-    /// Charges for `json` before anything is built from it.
-    pub(crate) fn admit(&mut self, json: &str) -> Result<(), CallError> {
+    /// Counts `json` against the text and memory limits. Call it before parsing, so that an oversized result
+    /// is never built.
+    pub(crate) fn charge(&mut self, json: &str) -> Result<(), CallError> {
         self.text += json.len();
         if self.text > self.limits.result.0 {
             return Err(too_large(self.limits));
         }
         self.parsed += parsed_size(json);
         if self.parsed > self.limits.memory.0 {
-            return Err(bad(format!(
-                "its result would take more than {} of memory; {RAISE}",
+            return Err(bad_result(format!(
+                "its result would take more than {} of memory; {RAISE_LIMIT_HINT}",
                 self.limits.memory
             )));
         }
@@ -54,17 +56,19 @@ impl Allowance {
     }
 
     pub(crate) fn parse(&mut self, json: &str, what: &str) -> Result<Value, CallError> {
-        self.admit(json)?;
-        serde_json::from_str(json).map_err(|error| bad(format!("{what} is not JSON: {error}")))
+        self.charge(json)?;
+        serde_json::from_str(json).map_err(|error| bad_result(format!("{what} is not JSON: {error}")))
     }
 }
 
-const RAISE: &str = "if it needs more, raise its limit in policy.yaml";
+const RAISE_LIMIT_HINT: &str = "if it needs more, raise its limit in policy.yaml";
 
-/// Roughly what a [`Value`] takes beyond its text. Nothing but small maps would take a hundred times more.
+/// Estimates the memory that `json` takes as a [`Value`], beyond its text. A document of many small maps
+/// takes a hundred times its own size.
 fn parsed_size(json: &str) -> usize {
     const VALUE: usize = size_of::<Value>();
-    // The first entry of a map allocates a tree node with room for eleven, and that of a list room for four.
+    // A map's first entry allocates a B-tree node for eleven entries. A list's first item allocates room for
+    // four.
     const MAP: usize = 11 * (size_of::<String>() + VALUE);
     let (mut size, mut in_string, mut escaped) = (0, false, false);
     for byte in json.as_bytes() {
@@ -81,22 +85,22 @@ fn parsed_size(json: &str) -> usize {
     size
 }
 
-pub(crate) fn bad(message: impl Into<String>) -> CallError {
+pub(crate) fn bad_result(message: impl Into<String>) -> CallError {
     CallError::BadResult(message.into())
 }
 
 pub(crate) fn too_large(limits: Limits) -> CallError {
-    bad(format!("its result is larger than {}; {RAISE}", limits.result))
+    bad_result(format!("its result is larger than {}; {RAISE_LIMIT_HINT}", limits.result))
 }
 
-pub(crate) fn objects(texts: Vec<String>, allowance: &mut Allowance) -> Result<Vec<Object>, CallError> {
-    allowance.count(texts.len(), "objects")?;
-    (1..).zip(texts).map(|(number, json)| object(&json, &format!("object {number}"), allowance)).collect()
+pub(crate) fn objects(texts: Vec<String>, budget: &mut ResultBudget) -> Result<Vec<Object>, CallError> {
+    budget.count(texts.len(), "objects")?;
+    (1..).zip(texts).map(|(number, json)| object(&json, &format!("object {number}"), budget)).collect()
 }
 
-pub(crate) fn object(json: &str, what: &str, allowance: &mut Allowance) -> Result<Object, CallError> {
-    let object =
-        Object::try_from(allowance.parse(json, what)?).map_err(|error| bad(format!("{what}: {error}")))?;
+pub(crate) fn object(json: &str, what: &str, budget: &mut ResultBudget) -> Result<Object, CallError> {
+    let object = Object::try_from(budget.parse(json, what)?)
+        .map_err(|error| bad_result(format!("{what}: {error}")))?;
     require_names([object.api_version(), object.kind(), object.namespace(), object.name()])?;
     Ok(object)
 }
@@ -106,16 +110,17 @@ pub(crate) fn reference(target: types::ObjectRef) -> Result<ObjectRef, CallError
     let namespace = namespace.unwrap_or_default();
     require_names([api_version.as_str(), &kind, &namespace, &name])?;
     if [&api_version, &kind, &name].iter().any(|part| part.is_empty()) {
-        return Err(bad("it refers to an object without giving its API version, kind and name"));
+        return Err(bad_result("it refers to an object without giving its API version, kind and name"));
     }
     Ok(ObjectRef { api_version, kind, namespace, name })
 }
 
-/// Names are shown as they are in statuses and logs, so one that is unfit for that is refused.
+/// Refuses a name that is too long or has control characters, because names appear unescaped in statuses and
+/// logs.
 pub(crate) fn require_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<(), CallError> {
     match names.into_iter().find(|name| !text::is_name(name)) {
-        Some(name) => Err(bad(format!(
-            "the name `{}` has control characters or more than {WORD} bytes",
+        Some(name) => Err(bad_result(format!(
+            "the name `{}` has control characters or more than {MAX_NAME_LENGTH} bytes",
             printable(name, 60)
         ))),
         None => Ok(()),
@@ -125,24 +130,23 @@ pub(crate) fn require_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Res
 pub(crate) fn refusal(error: types::Error) -> CallError {
     CallError::Refused(Box::new(Refusal {
         reason: identifier(&error.reason),
-        message: printable(&error.message, MESSAGE),
-        file: error.file.map(|file| printable(&file, WORD)),
+        message: printable(&error.message, MAX_MESSAGE_LENGTH),
+        file: error.file.map(|file| printable(&file, MAX_NAME_LENGTH)),
         line: error.line,
-        values_path: error.values_path.map(|path| printable(&path, WORD)),
+        values_path: error.values_path.map(|path| printable(&path, MAX_NAME_LENGTH)),
     }))
 }
 
-pub(crate) fn report(report: health::Report, allowance: &mut Allowance) -> Result<HealthReport, CallError> {
-    allowance
-        .count(report.overrides.len().max(report.related_objects.len()), "overrides or related objects")?;
-    if report.conditions.len().max(report.versions.len()) > STATUS_ENTRIES {
-        return Err(bad(format!("it reports more than {STATUS_ENTRIES} conditions or versions")));
+pub(crate) fn report(report: health::Report, budget: &mut ResultBudget) -> Result<HealthReport, CallError> {
+    budget.count(report.overrides.len().max(report.related_objects.len()), "overrides or related objects")?;
+    if report.conditions.len().max(report.versions.len()) > MAX_STATUS_ENTRIES {
+        return Err(bad_result(format!("it reports more than {MAX_STATUS_ENTRIES} conditions or versions")));
     }
     let overrides =
         report.overrides.into_iter().map(|entry| Ok((reference(entry.target)?, entry.verdict.into())));
     let version = |operand: health::OperandVersion| OperandVersion {
-        name: printable(&operand.name, WORD),
-        version: printable(&operand.version, WORD),
+        name: printable(&operand.name, MAX_NAME_LENGTH),
+        version: printable(&operand.version, MAX_NAME_LENGTH),
     };
     Ok(HealthReport {
         overrides: overrides.collect::<Result<_, CallError>>()?,
@@ -152,7 +156,7 @@ pub(crate) fn report(report: health::Report, allowance: &mut Allowance) -> Resul
     })
 }
 
-/// What of `text` can be a condition's reason.
+/// Keeps only the characters of `text` that are valid in a condition's reason.
 fn identifier(text: &str) -> String {
     text.chars().filter(|character| character.is_ascii_alphanumeric() || *character == '_').take(64).collect()
 }
@@ -160,7 +164,7 @@ fn identifier(text: &str) -> String {
 impl From<health::Condition> for ReportedCondition {
     fn from(condition: health::Condition) -> Self {
         Self {
-            component: printable(&condition.component, WORD),
+            component: printable(&condition.component, MAX_NAME_LENGTH),
             kind: match condition.condition_type {
                 health::ConditionType::Available => ConditionType::Available,
                 health::ConditionType::Progressing => ConditionType::Progressing,
@@ -172,8 +176,8 @@ impl From<health::Condition> for ReportedCondition {
                 health::ConditionStatus::IsFalse => ConditionStatus::False,
                 health::ConditionStatus::Unknown => ConditionStatus::Unknown,
             },
-            reason: printable(&condition.reason, WORD),
-            message: printable(&condition.message, MESSAGE),
+            reason: printable(&condition.reason, MAX_NAME_LENGTH),
+            message: printable(&condition.message, MAX_MESSAGE_LENGTH),
             hold_for: condition.for_seconds.map(|seconds| Duration::from_secs(seconds.into())),
         }
     }
@@ -188,7 +192,7 @@ impl From<types::Verdict> for Verdict {
             types::HealthStatus::Suspended => HealthStatus::Suspended,
             types::HealthStatus::Unknown => HealthStatus::Unknown,
         };
-        Self { status, message: printable(&verdict.message, MESSAGE) }
+        Self { status, message: printable(&verdict.message, MAX_MESSAGE_LENGTH) }
     }
 }
 
@@ -218,23 +222,23 @@ impl From<&Observation> for health::Observation {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Size;
+    use crate::limits::Size;
 
     #[test]
     fn small_text_that_parses_into_much_memory_is_refused() {
         let maps = format!("[{}0]", r#"{"":0},"#.repeat(2000));
         let limits = Limits { memory: Size::mib(1), ..Limits::default() };
-        let error = Allowance::new(limits).parse(&maps, "it").unwrap_err();
+        let error = ResultBudget::new(limits).parse(&maps, "it").unwrap_err();
         assert!(error.to_string().contains("more than 1 MiB of memory"), "{error}");
         let quoted = Value::from(maps);
-        assert_eq!(Allowance::new(limits).parse(&quoted.to_string(), "it"), Ok(quoted));
+        assert_eq!(ResultBudget::new(limits).parse(&quoted.to_string(), "it"), Ok(quoted));
     }
 
     #[test]
     fn the_result_limit_holds_for_all_parts_together() {
-        let mut allowance = Allowance::new(Limits { result: Size(8), ..Limits::default() });
-        assert_eq!([allowance.admit("1234"), allowance.admit("5678")], [Ok(()), Ok(())]);
-        assert_eq!(allowance.admit("9"), Err(too_large(allowance.limits)));
+        let mut budget = ResultBudget::new(Limits { result: Size(8), ..Limits::default() });
+        assert_eq!([budget.charge("1234"), budget.charge("5678")], [Ok(()), Ok(())]);
+        assert_eq!(budget.charge("9"), Err(too_large(budget.limits)));
     }
 
     #[test]
@@ -244,7 +248,7 @@ mod tests {
             format!(r#"{{"apiVersion": "v1", "kind": "Pod", "metadata": {metadata}, "spec": [1.5]}}"#);
         let read = |input: &[u8]| {
             let result =
-                object(&String::from_utf8_lossy(input), "it", &mut Allowance::new(Limits::default()));
+                object(&String::from_utf8_lossy(input), "it", &mut ResultBudget::new(Limits::default()));
             let shown = result.as_ref().map_or_else(ToString::to_string, |it| it.reference().to_string());
             assert!(!shown.contains(char::is_control), "{shown:?}");
             result.is_ok()

@@ -1,4 +1,4 @@
-//! Reads and checks what a plugin says about itself.
+//! Parses and validates the description that a plugin returns from `describe`.
 
 use std::collections::BTreeSet;
 
@@ -6,42 +6,51 @@ use davit_engine::permissions::TARGET_NAMESPACE;
 use davit_engine::plugin::Description;
 use serde_json::Value;
 
-use crate::Limits;
-use crate::answer::{self, Allowance};
-use crate::text::{MESSAGE, WORD, printable};
+use crate::convert::{self, ResultBudget};
+use crate::limits::Limits;
+use crate::text::{MAX_MESSAGE_LENGTH, MAX_NAME_LENGTH, printable};
 
-/// Every version is listed in the AddonPlugin's status.
-const VERSIONS: usize = 1000;
+/// Limits the size of the AddonPlugin's status, which lists every version.
+const MAX_VERSIONS: usize = 1000;
 
-pub(crate) fn parse(json: &str, of_bundle: bool, limits: Limits) -> Result<Description, String> {
-    Allowance::new(limits).admit(json).map_err(|error| error.to_string())?;
+/// What a description describes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum DescriptionOf {
+    /// A plugin or an engine.
+    Component,
+    /// A bundle, which its engine describes.
+    Bundle,
+}
+
+pub(crate) fn parse(json: &str, subject: DescriptionOf, limits: Limits) -> Result<Description, String> {
+    ResultBudget::new(limits).charge(json).map_err(|error| error.to_string())?;
     let mut description: Description =
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
             match error.path().to_string().as_str() {
                 "pluginVersion" => "pluginVersion must be a semantic version, such as 1.2.0".into(),
-                _ => printable(&error.to_string(), MESSAGE),
+                _ => printable(&error.to_string(), MAX_MESSAGE_LENGTH),
             }
         })?;
-    description.summary = printable(&description.summary, WORD);
-    check(&description, of_bundle).map_err(|message| printable(&message, MESSAGE))?;
+    description.summary = printable(&description.summary, MAX_NAME_LENGTH);
+    check(&description, subject).map_err(|message| printable(&message, MAX_MESSAGE_LENGTH))?;
     Ok(description)
 }
 
-fn check(description: &Description, of_bundle: bool) -> Result<(), String> {
+fn check(description: &Description, subject: DescriptionOf) -> Result<(), String> {
     require_label("name", &description.name)?;
     description
         .default_namespace
         .iter()
         .try_for_each(|namespace| require_label("defaultNamespace", namespace))?;
-    let release = description.plugin_version.to_string();
+    let plugin_version = description.plugin_version.to_string();
     let examples = description.examples.iter().map(|example| example.name.as_str());
     let versions = description.versions.iter().map(|offered| offered.version.as_str());
-    answer::require_names(versions.chain(examples).chain([release.as_str()]))
+    convert::require_names(versions.chain(examples).chain([plugin_version.as_str()]))
         .map_err(|error| error.to_string())?;
-    check_versions(description, of_bundle)?;
+    check_versions(description, subject)?;
 
     for rule in description.permissions.write.iter().chain(&description.permissions.read) {
-        answer::require_names(rule.kinds.iter().map(String::as_str)).map_err(|error| error.to_string())?;
+        convert::require_names(rule.kinds.iter().map(String::as_str)).map_err(|error| error.to_string())?;
         let mut namespaces =
             rule.namespaces.iter().flatten().filter(|namespace| *namespace != TARGET_NAMESPACE);
         namespaces.try_for_each(|namespace| require_label("a permission's namespace", namespace))?;
@@ -53,18 +62,22 @@ fn check(description: &Description, of_bundle: bool) -> Result<(), String> {
     })
 }
 
-fn check_versions(description: &Description, of_bundle: bool) -> Result<(), String> {
+fn check_versions(description: &Description, subject: DescriptionOf) -> Result<(), String> {
     let Description { versions, default_version, .. } = description;
     let mut seen = BTreeSet::new();
-    if versions.len() > VERSIONS {
-        Err(format!("it offers more than {VERSIONS} versions"))
+    if versions.len() > MAX_VERSIONS {
+        Err(format!("it offers more than {MAX_VERSIONS} versions"))
     } else if let Some(offered) =
         versions.iter().find(|offered| offered.version.is_empty() || !seen.insert(&offered.version))
     {
         Err(format!("the version `{}` is empty or listed twice", offered.version))
     } else if versions.is_empty() {
-        // Only an engine offers none.
-        if of_bundle || !default_version.is_empty() { Err("it offers no versions".into()) } else { Ok(()) }
+        // Only an engine may offer no versions.
+        if subject == DescriptionOf::Bundle || !default_version.is_empty() {
+            Err("it offers no versions".into())
+        } else {
+            Ok(())
+        }
     } else if description.offers(default_version) {
         Ok(())
     } else {
@@ -98,7 +111,7 @@ mod tests {
     fn parse_with(field: &str, value: Value) -> Result<Description, String> {
         let mut description = json!({"name": "a", "pluginVersion": "1.0.0", "versions": [{"version": "v1"}], "defaultVersion": "v1"});
         description[field] = value;
-        parse(&description.to_string(), false, Limits::default())
+        parse(&description.to_string(), DescriptionOf::Component, Limits::default())
     }
 
     #[test]
@@ -133,8 +146,11 @@ mod tests {
     #[test]
     fn an_engine_may_offer_no_version_but_its_bundle_must() {
         let json = r#"{"name": "a", "pluginVersion": "1.0.0"}"#;
-        assert!(parse(json, false, Limits::default()).is_ok());
-        assert_eq!(parse(json, true, Limits::default()).unwrap_err(), "it offers no versions");
+        assert!(parse(json, DescriptionOf::Component, Limits::default()).is_ok());
+        assert_eq!(
+            parse(json, DescriptionOf::Bundle, Limits::default()).unwrap_err(),
+            "it offers no versions"
+        );
     }
 
     #[test]
@@ -154,7 +170,8 @@ mod tests {
             "examples": [{"name": "a", "values": {"a": "a"}}],
         });
         let read = |input: &Value| {
-            let shown = parse(&input.to_string(), false, Limits::default()).map(|it| it.name + &it.summary);
+            let shown = parse(&input.to_string(), DescriptionOf::Component, Limits::default())
+                .map(|it| it.name + &it.summary);
             let (Ok(text) | Err(text)) = &shown;
             assert!(!text.contains('\u{1b}'), "{text:?}");
             shown.is_ok()

@@ -1,18 +1,18 @@
-//! What one call may use.
+//! The resource limits of one call of a plugin.
 
 use std::fmt;
 use std::time::Duration;
 
-/// The limits that an operator can set. Each holds for one call.
+/// The limits that an operator can set. Each applies to a single call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Limits {
     /// Processor time plus the time slept. Waiting for a busy machine does not count.
     pub time: Duration,
     /// All memories and tables together.
     pub memory: Size,
-    /// The text of a result; for an upgrade, of all its steps.
+    /// The size of a result's JSON text; for an upgrade, of all its steps together.
     pub result: Size,
-    /// The objects of a render, the steps of an upgrade, or the entries of a health report.
+    /// The number of objects in a render, of steps in an upgrade, or of entries in a health report.
     pub objects: usize,
 }
 

@@ -1,60 +1,24 @@
-//! A compiled component that is known to fit the contract.
+//! A compiled component whose imports and exports match the contract.
 
 use std::sync::Arc;
 
 use davit_engine::plugin::{CallError, Context};
-use sha2::{Digest, Sha256};
 use wasmtime::Store;
 use wasmtime::component::{Component, Instance, InstancePre, Resource};
 
 use crate::bindings::{PACKAGE, VERSION, describe, health, render, upgrade};
-use crate::guest::{Call, Export, Guest};
+use crate::bundle::Bundle;
+use crate::error::{LoadError, cause};
+use crate::guest::{CallInput, Export, GuestState};
+use crate::limits::Limits;
 use crate::runtime::Runtime;
-use crate::{Bundle, Limits, Release, answer, description, text};
-
-/// Why bytes are not a plugin. Each message continues a file's name.
-#[derive(Debug, thiserror::Error)]
-pub enum LoadError {
-    /// They lack the WebAssembly header.
-    #[error("it is not a WebAssembly component; build the plugin with `davit plugin build`")]
-    NotWasm,
-    /// They are WebAssembly of the older kind.
-    #[error(
-        "it is a core WebAssembly module, not a component; build it for wasm32-wasip2, or with `davit plugin build`"
-    )]
-    CoreModule,
-    /// They do not compile.
-    #[error("it is not a valid WebAssembly component, and may be cut short ({0}); copy or build it again")]
-    Invalid(String),
-    /// They were built for a version of the contract that this host lacks.
-    #[error(
-        "it implements {PACKAGE}@{0}, but this host implements {PACKAGE}@{VERSION}; rebuild it against that, or upgrade Davit"
-    )]
-    OtherContract(String),
-    /// A required export is absent.
-    #[error("it does not export {PACKAGE}/{0}@{VERSION}, so it is not a Davit plugin")]
-    MissingExport(&'static str),
-    /// They import what the host does not offer.
-    #[error(
-        "it needs more than this host offers ({0}); a plugin may import only {PACKAGE}@{VERSION} and WASI 0.2"
-    )]
-    UnknownImport(String),
-    /// `describe` gave no result.
-    #[error("{}{}", if matches!(.0, CallError::Refused(_)) { "" } else { "it failed to describe itself: " }, .0)]
-    Describe(CallError),
-    /// The description breaks a rule.
-    #[error("its description is invalid: {0}")]
-    Description(String),
-    /// The fault is this machine's.
-    #[error("WebAssembly cannot run here: {0}")]
-    Runtime(String),
-}
+use crate::{convert, text};
 
 /// The code of a plugin or of an engine.
 pub struct Program {
     pub(crate) runtime: Arc<Runtime>,
     digest: String,
-    linked: InstancePre<Guest>,
+    linked: InstancePre<GuestState>,
     describe: describe::GuestIndices,
     pub(crate) render: render::GuestIndices,
     pub(crate) health: Option<health::GuestIndices>,
@@ -75,7 +39,7 @@ impl Program {
             return Err(refusal(LoadError::MissingExport(name)));
         }
         let linked = runtime.linker.instantiate_pre(component).map_err(|error| {
-            refusal(LoadError::UnknownImport(text::printable(&error.to_string(), text::MESSAGE)))
+            refusal(LoadError::UnknownImport(text::printable(&error.to_string(), text::MAX_MESSAGE_LENGTH)))
         })?;
         let invalid = |error| LoadError::Describe(mismatch(&error));
         Ok(Self {
@@ -100,32 +64,26 @@ impl Program {
         &self.digest
     }
 
-    /// Asks the program what it is, or what `bundle` is. It blocks, so keep it off the async workers.
-    pub fn describe(self: &Arc<Self>, bundle: Option<Bundle>, limits: Limits) -> Result<Release, LoadError> {
-        let digest = match &bundle {
-            Some(bundle) => {
-                crate::digest_of(Sha256::new().chain_update(&self.digest).chain_update(&bundle.digest))
-            }
-            None => self.digest.clone(),
-        };
-        let bundle = bundle.map(Arc::new);
-        let call =
-            Call { export: Export::Describe, context: Context::default(), bundle: bundle.clone(), limits };
-        let (json, _) = self
-            .run(&digest, call, |store, instance| {
-                let guest = self.load_every_export(store, instance).map_err(|error| mismatch(&error))?;
-                guest.call_describe(store, bundle.as_ref().map(|_| Resource::new_borrow(0)))
-            })
-            .map_err(LoadError::Describe)?;
-        let description =
-            description::parse(&json, bundle.is_some(), limits).map_err(LoadError::Description)?;
-        Ok(Release::new(Arc::clone(self), bundle, digest, description, limits))
+    /// Calls the `describe` export, and returns its JSON. `digest` stands in for the plugin's name in logs.
+    pub(crate) fn call_describe(
+        &self,
+        digest: &str,
+        bundle: Option<Arc<Bundle>>,
+        limits: Limits,
+    ) -> Result<String, CallError> {
+        let handle = bundle.as_ref().map(|_| Resource::new_borrow(0));
+        let call = CallInput { export: Export::Describe, context: Context::default(), bundle, limits };
+        let (json, _) = self.run(digest, call, |store, instance| {
+            let guest = self.load_every_export(store, instance).map_err(|error| mismatch(&error))?;
+            guest.call_describe(store, handle)
+        })?;
+        Ok(json)
     }
 
     /// Checks the type of each export, so that a wrong one is refused now and not in the middle of an upgrade.
     fn load_every_export(
         &self,
-        store: &mut Store<Guest>,
+        store: &mut Store<GuestState>,
         instance: &Instance,
     ) -> wasmtime::Result<describe::Guest> {
         self.render.load(&mut *store, instance)?;
@@ -134,26 +92,27 @@ impl Program {
         self.describe.load(store, instance)
     }
 
-    /// Runs `invoke` in a fresh instance on this thread. Gives its result, and what the guest left behind.
+    /// Runs `invoke` in a new instance on this thread. Returns its result, and the state with the kept values
+    /// and steps that the guest recorded.
     pub(crate) fn run<T>(
         &self,
         plugin: &str,
-        call: Call,
+        call: CallInput,
         invoke: impl FnOnce(
-            &mut Store<Guest>,
+            &mut Store<GuestState>,
             &Instance,
         ) -> wasmtime::Result<Result<T, crate::bindings::types::Error>>,
-    ) -> Result<(T, Guest), CallError> {
-        let _ticking = self.runtime.ticker.wake();
-        let mut store = Guest::store(self.linked.engine(), call);
+    ) -> Result<(T, GuestState), CallError> {
+        let _tick_guard = self.runtime.ticker.keep_ticking();
+        let mut store = GuestState::store(self.linked.engine(), call);
         let outcome = self.linked.instantiate(&mut store).and_then(|instance| invoke(&mut store, &instance));
         let guest = store.into_data();
-        let result = guest.conclude(plugin, outcome)?.map_err(answer::refusal)?;
+        let result = guest.finish(plugin, outcome)?.map_err(convert::refusal)?;
         Ok((result, guest))
     }
 }
 
-/// The version of the contract that a component names, if that is not this host's.
+/// The version of the contract that a component uses, if it differs from this host's.
 fn other_contract(component: &Component) -> Option<String> {
     let (engine, signature) = (component.engine(), component.component_type());
     let names = signature
@@ -162,14 +121,11 @@ fn other_contract(component: &Component) -> Option<String> {
         .chain(signature.imports(engine).map(|(name, _)| name));
     let mut versions =
         names.filter_map(|name| Some(name.strip_prefix(PACKAGE)?.strip_prefix('/')?.split_once('@')?.1));
-    versions.find(|version| *version != VERSION).map(|version| text::printable(version, text::WORD))
+    versions
+        .find(|version| *version != VERSION)
+        .map(|version| text::printable(version, text::MAX_NAME_LENGTH))
 }
 
 fn mismatch(error: &wasmtime::Error) -> CallError {
     CallError::BadResult(format!("an export does not match {PACKAGE}@{VERSION}: {}", cause(error)))
-}
-
-/// The whole chain of an error, which may quote names from the component.
-pub(crate) fn cause(error: &wasmtime::Error) -> String {
-    text::printable(&format!("{error:#}"), text::MESSAGE)
 }

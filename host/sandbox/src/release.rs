@@ -1,4 +1,4 @@
-//! A described plugin, as the engine calls it.
+//! A loaded plugin, which implements the core's `Plugin` trait.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,59 +9,72 @@ use davit_engine::permissions::Permissions;
 use davit_engine::plugin::{
     CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
 };
+use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use wasmtime::component::Resource;
 
 use crate::bindings::upgrade;
-use crate::guest::{Call, Export};
-use crate::{Bundle, Limits, Program, answer};
+use crate::bundle::Bundle;
+use crate::convert;
+use crate::description::{self, DescriptionOf};
+use crate::digest::digest_of;
+use crate::error::LoadError;
+use crate::guest::{CallInput, Export};
+use crate::limits::Limits;
+use crate::program::Program;
 
 /// One release of a plugin: a program, or a bundle and its engine. Clones are cheap.
 #[derive(Clone)]
 pub struct Release {
-    content: Arc<Content>,
+    inner: Arc<ReleaseInner>,
     limits: Limits,
     policy: Option<Permissions>,
 }
 
-struct Content {
+/// The parts of a release that do not depend on the policy, shared by all its clones.
+struct ReleaseInner {
     program: Arc<Program>,
     bundle: Option<Arc<Bundle>>,
     digest: String,
     description: Description,
-    /// This release's share of the calls, so that however often it loops, other plugins get their turn.
-    calls: Arc<Semaphore>,
+    /// Limits this release's concurrent calls, so that a plugin that loops cannot starve the others.
+    call_permits: Arc<Semaphore>,
+}
+
+impl Program {
+    /// Asks the program to describe itself, or `bundle` if one is given. It blocks, so do not call it on an
+    /// async worker thread.
+    pub fn describe(self: &Arc<Self>, bundle: Option<Bundle>, limits: Limits) -> Result<Release, LoadError> {
+        let (digest, subject) = match &bundle {
+            Some(bundle) => {
+                let hasher = Sha256::new().chain_update(self.digest()).chain_update(&bundle.digest);
+                (digest_of(hasher), DescriptionOf::Bundle)
+            }
+            None => (self.digest().to_owned(), DescriptionOf::Component),
+        };
+        let bundle = bundle.map(Arc::new);
+        let json = self.call_describe(&digest, bundle.clone(), limits).map_err(LoadError::Describe)?;
+        let description = description::parse(&json, subject, limits).map_err(LoadError::Description)?;
+        let call_permits = Arc::new(Semaphore::new(self.runtime.calls_per_release));
+        let inner = ReleaseInner { program: Arc::clone(self), bundle, digest, description, call_permits };
+        Ok(Release { inner: Arc::new(inner), limits, policy: None })
+    }
 }
 
 impl Release {
-    pub(crate) fn new(
-        program: Arc<Program>,
-        bundle: Option<Arc<Bundle>>,
-        digest: String,
-        description: Description,
-        limits: Limits,
-    ) -> Self {
-        let calls = Arc::new(Semaphore::new(program.runtime.share));
-        Self {
-            content: Arc::new(Content { program, bundle, digest, description, calls }),
-            limits,
-            policy: None,
-        }
-    }
-
     /// The same release under an operator's limits and permissions.
-    pub fn confined(&self, limits: Limits, policy: Option<Permissions>) -> Self {
-        Self { content: Arc::clone(&self.content), limits, policy }
+    pub fn with_policy(&self, limits: Limits, policy: Option<Permissions>) -> Self {
+        Self { inner: Arc::clone(&self.inner), limits, policy }
     }
 
     /// The code that it runs.
     pub fn program(&self) -> &Arc<Program> {
-        &self.content.program
+        &self.inner.program
     }
 
     /// Whether it is a bundle that has this file.
     pub fn has_file(&self, path: &str) -> bool {
-        self.content.bundle.as_ref().is_some_and(|bundle| bundle.files.contains_key(path))
+        self.inner.bundle.as_ref().is_some_and(|bundle| bundle.files.contains_key(path))
     }
 
     /// What each call may use.
@@ -69,27 +82,27 @@ impl Release {
         self.limits
     }
 
-    /// Waits for its turn, then does `work` on a thread of its own.
+    /// Waits for a permit of this release and one of the runtime, then runs `work` on a blocking thread.
     async fn call<T: Send + 'static>(
         &self,
         export: Export,
         context: &Context,
-        work: impl FnOnce(&Program, &str, Call) -> Result<T, CallError> + Send + 'static,
+        work: impl FnOnce(&Program, &str, CallInput) -> Result<T, CallError> + Send + 'static,
     ) -> Result<T, CallError> {
-        let content = Arc::clone(&self.content);
-        // The turn moves to the thread: a caller that gives up does not stop the guest.
-        let turn = (
-            Arc::clone(&content.calls).acquire_owned().await,
-            Arc::clone(&content.program.runtime.calls).acquire_owned().await,
+        let inner = Arc::clone(&self.inner);
+        // The thread owns the permits, because the guest keeps running if the caller drops this future.
+        let permits = (
+            Arc::clone(&inner.call_permits).acquire_owned().await,
+            Arc::clone(&inner.program.runtime.call_permits).acquire_owned().await,
         );
         let call =
-            Call { export, context: context.clone(), bundle: content.bundle.clone(), limits: self.limits };
+            CallInput { export, context: context.clone(), bundle: inner.bundle.clone(), limits: self.limits };
         let span = tracing::Span::current();
         let thread = tokio::task::spawn_blocking(move || {
-            let (_turn, _span, start) = (turn, span.enter(), Instant::now());
-            let name = &content.description.name;
-            let result = work(&content.program, name, call);
-            if let Some(observer) = &content.program.runtime.observer {
+            let (_permits, _span, start) = (permits, span.enter(), Instant::now());
+            let name = &inner.description.name;
+            let result = work(&inner.program, name, call);
+            if let Some(observer) = &inner.program.runtime.observer {
                 observer.called(name, export.name(), outcome(&result), start.elapsed());
             }
             result
@@ -103,11 +116,11 @@ impl Release {
 #[async_trait]
 impl Plugin for Release {
     fn description(&self) -> &Description {
-        &self.content.description
+        &self.inner.description
     }
 
     fn digest(&self) -> &str {
-        &self.content.digest
+        &self.inner.digest
     }
 
     fn policy(&self) -> Option<&Permissions> {
@@ -119,20 +132,20 @@ impl Plugin for Release {
             let (objects, mut guest) = program.run(name, call, |store, instance| {
                 program.render.load(&mut *store, instance)?.call_render(store, Resource::new_borrow(0))
             })?;
-            Ok(Rendered { objects: answer::objects(objects, &mut guest.allowance)?, kept: guest.kept })
+            Ok(Rendered { objects: convert::objects(objects, &mut guest.budget)?, kept: guest.kept })
         })
         .await
     }
 
     async fn health(&self, context: &Context, objects: &[Observation]) -> Result<HealthReport, CallError> {
-        let Some(export) = self.content.program.health.clone() else { return Ok(HealthReport::default()) };
+        let Some(export) = self.inner.program.health.clone() else { return Ok(HealthReport::default()) };
         let objects = objects.to_vec();
         self.call(Export::Health, context, move |program, name, call| {
             let objects: Vec<_> = objects.iter().map(Into::into).collect();
             let (report, mut guest) = program.run(name, call, |store, instance| {
                 export.load(&mut *store, instance)?.call_health(store, Resource::new_borrow(0), &objects)
             })?;
-            answer::report(report, &mut guest.allowance)
+            convert::report(report, &mut guest.budget)
         })
         .await
     }
@@ -143,7 +156,7 @@ impl Plugin for Release {
         previous: &Previous,
         live: &[Object],
     ) -> Result<Vec<Step>, CallError> {
-        let Some(export) = self.content.program.upgrade.clone() else { return Ok(Vec::new()) };
+        let Some(export) = self.inner.program.upgrade.clone() else { return Ok(Vec::new()) };
         let previous =
             upgrade::Previous { version: previous.version.clone(), values: previous.values.to_string() };
         let live = live.to_vec();

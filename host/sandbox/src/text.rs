@@ -1,14 +1,14 @@
-//! Makes a guest's text fit for a log, a status or a terminal.
+//! Limits on a guest's text, so that it is safe to show in a log, a status or a terminal.
 
 pub use davit_engine::terminal::printable;
 use davit_engine::terminal::steers;
 
-/// The longest message kept, in characters. A status holds many, and an event only 1 kB.
-pub(crate) const MESSAGE: usize = 2048;
+/// The longest message kept, in characters. A status holds many messages, and an Event holds only 1 kB.
+pub(crate) const MAX_MESSAGE_LENGTH: usize = 2048;
 /// The longest name, reason or version kept.
-pub(crate) const WORD: usize = 253;
+pub(crate) const MAX_NAME_LENGTH: usize = 253;
 
-/// Whether `text` can be used as it is to name something.
+/// Whether `text` is short enough, and free of control characters, to be shown unchanged as a name.
 pub(crate) fn is_name(text: &str) -> bool {
-    text.len() <= WORD && !text.contains(steers)
+    text.len() <= MAX_NAME_LENGTH && !text.contains(steers)
 }

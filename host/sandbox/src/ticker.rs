@@ -5,18 +5,18 @@ use std::sync::{Arc, Weak};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-/// How far a guest can overrun its limit.
+/// The interval between ticks, and so the most by which a guest can overrun its time limit.
 const PERIOD: Duration = Duration::from_millis(20);
 
-/// A thread that ticks while any [`Ticking`] exists, and is parked otherwise.
+/// A thread that ticks while any [`TickGuard`] exists, and is parked otherwise.
 pub(crate) struct Ticker {
-    /// Its count of references, less this one, is the number of running calls.
+    /// Each running call holds a clone, so the strong count minus one is the number of running calls.
     calls: Arc<()>,
     thread: Thread,
 }
 
-/// Keeps the ticker awake.
-pub(crate) struct Ticking {
+/// The ticker keeps ticking until this is dropped.
+pub(crate) struct TickGuard {
     _call: Arc<()>,
 }
 
@@ -29,10 +29,10 @@ impl Ticker {
         Ok(Self { calls, thread: thread.thread().clone() })
     }
 
-    pub(crate) fn wake(&self) -> Ticking {
-        let ticking = Ticking { _call: Arc::clone(&self.calls) };
+    pub(crate) fn keep_ticking(&self) -> TickGuard {
+        let guard = TickGuard { _call: Arc::clone(&self.calls) };
         self.thread.unpark();
-        ticking
+        guard
     }
 }
 
@@ -63,12 +63,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_ticks_only_during_a_call_and_ends_with_its_owner() {
+    fn it_ticks_only_during_a_call_and_stops_when_dropped() {
         let (sender, ticks) = mpsc::channel();
         let ticker = Ticker::start(move || sender.send(()).unwrap()).unwrap();
         assert_eq!(ticks.recv_timeout(PERIOD * 5), Err(RecvTimeoutError::Timeout));
 
-        let call = ticker.wake();
+        let call = ticker.keep_ticking();
         assert_eq!(ticks.iter().take(3).count(), 3);
         drop(call);
         ticks.try_iter().for_each(drop);

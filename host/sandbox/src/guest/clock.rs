@@ -1,4 +1,4 @@
-//! The time that a guest sees, and the time that it is charged.
+//! The clocks that a guest sees, and the time that counts toward its limit.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -7,17 +7,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rustix::time::{ClockId, clock_gettime};
-use wasmtime::component::Resource;
 use wasmtime_wasi::HostWallClock;
-use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
-use wasmtime_wasi::p2::{DynPollable, Pollable, subscribe};
+use wasmtime_wasi::p2::Pollable;
 
-use super::Guest;
+/// The monotonic clock's first reading. It is not zero, because Go's runtime treats zero as a broken clock.
+const MONOTONIC_START: u64 = 1_000_000_000;
 
-/// The monotonic clock's first reading. Go's runtime takes zero for a broken clock.
-const ORIGIN: u64 = 1_000_000_000;
-
-/// A wall clock that always shows this long after 1970.
+/// A wall clock that always shows the same time, given as the duration since the Unix epoch.
 pub(super) struct FrozenClock(pub(super) Duration);
 
 impl HostWallClock for FrozenClock {
@@ -30,10 +26,10 @@ impl HostWallClock for FrozenClock {
     }
 }
 
-/// Measures a call by its thread's processor time, so that a busy machine fails no plugin.
+/// Measures a call by its thread's processor time, so that a busy machine does not make plugins time out.
 ///
-/// The guest's monotonic clock moves only when it sleeps. A sleep returns at once and is charged in full:
-/// it holds no thread, and its outcome is the same on every run.
+/// The guest's monotonic clock advances only when the guest sleeps. A sleep returns at once, but its whole
+/// duration counts toward the limit. So it blocks no thread, and the result is the same on every run.
 pub(super) struct Stopwatch {
     start: Duration,
     /// The monotonic clock, in nanoseconds.
@@ -42,12 +38,21 @@ pub(super) struct Stopwatch {
 
 impl Stopwatch {
     pub(super) fn start() -> Self {
-        Self { start: thread_time(), now: Arc::new(AtomicU64::new(ORIGIN)) }
+        Self { start: thread_time(), now: Arc::new(AtomicU64::new(MONOTONIC_START)) }
     }
 
-    /// Meaningful only on the thread that started it.
+    /// The guest's monotonic clock, in nanoseconds.
+    pub(super) fn now(&self) -> u64 {
+        self.now.load(Relaxed)
+    }
+
+    pub(super) fn alarm(&self, at: u64) -> Alarm {
+        Alarm { at, now: Arc::clone(&self.now) }
+    }
+
+    /// Processor time plus the time slept. Valid only on the thread that started the stopwatch.
     pub(super) fn elapsed(&self) -> Duration {
-        thread_time().saturating_sub(self.start) + Duration::from_nanos(self.now.load(Relaxed) - ORIGIN)
+        thread_time().saturating_sub(self.start) + Duration::from_nanos(self.now() - MONOTONIC_START)
     }
 }
 
@@ -55,7 +60,8 @@ fn thread_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
-struct Alarm {
+/// A timer that is ready at once, and moves the monotonic clock forward to its deadline.
+pub(super) struct Alarm {
     at: u64,
     now: Arc<AtomicU64>,
 }
@@ -64,25 +70,5 @@ struct Alarm {
 impl Pollable for Alarm {
     async fn ready(&mut self) {
         self.now.fetch_max(self.at, Relaxed);
-    }
-}
-
-impl monotonic_clock::Host for Guest {
-    fn now(&mut self) -> wasmtime::Result<u64> {
-        Ok(self.stopwatch.now.load(Relaxed))
-    }
-
-    fn resolution(&mut self) -> wasmtime::Result<u64> {
-        Ok(1)
-    }
-
-    fn subscribe_instant(&mut self, at: u64) -> wasmtime::Result<Resource<DynPollable>> {
-        let alarm = self.resources.push(Alarm { at, now: Arc::clone(&self.stopwatch.now) })?;
-        subscribe(&mut self.resources, alarm)
-    }
-
-    fn subscribe_duration(&mut self, duration: u64) -> wasmtime::Result<Resource<DynPollable>> {
-        let at = self.now()?.saturating_add(duration);
-        self.subscribe_instant(at)
     }
 }

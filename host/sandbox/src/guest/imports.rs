@@ -1,6 +1,6 @@
-//! The contract's `host` interface.
+//! The functions that a guest imports: the contract's `host` interface, and WASI's monotonic clock.
 //!
-//! A call has one context, one bundle and one plan at most, so their handles carry nothing.
+//! A call has at most one context, one bundle and one plan, so the functions ignore the handles to them.
 
 use std::collections::BTreeMap;
 
@@ -11,29 +11,32 @@ use rand::{Rng, SeedableRng};
 use sha2::{Digest, Sha256};
 use wasmtime::Result;
 use wasmtime::component::Resource;
+use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
+use wasmtime_wasi::p2::{DynPollable, subscribe};
 
-use super::{Export, Guest};
-use crate::answer::{self, bad};
+use super::call::Export;
+use super::state::GuestState;
 use crate::bindings::host::{self, Bundle, Context, Plan};
 use crate::bindings::types::{self, ObjectRef};
+use crate::convert::{self, bad_result};
 use crate::limits::Size;
 
 /// Kept values are stored with every revision, so they must stay well below a Secret's 1 MiB.
-const KEPT_VALUES: usize = 256;
-const KEPT_SIZE: Size = Size(256 << 10);
-/// Labels in the selector of one lookup.
-const LABELS: usize = 64;
-/// As the contract states.
-const RANDOM_BYTES: u32 = 1 << 16;
+const MAX_KEPT_VALUES: usize = 256;
+const MAX_KEPT_SIZE: Size = Size(256 << 10);
+/// The most labels in the selector of one lookup.
+const MAX_SELECTOR_LABELS: usize = 64;
+/// The most bytes that one call of `random-bytes` returns, as the contract states.
+const MAX_RANDOM_BYTES: u32 = 1 << 16;
 
-impl Guest {
+impl GuestState {
     fn look_up(&self, query: Query) -> Result<impl Iterator<Item = String>, CallError> {
         let objects: &[Object] = self.call.context.answer(&query).ok_or(CallError::Missing(query))?;
         Ok(objects.iter().map(|object| object.json().to_string()))
     }
 
     fn add_step(&mut self, when: host::Moment, action: Action) -> Result<()> {
-        self.allowance.count(1, "steps")?;
+        self.budget.count(1, "steps")?;
         let when = match when {
             host::Moment::BeforeApply => Moment::Before,
             host::Moment::AfterApply => Moment::After,
@@ -47,9 +50,29 @@ impl Guest {
     }
 }
 
-impl types::Host for Guest {}
+impl monotonic_clock::Host for GuestState {
+    fn now(&mut self) -> Result<u64> {
+        Ok(self.stopwatch.now())
+    }
 
-impl host::Host for Guest {
+    fn resolution(&mut self) -> Result<u64> {
+        Ok(1)
+    }
+
+    fn subscribe_instant(&mut self, at: u64) -> Result<Resource<DynPollable>> {
+        let alarm = self.resources.push(self.stopwatch.alarm(at))?;
+        subscribe(&mut self.resources, alarm)
+    }
+
+    fn subscribe_duration(&mut self, duration: u64) -> Result<Resource<DynPollable>> {
+        let at = self.stopwatch.now().saturating_add(duration);
+        self.subscribe_instant(at)
+    }
+}
+
+impl types::Host for GuestState {}
+
+impl host::Host for GuestState {
     fn log(&mut self, message: String) -> Result<()> {
         self.output.push(message.as_bytes());
         self.output.push(b"\n");
@@ -57,7 +80,7 @@ impl host::Host for Guest {
     }
 }
 
-impl host::HostBundle for Guest {
+impl host::HostBundle for GuestState {
     fn paths(&mut self, _: Resource<Bundle>) -> Result<Vec<String>> {
         Ok(self.call.bundle.iter().flat_map(|bundle| bundle.files.keys().cloned()).collect())
     }
@@ -71,7 +94,7 @@ impl host::HostBundle for Guest {
     }
 }
 
-impl host::HostContext for Guest {
+impl host::HostContext for GuestState {
     fn instance_name(&mut self, _: Resource<Context>) -> Result<String> {
         Ok(self.call.context.instance_name.clone())
     }
@@ -124,7 +147,7 @@ impl host::HostContext for Guest {
     }
 
     fn get_object(&mut self, _: Resource<Context>, target: ObjectRef) -> Result<Option<String>> {
-        let query = self.call.context.query_for(&answer::reference(target)?);
+        let query = self.call.context.query_for(&convert::reference(target)?);
         Ok(self.look_up(query)?.next())
     }
 
@@ -137,12 +160,13 @@ impl host::HostContext for Guest {
         labels: Vec<(String, String)>,
     ) -> Result<Vec<String>> {
         let namespace = namespace.unwrap_or_default();
-        answer::require_names([api_version.as_str(), &kind, &namespace])?;
-        answer::require_names(labels.iter().flat_map(|(key, value)| [key.as_str(), value]))?;
-        if api_version.is_empty() || kind.is_empty() || labels.len() > LABELS {
-            return Err(
-                bad(format!("a lookup needs an API version, a kind and at most {LABELS} labels")).into()
-            );
+        convert::require_names([api_version.as_str(), &kind, &namespace])?;
+        convert::require_names(labels.iter().flat_map(|(key, value)| [key.as_str(), value]))?;
+        if api_version.is_empty() || kind.is_empty() || labels.len() > MAX_SELECTOR_LABELS {
+            return Err(bad_result(format!(
+                "a lookup needs an API version, a kind and at most {MAX_SELECTOR_LABELS} labels"
+            ))
+            .into());
         }
         let labels = BTreeMap::from_iter(labels);
         Ok(self.look_up(Query { api_version, kind, namespace, name: None, labels })?.collect())
@@ -154,24 +178,33 @@ impl host::HostContext for Guest {
 
     fn keep(&mut self, _: Resource<Context>, key: String, value: String) -> Result<()> {
         if self.call.export != Export::Render {
-            return Err(
-                bad(format!("it kept a value in {}; only render can", self.call.export.name())).into()
-            );
+            return Err(bad_result(format!(
+                "it kept a value in {}; only render can",
+                self.call.export.name()
+            ))
+            .into());
         }
-        answer::require_names([key.as_str()])?;
+        convert::require_names([key.as_str()])?;
         self.kept.insert(key, value);
-        // Earlier values are carried along, so they count too.
+        // Values that earlier revisions kept are stored again with this one, so they count toward the limits
+        // too.
         let earlier = self.call.context.kept.iter().filter(|(key, _)| !self.kept.contains_key(*key));
         let sizes: Vec<_> = earlier.chain(&self.kept).map(|(key, value)| key.len() + value.len()).collect();
-        if sizes.len() > KEPT_VALUES || sizes.iter().sum::<usize>() > KEPT_SIZE.0 {
-            return Err(bad(format!("it keeps more than {KEPT_VALUES} values or {KEPT_SIZE}")).into());
+        if sizes.len() > MAX_KEPT_VALUES || sizes.iter().sum::<usize>() > MAX_KEPT_SIZE.0 {
+            return Err(bad_result(format!(
+                "it keeps more than {MAX_KEPT_VALUES} values or {MAX_KEPT_SIZE}"
+            ))
+            .into());
         }
         Ok(())
     }
 
     fn random_bytes(&mut self, _: Resource<Context>, label: String, length: u32) -> Result<Vec<u8>> {
-        if length > RANDOM_BYTES {
-            return Err(bad(format!("it asked for more than {RANDOM_BYTES} random bytes at once")).into());
+        if length > MAX_RANDOM_BYTES {
+            return Err(bad_result(format!(
+                "it asked for more than {MAX_RANDOM_BYTES} random bytes at once"
+            ))
+            .into());
         }
         let seed = Sha256::new().chain_update(self.call.context.seed.0).chain_update(label).finalize();
         let mut bytes = vec![0; length as usize];
@@ -184,7 +217,7 @@ impl host::HostContext for Guest {
     }
 }
 
-impl host::HostPlan for Guest {
+impl host::HostPlan for GuestState {
     fn json_patch(
         &mut self,
         _: Resource<Plan>,
@@ -192,11 +225,13 @@ impl host::HostPlan for Guest {
         target: ObjectRef,
         patch: String,
     ) -> Result<()> {
-        let patch = self.allowance.parse(&patch, &self.step_name())?;
+        let patch = self.budget.parse(&patch, &self.step_name())?;
         if !patch.is_array() {
-            return Err(bad(format!("{} is not a JSON patch, which is a list", self.step_name())).into());
+            return Err(
+                bad_result(format!("{} is not a JSON patch, which is a list", self.step_name())).into()
+            );
         }
-        self.add_step(when, Action::JsonPatch(answer::reference(target)?, patch))
+        self.add_step(when, Action::JsonPatch(convert::reference(target)?, patch))
     }
 
     fn merge_patch(
@@ -206,34 +241,38 @@ impl host::HostPlan for Guest {
         target: ObjectRef,
         patch: String,
     ) -> Result<()> {
-        let patch = self.allowance.parse(&patch, &self.step_name())?;
+        let patch = self.budget.parse(&patch, &self.step_name())?;
         if !patch.is_object() {
-            return Err(bad(format!("{} is not a merge patch, which is a map", self.step_name())).into());
+            return Err(
+                bad_result(format!("{} is not a merge patch, which is a map", self.step_name())).into()
+            );
         }
-        self.add_step(when, Action::MergePatch(answer::reference(target)?, patch))
+        self.add_step(when, Action::MergePatch(convert::reference(target)?, patch))
     }
 
     fn apply(&mut self, _: Resource<Plan>, when: host::Moment, object: String) -> Result<()> {
         let name = self.step_name();
-        let object = answer::object(&object, &name, &mut self.allowance)?;
+        let object = convert::object(&object, &name, &mut self.budget)?;
         self.add_step(when, Action::Apply(object))
     }
 
     fn wait_until_healthy(&mut self, _: Resource<Plan>, when: host::Moment, target: ObjectRef) -> Result<()> {
-        self.add_step(when, Action::WaitUntilHealthy(answer::reference(target)?))
+        self.add_step(when, Action::WaitUntilHealthy(convert::reference(target)?))
     }
 
     fn delete(&mut self, _: Resource<Plan>, when: host::Moment, target: ObjectRef) -> Result<()> {
-        self.add_step(when, Action::Delete(answer::reference(target)?))
+        self.add_step(when, Action::Delete(convert::reference(target)?))
     }
 
     fn recreate(&mut self, _: Resource<Plan>, when: host::Moment, target: ObjectRef) -> Result<()> {
-        self.add_step(when, Action::Recreate(answer::reference(target)?))
+        self.add_step(when, Action::Recreate(convert::reference(target)?))
     }
 
     fn mark_irreversible(&mut self, _: Resource<Plan>) -> Result<()> {
-        let step =
-            self.steps.last_mut().ok_or_else(|| bad("it marked a step irreversible before it added any"))?;
+        let step = self
+            .steps
+            .last_mut()
+            .ok_or_else(|| bad_result("it marked a step irreversible before it added any"))?;
         step.irreversible = true;
         Ok(())
     }

@@ -15,17 +15,17 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use crate::text;
 
-/// The bytes kept of one call's output, and the lines of them that are logged.
+/// How many bytes of one call's output are kept, and how many of their lines are logged.
 const CAPACITY: usize = 16 << 10;
-const LINES: usize = 100;
-/// The bytes that go into a trap's message.
-const LAST_WORDS: usize = 512;
+const MAX_LINES: usize = 100;
+/// How many bytes from the end of the output are quoted in a trap's message.
+const TRAP_EXCERPT_BYTES: usize = 512;
 
-/// The end of a call's output. It never fills: a write pushes the oldest bytes out.
+/// A ring buffer with the end of a call's output. A write never blocks or fails: it drops the oldest bytes.
 #[derive(Clone, Default)]
-pub(super) struct Output(Arc<Mutex<VecDeque<u8>>>);
+pub(super) struct GuestOutput(Arc<Mutex<VecDeque<u8>>>);
 
-impl Output {
+impl GuestOutput {
     pub(super) fn push(&self, bytes: &[u8]) {
         let mut tail = self.0.lock();
         tail.extend(last(bytes, CAPACITY));
@@ -36,11 +36,12 @@ impl Output {
     pub(super) fn lines(&self) -> Vec<String> {
         let output = self.tail(CAPACITY);
         let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-        last(&lines, LINES).iter().map(|line| text::printable(line, text::MESSAGE)).collect()
+        last(&lines, MAX_LINES).iter().map(|line| text::printable(line, text::MAX_MESSAGE_LENGTH)).collect()
     }
 
-    pub(super) fn last_words(&self) -> Option<String> {
-        Some(text::printable(&self.tail(LAST_WORDS), LAST_WORDS)).filter(|words| !words.is_empty())
+    pub(super) fn trap_excerpt(&self) -> Option<String> {
+        Some(text::printable(&self.tail(TRAP_EXCERPT_BYTES), TRAP_EXCERPT_BYTES))
+            .filter(|text| !text.is_empty())
     }
 
     fn tail(&self, bytes: usize) -> String {
@@ -52,13 +53,13 @@ fn last<T>(items: &[T], count: usize) -> &[T] {
     &items[items.len().saturating_sub(count)..]
 }
 
-impl IsTerminal for Output {
+impl IsTerminal for GuestOutput {
     fn is_terminal(&self) -> bool {
         false
     }
 }
 
-impl StdoutStream for Output {
+impl StdoutStream for GuestOutput {
     fn p2_stream(&self) -> Box<dyn OutputStream> {
         Box::new(self.clone())
     }
@@ -68,7 +69,7 @@ impl StdoutStream for Output {
     }
 }
 
-impl OutputStream for Output {
+impl OutputStream for GuestOutput {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         self.push(&bytes);
         Ok(())
@@ -84,11 +85,11 @@ impl OutputStream for Output {
 }
 
 #[async_trait]
-impl Pollable for Output {
+impl Pollable for GuestOutput {
     async fn ready(&mut self) {}
 }
 
-impl AsyncWrite for Output {
+impl AsyncWrite for GuestOutput {
     fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.push(bytes);
         Poll::Ready(Ok(bytes.len()))
@@ -109,10 +110,10 @@ mod tests {
 
     #[test]
     fn only_the_end_of_a_flood_is_kept() {
-        let output = Output::default();
+        let output = GuestOutput::default();
         (0..10_000).for_each(|number| output.push(format!("line {number}\n").as_bytes()));
         assert_eq!(output.0.lock().len(), CAPACITY);
         assert_eq!(output.lines(), (9900..10_000).map(|number| format!("line {number}")).collect::<Vec<_>>());
-        assert!(output.last_words().unwrap().ends_with("line 9998 line 9999"));
+        assert!(output.trap_excerpt().unwrap().ends_with("line 9998 line 9999"));
     }
 }

@@ -9,9 +9,9 @@ use tokio::task::JoinSet;
 
 use crate::{SCRIPTED, UNRULY, context, release};
 
-async fn call_under(limits: Limits, export: &str, deed: &str, n: Option<usize>) -> Result<(), CallError> {
+async fn call_under(limits: Limits, export: &str, action: &str, n: Option<usize>) -> Result<(), CallError> {
     let (plugin, context) =
-        (release(&UNRULY).confined(limits, None), context(json!({"do": deed, "in": export, "n": n})));
+        (release(&UNRULY).with_policy(limits, None), context(json!({"do": action, "in": export, "n": n})));
     let previous = Previous { version: "v1".into(), values: json!({}) };
     match export {
         "render" => plugin.render(&context).await.map(drop),
@@ -20,8 +20,8 @@ async fn call_under(limits: Limits, export: &str, deed: &str, n: Option<usize>) 
     }
 }
 
-async fn render(deed: &str, n: Option<usize>) -> Result<(), CallError> {
-    call_under(Limits::default(), "render", deed, n).await
+async fn render(action: &str, n: Option<usize>) -> Result<(), CallError> {
+    call_under(Limits::default(), "render", action, n).await
 }
 
 #[track_caller]
@@ -30,7 +30,7 @@ fn assert_trapped(outcome: Result<(), CallError>, text: &str) {
 }
 
 #[track_caller]
-fn assert_bad(outcome: Result<(), CallError>, text: &str) {
+fn assert_bad_result(outcome: Result<(), CallError>, text: &str) {
     assert!(matches!(&outcome, Err(CallError::BadResult(message)) if message.contains(text)), "{outcome:?}");
 }
 
@@ -58,10 +58,11 @@ async fn sleep_counts_as_time_but_takes_none() {
 }
 
 #[tokio::test]
-async fn looping_calls_hold_up_neither_the_runtime_nor_another_plugin() {
+async fn looping_calls_block_neither_the_runtime_nor_another_plugin() {
     let looping = release(&UNRULY);
     let other = release(&SCRIPTED);
-    // More than all plugins together may run, and more than end while the other plugin is called.
+    // More calls than the sandbox runs at once, and enough that some are still queued when the other plugin
+    // returns.
     let mut loops = JoinSet::new();
     for _ in 0..200 {
         let plugin = looping.clone();
@@ -118,44 +119,53 @@ async fn a_refusal_and_a_report_are_cut_short_and_made_printable() {
 async fn the_size_of_a_result_is_limited() {
     assert_eq!(render("huge", Some(31)).await, Ok(()));
     for mebibytes in [32, 40] {
-        assert_bad(render("huge", Some(mebibytes)).await, "its result is larger than 32 MiB");
+        assert_bad_result(render("huge", Some(mebibytes)).await, "its result is larger than 32 MiB");
     }
 }
 
 #[tokio::test]
 async fn objects_steps_and_conditions_are_counted() {
     assert_eq!(render("many", Some(10_000)).await, Ok(()));
-    assert_bad(render("many", Some(10_001)).await, "more than 10000 objects");
+    assert_bad_result(render("many", Some(10_001)).await, "more than 10000 objects");
     let limits = Limits { objects: 50, ..Limits::default() };
     assert_eq!(call_under(limits, "upgrade", "steps", Some(50)).await, Ok(()));
-    assert_bad(call_under(limits, "upgrade", "steps", None).await, "more than 50 steps");
+    assert_bad_result(call_under(limits, "upgrade", "steps", None).await, "more than 50 steps");
     assert_eq!(call_under(limits, "health", "conditions", Some(100)).await, Ok(()));
-    assert_bad(call_under(limits, "health", "conditions", Some(101)).await, "more than 100 conditions");
+    assert_bad_result(
+        call_under(limits, "health", "conditions", Some(101)).await,
+        "more than 100 conditions",
+    );
 }
 
 #[tokio::test]
 async fn kept_values_are_limited_and_only_a_render_keeps_any() {
     assert_eq!(render("keep", Some(256)).await, Ok(()));
-    assert_bad(render("keep", Some(257)).await, "more than 256 values");
+    assert_bad_result(render("keep", Some(257)).await, "more than 256 values");
     assert_eq!(render("keep-bytes", Some(256 << 10)).await, Ok(()));
-    assert_bad(render("keep-bytes", Some((256 << 10) + 1)).await, "256 KiB");
-    assert_bad(call_under(Limits::default(), "health", "keep", Some(1)).await, "only render can");
+    assert_bad_result(render("keep-bytes", Some((256 << 10) + 1)).await, "256 KiB");
+    assert_bad_result(call_under(Limits::default(), "health", "keep", Some(1)).await, "only render can");
 }
 
 #[tokio::test]
-async fn one_draw_of_random_bytes_is_limited() {
+async fn one_request_for_random_bytes_is_limited() {
     assert_eq!(render("random", Some(65_536)).await, Ok(()));
-    assert_bad(render("random", Some(65_537)).await, "more than 65536 random bytes");
+    assert_bad_result(render("random", Some(65_537)).await, "more than 65536 random bytes");
 }
 
 #[tokio::test]
-async fn garbage_is_refused_by_its_position() {
-    assert_bad(render("garbage", None).await, "object 2 is not JSON");
-    assert_bad(render("nameless", None).await, "object 2: it is not a Kubernetes object: `metadata.name`");
-    assert_bad(render("escape", None).await, "the name `a[2J` has control characters");
-    assert_bad(
+async fn an_invalid_result_is_refused_with_its_position() {
+    assert_bad_result(render("garbage", None).await, "object 2 is not JSON");
+    assert_bad_result(
+        render("nameless", None).await,
+        "object 2: it is not a Kubernetes object: `metadata.name`",
+    );
+    assert_bad_result(render("escape", None).await, "the name `a[2J` has control characters");
+    assert_bad_result(
         call_under(Limits::default(), "upgrade", "bad-patch", None).await,
         "step 1 is not a JSON patch",
     );
-    assert_bad(call_under(Limits::default(), "upgrade", "mark-nothing", None).await, "before it added any");
+    assert_bad_result(
+        call_under(Limits::default(), "upgrade", "mark-nothing", None).await,
+        "before it added any",
+    );
 }

@@ -1,4 +1,4 @@
-//! What is refused at the door, and what is compiled only once.
+//! Which files are refused at load, and when compiled code is reused.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -10,7 +10,7 @@ use davit_sandbox::{Bundle, Limits, Options, Sandbox};
 use crate::{SANDBOX, UNRULY, guest, release};
 
 #[test]
-fn what_is_no_plugin_is_refused_with_the_cause() {
+fn a_file_that_is_not_a_plugin_is_refused_with_the_cause() {
     let whole = guest("minimal");
     let cases = [
         (Vec::new(), "it is not a WebAssembly component"),
@@ -57,7 +57,7 @@ fn the_same_bytes_share_one_program_for_as_long_as_it_is_used() {
 }
 
 #[test]
-fn the_cache_spares_a_second_compilation_and_mends_itself() {
+fn the_cache_avoids_a_second_compilation_and_replaces_a_damaged_entry() {
     let directory = tempfile::tempdir().unwrap();
     let load = || {
         let sandbox =

@@ -1,0 +1,8 @@
+//! The digests that identify components, bundles and releases.
+
+use sha2::{Digest, Sha256};
+
+/// `sha256:` and the hash in hexadecimal.
+pub(crate) fn digest_of(hasher: Sha256) -> String {
+    format!("sha256:{}", hex::encode(hasher.finalize()))
+}
