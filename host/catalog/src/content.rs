@@ -1,18 +1,19 @@
-//! Reads a source, and tells from its bytes what it is.
+//! Reads a source, and detects from its bytes whether it is a component or a bundle.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::fs;
+use std::io::{self, Read};
 use std::path::Path;
 
 use davit_sandbox::{Bundle, Size};
 
-use crate::bundle::{self, Files, archive, folder};
+use crate::bundle::{self, BundleFiles, archive, folder};
+use crate::file::{open, read_file, too_large};
 
 pub(crate) const WASM: &[u8] = b"\0asm";
 const GZIP: &[u8] = b"\x1f\x8b";
 
-pub(crate) enum Content {
-    /// WebAssembly, with the name that it gives itself if it is an engine.
+pub(crate) enum SourceContent {
+    /// A WebAssembly file, with the engine name that it declares if it is an engine.
     Code {
         bytes: Vec<u8>,
         engine: Option<String>,
@@ -21,34 +22,34 @@ pub(crate) enum Content {
         bundle: Bundle,
         engine: String,
     },
-    /// A file of some other kind, and why it is no plugin.
+    /// A file of any other kind, with the reason why it is not a plugin.
     Other(&'static str),
 }
 
-/// An error of kind `InvalidData` is the content's fault; any other may pass.
-pub(crate) fn read(location: &Path, limit: Size) -> io::Result<Content> {
+/// An error of kind `InvalidData` means that the content is invalid. Any other error may be transient.
+pub(crate) fn read(location: &Path, limit: Size) -> io::Result<SourceContent> {
     if fs::metadata(location)?.is_dir() {
-        return of_files(folder::read(location, limit)?);
+        return from_files(folder::read(location, limit)?);
     }
     let mut start = Vec::new();
     open(location)?.take(WASM.len() as u64).read_to_end(&mut start)?;
     match why_not_a_plugin(&start) {
-        Some(why) => Ok(Content::Other(why)),
-        None => of_bytes(read_file(location, limit)?, limit),
+        Some(why) => Ok(SourceContent::Other(why)),
+        None => from_bytes(read_file(location, limit)?, limit),
     }
 }
 
-pub(crate) fn of_bytes(bytes: Vec<u8>, limit: Size) -> io::Result<Content> {
+pub(crate) fn from_bytes(bytes: Vec<u8>, limit: Size) -> io::Result<SourceContent> {
     match why_not_a_plugin(&bytes) {
-        Some(why) => Ok(Content::Other(why)),
+        Some(why) => Ok(SourceContent::Other(why)),
         None if bytes.len() > limit.0 => Err(too_large(limit)),
-        None if bytes.starts_with(GZIP) => of_files(archive::unpack(&bytes, limit)?),
-        None => Ok(Content::Code { engine: davit_sandbox::engine_name(&bytes), bytes }),
+        None if bytes.starts_with(GZIP) => from_files(archive::unpack(&bytes, limit)?),
+        None => Ok(SourceContent::Code { engine: davit_sandbox::engine_name(&bytes), bytes }),
     }
 }
 
-fn of_files(files: Files) -> io::Result<Content> {
-    Ok(Content::Bundle { engine: bundle::engine(&files)?, bundle: Bundle::new(files) })
+fn from_files(files: BundleFiles) -> io::Result<SourceContent> {
+    Ok(SourceContent::Bundle { engine: bundle::engine(&files)?, bundle: Bundle::new(files) })
 }
 
 fn why_not_a_plugin(start: &[u8]) -> Option<&'static str> {
@@ -59,31 +60,4 @@ fn why_not_a_plugin(start: &[u8]) -> Option<&'static str> {
             "it is not a WebAssembly component; a plugin is a component, or a bundle or chart as a folder or .tgz",
         ),
     }
-}
-
-pub(crate) fn read_file(location: &Path, limit: Size) -> io::Result<Vec<u8>> {
-    let (file, most) = (open(location)?, limit.0 as u64);
-    let mut bytes = Vec::new();
-    // The first check saves the reading; the second is for a file that grows meanwhile.
-    if file.metadata()?.len() > most || file.take(most.saturating_add(1)).read_to_end(&mut bytes)? > limit.0 {
-        return Err(too_large(limit));
-    }
-    Ok(bytes)
-}
-
-/// Opening a pipe would block, and a device may never end.
-fn open(location: &Path) -> io::Result<File> {
-    if fs::metadata(location)?.is_file() {
-        File::open(location)
-    } else {
-        Err(invalid("it is not a regular file"))
-    }
-}
-
-pub(crate) fn too_large(limit: Size) -> io::Error {
-    invalid(format!("it holds more than {limit}; if that is right, raise maxFileSize in policy.yaml"))
-}
-
-pub(crate) fn invalid(message: impl Into<String>) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, message.into())
 }

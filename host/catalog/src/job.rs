@@ -1,4 +1,4 @@
-//! Loads one source. Everything here blocks.
+//! Loads one source. Every function here blocks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
@@ -8,34 +8,35 @@ use std::sync::Arc;
 use davit_engine::plugin::Plugin;
 use davit_sandbox::{Release, Sandbox};
 
-use crate::content::{self, Content};
-use crate::directory::{Kind, Source, Stamp};
+use crate::content::{self, SourceContent};
 use crate::policy::{Policy, PolicyFile};
+use crate::source::{ChangeStamp, ListedSource, SourceKind};
 
-/// What the loading of one source needs from the others.
+/// What a load needs from the other sources: the policy and the engines.
 #[derive(Default)]
-pub(crate) struct Setting {
+pub(crate) struct LoadContext {
     pub(crate) policy: Policy,
-    /// Those that some bundle names. No other engine is compiled.
+    /// The engines that some bundle names. No other engine is compiled.
     pub(crate) wanted_engines: BTreeSet<String>,
     engines: BTreeMap<String, Release>,
 }
 
-/// A [`Setting`] to compare with a later one. It keeps no compiled code alive.
-pub(super) struct Fingerprint {
-    pub(super) policy: Policy,
-    pub(super) wanted_engines: BTreeSet<String>,
-    pub(super) engine_to_digest: BTreeMap<String, String>,
+/// A summary of a [`LoadContext`], kept to detect changes. It holds only digests, so it keeps no compiled
+/// code alive.
+pub(crate) struct LoadFingerprint {
+    pub(crate) policy: Policy,
+    pub(crate) wanted_engines: BTreeSet<String>,
+    pub(crate) engine_to_digest: BTreeMap<String, String>,
 }
 
-pub(crate) struct Job {
-    pub(crate) source: Source,
-    pub(super) setting: Arc<Setting>,
+pub(crate) struct LoadJob {
+    pub(crate) source: ListedSource,
+    pub(crate) context: Arc<LoadContext>,
 }
 
 /// How a source depends on others.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum SourceRole {
     Plain,
     /// It is the engine of this name.
     Engine(String),
@@ -43,82 +44,87 @@ pub(crate) enum Role {
     Bundle(String),
 }
 
-pub(crate) enum Loaded {
+pub(crate) enum LoadedSource {
     Policy(PolicyFile),
-    /// With the name of its engine, if it is a bundle.
+    /// A plugin's release, with the name of its engine if it is a bundle.
     Release {
         release: Release,
         engine: Option<String>,
     },
 }
 
-pub(crate) enum Outcome {
-    Loaded(Loaded),
+pub(crate) enum LoadOutcome {
+    Loaded(LoadedSource),
     /// An engine that no bundle names.
     NotNeeded,
-    /// Neither its content nor its name is a plugin's, as with a README.
-    Foreign(&'static str),
+    /// Neither the content nor the file name suggests a plugin, as with a README.
+    NotAPlugin(&'static str),
     Refused(String),
-    /// The fault may pass with no change to the source.
+    /// An I/O error, which may go away although the source does not change.
     Unreadable(String),
-    /// It was written to while it was read.
+    /// The source was modified while it was being read.
     Changed,
 }
 
-impl Job {
-    /// The role is known whenever the source could be read, whether or not it then loads.
-    pub(crate) fn run(&self, sandbox: &Sandbox) -> (Option<Role>, Outcome) {
-        let Source { location, kind, path, pulled, .. } = &self.source;
-        if *kind == Kind::Policy {
-            let file = self.whole(PolicyFile::read(location));
+impl LoadJob {
+    /// Returns the source's role whenever it could be read, even if it then fails to load.
+    pub(crate) fn run(&self, sandbox: &Sandbox) -> (Option<SourceRole>, LoadOutcome) {
+        let ListedSource { location, kind, path, pulled, .. } = &self.source;
+        if *kind == SourceKind::Policy {
+            let file = self.check_unchanged(PolicyFile::read(location));
             return (
                 None,
-                file.map_or_else(|outcome| *outcome, |file| Outcome::Loaded(Loaded::Policy(file))),
+                file.map_or_else(|outcome| *outcome, |file| LoadOutcome::Loaded(LoadedSource::Policy(file))),
             );
         }
-        let limit = self.setting.policy.file_size();
+        let limit = self.context.policy.max_file_size();
         let read = match pulled {
-            Some(pulled) => content::of_bytes(pulled.layer.bytes.clone(), limit),
+            Some(pulled) => content::from_bytes(pulled.layer.bytes.clone(), limit),
             None => content::read(location, limit),
         };
-        let content = match self.whole(read) {
-            Ok(Content::Other(why)) if pulled.is_none() && !is_named_like_a_plugin(path) => {
-                return (None, Outcome::Foreign(why));
+        let content = match self.check_unchanged(read) {
+            Ok(SourceContent::Other(why)) if pulled.is_none() && !is_named_like_a_plugin(path) => {
+                return (None, LoadOutcome::NotAPlugin(why));
             }
             Ok(content) => content,
             Err(outcome) => return (None, *outcome),
         };
         let role = match &content {
-            Content::Code { engine: Some(name), .. } => Role::Engine(name.clone()),
-            Content::Bundle { engine, .. } => Role::Bundle(engine.clone()),
-            Content::Code { engine: None, .. } => Role::Plain,
-            Content::Other(why) => return (None, Outcome::Refused((*why).into())),
+            SourceContent::Code { engine: Some(name), .. } => SourceRole::Engine(name.clone()),
+            SourceContent::Bundle { engine, .. } => SourceRole::Bundle(engine.clone()),
+            SourceContent::Code { engine: None, .. } => SourceRole::Plain,
+            SourceContent::Other(why) => return (None, LoadOutcome::Refused((*why).into())),
         };
         let outcome = match &role {
-            Role::Engine(name) if !self.setting.wanted_engines.contains(name) => Outcome::NotNeeded,
-            _ => self.setting.load(sandbox, content).map_or_else(Outcome::Refused, |(release, engine)| {
-                let name = &release.description().name;
-                match self.source.plugin().filter(|expected| expected != name) {
-                    // Whoever can push one plugin must not be able to stand in for another.
-                    Some(expected) => Outcome::Refused(format!(
-                        "it is the plugin {name}, not {expected}; list it in the AddonPlugin {name}"
-                    )),
-                    None => Outcome::Loaded(Loaded::Release { release, engine }),
-                }
-            }),
+            SourceRole::Engine(name) if !self.context.wanted_engines.contains(name) => LoadOutcome::NotNeeded,
+            _ => {
+                self.context.load(sandbox, content).map_or_else(LoadOutcome::Refused, |(release, engine)| {
+                    let name = &release.description().name;
+                    match self.source.plugin().filter(|expected| expected != name) {
+                        // Someone who can push to one plugin's repository must not be able to replace another
+                        // plugin.
+                        Some(expected) => LoadOutcome::Refused(format!(
+                            "it is the plugin {name}, not {expected}; list it in the AddonPlugin {name}"
+                        )),
+                        None => LoadOutcome::Loaded(LoadedSource::Release { release, engine }),
+                    }
+                })
+            }
         };
         (Some(role), outcome)
     }
 
-    /// What was read, if the source is still as it was when it settled.
-    fn whole<T>(&self, read: io::Result<T>) -> Result<T, Box<Outcome>> {
+    /// Returns what was read, unless the source has changed since it was listed or the read failed.
+    fn check_unchanged<T>(&self, read: io::Result<T>) -> Result<T, Box<LoadOutcome>> {
         Err(Box::new(match read {
-            _ if self.source.pulled.is_none() && Stamp::of(&self.source.location) != self.source.stamp => {
-                Outcome::Changed
+            _ if self.source.pulled.is_none()
+                && ChangeStamp::of(&self.source.location) != self.source.stamp =>
+            {
+                LoadOutcome::Changed
             }
             Ok(content) => return Ok(content),
-            Err(error) if error.kind() == ErrorKind::InvalidData => Outcome::Refused(error.to_string()),
-            Err(error) => Outcome::Unreadable(format!("it cannot be read: {error}")),
+            Err(error) if error.kind() == ErrorKind::InvalidData => LoadOutcome::Refused(error.to_string()),
+            Err(error) => LoadOutcome::Unreadable(format!("it cannot be read: {error}")),
         }))
     }
 }
@@ -128,12 +134,12 @@ fn is_named_like_a_plugin(path: &Path) -> bool {
         .is_some_and(|extension| ["wasm", "tgz", "gz", "tar", "zip"].iter().any(|known| extension == *known))
 }
 
-impl Setting {
+impl LoadContext {
     pub(crate) fn new(policy: Policy) -> Self {
         Self { policy, ..Self::default() }
     }
 
-    /// Of the releases of an engine, the highest is used; of equal ones, the first offered.
+    /// Adds a release of an engine. The highest version is used; between equal versions, the one added first.
     pub(crate) fn offer_engine(&mut self, release: &Release) {
         let offered = release.description();
         let chosen = self.engines.entry(offered.name.clone()).or_insert_with(|| release.clone());
@@ -142,14 +148,14 @@ impl Setting {
         }
     }
 
-    /// Gives the release, not yet confined by the policy, and the name of its engine if it is a bundle.
+    /// Returns the release, before the policy is applied to it, and the name of its engine if it is a bundle.
     pub(crate) fn load(
         &self,
         sandbox: &Sandbox,
-        content: Content,
+        content: SourceContent,
     ) -> Result<(Release, Option<String>), String> {
         match content {
-            Content::Code { bytes, engine } => {
+            SourceContent::Code { bytes, engine } => {
                 let limits = self.policy.limits(engine.as_deref().as_slice());
                 let release = sandbox.compile(&bytes).and_then(|program| program.describe(None, limits));
                 let release = release.map_err(|error| error.to_string())?;
@@ -160,19 +166,19 @@ impl Setting {
                     None => Ok((release, None)),
                 }
             }
-            Content::Bundle { bundle, engine } => {
+            SourceContent::Bundle { bundle, engine } => {
                 let code = self.engines.get(&engine).ok_or_else(|| {
                     format!("it needs the engine `{engine}`, which is not loaded; check that name, or put {engine}.wasm in a directory given by --plugins")
                 })?;
                 let release = code.program().describe(Some(bundle), self.policy.limits(&[&engine]));
                 Ok((release.map_err(|error| error.to_string())?, Some(engine)))
             }
-            Content::Other(why) => Err(why.into()),
+            SourceContent::Other(why) => Err(why.into()),
         }
     }
 
-    pub(super) fn fingerprint(&self) -> Fingerprint {
-        Fingerprint {
+    pub(crate) fn fingerprint(&self) -> LoadFingerprint {
+        LoadFingerprint {
             policy: self.policy.clone(),
             wanted_engines: self.wanted_engines.clone(),
             engine_to_digest: self

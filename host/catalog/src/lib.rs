@@ -1,83 +1,66 @@
 //! Where Davit's plugins come from: directories and registries, under the operator's policy.
 //!
-//! [`Catalog`] serves a running host and follows changes; [`load`] serves a command, once.
+//! A running host uses [`Catalog`], which reloads plugins as they change. A command uses [`load`], which
+//! loads one plugin once.
 
 mod bundle;
 mod content;
 mod directory;
-mod library;
+mod error;
+mod file;
+mod job;
 mod package;
+mod planner;
 mod policy;
+mod pulled;
 mod puller;
 pub mod registry;
 mod reload;
 mod single;
 mod snapshot;
+mod source;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use davit_engine::plugin::Plugin;
-use davit_sandbox::LoadError;
 pub use davit_sandbox::{Observer, Options, Release};
 use tokio::sync::watch;
 
 pub use self::bundle::is_chart;
+pub use self::error::Error;
 pub use self::package::Package;
-use self::puller::Shelf;
-pub use self::puller::{Order, Origin, Puller};
+pub use self::pulled::Origin;
+use self::pulled::PulledArtifacts;
+pub use self::puller::{Order, Puller};
 use self::reload::Reloader;
 pub use self::snapshot::Snapshot;
 
-/// Why a catalog did not open, or a plugin did not load.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// A file or folder is at fault.
-    #[error("{}: {message}", path.display())]
-    Source {
-        /// Which one.
-        path: PathBuf,
-        /// The cause and the way out.
-        message: String,
-    },
-    /// No plugin can run on this machine.
-    #[error(transparent)]
-    Sandbox(#[from] LoadError),
-    /// The runtime is shutting down.
-    #[error("loading was abandoned")]
-    Abandoned(#[from] tokio::task::JoinError),
-}
-
-impl Error {
-    fn at(path: &Path, message: impl ToString) -> Self {
-        Self::Source { path: path.into(), message: message.to_string() }
-    }
-}
-
-/// The plugins of some directories, reloaded for as long as it or a subscriber lives.
+/// The plugins in a list of directories. They are reloaded for as long as the catalog or one of its receivers
+/// exists.
 #[derive(Clone)]
 pub struct Catalog {
     snapshots: watch::Receiver<Arc<Snapshot>>,
-    shelf: watch::Sender<Shelf>,
+    artifacts: watch::Sender<PulledArtifacts>,
 }
 
 impl Catalog {
-    /// Returns once what is in `directories` now is loaded or refused. One that does not exist counts as
-    /// empty until it does. Between releases of equal version, the later directory wins.
+    /// Returns once everything now in `directories` is loaded or refused. A missing directory counts as empty
+    /// until it appears. Between releases of equal version, the later directory wins.
     pub async fn open(directories: Vec<PathBuf>, options: Options) -> Result<Self, Error> {
-        let (shelf, pulled) = watch::channel(Shelf::default());
-        let mut reloader = Reloader::new(directories, pulled, options)?;
+        let (artifacts, receiver) = watch::channel(PulledArtifacts::default());
+        let mut reloader = Reloader::new(directories, receiver, options)?;
         let (sender, snapshots) = watch::channel(Arc::new(reloader.first_snapshot().await?));
         tokio::spawn(reloader.run(sender));
-        Ok(Self { snapshots, shelf })
+        Ok(Self { snapshots, artifacts })
     }
 
-    /// Adds plugins from registries, in place of all that an earlier puller brought.
+    /// A puller that adds plugins from registries. They replace everything that an earlier puller added.
     pub fn puller(&self) -> Puller {
-        Puller::new(self.shelf.clone(), self.subscribe())
+        Puller::new(self.artifacts.clone(), self.subscribe())
     }
 
-    /// What is loaded now, and word of each change to it.
+    /// A receiver that holds the current snapshot and is notified of each new one.
     pub fn subscribe(&self) -> watch::Receiver<Arc<Snapshot>> {
         let mut snapshots = self.snapshots.clone();
         snapshots.mark_unchanged();

@@ -5,16 +5,17 @@ use std::path::Path;
 
 use davit_sandbox::Size;
 
-use crate::Error;
 use crate::bundle::{archive, folder};
 use crate::content;
+use crate::error::Error;
+use crate::file::read_file;
 
-/// Only a backstop: callers load the plugin first, under the policy's limit.
-const LARGEST: Size = Size::mib(1024);
+/// Only a safety net: callers first load the plugin, which enforces the policy's limit.
+const MAX_SIZE: Size = Size::mib(1024);
 
 /// The bytes of a component, or of a bundle or chart as a `.tgz`.
 pub struct Package {
-    /// What a plugin directory would hold.
+    /// The content of the file, as it would be stored in a plugin directory.
     pub bytes: Vec<u8>,
 }
 
@@ -23,15 +24,15 @@ impl Package {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let read = || -> io::Result<Vec<u8>> {
             if path.is_dir() {
-                archive::pack(&folder::read(path, LARGEST)?)
+                archive::pack(&folder::read(path, MAX_SIZE)?)
             } else {
-                content::read_file(path, LARGEST)
+                read_file(path, MAX_SIZE)
             }
         };
         read().map(|bytes| Self { bytes }).map_err(|error| Error::at(path, error))
     }
 
-    /// What its file's name should end in.
+    /// The file name extension for this package.
     pub fn extension(&self) -> &'static str {
         if self.is_component() { "wasm" } else { "tgz" }
     }

@@ -1,150 +1,210 @@
-//! Decides what to load and what to serve. It is told of files and of the time, and does no I/O.
+//! Decides which sources to load and which releases to serve. It does no I/O: the caller passes in listings,
+//! results and the time.
 
-pub(crate) mod job;
-pub(crate) mod pulled;
+mod source_state;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use davit_engine::plugin::Plugin;
-use davit_sandbox::Release;
 
-use self::job::{Fingerprint, Job, Loaded, Outcome, Role, Setting};
-use self::pulled::Intake;
-use crate::directory::{Kind, Source, Stamp};
+use self::source_state::SourceState;
+use crate::job::{LoadContext, LoadJob, LoadOutcome, LoadedSource, SourceRole};
 use crate::policy::Policy;
+use crate::pulled::{Origin, PulledArtifacts};
 use crate::snapshot::Snapshot;
+use crate::source::{ListedSource, SourceKind};
 
-/// How long a component or an archive must lie unchanged before it is read. Half of one does not load.
-const FILE_SETTLES: Duration = Duration::from_millis(250);
-/// The same for YAML, half of which may well be valid, and for a removal, which may be half of a rename.
-/// With the period of the scan, it is as long as the promise of 2 s allows.
-pub(crate) const TEXT_SETTLES: Duration = Duration::from_millis(1100);
-/// When a source is read again after an I/O error.
-const RETRY: Duration = Duration::from_secs(10);
+/// How long a component or an archive must be unchanged before it is read. It can be short, because a
+/// half-written one fails to load.
+const BINARY_DEBOUNCE: Duration = Duration::from_millis(250);
+/// The same delay for policies and folders, since half-written YAML may be valid, and for a removal, which
+/// may be the first half of a rename. Added to the scan period, it is as long as it can be while a change
+/// still takes effect within the documented 2 s.
+pub(crate) const TEXT_DEBOUNCE: Duration = Duration::from_millis(1100);
+/// How long after an I/O error a source is read again.
+const RETRY_DELAY: Duration = Duration::from_secs(10);
+/// The position of the pulled sources among the directories: after all of them.
+const PULLED_DIRECTORY: usize = usize::MAX;
 
 /// The position of a source's directory on the command line, and its identity there.
-pub(crate) type Key = (usize, PathBuf);
+pub(crate) type SourceKey = (usize, PathBuf);
 
 #[derive(Default)]
-pub(crate) struct Library {
-    entries: BTreeMap<Key, Entry>,
-    intake: Intake,
+pub(crate) struct LoadPlanner {
+    states: BTreeMap<SourceKey, SourceState>,
+    pulls: PullProgress,
 }
 
-struct Entry {
-    source: Source,
-    present: bool,
-    settles_at: Instant,
-    loading: bool,
-    /// What the last load went by.
-    tried: Option<(Stamp, Arc<Fingerprint>)>,
-    retry_at: Option<Instant>,
-    /// What it was when it could last be read.
-    role: Role,
-    /// Stays through later failures.
-    good: Option<Loaded>,
-    refusal: Option<String>,
+#[derive(Default)]
+struct PullProgress {
+    generation: u64,
+    /// The plugins that had sources when this generation began, and whose sources have not all loaded yet.
+    /// They are not served.
+    withheld: BTreeSet<String>,
+    errors: Vec<(Origin, String)>,
 }
 
-impl Library {
-    /// Takes in a listing of one directory.
-    pub(crate) fn observe(&mut self, directory: usize, sources: Vec<Source>, now: Instant) {
-        let listed: BTreeSet<_> = sources.iter().map(Source::identity).collect();
-        for ((position, path), entry) in &mut self.entries {
-            if *position == directory && entry.present && !listed.contains(path) {
-                (entry.present, entry.settles_at) = (false, now + TEXT_SETTLES);
+impl LoadPlanner {
+    /// Records a new listing of one directory.
+    pub(crate) fn observe(&mut self, directory: usize, sources: Vec<ListedSource>, now: Instant) {
+        let listed: BTreeSet<_> = sources.iter().map(ListedSource::identity).collect();
+        for ((position, path), state) in &mut self.states {
+            if *position == directory && state.present && !listed.contains(path) {
+                (state.present, state.settles_at) = (false, now + TEXT_DEBOUNCE);
             }
         }
         for source in sources {
-            let settles_at = now + if source.kind == Kind::File { FILE_SETTLES } else { TEXT_SETTLES };
+            let settles_at =
+                now + if source.kind == SourceKind::File { BINARY_DEBOUNCE } else { TEXT_DEBOUNCE };
             let key = (directory, source.identity());
-            let entry = self.entries.entry(key).or_insert_with(|| Entry::new(source.clone(), settles_at));
-            if !entry.present || entry.source.stamp != source.stamp {
-                entry.settles_at = settles_at;
+            let state =
+                self.states.entry(key).or_insert_with(|| SourceState::new(source.clone(), settles_at));
+            if !state.present || state.source.stamp != source.stamp {
+                state.settles_at = settles_at;
             }
-            (entry.source, entry.present) = (source, true);
+            (state.source, state.present) = (source, true);
         }
-        // A file that is loading may be the successor of one that is gone, so there must be no gap.
-        if !self.entries.values().any(|entry| entry.loading) {
-            self.entries.retain(|_, entry| entry.present || now < entry.settles_at);
-        }
-    }
-
-    /// At the start, credits each source with the time that it has already lain unchanged.
-    pub(crate) fn credit_age(&mut self, now: Instant, wall_clock: SystemTime) {
-        for entry in self.entries.values_mut() {
-            let age = wall_clock.duration_since(entry.source.stamp.changed).unwrap_or_default();
-            entry.settles_at = now + entry.settles_at.saturating_duration_since(now).saturating_sub(age);
+        // Drop removed sources only while nothing is loading. A file that is loading may replace a removed
+        // one, and the plugin must stay available in between.
+        if !self.states.values().any(|state| state.loading) {
+            self.states.retain(|_, state| state.present || now < state.settles_at);
         }
     }
 
-    /// The loads to start now. Each must be answered with [`Self::finish`].
-    pub(crate) fn jobs(&mut self, now: Instant) -> Vec<(Key, Job)> {
-        let setting = Arc::new(self.setting());
-        let fingerprint = Arc::new(setting.fingerprint());
-        let policy_is_known = self.policy_is_known();
-        let due = self.entries.iter_mut().filter(|(_, entry)| {
-            entry.present
-                && !entry.loading
-                && now >= entry.settles_at
-                && (policy_is_known || entry.source.kind == Kind::Policy)
-                && (entry.is_stale(&fingerprint) || entry.retry_at.is_some_and(|time| now >= time))
+    /// Records the state of the pulls. Pulled sources are loaded like one more directory, the last.
+    ///
+    /// An Addon uses the highest release that is served. So a failed pull must never remove a release and
+    /// leave a lower one, or the Addon would be downgraded.
+    pub(crate) fn observe_pulled(&mut self, artifacts: &PulledArtifacts, now: Instant) {
+        if artifacts.generation != self.pulls.generation {
+            self.states.retain(|(directory, _), _| *directory != PULLED_DIRECTORY);
+            self.pulls.generation = artifacts.generation;
+            self.pulls.withheld = artifacts.sources.keys().map(|origin| origin.plugin.clone()).collect();
+        }
+        let (mut sources, mut incomplete) = (Vec::new(), BTreeSet::new());
+        self.pulls.errors.clear();
+        for (origin, pull) in &artifacts.sources {
+            let source = pull.layer.as_ref().map(|layer| ListedSource::from_layer(origin, layer));
+            let state = source.as_ref().and_then(|it| self.states.get(&(PULLED_DIRECTORY, it.identity())));
+            if !state.is_some_and(SourceState::has_loaded) {
+                incomplete.insert(origin.plugin.as_str());
+            }
+            if let Some(why) = &pull.error {
+                let kept = if pull.layer.is_some() { "; what was last pulled stays in use" } else { "" };
+                self.pulls.errors.push((origin.clone(), format!("it cannot be pulled: {why}{kept}")));
+            }
+            sources.extend(source);
+        }
+
+        // A source that was removed from an AddonPlugin stays in use until all the sources that it still
+        // lists have loaded.
+        let replaced = self.states.values().filter(|state| {
+            state.present
+                && state.has_loaded()
+                && state.source.plugin().is_some_and(|plugin| incomplete.contains(plugin))
+                && sources.iter().all(|source| source.identity() != state.source.identity())
         });
-        due.map(|(key, entry)| {
-            if entry.missing_engine().is_some_and(|name| fingerprint.engine_to_digest.contains_key(name)) {
-                entry.refusal = None;
+        let replaced: Vec<_> = replaced.map(|state| state.source.clone()).collect();
+        sources.extend(replaced);
+        self.observe(PULLED_DIRECTORY, sources, now);
+
+        let mut withheld = std::mem::take(&mut self.pulls.withheld);
+        withheld.retain(|plugin| incomplete.contains(plugin.as_str()) || self.is_changing_engine(plugin));
+        self.pulls.withheld = withheld;
+    }
+
+    /// Whether a bundle has yet to be loaded with the newest release of this engine.
+    fn is_changing_engine(&self, engine: &str) -> bool {
+        let (role, fingerprint) = (SourceRole::Bundle(engine.into()), self.context().fingerprint());
+        let mut bundles = self.states.values().filter(|state| state.present && state.role == role);
+        bundles.any(|state| state.loading || state.is_stale(&fingerprint))
+    }
+
+    /// At startup, shortens each source's debounce delay by the time for which it has already been unchanged.
+    pub(crate) fn shorten_debounce_by_age(&mut self, now: Instant, wall_clock: SystemTime) {
+        for state in self.states.values_mut() {
+            let age = wall_clock.duration_since(state.source.stamp.changed).unwrap_or_default();
+            state.settles_at = now + state.settles_at.saturating_duration_since(now).saturating_sub(age);
+        }
+    }
+
+    /// The loads to start now. The caller must report the result of each to [`Self::finish`].
+    pub(crate) fn jobs(&mut self, now: Instant) -> Vec<(SourceKey, LoadJob)> {
+        let context = Arc::new(self.context());
+        let fingerprint = Arc::new(context.fingerprint());
+        let policy_is_known = self.policy_is_known();
+        let due = self.states.iter_mut().filter(|(_, state)| {
+            state.present
+                && !state.loading
+                && now >= state.settles_at
+                && (policy_is_known || state.source.kind == SourceKind::Policy)
+                && (state.is_stale(&fingerprint) || state.retry_at.is_some_and(|time| now >= time))
+        });
+        due.map(|(key, state)| {
+            if state.missing_engine().is_some_and(|name| fingerprint.engine_to_digest.contains_key(name)) {
+                state.refusal = None;
             }
-            (entry.loading, entry.retry_at) = (true, None);
-            entry.tried = Some((entry.source.stamp, Arc::clone(&fingerprint)));
-            (key.clone(), Job { source: entry.source.clone(), setting: Arc::clone(&setting) })
+            (state.loading, state.retry_at) = (true, None);
+            state.last_attempt = Some((state.source.stamp, Arc::clone(&fingerprint)));
+            (key.clone(), LoadJob { source: state.source.clone(), context: Arc::clone(&context) })
         })
         .collect()
     }
 
-    pub(crate) fn finish(&mut self, key: &Key, role: Option<Role>, outcome: Outcome, now: Instant) {
-        let Some(entry) = self.entries.get_mut(key) else { return };
-        entry.loading = false;
-        entry.role = role.unwrap_or_else(|| entry.role.clone());
+    pub(crate) fn finish(
+        &mut self,
+        key: &SourceKey,
+        role: Option<SourceRole>,
+        outcome: LoadOutcome,
+        now: Instant,
+    ) {
+        let Some(state) = self.states.get_mut(key) else { return };
+        state.loading = false;
+        state.role = role.unwrap_or_else(|| state.role.clone());
         match outcome {
-            Outcome::Loaded(loaded) => (entry.good, entry.refusal) = (Some(loaded), None),
-            Outcome::NotNeeded => (entry.good, entry.refusal) = (None, None),
-            Outcome::Foreign(why) => entry.refusal = entry.good.is_some().then(|| why.into()),
-            Outcome::Refused(why) => entry.refusal = Some(why),
-            Outcome::Unreadable(why) => (entry.refusal, entry.retry_at) = (Some(why), Some(now + RETRY)),
-            Outcome::Changed => (entry.tried, entry.settles_at) = (None, now + FILE_SETTLES),
+            LoadOutcome::Loaded(loaded) => (state.last_good, state.refusal) = (Some(loaded), None),
+            LoadOutcome::NotNeeded => (state.last_good, state.refusal) = (None, None),
+            LoadOutcome::NotAPlugin(why) => state.refusal = state.last_good.is_some().then(|| why.into()),
+            LoadOutcome::Refused(why) => state.refusal = Some(why),
+            LoadOutcome::Unreadable(why) => {
+                (state.refusal, state.retry_at) = (Some(why), Some(now + RETRY_DELAY))
+            }
+            LoadOutcome::Changed => (state.last_attempt, state.settles_at) = (None, now + BINARY_DEBOUNCE),
         }
     }
 
     pub(crate) fn is_settled(&self, now: Instant) -> bool {
-        self.entries.values().all(|entry| now >= entry.settles_at)
+        self.states.values().all(|state| now >= state.settles_at)
     }
 
-    /// What to serve; none while the policy is changing, since it may concern a plugin that came with it.
+    /// The releases to serve. `None` while a changed policy file has not been read, since it may restrict a
+    /// plugin that arrived with it.
     pub(crate) fn snapshot(&self) -> Option<Snapshot> {
         if !self.policy_is_known() {
             return None;
         }
         let policy = self.policy();
-        // With no good policy to go by, any plugin might get more than the operator meant it to.
-        let broken_policy = self.policies().find(|entry| entry.good.is_none());
+        // If a policy file has never loaded, withhold every plugin: any of them might get more than the
+        // operator intended.
+        let broken_policy = self.policies().find(|state| state.last_good.is_none());
         let mut snapshot = Snapshot::default();
-        for entry in self.by_precedence() {
-            let path = &entry.source.path;
-            let release = entry.release();
+        for state in self.by_precedence() {
+            let path = &state.source.path;
+            let release = state.release();
             let name = release.map(|(release, _)| release.description().name.as_str());
-            let name = name.or(entry.source.plugin());
+            let name = name.or(state.source.plugin());
             let mut needs = name.into_iter().chain(release.and_then(|(_, engine)| engine));
-            let awaited = needs.find(|plugin| self.intake.awaited.contains(*plugin));
+            let withheld = needs.find(|plugin| self.pulls.withheld.contains(*plugin));
             match (release, broken_policy) {
-                (Some(_), None) if let Some(plugin) = awaited => {
+                (Some(_), None) if let Some(plugin) = withheld => {
                     let why =
                         format!("it is withheld until every source of the AddonPlugin {plugin} has loaded");
                     snapshot.refuse(path, name, &why);
                 }
-                (Some((release, engine)), None) => snapshot.add(path, policy.confine(release, engine)),
+                (Some((release, engine)), None) => snapshot.add(path, policy.apply(release, engine)),
                 (Some(_), Some(broken)) => {
                     let why = format!(
                         "it is withheld until {} is corrected or removed",
@@ -154,102 +214,70 @@ impl Library {
                 }
                 (None, _) => {}
             }
-            if let Some(why) = entry.refusal.as_ref().filter(|_| !self.awaits_engine(entry)) {
-                let kept = if entry.good.is_some() { "; its last good content stays in use" } else { "" };
+            if let Some(why) = &state.refusal
+                && !self.awaits_engine(state)
+            {
+                let kept =
+                    if state.last_good.is_some() { "; its last good content stays in use" } else { "" };
                 snapshot.refuse(path, name, &format!("{why}{kept}"));
             }
         }
-        self.intake.report(&mut snapshot);
+        self.pulls.report(&mut snapshot);
         Some(snapshot)
     }
 
     /// Later directories first, and within one by name.
-    fn by_precedence(&self) -> impl Iterator<Item = &Entry> {
-        let mut entries: Vec<_> = self.entries.iter().collect();
-        entries.sort_by_key(|((directory, _), _)| std::cmp::Reverse(*directory));
-        entries.into_iter().map(|(_, entry)| entry)
+    fn by_precedence(&self) -> impl Iterator<Item = &SourceState> {
+        let mut states: Vec<_> = self.states.iter().collect();
+        states.sort_by_key(|((directory, _), _)| std::cmp::Reverse(*directory));
+        states.into_iter().map(|(_, state)| state)
     }
 
-    fn policies(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.values().filter(|entry| entry.source.kind == Kind::Policy)
+    fn policies(&self) -> impl Iterator<Item = &SourceState> {
+        self.states.values().filter(|state| state.source.kind == SourceKind::Policy)
     }
 
     fn policy_is_known(&self) -> bool {
-        self.policies().all(|entry| !entry.present || entry.is_read())
+        self.policies().all(|state| !state.present || state.is_read())
     }
 
     fn policy(&self) -> Policy {
-        let files = self.policies().filter_map(|entry| match &entry.good {
-            Some(Loaded::Policy(file)) => Some(file.clone()),
+        let files = self.policies().filter_map(|state| match &state.last_good {
+            Some(LoadedSource::Policy(file)) => Some(file.clone()),
             _ => None,
         });
         Policy(files.collect())
     }
 
-    fn setting(&self) -> Setting {
-        let mut setting = Setting::new(self.policy());
-        for entry in self.by_precedence() {
-            match (&entry.role, entry.release()) {
-                (Role::Bundle(engine), _) => drop(setting.wanted_engines.insert(engine.clone())),
-                (Role::Engine(name), Some((release, _))) if release.description().name == *name => {
-                    setting.offer_engine(release)
+    fn context(&self) -> LoadContext {
+        let mut context = LoadContext::new(self.policy());
+        for state in self.by_precedence() {
+            match (&state.role, state.release()) {
+                (SourceRole::Bundle(engine), _) => drop(context.wanted_engines.insert(engine.clone())),
+                (SourceRole::Engine(name), Some((release, _))) if release.description().name == *name => {
+                    context.offer_engine(release)
                 }
                 _ => {}
             }
         }
-        setting
+        context
     }
 
-    /// Whether `entry` is a bundle that was refused for want of an engine that is on its way.
-    fn awaits_engine(&self, entry: &Entry) -> bool {
-        let Some(name) = entry.missing_engine() else { return false };
-        self.entries.values().any(|other| other.role == Role::Engine(name.clone()) && other.refusal.is_none())
+    /// Whether `state` is a bundle that was refused only because its engine has not finished loading.
+    fn awaits_engine(&self, state: &SourceState) -> bool {
+        let Some(name) = state.missing_engine() else { return false };
+        self.states
+            .values()
+            .any(|other| other.role == SourceRole::Engine(name.clone()) && other.refusal.is_none())
     }
 }
 
-impl Entry {
-    fn new(source: Source, settles_at: Instant) -> Self {
-        Self {
-            source,
-            present: true,
-            settles_at,
-            loading: false,
-            tried: None,
-            retry_at: None,
-            role: Role::Plain,
-            good: None,
-            refusal: None,
+impl PullProgress {
+    fn report(&self, snapshot: &mut Snapshot) {
+        snapshot.generation = self.generation;
+        for (Origin { plugin, url }, why) in &self.errors {
+            snapshot.refuse(Path::new(url), Some(plugin), why);
         }
-    }
-
-    fn release(&self) -> Option<(&Release, Option<&str>)> {
-        match &self.good {
-            Some(Loaded::Release { release, engine }) => Some((release, engine.as_deref())),
-            _ => None,
-        }
-    }
-
-    /// The engine that was not there when this bundle was last tried.
-    fn missing_engine(&self) -> Option<&String> {
-        let (Role::Bundle(name), Some((_, tried))) = (&self.role, &self.tried) else { return None };
-        (!tried.engine_to_digest.contains_key(name)).then_some(name)
-    }
-
-    fn is_read(&self) -> bool {
-        !self.loading && self.tried.as_ref().is_some_and(|(stamp, _)| *stamp == self.source.stamp)
-    }
-
-    /// Whether anything that the last load went by has changed.
-    fn is_stale(&self, now: &Fingerprint) -> bool {
-        let Some((stamp, then)) = &self.tried else { return true };
-        *stamp != self.source.stamp
-            // A new policy may have raised the limit that refused it.
-            || (self.refusal.is_some() && then.policy != now.policy)
-            || match &self.role {
-                Role::Plain => false,
-                Role::Engine(name) => then.wanted_engines.contains(name) != now.wanted_engines.contains(name),
-                Role::Bundle(name) => then.engine_to_digest.get(name) != now.engine_to_digest.get(name),
-            }
     }
 }
 
@@ -257,48 +285,50 @@ impl Entry {
 mod tests {
     use super::*;
     use crate::policy::PolicyFile;
+    use crate::source::ChangeStamp;
 
     struct Fixture {
-        library: Library,
+        planner: LoadPlanner,
         start: Instant,
     }
 
     impl Fixture {
         fn new() -> Self {
-            Self { library: Library::default(), start: Instant::now() }
+            Self { planner: LoadPlanner::default(), start: Instant::now() }
         }
 
         fn at(&self, milliseconds: u64) -> Instant {
             self.start + Duration::from_millis(milliseconds)
         }
 
-        /// Lists sources, each a name and a stamp, and gives the names of the loads that start.
+        /// Reports a listing of sources, each a name and a stamp, and returns the names of the loads that
+        /// start.
         fn scan(&mut self, milliseconds: u64, listed: &[(&str, u64)]) -> Vec<String> {
             let source = |&(name, hash): &(&str, u64)| {
                 let kind = match name {
-                    "policy.yaml" => Kind::Policy,
-                    "bundle" => Kind::Folder,
-                    _ => Kind::File,
+                    "policy.yaml" => SourceKind::Policy,
+                    "bundle" => SourceKind::Folder,
+                    _ => SourceKind::File,
                 };
-                Source {
+                ListedSource {
                     path: name.into(),
                     location: name.into(),
                     kind,
-                    stamp: Stamp { hash, changed: SystemTime::UNIX_EPOCH },
+                    stamp: ChangeStamp { hash, changed: SystemTime::UNIX_EPOCH },
                     pulled: None,
                 }
             };
             let now = self.at(milliseconds);
-            self.library.observe(0, listed.iter().map(source).collect(), now);
-            self.library.jobs(now).into_iter().map(|((_, path), _)| path.display().to_string()).collect()
+            self.planner.observe(0, listed.iter().map(source).collect(), now);
+            self.planner.jobs(now).into_iter().map(|((_, path), _)| path.display().to_string()).collect()
         }
 
-        fn finish(&mut self, milliseconds: u64, name: &str, outcome: Outcome) {
-            self.library.finish(&(0, name.into()), None, outcome, self.at(milliseconds));
+        fn finish(&mut self, milliseconds: u64, name: &str, outcome: LoadOutcome) {
+            self.planner.finish(&(0, name.into()), None, outcome, self.at(milliseconds));
         }
 
         fn refused(&self) -> Vec<String> {
-            self.library.snapshot().unwrap().statuses().into_keys().collect()
+            self.planner.snapshot().unwrap().statuses().into_keys().collect()
         }
     }
 
@@ -311,17 +341,17 @@ mod tests {
             assert_eq!(fixture.scan(time, &[("bundle", stamp)]), NONE);
         }
         assert_eq!(fixture.scan(3100, &[("bundle", 3)]), ["bundle"]);
-        fixture.finish(3200, "bundle", Outcome::Refused("why".into()));
+        fixture.finish(3200, "bundle", LoadOutcome::Refused("why".into()));
         assert_eq!(fixture.scan(99_000, &[("bundle", 3)]), NONE);
     }
 
     #[test]
-    fn nothing_is_loaded_or_served_ahead_of_the_policy_that_came_with_it() {
+    fn nothing_is_loaded_or_served_before_a_policy_that_arrived_with_it() {
         let (mut fixture, listed) = (Fixture::new(), [("a.wasm", 1), ("policy.yaml", 1)]);
         assert_eq!([fixture.scan(0, &listed), fixture.scan(600, &listed)], [NONE, NONE]);
         assert_eq!(fixture.scan(1200, &listed), ["policy.yaml"]);
-        assert!(fixture.library.snapshot().is_none());
-        fixture.finish(1200, "policy.yaml", Outcome::Loaded(Loaded::Policy(PolicyFile::default())));
+        assert!(fixture.planner.snapshot().is_none());
+        fixture.finish(1200, "policy.yaml", LoadOutcome::Loaded(LoadedSource::Policy(PolicyFile::default())));
         assert_eq!(fixture.scan(1200, &listed), ["a.wasm"]);
     }
 
@@ -330,22 +360,22 @@ mod tests {
         let (mut fixture, listed) = (Fixture::new(), [("a.wasm", 1)]);
         fixture.scan(0, &listed);
         assert_eq!(fixture.scan(300, &listed), ["a.wasm"]);
-        fixture.finish(300, "a.wasm", Outcome::Unreadable("why".into()));
+        fixture.finish(300, "a.wasm", LoadOutcome::Unreadable("why".into()));
         assert_eq!(fixture.scan(10_000, &listed), NONE);
         assert_eq!(fixture.scan(10_300, &listed), ["a.wasm"]);
     }
 
     #[test]
-    fn a_removed_source_stays_while_its_successor_may_be_loading() {
+    fn a_removed_source_stays_while_its_replacement_may_be_loading() {
         let mut fixture = Fixture::new();
         fixture.scan(0, &[("old.wasm", 1)]);
         fixture.scan(300, &[("old.wasm", 1)]);
-        fixture.finish(300, "old.wasm", Outcome::Refused("why".into()));
+        fixture.finish(300, "old.wasm", LoadOutcome::Refused("why".into()));
         for time in [600, 900, 60_000] {
             fixture.scan(time, &[("new.wasm", 1)]);
             assert_eq!(fixture.refused(), ["old"]);
         }
-        fixture.finish(60_000, "new.wasm", Outcome::Refused("why".into()));
+        fixture.finish(60_000, "new.wasm", LoadOutcome::Refused("why".into()));
         fixture.scan(60_300, &[("new.wasm", 1)]);
         assert_eq!(fixture.refused(), ["new"]);
     }

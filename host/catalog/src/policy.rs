@@ -13,9 +13,9 @@ use davit_sandbox::{Limits, Release, Size};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::content::{self, invalid};
+use crate::file::{invalid, read_file};
 
-const DEFAULT_FILE_SIZE: Size = Size::mib(128);
+const DEFAULT_MAX_FILE_SIZE: Size = Size::mib(128);
 
 /// The policy files of all directories. Where several set the same thing, the strictest wins.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -25,20 +25,20 @@ pub(crate) struct Policy(pub(crate) Vec<PolicyFile>);
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct PolicyFile {
     max_file_size: Option<Quantity>,
-    defaults: Grant,
-    plugins: BTreeMap<String, Grant>,
+    defaults: PluginPolicy,
+    plugins: BTreeMap<String, PluginPolicy>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Grant {
+struct PluginPolicy {
     permissions: Option<Permissions>,
-    limits: GrantedLimits,
+    limits: PolicyLimits,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct GrantedLimits {
+struct PolicyLimits {
     time: Option<Interval>,
     memory: Option<Quantity>,
     result_size: Option<Quantity>,
@@ -65,13 +65,13 @@ impl TryFrom<String> for Quantity {
 
 impl PolicyFile {
     pub(crate) fn read(location: &Path) -> io::Result<Self> {
-        Self::parse(&content::read_file(location, Size::mib(1))?).map_err(invalid)
+        Self::parse(&read_file(location, Size::mib(1))?).map_err(invalid)
     }
 
-    /// A blank, as a half-saved file has, would mean "no restriction", so none is accepted anywhere.
+    /// Refuses a null value anywhere. A half-saved file has nulls, and they would mean "no restriction".
     fn parse(yaml: &[u8]) -> Result<Self, String> {
         let file = davit_yaml::parse(yaml).map_err(|error| error.to_string())?;
-        match first_blank(&davit_yaml::value(yaml).map_err(|error| error.to_string())?) {
+        match first_null(&davit_yaml::value(yaml).map_err(|error| error.to_string())?) {
             None => Ok(file),
             Some(pointer) if pointer.is_empty() => {
                 Err("it is empty; for no policy, write `{}` or remove it".into())
@@ -89,8 +89,8 @@ impl PolicyFile {
     }
 }
 
-fn first_blank(value: &Value) -> Option<String> {
-    let below = |step: &dyn std::fmt::Display, child| Some(format!("/{step}{}", first_blank(child)?));
+fn first_null(value: &Value) -> Option<String> {
+    let below = |step: &dyn std::fmt::Display, child| Some(format!("/{step}{}", first_null(child)?));
     match value {
         Value::Null => Some(String::new()),
         Value::Object(map) => map.iter().find_map(|(key, child)| below(key, child)),
@@ -100,40 +100,46 @@ fn first_blank(value: &Value) -> Option<String> {
 }
 
 impl Policy {
-    /// The most that a plugin file, or a bundle when unpacked, may hold.
-    pub(crate) fn file_size(&self) -> Size {
-        self.0.iter().filter_map(|file| Some(file.max_file_size?.0)).min().unwrap_or(DEFAULT_FILE_SIZE)
+    /// The maximum size of a plugin file, or of a bundle when unpacked.
+    pub(crate) fn max_file_size(&self) -> Size {
+        self.0.iter().filter_map(|file| Some(file.max_file_size?.0)).min().unwrap_or(DEFAULT_MAX_FILE_SIZE)
     }
 
-    /// `engine` is a bundle's, whose entry applies where the bundle's own is silent.
-    pub(crate) fn confine(&self, release: &Release, engine: Option<&str>) -> Release {
+    /// Returns `release` with this policy's limits and permissions. For a bundle, `engine` names its engine,
+    /// whose policy entry supplies whatever the bundle's own entry does not set.
+    pub(crate) fn apply(&self, release: &Release, engine: Option<&str>) -> Release {
         let names: Vec<_> = [release.description().name.as_str()].into_iter().chain(engine).collect();
-        release.confined(self.limits(&names), self.permissions(&names))
+        release.with_policy(self.limits(&names), self.permissions(&names))
     }
 
     pub(crate) fn limits(&self, names: &[&str]) -> Limits {
         let default = Limits::default();
         Limits {
-            time: self.settings(names, |grant| Some(grant.limits.time?.0)).min().unwrap_or(default.time),
+            time: self.settings(names, |policy| Some(policy.limits.time?.0)).min().unwrap_or(default.time),
             memory: self
-                .settings(names, |grant| Some(grant.limits.memory?.0))
+                .settings(names, |policy| Some(policy.limits.memory?.0))
                 .min()
                 .unwrap_or(default.memory),
             result: self
-                .settings(names, |grant| Some(grant.limits.result_size?.0))
+                .settings(names, |policy| Some(policy.limits.result_size?.0))
                 .min()
                 .unwrap_or(default.result),
-            objects: self.settings(names, |grant| grant.limits.objects).min().unwrap_or(default.objects),
+            objects: self.settings(names, |policy| policy.limits.objects).min().unwrap_or(default.objects),
         }
     }
 
     fn permissions(&self, names: &[&str]) -> Option<Permissions> {
-        self.settings(names, |grant| grant.permissions.clone())
+        self.settings(names, |policy| policy.permissions.clone())
             .reduce(|one, other| intersect::permissions(&one, &other))
     }
 
-    /// From each file, the setting of the first of `names` that has it, else that of the defaults.
-    fn settings<T>(&self, names: &[&str], setting: impl Fn(&Grant) -> Option<T>) -> impl Iterator<Item = T> {
+    /// One value from each policy file: that of the first of `names` whose entry sets it, or else that of
+    /// `defaults`.
+    fn settings<T>(
+        &self,
+        names: &[&str],
+        setting: impl Fn(&PluginPolicy) -> Option<T>,
+    ) -> impl Iterator<Item = T> {
         self.0.iter().filter_map(move |file| {
             names.iter().filter_map(|name| file.plugins.get(*name)).chain([&file.defaults]).find_map(&setting)
         })
@@ -173,7 +179,7 @@ mod tests {
         ]);
         assert_eq!(policy.limits(&["a"]).time, Duration::from_secs(5));
         assert_eq!(policy.permissions(&["a"]).unwrap().write[0].kinds, ["Pod"]);
-        assert_eq!(policy.file_size(), Size::mib(1024));
+        assert_eq!(policy.max_file_size(), Size::mib(1024));
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! Plugins in OCI registries. Errors are sentences for a terminal or a status, and hold no credentials.
+//! Pushes and pulls plugins in OCI registries. Errors are messages for a terminal or a status, and never
+//! contain credentials.
 
 mod address;
 mod artifact;
@@ -16,7 +17,7 @@ use oci_client::{Client, RegistryOperation};
 
 pub use self::address::Address;
 pub use self::credentials::Credentials;
-use crate::Package;
+use crate::package::Package;
 
 /// How to reach a registry.
 #[derive(Default)]
@@ -29,16 +30,17 @@ pub struct Access {
     pub ca_bundle: Vec<u8>,
 }
 
-/// One artifact of one registry. Its calls have no deadline of their own.
+/// An authenticated client for one artifact in one registry. Its calls have no timeout, so callers must set
+/// one.
 pub struct Registry {
     client: Client,
     address: Address,
 }
 
 impl Registry {
-    /// Signs in to pull.
-    pub(crate) async fn to_pull(address: Address, access: Access) -> Result<Self, String> {
-        Self::sign_in(address, access, RegistryOperation::Pull).await
+    /// Authenticates for pulling.
+    pub(crate) async fn for_pull(address: Address, access: Access) -> Result<Self, String> {
+        Self::authenticate(address, access, RegistryOperation::Pull).await
     }
 
     /// Stores a plugin under the address's tag, and returns the address by digest.
@@ -51,7 +53,7 @@ impl Registry {
         if address.is_pinned() {
             return Err("a digest follows from the content; push to a tag, such as :1.0.0".into());
         }
-        let Self { client, address } = Self::sign_in(address, access, RegistryOperation::Push).await?;
+        let Self { client, address } = Self::authenticate(address, access, RegistryOperation::Push).await?;
         let (layer, config, manifest) = artifact::build(name, package);
         for (bytes, blob) in [(layer.data, &manifest.layers[0]), (config.data, &manifest.config)] {
             client.push_blob(&address.0, bytes, &blob.digest).await.map_err(explain)?;
@@ -63,17 +65,21 @@ impl Registry {
         Ok(pinned)
     }
 
-    async fn sign_in(address: Address, access: Access, operation: RegistryOperation) -> Result<Self, String> {
+    async fn authenticate(
+        address: Address,
+        access: Access,
+        operation: RegistryOperation,
+    ) -> Result<Self, String> {
         let Access { credentials, plain_http, ca_bundle } = access;
         let config = ClientConfig {
             protocol: if plain_http { ClientProtocol::Http } else { ClientProtocol::Https },
             extra_root_certificates: certificates(&ca_bundle)?,
-            // Some registries take no chunks.
+            // Some registries do not support chunked uploads.
             use_monolithic_push: true,
             user_agent: concat!("davit/", env!("CARGO_PKG_VERSION")),
             ..ClientConfig::default()
         };
-        // It fails only if there is one already.
+        // This fails only if a default provider is already installed.
         #[expect(deprecated, reason = "the Kubernetes client uses ring, and one provider is enough")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // This reads the system's certificates, and panics if there are none.
@@ -88,9 +94,10 @@ impl Registry {
         Ok(Self { client, address })
     }
 
-    /// The layer that holds the plugin now.
+    /// Fetches the manifest, and returns the descriptor of the layer that holds the plugin.
     pub(crate) async fn resolve(&self) -> Result<OciDescriptor, String> {
-        // The client goes by the credentials that it signed in with, and verifies a pinned digest.
+        // The client ignores `Anonymous` here and reuses the credentials that it authenticated with. It also
+        // verifies a pinned digest.
         match self.client.pull_manifest(&self.address.0, &RegistryAuth::Anonymous).await.map_err(explain)? {
             (OciManifest::Image(manifest), _) => artifact::plugin_layer(manifest),
             (OciManifest::ImageIndex(_), _) => Err(artifact::NOT_A_PLUGIN.into()),
@@ -102,7 +109,8 @@ impl Registry {
         let size = usize::try_from(layer.size).ok().filter(|size| *size <= limit.0).ok_or_else(|| {
             format!("it holds {} bytes, more than {limit}; if that is right, raise maxSizeMiB", layer.size)
         })?;
-        // By digest alone: a descriptor may list URLs, which would let a registry send the host anywhere.
+        // Pass only the digest: a descriptor may list URLs, which would let a registry make the host request
+        // any address.
         let blob = self.client.pull_blob_stream(&self.address.0, layer.digest.as_str()).await;
         let (mut chunks, mut bytes) = (blob.map_err(explain)?.stream, Vec::with_capacity(size));
         while let Some(chunk) = chunks.try_next().await.map_err(|error| root_cause(&error))? {
@@ -125,7 +133,7 @@ fn certificates(pem: &[u8]) -> Result<Vec<Certificate>, String> {
     found.ok_or_else(|| "the CA bundle is not a list of PEM certificates".into())
 }
 
-/// The same fault gives the same words, so that a status does not change with each try.
+/// A message for `error` that is the same on every attempt, so that retries do not keep changing the status.
 fn explain(error: OciDistributionError) -> String {
     use OciDistributionError::{
         AuthenticationFailure, RegistryError, RequestError, ServerError, UnauthorizedError,
@@ -149,7 +157,7 @@ fn explain(error: OciDistributionError) -> String {
     }
 }
 
-/// The outer errors quote the URL, which after a redirect may be a signed one.
+/// The innermost cause only. The outer errors quote the URL, which after a redirect may contain a signature.
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     let root = std::iter::successors(Some(error), |&error| error.source()).last();
     printable(&root.unwrap_or(error).to_string(), 300)

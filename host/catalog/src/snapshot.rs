@@ -9,23 +9,23 @@ use davit_engine::plugin::Plugin;
 use davit_sandbox::{Release, printable};
 
 /// The longest path or message in a status, in characters.
-const TEXT: usize = 4096;
+const MAX_TEXT_LENGTH: usize = 4096;
 
 /// The releases that can be used, and the files that were refused. It never changes.
 #[derive(Default, PartialEq)]
 pub struct Snapshot {
-    name_to_releases: BTreeMap<String, Vec<Served>>,
+    name_to_releases: BTreeMap<String, Vec<ServedRelease>>,
     name_to_refusals: BTreeMap<String, Vec<RefusedSource>>,
-    /// The puller whose sources it accounts for.
-    pub(crate) epoch: u64,
+    /// The generation of the pulled artifacts that this snapshot includes.
+    pub(crate) generation: u64,
 }
 
-struct Served {
+struct ServedRelease {
     source: String,
     release: Arc<Release>,
 }
 
-impl PartialEq for Served {
+impl PartialEq for ServedRelease {
     fn eq(&self, other: &Self) -> bool {
         let (one, two) = (&self.release, &other.release);
         (&self.source, one.digest(), one.limits(), one.policy())
@@ -34,7 +34,8 @@ impl PartialEq for Served {
 }
 
 impl Snapshot {
-    /// The releases of one plugin, highest first. One that did not change is the same `Arc` in the next snapshot.
+    /// The releases of one plugin, highest first. An unchanged release is the same `Arc` in the next
+    /// snapshot.
     pub fn releases(&self, name: &str) -> Vec<Arc<dyn Plugin>> {
         let served = self.name_to_releases.get(name).into_iter().flatten();
         served.map(|served| Arc::clone(&served.release) as Arc<dyn Plugin>).collect()
@@ -45,7 +46,7 @@ impl Snapshot {
         let mut statuses = BTreeMap::<_, AddonPluginStatus>::new();
         for (name, releases) in &self.name_to_releases {
             statuses.entry(name.clone()).or_default().releases =
-                releases.iter().map(Served::status).collect();
+                releases.iter().map(ServedRelease::status).collect();
         }
         for (name, refused) in &self.name_to_refusals {
             statuses.entry(name.clone()).or_default().refused.clone_from(refused);
@@ -53,25 +54,30 @@ impl Snapshot {
         statuses
     }
 
-    /// Of equal versions, the one added first ranks higher. A copy of one already added is left out.
+    /// Adds a release. Between equal versions, the one added first ranks higher. A release whose digest is
+    /// already present is skipped.
     pub(crate) fn add(&mut self, source: &Path, release: Release) {
         let releases = self.name_to_releases.entry(release.description().name.clone()).or_default();
         if releases.iter().all(|served| served.release.digest() != release.digest()) {
             let version = &release.description().plugin_version;
             let rank =
                 releases.partition_point(|served| served.release.description().plugin_version >= *version);
-            releases.insert(rank, Served { source: shown(source), release: Arc::new(release) });
+            releases.insert(rank, ServedRelease { source: display_path(source), release: Arc::new(release) });
         }
     }
 
     pub(crate) fn refuse(&mut self, source: &Path, plugin: Option<&str>, message: &str) {
         let name = plugin.map_or_else(|| object_name(source), str::to_owned);
-        let refused =
-            RefusedSource { source: shown(source), message: printable(message, TEXT), worker: String::new() };
+        let refused = RefusedSource {
+            source: display_path(source),
+            message: printable(message, MAX_TEXT_LENGTH),
+            worker: String::new(),
+        };
         self.name_to_refusals.entry(name).or_default().push(refused);
     }
 
-    /// Takes over the releases that are the same as `before`, so that they stay equal by pointer.
+    /// Reuses the `Arc` of each release that is unchanged since `before`, so that callers can compare
+    /// releases by pointer.
     pub(crate) fn reuse(&mut self, before: &Self) {
         for (name, releases) in &mut self.name_to_releases {
             for served in releases {
@@ -85,25 +91,28 @@ impl Snapshot {
     }
 
     pub(crate) fn log_changes(&self, before: &Self) {
-        for (plugin, Served { source, release }) in news(&self.name_to_releases, &before.name_to_releases) {
+        for (plugin, ServedRelease { source, release }) in
+            added(&self.name_to_releases, &before.name_to_releases)
+        {
             let version = &release.description().plugin_version;
             tracing::info!(plugin, %version, source, digest = release.digest(), "plugin loaded");
         }
-        for (plugin, Served { source, .. }) in news(&before.name_to_releases, &self.name_to_releases) {
+        for (plugin, ServedRelease { source, .. }) in added(&before.name_to_releases, &self.name_to_releases)
+        {
             if self.name_to_releases.get(plugin).into_iter().flatten().all(|served| served.source != *source)
             {
                 tracing::info!(plugin, source, "plugin unloaded");
             }
         }
         for (_, RefusedSource { source, message, .. }) in
-            news(&self.name_to_refusals, &before.name_to_refusals)
+            added(&self.name_to_refusals, &before.name_to_refusals)
         {
             tracing::warn!("refused {source}: {message}");
         }
     }
 }
 
-impl Served {
+impl ServedRelease {
     fn status(&self) -> PluginRelease {
         let description = self.release.description();
         PluginRelease {
@@ -118,7 +127,7 @@ impl Served {
 }
 
 /// The items that `now` has and `before` lacks.
-fn news<'a, T: PartialEq>(
+fn added<'a, T: PartialEq>(
     now: &'a BTreeMap<String, Vec<T>>,
     before: &'a BTreeMap<String, Vec<T>>,
 ) -> impl Iterator<Item = (&'a String, &'a T)> {
@@ -126,11 +135,12 @@ fn news<'a, T: PartialEq>(
     items.filter(|(name, item)| before.get(*name).is_none_or(|old| !old.contains(item)))
 }
 
-fn shown(source: &Path) -> String {
-    printable(&source.to_string_lossy(), TEXT)
+fn display_path(source: &Path) -> String {
+    printable(&source.to_string_lossy(), MAX_TEXT_LENGTH)
 }
 
-/// A file's name without its extension, as a DNS label: most often, the name of the plugin that it should be.
+/// The name of the AddonPlugin that reports a refused file: the file's stem as a DNS label, which is usually
+/// the plugin's name.
 fn object_name(source: &Path) -> String {
     let stem = source.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let words: Vec<_> = stem

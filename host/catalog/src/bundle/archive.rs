@@ -8,16 +8,16 @@ use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use tar::EntryType;
 
-use super::{ENTRIES, Files, is_litter, too_many_entries};
-use crate::content::{self, invalid};
+use super::layout::{BundleFiles, MAX_ENTRIES, is_ignored, too_many_entries};
+use crate::file::{invalid, too_large};
 
-/// `limit` holds for all that comes out of the compressed stream, headers included.
-pub(crate) fn unpack(tgz: &[u8], limit: Size) -> io::Result<Files> {
+/// `limit` applies to the whole decompressed stream, including the tar headers.
+pub(crate) fn unpack(tgz: &[u8], limit: Size) -> io::Result<BundleFiles> {
     let mut tar = GzDecoder::new(tgz).take((limit.0 as u64).saturating_add(1));
-    // The checksum is at the very end, past the last file.
+    // Read to the end of the stream: gzip's checksum comes after the last file.
     let files = entries(&mut tar).and_then(|files| io::copy(&mut tar, &mut io::sink()).map(|_| files));
     match files {
-        _ if tar.limit() == 0 => Err(content::too_large(limit)),
+        _ if tar.limit() == 0 => Err(too_large(limit)),
         Ok(files) => Ok(without_top_folder(files)),
         Err(error) if error.kind() == ErrorKind::InvalidData => Err(error),
         Err(error) => {
@@ -27,7 +27,7 @@ pub(crate) fn unpack(tgz: &[u8], limit: Size) -> io::Result<Files> {
 }
 
 /// The inverse of [`unpack`]. It records no time and no owner.
-pub(crate) fn pack(files: &Files) -> io::Result<Vec<u8>> {
+pub(crate) fn pack(files: &BundleFiles) -> io::Result<Vec<u8>> {
     let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::best()));
     for (path, bytes) in files {
         let mut header = tar::Header::new_gnu();
@@ -38,10 +38,10 @@ pub(crate) fn pack(files: &Files) -> io::Result<Vec<u8>> {
     tar.into_inner()?.finish()
 }
 
-fn entries(tar: impl Read) -> io::Result<Files> {
-    let mut files = Files::new();
+fn entries(tar: impl Read) -> io::Result<BundleFiles> {
+    let mut files = BundleFiles::new();
     for (position, entry) in tar::Archive::new(tar).entries()?.enumerate() {
-        if position == ENTRIES {
+        if position == MAX_ENTRIES {
             return Err(too_many_entries());
         }
         let mut entry = entry?;
@@ -53,7 +53,7 @@ fn entries(tar: impl Read) -> io::Result<Files> {
             )));
         }
         match entry.header().entry_type() {
-            _ if parts.iter().any(|part| is_litter(part)) => {}
+            _ if parts.iter().any(|part| is_ignored(part)) => {}
             EntryType::Directory | EntryType::XGlobalHeader => {}
             _ if parts.is_empty() => return Err(invalid("it holds a file with no name; pack it again")),
             EntryType::Regular => {
@@ -71,8 +71,9 @@ fn entries(tar: impl Read) -> io::Result<Files> {
     Ok(files)
 }
 
-/// `helm package` and `tar czf x.tgz x` put everything in one folder.
-fn without_top_folder(files: Files) -> Files {
+/// Strips the folder that all files share, if any: `helm package` and `tar czf x.tgz x` put everything in
+/// one.
+fn without_top_folder(files: BundleFiles) -> BundleFiles {
     let top = files.keys().next().and_then(|path| Some(path[..=path.find('/')?].to_owned()));
     match top.filter(|top| files.keys().all(|path| path.starts_with(top))) {
         Some(top) => files.into_iter().map(|(path, bytes)| (path[top.len()..].to_owned(), bytes)).collect(),
@@ -118,7 +119,7 @@ mod tests {
     }
 
     #[test]
-    fn nothing_may_lie_or_link_outside() {
+    fn paths_outside_the_archive_and_links_are_refused() {
         for path in ["../a", "b/../../a", "/a"] {
             assert!(names(&[path]).unwrap_err().contains("outside the archive"), "{path}");
         }
@@ -139,8 +140,8 @@ mod tests {
     fn unpacking_stops_at_the_limit_on_entries() {
         let folders =
             |count| unpack(&pack(&vec![("a", EntryType::Directory, &b""[..]); count]), Size::mib(8));
-        assert!(folders(ENTRIES).is_ok());
-        assert!(folders(ENTRIES + 1).unwrap_err().to_string().contains("more than 10000"));
+        assert!(folders(MAX_ENTRIES).is_ok());
+        assert!(folders(MAX_ENTRIES + 1).unwrap_err().to_string().contains("more than 10000"));
     }
 
     #[test]
@@ -151,8 +152,9 @@ mod tests {
         }
     }
 
-    /// Compressed, with every header's checksum made right, so that a mutation gets past both checks.
-    fn sealed(tar: &[u8]) -> Vec<u8> {
+    /// Compresses `tar` after fixing each header's checksum, so that a mutated input passes both the gzip and
+    /// the tar checksums.
+    fn with_valid_checksums(tar: &[u8]) -> Vec<u8> {
         let mut tgz = GzEncoder::new(Vec::new(), Compression::fast());
         for block in tar.chunks(512) {
             let mut block = block.to_vec();
@@ -180,12 +182,12 @@ mod tests {
         }
         samples.push(tgz);
         let read = |input: &[u8]| {
-            let tgz = if input.starts_with(b"\x1f") { input.to_vec() } else { sealed(input) };
+            let tgz = if input.starts_with(b"\x1f") { input.to_vec() } else { with_valid_checksums(input) };
             let Ok(files) = unpack(&tgz, Size::mib(1)) else { return false };
             for path in files.keys() {
                 assert!(path.split('/').all(|part| !matches!(part, "" | "." | "..")), "{path:?}");
             }
-            crate::bundle::engine(&files).is_ok()
+            crate::bundle::layout::engine(&files).is_ok()
         };
         davit_fuzz::bytes(2000, samples, read).unwrap();
     }

@@ -1,8 +1,9 @@
-//! The permissions that two policies both give.
+//! The intersection of the permissions of two policy files.
 
 use davit_engine::permissions::{Permissions, Rule};
 
-/// `$target` and a named namespace have nothing in common here, though they may turn out the same.
+/// `$target` and a named namespace are treated as disjoint, although an Addon's target may turn out to be
+/// that namespace.
 pub(super) fn permissions(one: &Permissions, other: &Permissions) -> Permissions {
     Permissions { write: pairs(&one.write, &other.write, rule), read: pairs(&one.read, &other.read, rule) }
 }

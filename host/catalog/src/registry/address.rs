@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use oci_client::Reference;
 
-/// Where an artifact is. Nothing is implied: neither Docker Hub nor the tag `latest`.
+/// The reference of an OCI artifact. It has no defaults: neither Docker Hub nor the tag `latest`.
 #[derive(Debug, Clone)]
 pub struct Address(pub(super) Reference);
 

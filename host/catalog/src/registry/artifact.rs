@@ -5,7 +5,7 @@ use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::Package;
+use crate::package::Package;
 
 const WASM_CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const WASM: &str = "application/wasm";
@@ -19,12 +19,12 @@ pub(super) fn digest(bytes: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
 }
 
-/// Equal plugins give equal manifests.
+/// Builds the artifact. It is reproducible: the same plugin always gives the same manifest.
 pub(super) fn build(name: &str, package: Package) -> (ImageLayer, Config, OciImageManifest) {
     let (layer_type, config_type, config) = if package.is_component() {
         let (imports, exports) = davit_sandbox::imports_and_exports(&package.bytes);
         let config = json!({
-            // Some readers insist on a time.
+            // Some tools require this field. A fixed time keeps the manifest reproducible.
             "created": "1970-01-01T00:00:00Z",
             "architecture": "wasm",
             "os": "wasip2",
@@ -43,13 +43,14 @@ pub(super) fn build(name: &str, package: Package) -> (ImageLayer, Config, OciIma
     (layer, config, manifest)
 }
 
-/// The only layer, whatever its type, or else the only one of a plugin's type.
+/// The manifest's only layer, whatever its media type; or, among several, the only one with a plugin's media
+/// type.
 pub(super) fn plugin_layer(manifest: OciImageManifest) -> Result<OciDescriptor, String> {
     let mut layers = manifest.layers;
     if layers.len() > 1 {
         layers.retain(|layer| [WASM, BUNDLE, CHART].contains(&layer.media_type.as_str()));
     }
-    layers.pop().filter(|_| layers.is_empty()).ok_or_else(|| NOT_A_PLUGIN.into())
+    <[_; 1]>::try_from(layers).map(|[layer]| layer).map_err(|_| NOT_A_PLUGIN.into())
 }
 
 #[cfg(test)]
@@ -63,7 +64,7 @@ mod tests {
     }
 
     #[test]
-    fn a_layer_is_chosen_only_when_there_is_no_doubt() {
+    fn a_layer_is_chosen_only_when_it_is_unambiguous() {
         assert_eq!(choose(&["any/thing"]).as_deref(), Some("any/thing"));
         assert_eq!(choose(&[CHART, "a/signature"]).as_deref(), Some(CHART));
         for unclear in [&[][..], &[WASM, WASM], &["a/b", "c/d"]] {

@@ -3,18 +3,19 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::Address;
+use super::address::Address;
 
 /// A user name with a password or token. It has no `Debug`, so that it cannot be logged.
 pub struct Credentials {
-    /// Who.
+    /// The user name.
     pub username: String,
-    /// Their password or access token.
+    /// The password or access token.
     pub password: String,
 }
 
 impl Credentials {
-    /// The entry for the address's registry, and never another's. Credential helpers are not run.
+    /// The credentials for the address's registry, never those of another host. Credential helpers are not
+    /// run.
     pub fn from_docker_config(json: &[u8], address: &Address) -> Result<Option<Self>, &'static str> {
         // The parser's own message may quote a password.
         let config: Value = serde_json::from_slice(json).map_err(|_| "it is not JSON")?;
@@ -34,7 +35,7 @@ impl Credentials {
     }
 }
 
-/// Keys may be URLs, as Docker Hub's always is.
+/// The host that a key of `auths` names. A key may be a URL, as Docker Hub's always is.
 fn host_of(key: &str) -> &str {
     let rest = key.split_once("://").map_or(key, |(_, rest)| rest);
     match rest.split('/').next().unwrap_or(rest) {

@@ -26,7 +26,7 @@ async fn rendered(snapshot: &Snapshot) -> String {
 }
 
 #[tokio::test]
-async fn a_bundle_waits_for_its_engine_and_follows_its_files() {
+async fn a_bundle_waits_for_its_engine_and_is_reloaded_when_its_files_change() {
     let directory = bundle();
     let mut watched = directory.open().await;
     assert!(refusals(&watched.now(), "motd").contains("put manifests.wasm in a directory"));

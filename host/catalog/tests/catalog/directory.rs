@@ -1,4 +1,4 @@
-//! Files that come, change and go.
+//! Plugin files that are added, changed and removed.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -101,7 +101,7 @@ async fn a_directory_may_appear_and_a_file_be_renamed_and_removed() {
 }
 
 #[tokio::test]
-async fn the_kubelets_swaps_are_followed_with_no_gap_and_no_refusal() {
+async fn config_map_updates_are_loaded_with_no_gap_and_no_refusal() {
     let directory = Directory::with(&[("..0/m.wasm", &minimal("1.0.0"))]);
     symlink("..0", directory.path("..data")).unwrap();
     symlink("..data/m.wasm", directory.path("m.wasm")).unwrap();
@@ -124,7 +124,7 @@ async fn the_kubelets_swaps_are_followed_with_no_gap_and_no_refusal() {
 }
 
 #[tokio::test]
-async fn a_file_given_as_a_directory_stops_the_start() {
+async fn a_file_given_as_a_directory_fails_to_open() {
     let directory = Directory::with(&[("m.wasm", b"")]);
     let error = Catalog::open(vec![directory.path("m.wasm")], options()).await.err().unwrap();
     assert!(
@@ -134,9 +134,9 @@ async fn a_file_given_as_a_directory_stops_the_start() {
 }
 
 #[derive(Default)]
-struct Tally(Mutex<Vec<String>>);
+struct RecordingObserver(Mutex<Vec<String>>);
 
-impl Observer for Tally {
+impl Observer for RecordingObserver {
     fn called(&self, plugin: &str, export: &'static str, outcome: &'static str, _: Duration) {
         self.0.lock().unwrap().push(format!("{plugin} {export} {outcome}"));
     }
@@ -147,14 +147,17 @@ impl Observer for Tally {
 }
 
 #[tokio::test]
-async fn loads_and_calls_are_observed_and_nothing_happens_at_rest() {
-    let (directory, tally) =
-        (Directory::with(&[("m.wasm", &minimal("1.0.0")), ("bad.wasm", b"bad")]), Arc::new(Tally::default()));
+async fn loads_and_calls_are_observed_and_an_idle_catalog_does_nothing() {
+    let (directory, observer) = (
+        Directory::with(&[("m.wasm", &minimal("1.0.0")), ("bad.wasm", b"bad")]),
+        Arc::new(RecordingObserver::default()),
+    );
     let watched =
-        Watched::open(vec![directory.path("")], Options { observer: Some(tally.clone()), ..options() }).await;
+        Watched::open(vec![directory.path("")], Options { observer: Some(observer.clone()), ..options() })
+            .await;
     watched.now().releases("minimal")[0].render(&Context::default()).await.unwrap();
     tokio::time::sleep(Duration::from_millis(1500)).await;
-    let mut seen = tally.0.lock().unwrap().clone();
+    let mut seen = observer.0.lock().unwrap().clone();
     seen.sort();
     assert_eq!(seen, ["load ok", "load refused", "minimal render ok"]);
     assert!(!watched.0.has_changed().unwrap());

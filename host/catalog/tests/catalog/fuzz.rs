@@ -1,4 +1,4 @@
-//! Mutations of the manual's bundle, rendered by the real engine.
+//! Mutations of the manual's example bundle, rendered by the real `manifests` engine.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use davit_sandbox::{Bundle, Limits, LoadError, Sandbox};
 
 use crate::{built, options};
 
-/// The files of a text in which each starts with a line such as `# motd/plugin.yaml`, and may have several parts.
+/// Splits `text` into files at lines such as `# motd/plugin.yaml`. Parts with the same path are joined.
 fn files(text: &[u8]) -> BTreeMap<String, Vec<u8>> {
     let (mut files, mut name) = (BTreeMap::<_, Vec<_>>::new(), String::new());
     for line in text.split_inclusive(|byte| *byte == b'\n') {

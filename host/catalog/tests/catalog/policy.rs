@@ -1,4 +1,4 @@
-//! `policy.yaml`, as it comes, breaks and goes.
+//! `policy.yaml` when it is added, made invalid and removed.
 
 use std::fs;
 use std::time::Duration;
@@ -44,7 +44,7 @@ async fn a_policy_that_was_never_good_withholds_every_plugin() {
 }
 
 #[tokio::test]
-async fn limits_follow_the_policy_and_a_raised_one_admits_a_refused_file() {
+async fn limits_come_from_the_policy_and_raising_one_loads_a_refused_file() {
     let directory =
         Directory::with(&[("unruly.wasm", &built("guests", "unruly")), ("policy.yaml", b"maxFileSize: 1Ki")]);
     let mut watched = directory.open().await;

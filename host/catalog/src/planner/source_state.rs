@@ -1,0 +1,85 @@
+//! What the planner remembers about one source.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use davit_sandbox::Release;
+
+use crate::job::{LoadFingerprint, LoadedSource, SourceRole};
+use crate::source::{ChangeStamp, ListedSource};
+
+pub(super) struct SourceState {
+    pub(super) source: ListedSource,
+    /// False once a listing no longer has it.
+    pub(super) present: bool,
+    /// When it will have been unchanged, or absent, for long enough to act on that.
+    pub(super) settles_at: Instant,
+    pub(super) loading: bool,
+    /// The inputs of the last load: the source's stamp, and the fingerprint of the context.
+    pub(super) last_attempt: Option<(ChangeStamp, Arc<LoadFingerprint>)>,
+    pub(super) retry_at: Option<Instant>,
+    /// Its role when it was last read successfully.
+    pub(super) role: SourceRole,
+    /// The result of the last successful load. It is kept when a later load fails.
+    pub(super) last_good: Option<LoadedSource>,
+    /// Why the last load failed.
+    pub(super) refusal: Option<String>,
+}
+
+impl SourceState {
+    pub(super) fn new(source: ListedSource, settles_at: Instant) -> Self {
+        Self {
+            source,
+            present: true,
+            settles_at,
+            loading: false,
+            last_attempt: None,
+            retry_at: None,
+            role: SourceRole::Plain,
+            last_good: None,
+            refusal: None,
+        }
+    }
+
+    pub(super) fn release(&self) -> Option<(&Release, Option<&str>)> {
+        match &self.last_good {
+            Some(LoadedSource::Release { release, engine }) => Some((release, engine.as_deref())),
+            _ => None,
+        }
+    }
+
+    /// The engine that this bundle needs, if that engine was not loaded at the last attempt.
+    pub(super) fn missing_engine(&self) -> Option<&String> {
+        let (SourceRole::Bundle(name), Some((_, last_attempt))) = (&self.role, &self.last_attempt) else {
+            return None;
+        };
+        (!last_attempt.engine_to_digest.contains_key(name)).then_some(name)
+    }
+
+    pub(super) fn is_read(&self) -> bool {
+        !self.loading && self.last_attempt.as_ref().is_some_and(|(stamp, _)| *stamp == self.source.stamp)
+    }
+
+    /// Whether an input of the last load has changed, so that the source must be loaded again.
+    pub(super) fn is_stale(&self, current: &LoadFingerprint) -> bool {
+        let Some((stamp, previous)) = &self.last_attempt else { return true };
+        *stamp != self.source.stamp
+            // A new policy may have raised the limit that refused it.
+            || (self.refusal.is_some() && previous.policy != current.policy)
+            || match &self.role {
+                SourceRole::Plain => false,
+                SourceRole::Engine(name) => {
+                    previous.wanted_engines.contains(name) != current.wanted_engines.contains(name)
+                }
+                SourceRole::Bundle(name) => {
+                    previous.engine_to_digest.get(name) != current.engine_to_digest.get(name)
+                }
+            }
+    }
+
+    /// Whether the source has loaded. An engine that no bundle needs counts too: it has neither a release nor
+    /// a refusal.
+    pub(super) fn has_loaded(&self) -> bool {
+        self.last_good.is_some() || (self.is_read() && self.refusal.is_none())
+    }
+}

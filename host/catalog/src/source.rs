@@ -1,0 +1,98 @@
+//! A file, folder or pulled artifact that may hold a plugin or a policy, and how a change to it is detected.
+
+use std::fs::{self, Metadata};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crate::bundle::folder;
+use crate::pulled::{Origin, PulledLayer};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SourceKind {
+    Policy,
+    File,
+    Folder,
+}
+
+/// One entry of a plugin directory, or one artifact from a registry.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct ListedSource {
+    /// The path or URL that statuses and logs show.
+    pub(crate) path: PathBuf,
+    /// The path to read, with the kubelet's `..data` symlink resolved. Empty for a pulled source.
+    pub(crate) location: PathBuf,
+    pub(crate) kind: SourceKind,
+    pub(crate) stamp: ChangeStamp,
+    pub(crate) pulled: Option<PulledSource>,
+}
+
+/// The content of a source that came from a registry, and the AddonPlugin that lists it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct PulledSource {
+    pub(crate) plugin: String,
+    pub(crate) layer: Arc<PulledLayer>,
+}
+
+impl ListedSource {
+    pub(crate) fn from_layer(origin: &Origin, layer: &Arc<PulledLayer>) -> Self {
+        let mut hasher = DefaultHasher::new();
+        layer.digest.hash(&mut hasher);
+        Self {
+            path: origin.url.clone().into(),
+            location: PathBuf::new(),
+            kind: SourceKind::File,
+            stamp: ChangeStamp { hash: hasher.finish(), changed: SystemTime::UNIX_EPOCH },
+            pulled: Some(PulledSource { plugin: origin.plugin.clone(), layer: Arc::clone(layer) }),
+        }
+    }
+
+    /// For a pulled source, the name of the plugin that it must contain.
+    pub(crate) fn plugin(&self) -> Option<&str> {
+        self.pulled.as_ref().map(|pulled| pulled.plugin.as_str())
+    }
+
+    /// Identifies the source within its directory. It includes the plugin's name, because two AddonPlugins
+    /// may list the same URL.
+    pub(crate) fn identity(&self) -> PathBuf {
+        Path::new(self.plugin().unwrap_or_default()).join(&self.path)
+    }
+}
+
+/// A summary of file metadata that changes after any write to a file, or to any file in a folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ChangeStamp {
+    pub(crate) hash: u64,
+    pub(crate) changed: SystemTime,
+}
+
+impl ChangeStamp {
+    /// Never fails: an I/O error is hashed into the stamp. Loading the source hits the same error, and
+    /// reports it.
+    pub(crate) fn of(location: &Path) -> Self {
+        let mut hasher = DefaultHasher::new();
+        let mut changed = SystemTime::UNIX_EPOCH;
+        let mut add = |name: &str, file: &Metadata| {
+            (name, file.ino(), file.len(), file.modified().ok(), file.ctime(), file.ctime_nsec())
+                .hash(&mut hasher);
+            // Use ctime: unlike mtime, no tool can set it back.
+            let since_epoch = Duration::new(
+                file.ctime().try_into().unwrap_or(0),
+                file.ctime_nsec().try_into().unwrap_or(0),
+            );
+            changed = changed.max(SystemTime::UNIX_EPOCH + since_epoch);
+        };
+        let walked = fs::metadata(location).and_then(|metadata| {
+            if metadata.is_dir() {
+                folder::files(location)?.iter().for_each(|file| add(&file.name, &file.metadata));
+            } else {
+                add("", &metadata);
+            }
+            Ok(())
+        });
+        walked.map_err(|error| error.to_string()).hash(&mut hasher);
+        Self { hash: hasher.finish(), changed }
+    }
+}
