@@ -30,9 +30,9 @@ use tokio::sync::watch;
 pub use self::bundle::is_chart;
 pub use self::error::Error;
 pub use self::package::Package;
-pub use self::pulled::Origin;
+pub use self::pulled::PluginSourceRef;
 use self::pulled::PulledArtifacts;
-pub use self::puller::{Order, Puller};
+pub use self::puller::{PullConfig, Puller};
 use self::reload::Reloader;
 pub use self::snapshot::Snapshot;
 

@@ -13,7 +13,7 @@ use davit_engine::plugin::Plugin;
 use self::source_state::SourceState;
 use crate::job::{LoadContext, LoadJob, LoadOutcome, LoadedSource, SourceRole};
 use crate::policy::Policy;
-use crate::pulled::{Origin, PulledArtifacts};
+use crate::pulled::{PluginSourceRef, PulledArtifacts};
 use crate::snapshot::Snapshot;
 use crate::source::{ListedSource, SourceKind};
 
@@ -44,7 +44,7 @@ struct PullProgress {
     /// The plugins that had sources when this generation began, and whose sources have not all loaded yet.
     /// They are not served.
     withheld: BTreeSet<String>,
-    errors: Vec<(Origin, String)>,
+    errors: Vec<(PluginSourceRef, String)>,
 }
 
 impl LoadPlanner {
@@ -82,19 +82,20 @@ impl LoadPlanner {
         if artifacts.generation != self.pulls.generation {
             self.states.retain(|(directory, _), _| *directory != PULLED_DIRECTORY);
             self.pulls.generation = artifacts.generation;
-            self.pulls.withheld = artifacts.sources.keys().map(|origin| origin.plugin.clone()).collect();
+            self.pulls.withheld =
+                artifacts.sources.keys().map(|source_ref| source_ref.plugin.clone()).collect();
         }
         let (mut sources, mut incomplete) = (Vec::new(), BTreeSet::new());
         self.pulls.errors.clear();
-        for (origin, pull) in &artifacts.sources {
-            let source = pull.layer.as_ref().map(|layer| ListedSource::from_layer(origin, layer));
+        for (source_ref, pull) in &artifacts.sources {
+            let source = pull.layer.as_ref().map(|layer| ListedSource::from_layer(source_ref, layer));
             let state = source.as_ref().and_then(|it| self.states.get(&(PULLED_DIRECTORY, it.identity())));
             if !state.is_some_and(SourceState::has_loaded) {
-                incomplete.insert(origin.plugin.as_str());
+                incomplete.insert(source_ref.plugin.as_str());
             }
             if let Some(why) = &pull.error {
                 let kept = if pull.layer.is_some() { "; what was last pulled stays in use" } else { "" };
-                self.pulls.errors.push((origin.clone(), format!("it cannot be pulled: {why}{kept}")));
+                self.pulls.errors.push((source_ref.clone(), format!("it cannot be pulled: {why}{kept}")));
             }
             sources.extend(source);
         }
@@ -275,7 +276,7 @@ impl LoadPlanner {
 impl PullProgress {
     fn report(&self, snapshot: &mut Snapshot) {
         snapshot.generation = self.generation;
-        for (Origin { plugin, url }, why) in &self.errors {
+        for (PluginSourceRef { plugin, url }, why) in &self.errors {
             snapshot.refuse(Path::new(url), Some(plugin), why);
         }
     }

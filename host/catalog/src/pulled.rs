@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 /// One source of one AddonPlugin.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Origin {
+pub struct PluginSourceRef {
     /// The name of the AddonPlugin, which is also the plugin that the artifact must contain.
     pub plugin: String,
     /// The URL as written in the AddonPlugin's spec.
@@ -18,7 +18,7 @@ pub(crate) struct PulledArtifacts {
     /// Incremented for each new puller. Artifacts of an earlier generation may be out of date, and are
     /// discarded.
     pub(crate) generation: u64,
-    pub(crate) sources: BTreeMap<Origin, PullState>,
+    pub(crate) sources: BTreeMap<PluginSourceRef, PullState>,
 }
 
 #[derive(Default)]

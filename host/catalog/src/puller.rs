@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::pulled::{Origin, PullState, PulledArtifacts, PulledLayer};
+use crate::pulled::{PluginSourceRef, PullState, PulledArtifacts, PulledLayer};
 use crate::registry::{Access, Address, Credentials, Registry};
 use crate::snapshot::Snapshot;
 
@@ -22,7 +22,7 @@ const RETRY_BACKOFF: Backoff = Backoff { first: MIN_PAUSE, max: Duration::from_s
 
 /// The settings and credentials for pulling one source.
 #[derive(Clone, PartialEq)]
-pub struct Order {
+pub struct PullConfig {
     /// From the AddonPlugin's spec.
     pub source: PluginSource,
     /// The `.dockerconfigjson` of its pull Secret.
@@ -35,7 +35,7 @@ pub struct Puller {
     snapshots: watch::Receiver<Arc<Snapshot>>,
     has_started: bool,
     /// Each `JoinSet` holds at most one task, and aborts it when dropped.
-    tasks: BTreeMap<Origin, (Result<Order, String>, JoinSet<()>)>,
+    tasks: BTreeMap<PluginSourceRef, (Result<PullConfig, String>, JoinSet<()>)>,
 }
 
 impl Puller {
@@ -52,26 +52,26 @@ impl Puller {
     /// Once the first call returns, each plugin named in it is withheld until all its sources have loaded.
     /// Otherwise a restart during a registry outage would move its Addons to an older release from a
     /// directory.
-    pub async fn follow(&mut self, orders: BTreeMap<Origin, Result<Order, String>>) {
+    pub async fn set_sources(&mut self, configs: BTreeMap<PluginSourceRef, Result<PullConfig, String>>) {
         let is_first = !std::mem::replace(&mut self.has_started, true);
-        self.tasks.retain(|origin, (order, _)| orders.get(origin) == Some(order));
+        self.tasks.retain(|source_ref, (config, _)| configs.get(source_ref) == Some(config));
         self.artifacts.send_modify(|artifacts| {
             artifacts.generation += u64::from(is_first);
-            artifacts.sources.retain(|origin, _| !is_first && orders.contains_key(origin));
-            for (origin, order) in &orders {
-                let state = artifacts.sources.entry(origin.clone()).or_default();
-                if let Err(why) = order {
+            artifacts.sources.retain(|source_ref, _| !is_first && configs.contains_key(source_ref));
+            for (source_ref, config) in &configs {
+                let state = artifacts.sources.entry(source_ref.clone()).or_default();
+                if let Err(why) = config {
                     state.error = Some(why.clone());
                 }
             }
         });
-        for (origin, order) in orders {
-            self.tasks.entry(origin).or_insert_with_key(|origin| {
+        for (source_ref, config) in configs {
+            self.tasks.entry(source_ref).or_insert_with_key(|source_ref| {
                 let mut task = JoinSet::new();
-                if let Ok(order) = &order {
-                    task.spawn(keep_pulled(origin.clone(), order.clone(), self.artifacts.clone()));
+                if let Ok(config) = &config {
+                    task.spawn(keep_pulled(source_ref.clone(), config.clone(), self.artifacts.clone()));
                 }
-                (order, task)
+                (config, task)
             });
         }
         let generation = self.artifacts.borrow().generation;
@@ -80,13 +80,17 @@ impl Puller {
     }
 }
 
-async fn keep_pulled(origin: Origin, order: Order, artifacts: watch::Sender<PulledArtifacts>) {
-    let PluginSource { timeout: limit, interval, .. } = order.source;
-    let is_pinned = origin.url.parse().is_ok_and(|address: Address| address.is_pinned());
+async fn keep_pulled(
+    source_ref: PluginSourceRef,
+    config: PullConfig,
+    artifacts: watch::Sender<PulledArtifacts>,
+) {
+    let PluginSource { timeout: limit, interval, .. } = config.source;
+    let is_pinned = source_ref.url.parse().is_ok_and(|address: Address| address.is_pinned());
     let mut failures = 0;
     loop {
-        let current = artifacts.borrow().sources.get(&origin).and_then(|state| state.layer.clone());
-        let result = timeout(limit.0, pull(&order, current)).await.unwrap_or_else(|_| {
+        let current = artifacts.borrow().sources.get(&source_ref).and_then(|state| state.layer.clone());
+        let result = timeout(limit.0, pull(&config, current)).await.unwrap_or_else(|_| {
             Err(format!("it took more than {limit}; if the registry is only slow, raise timeout"))
         });
         let pause = match &result {
@@ -95,7 +99,7 @@ async fn keep_pulled(origin: Origin, order: Order, artifacts: watch::Sender<Pull
             Err(_) => Some(interval.0.min(RETRY_BACKOFF.delay(failures))),
         };
         failures = if result.is_ok() { 0 } else { failures.saturating_add(1) };
-        artifacts.send_modify(|artifacts| match (artifacts.sources.get_mut(&origin), result) {
+        artifacts.send_modify(|artifacts| match (artifacts.sources.get_mut(&source_ref), result) {
             (Some(state), Ok(layer)) => *state = PullState { layer: Some(layer), error: None },
             (Some(state), Err(why)) => state.error = Some(why),
             (None, _) => {}
@@ -106,8 +110,8 @@ async fn keep_pulled(origin: Origin, order: Order, artifacts: watch::Sender<Pull
 }
 
 /// Skips the download if the registry still has the same layer as `current`.
-async fn pull(order: &Order, current: Option<Arc<PulledLayer>>) -> Result<Arc<PulledLayer>, String> {
-    let Order { source, docker_config } = order;
+async fn pull(config: &PullConfig, current: Option<Arc<PulledLayer>>) -> Result<Arc<PulledLayer>, String> {
+    let PullConfig { source, docker_config } = config;
     let address: Address = source.url.parse()?;
     let credentials =
         docker_config.as_ref().map(|json| match Credentials::from_docker_config(json, &address) {

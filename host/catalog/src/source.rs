@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use crate::bundle::folder;
-use crate::pulled::{Origin, PulledLayer};
+use crate::pulled::{PluginSourceRef, PulledLayer};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum SourceKind {
@@ -37,15 +37,15 @@ pub(crate) struct PulledSource {
 }
 
 impl ListedSource {
-    pub(crate) fn from_layer(origin: &Origin, layer: &Arc<PulledLayer>) -> Self {
+    pub(crate) fn from_layer(source_ref: &PluginSourceRef, layer: &Arc<PulledLayer>) -> Self {
         let mut hasher = DefaultHasher::new();
         layer.digest.hash(&mut hasher);
         Self {
-            path: origin.url.clone().into(),
+            path: source_ref.url.clone().into(),
             location: PathBuf::new(),
             kind: SourceKind::File,
             stamp: ChangeStamp { hash: hasher.finish(), changed: SystemTime::UNIX_EPOCH },
-            pulled: Some(PulledSource { plugin: origin.plugin.clone(), layer: Arc::clone(layer) }),
+            pulled: Some(PulledSource { plugin: source_ref.plugin.clone(), layer: Arc::clone(layer) }),
         }
     }
 

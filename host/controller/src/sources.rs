@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::{API_VERSION, PluginSource};
-use davit_catalog::{Order, Origin, Puller};
+use davit_catalog::{PluginSourceRef, PullConfig, Puller};
 use davit_engine::object::{ObjectRef, Query};
 use davit_engine::world::Cluster;
 use serde::Deserialize;
@@ -69,17 +69,17 @@ async fn follow(term: &Term, pass: &Arc<Pass>, puller: &mut Puller) -> Outcome {
         for source in plugin.items("/spec/sources") {
             let url = source["url"].as_str().unwrap_or_default().into();
             let order = order(&hub, pass, &term.options.settings.namespace, source).await;
-            orders.insert(Origin { plugin: plugin.name().into(), url }, order);
+            orders.insert(PluginSourceRef { plugin: plugin.name().into(), url }, order);
         }
     }
-    puller.follow(orders).await;
+    puller.set_sources(orders).await;
     Ok(None)
 }
 
-async fn order(hub: &Session, pass: &Pass, namespace: &str, source: &Value) -> Result<Order, String> {
+async fn order(hub: &Session, pass: &Pass, namespace: &str, source: &Value) -> Result<PullConfig, String> {
     let source = PluginSource::deserialize(source).map_err(|error| error.to_string())?;
     let Some(reference) = &source.pull_secret_ref else {
-        return Ok(Order { source, docker_config: None });
+        return Ok(PullConfig { source, docker_config: None });
     };
     let target = ObjectRef::new("v1", "Secret", namespace, &reference.name);
     let secret = hub.follow_one(&target).await.map_err(|error| {
@@ -92,5 +92,5 @@ async fn order(hub: &Session, pass: &Pass, namespace: &str, source: &Value) -> R
             "there is no {target} with the key {PULL_SECRET_KEY}; see `kubectl create secret docker-registry`"
         )
     })?;
-    Ok(Order { source, docker_config: Some(json) })
+    Ok(PullConfig { source, docker_config: Some(json) })
 }
