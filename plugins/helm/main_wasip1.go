@@ -18,7 +18,8 @@ import (
 	"davit.dev/helm/internal/release"
 )
 
-// ballast bytes are held and never touched, so they take no real memory. They spare most renders any garbage collection.
+// ballast is the size of an allocation that is never touched, and so takes no real memory. It raises the heap size at
+// which garbage is collected, so most renders collect none.
 const ballast = 32 << 20
 
 //go:wasmexport davit:addon/describe@1.0.0#describe

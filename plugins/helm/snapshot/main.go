@@ -20,10 +20,11 @@ import (
 
 const startUp = "_initialize"
 
-// clockOrigin is the first reading of the sandbox's monotonic clock, which must not seem to go back.
+// clockOrigin is the first reading of the sandbox's monotonic clock, which start-up code must also see, or time would
+// seem to go back.
 const clockOrigin = 1_000_000_000
 
-// state is all that start-up code can change in a module of Go's.
+// state is everything that start-up code can change in a Go module.
 type state struct {
 	memory  []byte
 	globals []api.Global
@@ -81,7 +82,8 @@ func start(module []byte) (state, error) {
 	return started, nil
 }
 
-// refuseOtherImports links what WASI lacks to functions that trap, so that no context can get into the snapshot.
+// refuseOtherImports links each import other than WASI to a function that traps, so that no data from the host can get
+// into the snapshot.
 func refuseOtherImports(ctx context.Context, runtime wazero.Runtime, compiled wazero.CompiledModule) error {
 	builders := map[string]wazero.HostModuleBuilder{}
 	for _, imported := range compiled.ImportedFunctions() {

@@ -16,7 +16,8 @@ const (
 	noMaximum, mutable, activeSegment                        = 0, 1, 0
 )
 
-// beginningAt rewrites a valid module from Go's linker, which has one memory, and only integer globals.
+// beginningAt rewrites a module so that it starts in the given state. The module must be valid and come from Go's
+// linker, which gives it one memory and only integer globals.
 func beginningAt(started state, module []byte) []byte {
 	rewritten := slices.Clone(module[:headerSize])
 	for rest := module[headerSize:]; len(rest) > 0; {
@@ -63,7 +64,7 @@ func exportsWithout(unwanted string, section []byte) (entries [][]byte) {
 	return entries
 }
 
-// segments holds all of memory but its longer runs of zeros.
+// segments encodes the memory as data segments, leaving out long runs of zeros.
 func segments(memory []byte) (entries [][]byte) {
 	gap := make([]byte, 256)
 	for rest := bytes.TrimLeft(memory, "\x00"); len(rest) > 0; rest = bytes.TrimLeft(rest, "\x00") {
@@ -75,7 +76,7 @@ func segments(memory []byte) (entries [][]byte) {
 	return entries
 }
 
-// constant is an expression, with its value in signed LEB128.
+// constant encodes a constant expression, with its value in signed LEB128.
 func constant(instruction byte, value int64) []byte {
 	encoded := []byte{instruction}
 	for ; value < -64 || value >= 64; value >>= 7 {

@@ -19,7 +19,7 @@ pub(crate) fn source() -> ObjectRef {
     ObjectRef::new("v1", "ConfigMap", NAME).in_namespace(NAMESPACE)
 }
 
-/// That ConfigMap with this install-config.
+/// Builds the installer's ConfigMap with this install-config, for examples and tests.
 pub(crate) fn config_map(install_config: &str) -> Object {
     object!({
         "apiVersion": "v1",
@@ -38,7 +38,7 @@ pub(crate) fn look_up(cx: &Context) -> Result<Provider> {
     })
 }
 
-/// An install-config holds a pull secret, so a cause quotes nothing but the keys under `platform`.
+/// An install-config holds a pull secret, so an error quotes nothing but the keys under `platform`.
 fn named_in(config_map: &Object) -> Result<Provider, String> {
     let text = config_map["data"][KEY].as_str().ok_or_else(|| format!("has no key {KEY}"))?;
     let config = davit_yaml::value(text.as_bytes()).map_err(|error| format!("has a bad {KEY}: {error}"))?;

@@ -16,13 +16,14 @@ pub(crate) fn report(deployment: &Observation, version: &str) -> Report {
     report.verdict(judged.target, judged.verdict)
 }
 
-/// Only ever tightens the built-in verdict, whose message names the cause of a stuck rollout.
+/// Can make the built-in verdict worse, but never better. An unhealthy one is passed on, since its message
+/// names the cause of a stuck rollout.
 fn judge(deployment: &Observation) -> Verdict {
     let Some(live) = &deployment.live else { return deployment.verdict.clone() };
     if !live.text("/metadata/deletionTimestamp").is_empty() {
         return Health::Degraded.because("it is being deleted");
     }
-    // Scaled to zero, no controller runs, which is not what this addon is for.
+    // A Deployment that is scaled to zero runs no controller, so it does not count as rolled out.
     let wanted = live.count("/spec/replicas").max(1);
     let [all, updated, unavailable] = ["replicas", "updatedReplicas", "unavailableReplicas"]
         .map(|count| live.count(&format!("/status/{count}")));

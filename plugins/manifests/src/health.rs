@@ -5,7 +5,7 @@ use davit_sdk::prelude::*;
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 
-/// Each test, and the message, is a MiniJinja expression.
+/// A health rule of `plugin.yaml`. Every field but `kind` is a MiniJinja expression.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rule {
@@ -20,7 +20,7 @@ pub(crate) struct Rule {
 /// An absent object keeps its built-in verdict.
 pub(crate) fn report(rules: &[Rule], objects: &[Observation]) -> Report {
     let mut environment = Environment::new();
-    // A status grows field by field, so a missing one is usual.
+    // Controllers fill in a status gradually, so a missing field is not an error.
     environment.set_undefined_behavior(UndefinedBehavior::Chainable);
     let verdicts = objects.iter().filter_map(|Observation { target, live, .. }| {
         let rule = rules.iter().find(|rule| rule.concerns(target))?;

@@ -16,7 +16,8 @@ use self::settings::Settings;
 use self::template::Templates;
 
 /// How many bytes of manifests are parsed when a bundle is loaded, newest version first. Parsing all of a
-/// large bundle would pass the time limit; a fault in the rest shows when that version is rendered.
+/// large bundle would exceed the time limit. An error in the remaining files is reported when that version is
+/// rendered.
 const CHECKED_AT_LOAD: usize = 4 << 20;
 
 /// Lets the host put off compiling this engine until a bundle asks for it.
@@ -26,7 +27,7 @@ const CHECKED_AT_LOAD: usize = 4 << 20;
 #[used]
 static ENGINE: [u8; 9] = *b"manifests";
 
-/// The values, which only the bundle knows the shape of.
+/// The Addon's values. They are untyped, because each bundle has its own schema.
 #[derive(Deserialize, JsonSchema)]
 struct Manifests(Value);
 
@@ -101,7 +102,8 @@ fn plain_objects(path: &str, bytes: &[u8]) -> Result<Vec<Object>> {
         .collect()
 }
 
-/// The host checks this too, but could not say in which file.
+/// Checks that a manifest is a Kubernetes object. The host checks this too, but its error could not name the
+/// file.
 fn to_object(manifest: Value) -> Result<Object, String> {
     let object = Object::from(manifest);
     if object.text("/apiVersion").starts_with("kustomize.config.k8s.io/") {

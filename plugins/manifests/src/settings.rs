@@ -13,7 +13,7 @@ const FILE: &str = "plugin.yaml";
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Settings {
     name: String,
-    /// The host has read it.
+    /// Only the host uses this, to choose the engine.
     #[serde(rename = "engine")]
     _engine: IgnoredAny,
     plugin_version: Option<String>,
@@ -35,7 +35,7 @@ pub(crate) struct Settings {
     pub(crate) upgrade: Vec<steps::Step>,
 }
 
-/// A bundle makes no lookups, so it has nothing to read.
+/// A bundle makes no lookups, so it has no `read` permissions.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Permissions {
@@ -120,7 +120,8 @@ impl Settings {
 
 /// Puts default values into a schema at every depth, so that the host fills them in before it validates.
 fn add_defaults(schema: &mut Map<String, Value>, defaults: Map<String, Value>) {
-    // Naming a key would otherwise exempt it from what all unnamed keys must satisfy.
+    // Listing a key under `properties` exempts it from `additionalProperties`, so each added property starts
+    // as a copy of that schema.
     let unnamed = schema
         .get("additionalProperties")
         .filter(|rest| rest.is_object())

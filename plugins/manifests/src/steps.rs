@@ -6,7 +6,8 @@ use serde_json::Map;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Step {
-    /// The versions left and reached that the step is for; any if empty.
+    /// The step runs on an upgrade from a version in `from` to one in `to`. An empty list matches any
+    /// version.
     #[serde(default)]
     from: Vec<String>,
     #[serde(default)]

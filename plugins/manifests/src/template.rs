@@ -1,4 +1,4 @@
-//! MiniJinja templates whose values stay values, whatever they contain.
+//! MiniJinja templates in which a value cannot inject YAML, whatever it contains.
 
 mod filters;
 mod slots;
@@ -79,7 +79,7 @@ impl Templates {
         path.strip_prefix(&self.folder).unwrap_or(path)
     }
 
-    /// Blames the innermost template, where one includes another.
+    /// Where one template includes another, the error names the innermost.
     fn fault(&self, path: &str, error: &minijinja::Error) -> Error {
         if let Some(inner) = std::error::Error::source(error).and_then(|source| source.downcast_ref()) {
             return self.fault(path, inner);
@@ -99,9 +99,10 @@ fn environment(slots: &Slots) -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_debug(true);
-    // The last line may be that of a block scalar.
+    // The template may end in a block scalar, whose last newline is part of its value.
     environment.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().unwrap_or_default());
-    // With any escaping on, what a macro writes counts as safe, and so stays YAML.
+    // With auto-escaping on, a macro's output is marked as safe, so the formatter writes it as YAML and not
+    // as a placeholder.
     environment.set_auto_escape_callback(|_| AutoEscape::Json);
 
     let held = slots.clone();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{Error, Object, ObjectRef, Result};
 
-/// The host as the SDK needs it. The real one and the one for unit tests implement it.
+/// What a [`Context`] needs from the host. It is implemented for the real host and for `testing::Host`.
 pub(crate) trait Source {
     fn instance_name(&self) -> String;
     fn target_namespace(&self) -> String;
@@ -39,12 +39,12 @@ impl Context<'_> {
         self.0.target_namespace()
     }
 
-    /// The addon version wanted: one of those described.
+    /// The addon version to render: one of those that the plugin's description offers.
     pub fn version(&self) -> String {
         self.0.version()
     }
 
-    /// Why the revision is rendered. A change of it alone renders nothing anew.
+    /// Whether this is an install or an upgrade. A change of this value alone does not cause a new render.
     pub fn operation(&self) -> Operation {
         self.0.operation()
     }
@@ -84,13 +84,13 @@ impl Context<'_> {
         self.0.bundle()
     }
 
-    /// Reads one object, which [`reads`](crate::Description::reads) must cover. The host watches it,
-    /// and renders anew when it changes, appears or goes.
+    /// Reads one object, which [`reads`](crate::Description::reads) must permit. The host watches it, and
+    /// renders again when it is created, changed or deleted.
     pub fn get(&self, target: &ObjectRef) -> Option<Object> {
         self.0.get(target)
     }
 
-    /// Lists objects, on the same terms as [`get`](Self::get).
+    /// Lists objects. As with [`get`](Self::get), this needs permission, and the host watches the result.
     pub fn list(&self, query: &Query) -> Vec<Object> {
         self.0.list(query)
     }
@@ -100,7 +100,8 @@ impl Context<'_> {
         self.0.kept(key)
     }
 
-    /// Stores a value with the revision, through upgrades and rollbacks. Only `render` can keep values.
+    /// Stores a value with the revision, so that it survives upgrades and rollbacks. Only `render` can keep
+    /// values.
     pub fn keep(&self, key: &str, value: &str) {
         self.0.keep(key, value);
     }
@@ -122,8 +123,8 @@ impl Context<'_> {
         self.kept_or_else(key, || self.random_bytes(key, 32).into_iter().map(symbol).collect())
     }
 
-    /// Secret random bytes. Within a revision, the same label gives the same bytes; to hold them
-    /// across revisions, [keep](Self::kept_or_else) what is made of them.
+    /// Secret random bytes. Within a revision, the same label gives the same bytes; for a value that stays
+    /// the same across revisions, use [`kept_or_else`](Self::kept_or_else).
     pub fn random_bytes(&self, label: &str, length: u16) -> Vec<u8> {
         self.0.random_bytes(label, length.into())
     }

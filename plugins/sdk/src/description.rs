@@ -67,7 +67,7 @@ impl Description {
         self
     }
 
-    /// One line for people.
+    /// A one-line description of the plugin, shown to users.
     pub fn summary(self, summary: impl Into<String>) -> Self {
         Self { summary: summary.into(), ..self }
     }
@@ -90,7 +90,7 @@ impl Description {
         Self { default_version: version.into(), ..self }
     }
 
-    /// Used when an Addon names no target namespace. Unless set, it is the Addon's own.
+    /// Used when an Addon names no target namespace. Unless set, it is the Addon's own namespace.
     pub fn default_namespace(self, namespace: impl Into<String>) -> Self {
         Self { default_namespace: Some(namespace.into()), ..self }
     }

@@ -1,4 +1,4 @@
-//! A plugin's refusal.
+//! The error that a plugin's methods return.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     /// One word in UpperCamelCase.
     pub reason: String,
-    /// The cause and the way out.
+    /// What went wrong, and how to fix it.
     pub message: String,
     /// The bundle's file at fault.
     pub file: Option<String>,
@@ -22,17 +22,17 @@ pub struct Error {
 }
 
 impl Error {
-    /// `reason` is one word in UpperCamelCase; `message` gives the cause and the way out.
+    /// `reason` is one word in UpperCamelCase; `message` says what went wrong and how to fix it.
     pub fn new(reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self { reason: reason.into(), message: message.into(), file: None, line: None, values_path: None }
     }
 
-    /// Blames the value at `path`, such as `resources.limits.cpu`.
+    /// An error in the value at `path`, such as `resources.limits.cpu`.
     pub fn invalid_value(path: impl Into<String>, message: impl Into<String>) -> Self {
         Self { values_path: Some(path.into()), ..Self::new("InvalidValues", message) }
     }
 
-    /// Blames a file of the bundle, and a line of it if that is known.
+    /// Names the bundle's file that has the error, and the line if that is known.
     #[must_use]
     pub fn in_file(self, file: impl Into<String>, line: Option<u32>) -> Self {
         Self { file: Some(file.into()), line, ..self }

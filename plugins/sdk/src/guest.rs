@@ -79,12 +79,14 @@ fn start<P: Plugin>(context: &host::Context) -> Result<P> {
     values::parse(from_host::<Value>(&context.values()))
 }
 
-/// A panic is a bare trap to the host, and without WASI there is no stderr to explain it.
+/// Sends panic messages to the host's log. The host sees a panic only as a trap, and without WASI there is no
+/// stderr.
 fn log_panics() {
     std::panic::set_hook(Box::new(|panic| log(&panic.to_string())));
 }
 
-/// Traps rather than go on as if the object were absent. Only nesting over 128 levels can fail here.
+/// Parses JSON from the host. An error traps, so that the plugin does not go on as if the object were absent.
+/// Only nesting over 128 levels can cause one.
 fn from_host<T: From<Value>>(json: &str) -> T {
     match serde_json::from_str::<Value>(json) {
         Ok(value) => value.into(),

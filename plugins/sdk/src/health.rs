@@ -1,21 +1,21 @@
-//! A plugin's judgement of its live objects.
+//! What a plugin reports about the health of its live objects.
 
 use std::time::Duration;
 
 use crate::{Object, ObjectRef};
 
-/// How one object is doing.
+/// The health status of one object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Health {
     /// It does what its spec asks.
     Healthy,
-    /// It is on its way, or absent.
+    /// It is still rolling out, or does not exist yet.
     Progressing,
     /// It is broken.
     Degraded,
     /// It was paused on purpose.
     Suspended,
-    /// Nothing can be said.
+    /// Its health cannot be determined.
     Unknown,
 }
 
@@ -29,9 +29,9 @@ impl Health {
 /// A status and the reason for it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Verdict {
-    /// How the object is doing.
+    /// The object's health status.
     pub status: Health,
-    /// Why, for people.
+    /// A human-readable explanation.
     pub message: String,
 }
 
@@ -61,13 +61,13 @@ impl Observation {
 /// The Addon conditions that component conditions combine into.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ConditionType {
-    /// The component serves.
+    /// The component is working and can serve requests.
     Available,
     /// The component is moving to a new state.
     Progressing,
     /// The component needs attention.
     Degraded,
-    /// False holds a change of version.
+    /// While this is False, the host does not start an upgrade to another version.
     Upgradeable,
 }
 
@@ -78,15 +78,15 @@ pub enum ConditionType {
 pub struct Condition {
     /// The part, such as `Controller`.
     pub component: String,
-    /// The union that it counts towards.
+    /// The Addon condition that this one is combined into.
     pub kind: ConditionType,
     /// None is `Unknown`.
     pub status: Option<bool>,
     /// One word, or empty.
     pub reason: String,
-    /// For people.
+    /// A human-readable explanation.
     pub message: String,
-    /// How long the status must hold before it counts.
+    /// How long the status must stay the same before it affects the Addon's condition.
     pub hold_for: Option<Duration>,
 }
 
@@ -96,7 +96,7 @@ impl Condition {
         Self { component: component.into(), kind, status, reason, message, hold_for: None }
     }
 
-    /// Whether the component serves. Here and below, a status of `None` is `Unknown`.
+    /// Whether the component can serve requests. Here and below, a status of `None` is `Unknown`.
     pub fn available(component: &str, status: impl Into<Option<bool>>) -> Self {
         Self::new(component, ConditionType::Available, status.into())
     }
@@ -111,17 +111,18 @@ impl Condition {
         Self::new(component, ConditionType::Degraded, status.into())
     }
 
-    /// Whether the component can take a change of version.
+    /// Whether the component can be upgraded to another version.
     pub fn upgradeable(component: &str, status: impl Into<Option<bool>>) -> Self {
         Self::new(component, ConditionType::Upgradeable, status.into())
     }
 
-    /// Says why.
+    /// Sets the reason and the message.
     pub fn because(self, reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self { reason: reason.into(), message: message.into(), ..self }
     }
 
-    /// Counts only once the status has held this long. The host does the timing, in whole seconds.
+    /// Makes the condition take effect only once its status has stayed the same for this long. The host does
+    /// the timing, in whole seconds.
     pub fn after(self, duration: Duration) -> Self {
         Self { hold_for: Some(duration), ..self }
     }
@@ -143,7 +144,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// A report that leaves the built-in verdicts standing.
+    /// An empty report, with which the built-in verdicts apply.
     pub fn new() -> Self {
         Self::default()
     }
@@ -166,7 +167,7 @@ impl Report {
         self
     }
 
-    /// Points at an object that is not rendered.
+    /// Adds a related object that the plugin does not render.
     pub fn related(mut self, target: ObjectRef) -> Self {
         self.related_objects.push(target);
         self
@@ -174,8 +175,8 @@ impl Report {
 
     /// Adds Available, Progressing and Degraded for a component that is one Deployment.
     ///
-    /// It is available while any pod is, of whichever revision, so a rolling update does not flicker.
-    /// The other two follow the verdict, whose message the host shows beside them.
+    /// The component is Available while any pod of any revision is, so it stays Available during a rolling
+    /// update. Progressing and Degraded follow the verdict, whose message the host shows beside them.
     pub fn deployment(self, component: &str, deployment: &Observation) -> Self {
         let Observation { target, live, verdict } = deployment;
         let pods = live.as_ref().map_or(0, |live| live.count("/status/availableReplicas"));

@@ -71,7 +71,7 @@ pub mod prelude {
     };
 }
 
-/// An addon's policy, implemented on the struct of its values.
+/// Says how an addon is rendered, checked and upgraded. Implement it on the struct of the addon's values.
 ///
 /// The host checks values against the struct's schema before any call, and refuses keys that the
 /// struct lacks. With `#[serde(default)]` and `Serialize`, the schema shows the defaults too. A plugin
@@ -82,16 +82,18 @@ pub trait Plugin: DeserializeOwned + JsonSchema {
     /// The plugin's name, versions, permissions and examples. Start from [`description!`].
     fn describe() -> Description;
 
-    /// Every object of the addon, hooks among them.
+    /// Every object of the addon, including hooks.
     fn render(&self, cx: &Context) -> Result<Vec<Object>>;
 
-    /// Judges the rendered objects as they are in the cluster. By default the host's verdicts stand.
+    /// Reports the health of the rendered objects as they are in the cluster. By default the host's built-in
+    /// verdicts apply.
     fn health(&self, cx: &Context, objects: &[Observation]) -> Result<Report> {
         let _ = (cx, objects);
         Ok(Report::new())
     }
 
-    /// The steps around the apply of a changed render; by default none. An error refuses the upgrade.
+    /// The steps to run before and after a changed render is applied; by default none. An error refuses the
+    /// upgrade.
     fn upgrade(&self, cx: &Context, previous: &Previous) -> Result<Plan> {
         let _ = (cx, previous);
         Ok(Plan::new())
@@ -119,7 +121,7 @@ macro_rules! export {
     };
     ($plugin:ty, engine = $name:literal) => {
         $crate::export!($plugin);
-        // By this section the host finds an engine without compiling it.
+        // This custom section lets the host find an engine by name without compiling it.
         const _: () = {
             #[unsafe(link_section = "davit-engine")]
             #[used]

@@ -90,13 +90,14 @@ impl Object {
         self.annotated("davit.dev/wave", wave.to_string())
     }
 
-    /// Makes the object a hook: it runs once per attempt at these moments, and is never repaired.
+    /// Makes the object a hook: it runs at these points of the lifecycle, once per attempt, and its drift is
+    /// never repaired.
     pub fn hook(self, moments: impl IntoIterator<Item = Hook>) -> Self {
         let names: Vec<_> = moments.into_iter().map(Hook::name).collect();
         self.annotated("davit.dev/hook", names.join(","))
     }
 
-    /// Deletes this hook once all hooks of its moment have succeeded.
+    /// Deletes this hook once all hooks of the same kind, such as `pre-upgrade`, have succeeded.
     pub fn delete_after_success(self) -> Self {
         self.annotated("davit.dev/hook-cleanup", "true")
     }
@@ -116,7 +117,7 @@ impl Object {
         self.annotated("davit.dev/update", "create-only")
     }
 
-    /// Deletes the object and creates it anew when an immutable field changes.
+    /// Deletes the object and creates it again when an immutable field changes.
     pub fn recreate_if_immutable(self) -> Self {
         self.annotated("davit.dev/update", "recreate")
     }
@@ -170,7 +171,7 @@ impl Hook {
     }
 }
 
-/// The address of one object.
+/// A reference to one object.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub struct ObjectRef {

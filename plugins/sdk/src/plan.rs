@@ -1,4 +1,4 @@
-//! The way from one render to the next.
+//! The steps of an upgrade, and the revision that it starts from.
 
 use serde_json::Value;
 
@@ -9,7 +9,8 @@ use crate::{Object, ObjectRef};
 pub struct Previous {
     /// Its addon version.
     pub version: String,
-    /// Its values, defaults included. They are untyped, since another release may have taken them.
+    /// Its values, defaults included. They are untyped, since they may have been written for another version
+    /// of the plugin.
     pub values: Value,
     /// Those of its objects that exist, as they are in the cluster.
     pub live: Vec<Object>,
@@ -22,7 +23,8 @@ impl Previous {
     }
 }
 
-/// The steps of an upgrade. They run in order, once each; the render has the last word.
+/// The steps of an upgrade. They run in order, once each. Where a step and the render set the same field, the
+/// render wins.
 ///
 /// ```
 /// # use davit_sdk::prelude::*;

@@ -1,7 +1,7 @@
 //! Unit tests for a plugin, run natively with `cargo test`.
 //!
-//! These call the plugin's methods and nothing else. Permissions, the schema's ranges and patterns,
-//! and the addon's life are checked by `davit plugin test`, which runs the built component.
+//! These call the plugin's methods and nothing else. Permissions, the schema's ranges and patterns, and the
+//! addon's lifecycle are checked by `davit plugin test`, which runs the built component.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,21 +28,21 @@ pub fn with_values<P: Plugin>(values: Value) -> Result<P> {
 /// Stands in for the host. Set its fields, then hand its [`context`](Self::context) to the plugin.
 #[derive(Debug, Clone)]
 pub struct Host {
-    /// At first, the plugin's name.
+    /// By default, the plugin's name.
     pub instance_name: String,
-    /// At first, the plugin's default namespace, else `default`.
+    /// By default, the plugin's default namespace, else `default`.
     pub target_namespace: String,
-    /// At first, the plugin's default version.
+    /// By default, the plugin's default version.
     pub version: String,
-    /// At first 1, which is an install. Any later revision is an upgrade.
+    /// By default 1, which is an install. Any later revision is an upgrade.
     pub revision: u64,
-    /// At first empty.
+    /// Empty by default.
     pub cluster_name: String,
-    /// At first none.
+    /// Empty by default.
     pub cluster_labels: BTreeMap<String, String>,
-    /// At first `v1.34.0`.
+    /// By default `v1.34.0`.
     pub kubernetes_version: String,
-    /// At first none.
+    /// Empty by default.
     pub api_versions: BTreeSet<String>,
     /// What lookups find. An object without a namespace counts as cluster-scoped.
     pub objects: Vec<Object>,

@@ -41,7 +41,8 @@ fn close(schema: &mut Value) {
     close_below(keywords, is_struct);
 }
 
-/// With `is_struct`, alternatives each hold only some of the struct's keys, and so stay open.
+/// Applies [`close`] to the subschemas of `keywords`. With `is_struct`, each alternative holds only some of
+/// the struct's keys, so it must go on allowing the others.
 fn close_below(keywords: &mut Map<String, Value>, is_struct: bool) {
     for (keyword, value) in keywords {
         match (keyword.as_str(), value) {

@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use davit_sdk::pod::{Resources, Toleration};
 use davit_sdk::prelude::*;
 
-/// Names the container and every object but the CRD. The webhook's certificate pins it.
+/// Names the container and every object but the CRD. It cannot change: the webhook's certificate is issued
+/// for this Service name.
 const NAME: &str = "tapp-controller";
 /// The only namespace for which the certificate in the image is valid.
 const CERTIFIED_NAMESPACE: &str = "kube-system";

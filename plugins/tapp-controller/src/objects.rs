@@ -62,8 +62,8 @@ pub(crate) fn minimal_role(registers_itself: bool) -> Object {
 
 pub(crate) fn deployment(values: &TappController, cx: &Context) -> Object {
     let args = if values.registers_itself(cx) {
-        // As TKE passes them, so that adopting its Deployment restarts no pod. The flag takes no
-        // separate value: the program ignores `true`.
+        // The same arguments as TKE passes, so that adopting its Deployment restarts no pod. The flag takes
+        // no separate value: the program ignores `true`.
         ["--v", "3", "--register-admission", "true"]
     } else {
         ["--v", "3", "--create-crd=false", "--register-admission=false"]

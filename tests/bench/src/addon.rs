@@ -1,4 +1,4 @@
-//! The one addon that every contestant installs: as plain objects, as a bundle and as a chart.
+//! The one addon that Davit and each baseline install: as plain objects, as a bundle and as a chart.
 
 use std::fs;
 use std::path::Path;

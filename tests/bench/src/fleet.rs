@@ -70,7 +70,7 @@ fn enrolment(name: &str, kubeconfig: &str) -> [Value; 2] {
     ]
 }
 
-/// So that each client follows the served APIs by watch, as an administrator's would.
+/// Lets each client watch for changes to the served APIs, as an administrator's client would.
 fn right_to_discover() -> [Value; 2] {
     let rule = json!({
         "apiGroups": ["", "apiextensions.k8s.io", "apiregistration.k8s.io"],

@@ -14,7 +14,7 @@ use crate::lab::Lab;
 use crate::samples::{Figure, Samples};
 use crate::settled;
 
-/// More would only queue for the processor.
+/// How many `helm install` processes run at once. More would only wait for a CPU.
 const HELM_AT_ONCE: usize = 4;
 
 pub(crate) async fn beside_floor(count: usize, samples: &mut Samples) -> Result<()> {
@@ -84,7 +84,8 @@ pub(crate) async fn tenfold(count: usize, samples: &mut Samples) -> Result<()> {
     Ok(())
 }
 
-/// The strangers lie where they could cost most: Secrets beside the revisions, ConfigMaps beside the addons'.
+/// Puts unrelated objects where they could cost the most memory: Secrets in the namespace of the revisions,
+/// and ConfigMaps in that of the addons.
 pub(crate) async fn among_strangers(count: usize, samples: &mut Samples) -> Result<()> {
     let lab = Lab::hub().await?;
     let mut host = lab.host().await?;

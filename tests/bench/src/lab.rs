@@ -33,7 +33,7 @@ impl Lab {
         Ok(lab)
     }
 
-    /// One that has Davit's CRDs and namespace.
+    /// A cluster that has Davit's CRDs and namespace.
     pub(crate) async fn hub() -> Result<Self> {
         let lab = Self::start().await?;
         Host::prepare(&lab.testbed).await?;
@@ -106,7 +106,7 @@ impl Lab {
         while done.len() < count {
             let change = tokio::time::timeout(LONGEST_SILENCE, changes.next()).await.ok().flatten();
             let change = change.with_context(|| format!("stuck at {} of {count} {kind}s", done.len()))?;
-            // After an error the watch starts anew by itself.
+            // After an error the watch restarts by itself.
             done.extend(change.ok().filter(&holds).and_then(|object| object.uid()));
         }
         Ok(())

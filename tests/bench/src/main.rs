@@ -60,7 +60,8 @@ async fn main() -> Result<()> {
     let chart = std::path::absolute(chart.unwrap_or_else(|| paths::checkout().join("tests/charts/sampler")))?;
     let parts = if parts.is_empty() { Part::value_variants() } else { &parts };
     let (mut samples, addons) = (Samples::default(), usize::try_from(addons)?);
-    // Runs are the outer loop, so that a slow spell of the machine hits figure and baseline alike.
+    // Runs are the outer loop, so that a temporary slowdown of the machine affects a figure and its baseline
+    // alike.
     for run in 1..=runs {
         for part in parts {
             eprintln!("Run {run} of {runs}: {part:?}");

@@ -1,4 +1,4 @@
-//! The targets, and the table that holds the figures against them.
+//! The targets, and the table that compares the figures with them.
 
 use crate::samples::Figure::{self, *};
 use crate::samples::Samples;

@@ -15,7 +15,7 @@ use crate::addon::{self, GREETING, NAMESPACE};
 use crate::lab::Lab;
 use crate::samples::{Figure, Samples, percentile};
 
-/// Longer than the host holds back any detail of a status.
+/// Longer than the host delays any status update.
 const REST: Duration = Duration::from_secs(25);
 /// For a new leader to start its watches. Its plugins are loaded before it leads.
 const SETTLING: Duration = Duration::from_secs(3);

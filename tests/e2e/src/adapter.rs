@@ -1,4 +1,4 @@
-//! The controller's `Cluster` keeps the promises that the engine relies on.
+//! The controller's `Cluster` gives the guarantees that the reconciler core relies on.
 
 use std::sync::Arc;
 

@@ -24,7 +24,7 @@ struct Fleet {
 }
 
 impl Fleet {
-    /// With no cluster enrolled.
+    /// With no cluster registered.
     async fn lease(flags: &[&str]) -> Result<Self> {
         let [hub, edges @ ..] = Cluster::lease_several::<4>().await?;
         Ok(Self { rig: fleet::rig(hub, flags).await?, edges })

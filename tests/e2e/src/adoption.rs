@@ -12,7 +12,7 @@ fn adopting(objects: &[&Value]) -> Value {
     trying_once(objects).with(json!({"adopt": true}))
 }
 
-/// Makes the requests that Helm 3 makes for a release named `old`.
+/// Makes the requests that Helm 3 makes for a Helm release named `old`.
 async fn helm_install(cluster: &Cluster, objects: &[&Value]) -> Result<()> {
     let record = secret("sh.helm.release.v1.old.v1", json!({"release": "opaque"}))
         .with(json!({"metadata": {"labels": {"owner": "helm", "name": "old"}}}));

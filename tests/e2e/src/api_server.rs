@@ -1,4 +1,4 @@
-//! What the engine assumes of the API server, where no document promises it.
+//! What the reconciler core assumes of the API server, where no document promises it.
 
 use crate::support::*;
 

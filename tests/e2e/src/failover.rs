@@ -20,7 +20,7 @@ async fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes()
 
     rig.host.freeze()?;
     logged(&standby, "leading").await?;
-    // With both hosts frozen, the old leader wakes to work that nobody else will do.
+    // With the standby frozen too, the old leader resumes to find work that no other host has done.
     standby.freeze()?;
     let audit = rig.hub.audit();
     rig.hub.delete(&config_map("a")).await?;
@@ -117,7 +117,7 @@ async fn each_worker_serves_its_own_label_and_an_addon_follows_its_cluster() -> 
     let _blue = fleet::host(&user, &["--worker-name=blue"])?;
     rig.ready("labelled").await?;
     rig.ready("follower").await?;
-    // Blue has held no more than the name of `plain` so far.
+    // So far, the worker blue has cached only the name of `plain`.
     let mut latecomer = one_config_map("edge");
     latecomer["dependsOn"] = json!(["plain"]);
     rig.install("latecomer", latecomer).await?;

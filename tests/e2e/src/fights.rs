@@ -1,4 +1,5 @@
-//! Davit starts no loop with the server and no fight with other controllers, and damps one that is real.
+//! Davit does not loop on the API server's defaulting or fight other controllers over fields, and it
+//! rate-limits repairs in a real fight.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::keys;

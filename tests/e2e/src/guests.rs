@@ -49,7 +49,7 @@ async fn each_misbehaving_guest_gets_a_clear_status_and_writes_nothing_while_ano
     assert_eq!(writes, []);
     assert_eq!(rig.revisions().await?.len(), 1, "only tapp has one");
 
-    // No misdeed has spoilt the plugin for the next call.
+    // The plugin still works for the next call.
     rig.change("memory", json!({"values": null})).await?;
     rig.ready("memory").await?;
     rig.hub.get("/api/v1/namespaces/default/configmaps/memory").await?;

@@ -112,7 +112,7 @@ async fn a_cluster_recreated_under_its_old_name_gets_its_addons_with_their_hooks
     rig.wait_for("a", "installed anew", |status| status.is_ready() && is_anew(status)).await?;
     provoke_repair(&rig.hub, "a").await?;
 
-    // The first stands in for a cluster that was restored with its objects.
+    // The first cluster now stands in for a cluster that was restored with its objects.
     let audit = edge.audit();
     enrol(&rig.hub, Host::NAMESPACE, edge.davit().kubeconfig(), json!({})).await?;
     let is_back = |status: &AddonStatus| before["clusterUid"] == status.cluster_uid && is_anew(status);

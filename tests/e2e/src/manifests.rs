@@ -33,7 +33,7 @@ pub(crate) async fn install(mut hub: Cluster, flags: &[&str]) -> Result<Rig> {
     Ok(Rig { host, hub })
 }
 
-/// One whose objects are in the host's namespace, and would go with it.
+/// Installs an Addon whose objects are in the host's namespace, and would be deleted with that namespace.
 async fn install_neighbour(rig: &Rig) -> Result<Value> {
     rig.load(paths::guest("scripted")?).await?;
     let object = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "kept"}, "stringData": {"a": "$(password:a)"}});
@@ -41,7 +41,8 @@ async fn install_neighbour(rig: &Rig) -> Result<Value> {
     rig.hub.get(&format!("{NAMESPACE}/secrets/kept")).await
 }
 
-/// A new policy takes effect within a second or so.
+/// Waits until the admission policy refuses, or allows, deleting the host's namespace. A change of policy
+/// takes a second or so.
 async fn await_guard(hub: &Cluster, is_guarded: bool) -> Result<()> {
     eventually("the policy", async || {
         let tried = hub.kubectl("delete namespace davit-system --dry-run=server").await;

@@ -1,4 +1,4 @@
-//! What is applied first, what waits for what, and how it all comes down again.
+//! What is applied first, what waits for what, and the order of deletion.
 
 use crate::support::objects::*;
 use crate::support::scripted::*;
@@ -94,7 +94,7 @@ async fn a_dead_aggregated_api_stops_no_other_addon_and_not_its_own_removal() ->
     rig.create("dead", rendering(&[&api])).await?;
     rig.reports("dead", &["APIService v1.dead.example.com", "ServiceNotFound"]).await?;
 
-    // A new host has never seen discovery whole.
+    // A restarted host has no earlier, complete discovery result to fall back on.
     rig.restart().await?;
     rig.roll_out("other", &[&definition("Sprocket", &["v1"]), &custom("Sprocket", "sprocket")]).await?;
     rig.remove("other").await?;

@@ -1,4 +1,4 @@
-//! Davit deletes what it can prove is its own and no longer wanted: all of that, and nothing else.
+//! Davit deletes exactly the objects that it can prove it owns and that are no longer rendered.
 
 use davit_api::keys;
 

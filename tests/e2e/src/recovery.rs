@@ -1,4 +1,4 @@
-//! The host is killed, its hub is lost, or the way into a cluster is.
+//! Recovery after the host is killed, the hub is lost, or a cluster's credentials are lost.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -136,7 +136,8 @@ async fn a_host_killed_at_random_moments_ends_where_an_undisturbed_one_does() ->
     for (name, each) in [("prepare", 4), ("farewell", 1), ("front", 3)] {
         let codes: Vec<_> =
             writes.iter().filter(|it| it.name == name && it.verb == "patch").map(|it| it.code).collect();
-        // A request that its host's death cut off is recorded as a server error, but may have been stored.
+        // A request that was cut off by killing the host is recorded as a server error, but may have been
+        // stored.
         let (created, cut_off) = (
             codes.iter().filter(|code| **code == 201).count(),
             codes.iter().filter(|code| **code >= 500).count(),
@@ -159,7 +160,7 @@ async fn a_host_killed_before_its_first_status_still_runs_a_job_that_would_delet
     rig.create("a", rendering(&[&settings, &fleeting_job("setup", "job:1")])).await?;
     rig.reports("a", &["exceeded quota"]).await?;
 
-    // Without a status, a host would take the absent Job for one that has come and gone.
+    // Without a status, a host would take the absent Job for one that has already run and been deleted.
     let writes = audit.writes()?;
     let first =
         |name: &str, part: &str| writes.iter().position(|it| it.name == name && it.subresource == part);
@@ -172,7 +173,7 @@ async fn a_host_killed_before_its_first_status_still_runs_a_job_that_would_delet
     Ok(())
 }
 
-/// What makes `edge` known to a hub.
+/// The Secret and the TargetCluster that register `edge` with a hub.
 fn registration(edge: &Cluster) -> [Value; 2] {
     let target = namespaced(API_VERSION, "TargetCluster", "edge")
         .with(json!({"spec": {"kubeconfigSecretRef": {"name": "edge"}}}));
@@ -180,7 +181,7 @@ fn registration(edge: &Cluster) -> [Value; 2] {
         .map(|it| it.in_namespace("davit-system"))
 }
 
-/// As a backup holds it.
+/// The object as a backup holds it: without its status or the metadata that the API server sets.
 fn backed_up(kind: Value, object: &Value) -> Value {
     let lost = json!({"uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null, "managedFields": null});
     object.clone().with(kind).with(json!({"metadata": lost, "status": null}))
@@ -228,7 +229,7 @@ async fn a_hub_restored_into_a_fresh_api_server_changes_nothing_on_its_target() 
     assert_eq!(audit.writes()?, []);
     assert_eq!(new.revisions().await?.len(), revisions.len());
 
-    // It is in charge: it can remove what the old hub installed, and abandon what it cannot reach.
+    // The new hub owns the addons: it can remove what the old hub installed, and orphan what it cannot reach.
     new.remove("upgraded").await?;
     assert_eq!(edge.list("/apis/apps/v1/namespaces/upgraded/deployments").await?.len(), 0);
     new.hub.delete(&path_of(&registration(&edge)[0])).await?;

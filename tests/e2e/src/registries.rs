@@ -104,7 +104,8 @@ async fn an_addon_follows_a_tag_that_oras_moves_and_no_outage_or_restart_downgra
             .await?;
         rendered_by(&rig, &format!("1.{minor}.0")).await?;
     }
-    // The status follows the objects, and a new release is no new generation by which to tell an old status.
+    // The status is written after the objects, and a new release does not change the generation, so wait for
+    // the revision number.
     let is_third_done = |status: &Status| status.is_ready() && status.revisions.pruned == Some(3);
     let revisions = rig.wait_for("witness", "ready at its third revision", is_third_done).await?.revisions;
 
@@ -125,7 +126,7 @@ async fn an_addon_follows_a_tag_that_oras_moves_and_no_outage_or_restart_downgra
     refused(&rig, "cannot be reached").await?;
     set_sources(&rig, json!([polled(&registry, "scripted:moved")])).await?;
     refused(&rig, "scripted:moved").await?;
-    // Past the time in which a removed source lingers anyway.
+    // Wait out the grace period in which a removed source's release stays loaded anyway.
     tokio::time::sleep(std::time::Duration::from_secs(2)).await;
     assert_eq!(rig.hub.get(PLUGIN).await?["status"]["releases"][0]["pluginVersion"], "1.2.0");
 

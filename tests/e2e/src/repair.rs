@@ -10,7 +10,7 @@ use crate::support::*;
 
 /// Far more than a repair takes, and less than any period at which a host would resync.
 const AT_ONCE: Duration = Duration::from_secs(20);
-/// How long to look on when nothing should happen.
+/// How long to wait to confirm that nothing happens, when nothing should happen.
 const QUIET: Duration = Duration::from_secs(3);
 
 #[tokio::test]
@@ -77,7 +77,7 @@ async fn at_rest_no_object_is_read_or_written_and_a_restart_writes_nothing() -> 
     sleep(QUIET).await;
     assert_eq!(audit.writes()?, []);
 
-    // That silence was not a stuck host's.
+    // Show that the host was idle, and not stuck.
     rig.hub.delete(tapp::SERVICE).await?;
     rig.hub.wait_for(tapp::SERVICE, |_| true).await?;
     assert!(rig.host.terminate().await?.success());

@@ -65,7 +65,7 @@ async fn a_failed_step_is_rolled_back_unless_an_irreversible_one_has_begun() -> 
 
     rig.create("a", upgrade(true)).await?;
     assert!(rig.reports("a", &["StepFailed", "not rolled back", "irreversible"]).await?.is(Phase::Failed));
-    // Consent that was given for something else does not count.
+    // Forcing a version does not force a rollback.
     rig.annotate("a", keys::FORCE, "v1").await?;
     rig.annotate("a", keys::ROLLBACK, "1").await?;
     rig.reports("a", &["RollbackRefused", "irreversible", "davit.dev/rollback=1,force"]).await?;

@@ -1,4 +1,4 @@
-//! What the tests share: a [`Cluster`] to oneself, and a [`Rig`], which adds a host.
+//! What the tests share: a [`Cluster`] for one test alone, and a [`Rig`], which adds a host.
 
 mod cluster;
 pub(crate) mod fleet;

@@ -20,7 +20,7 @@ async fn condition(hub: &Cluster, target: &str, reason: &str, word: &str) -> Res
 
 #[tokio::test]
 async fn it_follows_the_workloads_of_the_control_planes_namespace_unless_paused() -> Result<()> {
-    // No probe falls within the test, so only a watch can bring the news.
+    // No probe falls within the test, so only a watch can update the condition.
     let rig = fleet::rig(Cluster::lease().await?, &["--probe-interval=1h"]).await?;
     let (hub, spec) = (&rig.hub, json!({"controlPlaneNamespace": "default"}));
     let target = enrol(hub, Host::NAMESPACE, hub.davit().kubeconfig(), spec).await?;

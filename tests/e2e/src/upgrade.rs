@@ -16,7 +16,8 @@ async fn an_upgrade_patches_the_image_in_place_and_then_records_the_version() ->
     assert_eq!(tapp::uids(&rig.hub).await?, uids);
     assert_mentions(&rig.event("tapp", "Upgraded").await?, &["v1.2.1"]);
 
-    // The patch's own ownership is folded away, or it would outlast later renders.
+    // The fields that the patch owned move to Davit's Apply entry. Otherwise later applies could not remove
+    // them.
     let entries = deployment["metadata"]["managedFields"].as_array().unwrap();
     let ours: Vec<_> =
         entries.iter().filter(|entry| entry["manager"] == "davit").map(|it| &it["operation"]).collect();

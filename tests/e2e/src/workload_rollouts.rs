@@ -131,7 +131,7 @@ impl Film {
         .await
     }
 
-    /// For a film of pods: the fewest that were ready at once, and the most that existed.
+    /// For a history of pods: the fewest that were ready at once, and the most that existed.
     async fn capacity(&self, rig: &Rig) -> Result<(usize, usize)> {
         let is_ready = |pod: &&Value| {
             let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();

@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use serde_json::{Value, json};
 
-/// Changes one value within `input`. `other` may lend one.
+/// Changes one value within `input`. The new value may be copied from `other`.
 pub(crate) fn mutate(input: &mut Value, other: &Value, random: &mut StdRng) {
     let lent = other.pointer(&pointer(other, random)).cloned().unwrap_or_default();
     let place = pointer(input, random);
@@ -35,7 +35,7 @@ pub(crate) fn mutate(input: &mut Value, other: &Value, random: &mut StdRng) {
     }
 }
 
-/// Of any value within `root`, with equal chances.
+/// The JSON pointer of a value within `root`, chosen uniformly at random.
 fn pointer(root: &Value, random: &mut StdRng) -> String {
     let (mut all, mut next) = (vec![(String::new(), root)], 0);
     while let Some((parent, value)) = all.get(next).cloned() {

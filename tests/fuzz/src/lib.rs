@@ -23,7 +23,7 @@ const LONGEST_CASE: Duration = Duration::from_secs(120);
 const DESCENDANTS: usize = 200;
 const LARGEST_DESCENDANT: usize = 32 << 10;
 
-/// Mutates bytes, with a liking for the syntax of YAML, JSON and templates.
+/// Mutates bytes, favouring the syntax of YAML, JSON and templates.
 ///
 /// `read` says whether it accepted the input, and panics if anything is amiss. A short run has `cases` inputs.
 pub fn bytes(cases: u32, samples: Vec<Vec<u8>>, mut read: impl FnMut(&[u8]) -> bool) -> Result<()> {

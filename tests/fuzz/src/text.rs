@@ -10,7 +10,7 @@ const PIECES: &str = " ¦\n¦\n  ¦\r\n¦\t¦: ¦- ¦? ¦,¦[¦]¦{¦}¦[]¦{}¦
     null¦true¦0¦-1¦0x¦1e999¦.nan¦4294967296¦9223372036854775807¦18446744073709551616¦0s¦99999999999h¦é¦\u{feff}¦\
     \u{2028}¦\u{1b}¦\0¦.¦..¦/¦*¦$¦[0]¦[-1]¦{{¦}}¦{{ values }}¦{% if a %}¦ | indent(4)";
 
-/// Changes `input` in one place. `other` may lend a part.
+/// Changes `input` in one place. The new bytes may be copied from `other`.
 pub(crate) fn mutate(input: &mut Vec<u8>, other: &[u8], random: &mut StdRng) {
     let (place, pieces) = (part(input, random), PIECES.split('¦').collect::<Vec<_>>());
     let (piece, before) = (pieces[random.random_range(0..pieces.len())].as_bytes(), place.start..place.start);
@@ -22,7 +22,7 @@ pub(crate) fn mutate(input: &mut Vec<u8>, other: &[u8], random: &mut StdRng) {
         11 => (before, input[place].to_vec()),
         12 => (before, piece.repeat(1 << random.random_range(1..12))),
         13 => (place.start..input.len(), Vec::new()),
-        // What follows stays where it is, as an archive needs.
+        // Overwrite one byte. That keeps the offsets of the rest, which an archive depends on.
         _ => (place.start..input.len().min(place.start + 1), vec![random.random()]),
     };
     input.splice(replaced, by);

@@ -1,4 +1,4 @@
-//! The users: they change, delete and create Addons, and meddle with their objects.
+//! Simulates users, who change, delete and create Addons, and edit or delete the addons' objects.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -22,7 +22,7 @@ pub(crate) struct Editor {
     pub(crate) edits: u32,
     /// The host's requests that are yet to be checked.
     audit: Audit,
-    /// A write that the model counts on, and that may not have been made.
+    /// A write that the model already reflects, but that may not have reached the API server.
     pending: Option<Write>,
     random: StdRng,
 }
@@ -39,7 +39,7 @@ impl Editor {
         Ok(Self { rest, model, edits: 0, audit, pending: None, random })
     }
 
-    /// It may be dropped at any point, if [`Self::finish`] follows.
+    /// Makes edits for ever. The future may be dropped at any point, if [`Self::finish`] is called next.
     pub(crate) async fn run(&mut self) -> Result<Infallible> {
         loop {
             sleep(PAUSE).await;

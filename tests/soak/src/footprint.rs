@@ -1,11 +1,11 @@
-//! What the host holds while it is at rest.
+//! The memory, file descriptors and watches that the host uses while it is idle.
 
 use std::fmt;
 
 use anyhow::{Result, ensure};
 use davit_testbed::Usage;
 
-/// The allocator returns little, so memory follows the busiest moment so far.
+/// The allocator returns little memory to the system, so resident memory reflects the busiest moment so far.
 const MEMORY_SLACK_PERCENT: u64 = 10;
 /// Idle connections are kept for a while: as many as the host has had requests in flight.
 const SOCKET_SLACK: usize = 32;

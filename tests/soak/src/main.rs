@@ -36,7 +36,8 @@ use self::reloader::Reloader;
 use self::rest::Rest;
 use self::saboteur::Saboteur;
 
-/// The first has the kills, the second warms up the last host, and the others must not make it grow.
+/// Hosts are killed in the first round, and the last host warms up in the second. It must not grow in the
+/// later ones.
 const ROUNDS: u32 = 4;
 /// 200 reloads in 15 minutes.
 const RELOAD_INTERVAL: Duration = Duration::from_millis(4500);
@@ -95,7 +96,7 @@ async fn rounds(
     let mut footprints = Vec::new();
     for round in 1..=ROUNDS {
         let (end, reloads) = (Instant::now() + each, each.div_duration_f64(RELOAD_INTERVAL).ceil() as u32);
-        // The edits go on for as long as the others need.
+        // The edits go on for as long as the reloads and the faults do.
         let storm = async {
             tokio::select! {
                 Err(error) = editor.run() => Err(error),

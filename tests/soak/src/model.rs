@@ -21,7 +21,7 @@ pub(crate) struct Model {
     pub(crate) site: u32,
 }
 
-/// One Addon's name, and what has become of it.
+/// The state of one Addon name, which is reused after its Addon is deleted.
 pub(crate) struct Slot {
     index: usize,
     /// Counts the Addons that have had the name.
@@ -48,7 +48,7 @@ impl Model {
         let mut objects = bystanders();
         for slot in self.living() {
             let mut rendered = slot.objects(release);
-            // The Secret is stored in another form, and a password cannot be foretold.
+            // The Secret is stored in another form, and a password cannot be predicted.
             rendered[0] = object("v1", "Secret", &slot.named("password"), json!({}));
             objects.extend(rendered);
             let copy = json!({"data": {"site": self.site.to_string()}});

@@ -31,7 +31,7 @@ pub(crate) enum Weather {
     AnswersLost,
 }
 
-/// How every open watch ends.
+/// How the proxy ends the open watches.
 #[derive(Clone, Copy)]
 pub(crate) enum Ending {
     /// Its connection breaks.
@@ -54,7 +54,7 @@ struct Shared {
 }
 
 impl Proxy {
-    /// For the API server that knows `user`.
+    /// Starts a proxy for the API server in `user`'s kubeconfig.
     pub(crate) async fn start(user: &User) -> Result<Self> {
         let mut config = user.config().await?;
         config.auth_info = Default::default();

@@ -49,7 +49,7 @@ impl Reloader {
             .position(|bytes| bytes == old)
             .context("the guest has no version")?;
         self.code[at + MARK.len()..at + old.len()].copy_from_slice(new.as_bytes());
-        // In place, as `cp` does, so that the host may come upon half a file.
+        // In place, as `cp` does, so that the host may read a half-written file.
         fs::write(&self.file, &self.code)?;
         eventually(&format!("the host to load release {new}"), async || {
             let plugin = self.rest.find("/apis/davit.dev/v1alpha1/addonplugins/scripted").await?;

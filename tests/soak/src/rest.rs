@@ -1,4 +1,4 @@
-//! An administrator's requests, which do not pass the proxy.
+//! An administrator's requests, which do not go through the proxy.
 
 use anyhow::{Context, Result};
 use davit_testbed::eventually;
@@ -26,7 +26,7 @@ impl Rest {
         Ok(serde_json::from_value(list["items"].take())?)
     }
 
-    /// Outlasts a restart of the API server.
+    /// Retries until it succeeds, so it survives a restart of the API server.
     pub(crate) async fn write(&self, write: &Write) -> Result<()> {
         let (method, path, content_type, body) = match write {
             Write::Apply(path, object) => {

@@ -1,4 +1,4 @@
-//! Brings one fault after another upon the host.
+//! Injects one fault after another into the host, its proxy and the API server.
 
 use std::fmt;
 use std::time::Duration;
@@ -21,7 +21,7 @@ enum Fault {
 }
 
 pub(crate) struct Saboteur {
-    // First, so that it ends before what it talks to.
+    // Declared first, so that the host is dropped before the proxy and the API server.
     pub(crate) host: Host,
     pub(crate) proxy: Proxy,
     pub(crate) testbed: Testbed,
@@ -38,7 +38,7 @@ impl Saboteur {
         Ok(saboteur)
     }
 
-    /// Brings every fault at least once, and goes on until `end`.
+    /// Injects every fault at least once, and goes on until `end`.
     pub(crate) async fn run(&mut self, end: Instant, may_kill: bool) -> Result<()> {
         let mut faults = vec![
             Fault::Spell(Weather::Throttled),
@@ -84,7 +84,8 @@ impl Saboteur {
         Ok(())
     }
 
-    /// A fault that meets a host which waits for its Lease would show nothing.
+    /// Waits until the host has open watches. A fault would test nothing while the host still waits for its
+    /// Lease.
     async fn await_work(&self) -> Result<()> {
         self.host.eventually("the host to be at work", async || self.require_watches(true)).await
     }

@@ -1,4 +1,4 @@
-//! Whether the cluster is what the model says: no less, and no more.
+//! Checks that the cluster holds exactly what the model says.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -121,7 +121,7 @@ fn require_same(
     Ok(())
 }
 
-/// Whether `live` has all that `wanted` says. Null says nothing.
+/// Whether `live` has all that `wanted` says. Null matches anything.
 fn includes(live: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Null => true,

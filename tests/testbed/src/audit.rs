@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-/// Records everyone but the cluster's own parts.
+/// Records everyone but the cluster's own components.
 pub(crate) fn policy(unrecorded: &[&str]) -> Value {
     json!({
         "apiVersion": "audit.k8s.io/v1",

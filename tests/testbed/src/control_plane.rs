@@ -20,7 +20,8 @@ pub(crate) const CERTIFICATE: &str = "certs/apiserver.crt";
 const ETCD_CLIENTS: &str = "unix://etcd:2379";
 const ETCD_PEERS: &str = "unix://etcd:2380";
 
-/// Those that addons rely on. The ones for nodes would mark the simulated node as lost.
+/// The controllers that addons rely on. The node controllers are left out: they would mark the simulated node
+/// as lost.
 const CONTROLLERS: &[&str] = &[
     "clusterrole-aggregation-controller",
     "cronjob-controller",

@@ -51,7 +51,7 @@ impl Host {
         Ok(())
     }
 
-    /// Whom it acts as.
+    /// The user that the host acts as.
     pub fn user(&self) -> &User {
         &self.user
     }
@@ -85,7 +85,8 @@ impl Host {
         Ok(())
     }
 
-    /// [`Self::start_with`], so that [`Self::get`] and [`Self::metric`] work.
+    /// Like [`Self::start_with`], but also serves the HTTP endpoints that [`Self::get`] and [`Self::metric`]
+    /// read.
     pub fn start_observably(&mut self, arguments: &[&str]) -> Result<()> {
         let listen = format!("--listen={}", self.address);
         self.start_with(&[arguments, &[&listen]].concat())

@@ -41,7 +41,7 @@ async fn run(client: Client, mut changes: watch::Receiver<BTreeSet<String>>) {
     loop {
         let broken = changes.borrow_and_update().clone();
         let serve_then_pause = async {
-            // The API server may have been stopped on purpose, so an error is no news.
+            // The API server may have been stopped on purpose, so errors are ignored.
             let _ = serve(&client, &broken).await;
             tokio::time::sleep(Duration::from_millis(200)).await;
         };

@@ -55,13 +55,14 @@ pub fn tool(program: &str) -> Result<PathBuf> {
         .with_context(|| format!("{program} is missing; run `make tools`"))
 }
 
-/// The first of these [`tool`]s, which set-up can fetch only with apt. Elsewhere, the test says that it is skipped.
+/// The first of these [`tool`]s that exists. Set-up can fetch them only with apt, so on a machine without apt
+/// this prints that the test is skipped, and returns `None`.
 pub fn tool_or_skip(names: &[&str]) -> Result<Option<PathBuf>> {
     let found = names.iter().find_map(|name| tool(name).ok());
     if found.is_none() {
         let missing = names.join(" or ");
         ensure!(tool("apt-get").is_err(), "{missing} is missing; run `make tools`");
-        // Past the test runner, which would hide it.
+        // Not `eprintln!`, whose output the test runner captures.
         writeln!(std::io::stderr(), "SKIPPED: a test did NOT run, for want of {missing}")?;
     }
     Ok(found)

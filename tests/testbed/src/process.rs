@@ -100,7 +100,7 @@ impl Process {
         Ok(self.child.lock().try_wait()?)
     }
 
-    /// Fails, with the program's last words, if it has ended.
+    /// Fails, with the end of the program's log, if it has ended.
     pub(crate) fn check(&self) -> Result<()> {
         match self.exit_status()? {
             Some(status) => bail!("{} ended with {status}:\n{}", self.name, tail(&self.log, 15)),

@@ -23,17 +23,18 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// Whom [`Self::private`] lets in.
+    /// The user that [`Self::private`] accepts.
     pub const USER: &str = "pusher";
     /// That user's password.
     pub const PASSWORD: &str = "open sesame";
 
-    /// One that speaks plain HTTP to anyone. None, with a warning, on a machine that has no registry.
+    /// Starts a registry with plain HTTP and no authentication. None, with a warning, on a machine that has
+    /// no registry.
     pub async fn public() -> Result<Option<Self>> {
         Self::start(|_| json!({})).await
     }
 
-    /// One that asks for a password, over TLS with the certificate of [`Self::certificate`].
+    /// Starts a registry that asks for a password, over TLS with the certificate of [`Self::certificate`].
     pub async fn private(testbed: &Testbed) -> Result<Option<Self>> {
         let certificate = Self::certificate(testbed);
         let tls = json!({"certificate": certificate, "key": certificate.with_extension("key")});
@@ -41,7 +42,8 @@ impl Registry {
         Self::start(|folder| json!({"http": {"tls": tls}, "auth": auth(folder)})).await
     }
 
-    /// The API server's, which is for 127.0.0.1 too. The file includes its authority.
+    /// The API server's certificate, which is valid for 127.0.0.1 and so serves the registry too. The file
+    /// includes its authority.
     pub fn certificate(testbed: &Testbed) -> PathBuf {
         testbed.folder().join(CERTIFICATE)
     }
@@ -70,7 +72,7 @@ impl Registry {
         self.scratch.path()
     }
 
-    /// How many times it has been sent a request that begins so, such as `GET /v2/a/blobs/`.
+    /// How many times it has been sent a request that begins with `start`, such as `GET /v2/a/blobs/`.
     pub fn requests(&self, start: &str) -> Result<usize> {
         Ok(fs::read_to_string(self.folder().join("log"))?.matches(&format!("\"{start}")).count())
     }
@@ -80,7 +82,7 @@ impl Registry {
         self.process = None;
     }
 
-    /// Starts it anew at the same address, and waits until it listens.
+    /// Starts it again at the same address, and waits until it listens.
     pub async fn restart(&mut self) -> Result<()> {
         self.stop();
         let mut command = Command::new(&self.program);

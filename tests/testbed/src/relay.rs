@@ -17,7 +17,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// A second way to the API server that knows `user`.
+    /// Starts a relay to the API server in `user`'s kubeconfig.
     pub async fn start(user: &User) -> Result<Self> {
         let mut kubeconfig: Value = serde_json::from_str(user.kubeconfig())?;
         let server = &mut kubeconfig["clusters"][0]["cluster"]["server"];

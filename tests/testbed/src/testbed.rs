@@ -104,15 +104,15 @@ impl Testbed {
         Audit::from_now(self.folder().join(AUDIT_LOG), Some(user.name()))
     }
 
-    /// What anyone but the cluster's own parts asks of the API server from now on.
+    /// What anyone but the cluster's own components asks of the API server from now on.
     pub fn audit_everyone(&self) -> Audit {
         Audit::from_now(self.folder().join(AUDIT_LOG), None)
     }
 
     /// Puts every pod with exactly this image, running or yet to come, into `ImagePullBackOff`.
     ///
-    /// So is any image with `broken` in its name, and one with `crashing` in it exits with an error.
-    /// All other pods become ready at once, or succeed if they are meant to end, as a Job's are.
+    /// An image with `broken` in its name always fails that way, and one with `crashing` in it exits with an
+    /// error. All other pods become ready at once, or succeed if they are meant to end, as a Job's are.
     pub fn break_image(&self, image: &str) {
         self.kubelet.broken_images.send_if_modified(|images| images.insert(image.into()));
     }
@@ -127,7 +127,7 @@ impl Testbed {
         self.api_server = None;
     }
 
-    /// Starts the API server anew at the same address, and waits until it is ready.
+    /// Starts the API server again at the same address, and waits until it is ready.
     pub async fn restart_api_server(&mut self) -> Result<()> {
         self.stop_api_server();
         let api_server = control_plane::api_server(self.folder(), self.port)?;

@@ -14,7 +14,7 @@ use tokio::process::Command;
 use crate::control_plane::CERTIFICATE;
 use crate::paths;
 
-/// Someone whom a testbed's API server knows.
+/// A user of a testbed's API server.
 #[derive(Debug, Clone)]
 pub struct User {
     name: String,
@@ -89,7 +89,7 @@ impl User {
         Ok(kubectl)
     }
 
-    /// Runs kubectl and returns what it printed. If it fails, the error has its complaint.
+    /// Runs kubectl and returns what it printed. If it fails, the error has its stderr.
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {
         let output = self.kubectl_command()?.args(arguments).output().await.context("cannot run kubectl")?;
         let complaint = String::from_utf8_lossy(&output.stderr);

@@ -20,7 +20,7 @@ type Files = map[string][]byte
 // Chart is a chart or a subchart.
 type Chart struct {
 	Metadata
-	// Folder is where it lies in the outermost chart, such as "charts/db-1.0.0.tgz/". That one's is empty.
+	// Folder is the chart's path within the root chart, such as "charts/db-1.0.0.tgz/". It is empty for the root chart.
 	Folder    string
 	Templates Files
 	// Files is what templates see as .Files.
@@ -96,7 +96,7 @@ func load(files Files, folder string) (*Chart, error) {
 	return chart, nil
 }
 
-// loadSubchart reads one entry of charts/. If that is a file, its content is under the empty name.
+// loadSubchart reads one entry of charts/. If the entry is an archive, files holds it under the key "".
 func loadSubchart(files Files, location string) (*Chart, error) {
 	if archive, isFile := files[""]; isFile {
 		var err error
@@ -152,7 +152,7 @@ func (c *Chart) readDefaults() error {
 
 // Manifest is a file's YAML.
 type Manifest struct {
-	// File is its path in the outermost chart.
+	// File is its path in the root chart.
 	File, Text string
 }
 

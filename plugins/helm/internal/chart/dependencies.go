@@ -20,14 +20,14 @@ func (d Dependency) names(subchart *Chart) bool {
 	return subchart.Name == d.Name && Satisfies(subchart.Version, d.Version)
 }
 
-// selectSubcharts makes one subchart of each dependency, and drops those that tags or conditions turn off.
-// The values are the outermost chart's, and the prefix leads from them to this chart's.
+// selectSubcharts makes one subchart of each dependency, and drops those that tags or conditions turn off. The given
+// values are the root chart's, and prefix is the path of this chart's values within them.
 func (c *Chart) selectSubcharts(given table, prefix string) error {
 	if c.Dependencies == nil {
 		return nil
 	}
 	present := c.Subcharts
-	// A subchart that no dependency names takes part as it is.
+	// A subchart that is not listed as a dependency is always enabled, under its own name.
 	c.Subcharts = slices.DeleteFunc(slices.Clone(present), func(subchart *Chart) bool {
 		return slices.ContainsFunc(c.Dependencies, func(d Dependency) bool { return d.names(subchart) })
 	})
@@ -58,7 +58,8 @@ func (c *Chart) selectSubcharts(given table, prefix string) error {
 	return nil
 }
 
-// isEnabled follows the first condition that leads to a boolean. Failing that, one true tag beats any false ones.
+// isEnabled uses the first condition whose value is a boolean. If there is none, the dependency is enabled unless it
+// has a false tag and no true one.
 func (d Dependency) isEnabled(values table, prefix string) bool {
 	for condition := range strings.SplitSeq(strings.TrimSpace(d.Condition), ",") {
 		if enabled, isBool := ValueAt(values, prefix+condition).(bool); isBool {
@@ -85,7 +86,8 @@ func (d Dependency) imports() []map[string]string {
 	return imports
 }
 
-// importValues adds to each chart's defaults what it imports from its subcharts' defaults. Its own come first.
+// importValues adds to each chart's defaults what it imports from its subcharts' defaults. A chart's own defaults win
+// over imported ones.
 func (c *Chart) importValues() error {
 	for _, subchart := range c.Subcharts {
 		if err := subchart.importValues(); err != nil {

@@ -50,7 +50,8 @@ func withoutIgnored(files Files) (Files, error) {
 	if err != nil {
 		return nil, err
 	}
-	// `helm package` has applied the rules, and then unpacked subcharts whose files they never covered.
+	// In a packaged chart, the rules must not apply to charts/: `helm package` applied them while the subcharts were
+	// still archives, and unpacked those afterwards.
 	sparesSubcharts := isPackaged(string(files[metadataFile]))
 	remaining := Files{}
 	for name, content := range files {
@@ -70,8 +71,8 @@ func isIgnored(rules []rule, file string) bool {
 	return false
 }
 
-// isPackaged reports whether a Chart.yaml is as `helm package` rewrites it: sorted, with no comments.
-// The host gives the same files for a folder and for an archive, so nothing else tells.
+// isPackaged reports whether a Chart.yaml is as `helm package` rewrites it: sorted, with no comments. The host gives
+// the same files for a folder and for an archive, so there is no other way to tell them apart.
 func isPackaged(metadata string) bool {
 	var keys []string
 	for line := range strings.Lines(metadata) {

@@ -31,7 +31,7 @@ type Dependency struct {
 // IsLibrary reports whether the chart only defines templates for others.
 func (m *Metadata) IsLibrary() bool { return m.Type == "library" }
 
-// settle fills in defaults, makes each text one line, and says what is wrong.
+// normalize fills in defaults, reduces each text field to one line, and validates the result.
 func (m *Metadata) settle() error {
 	m.APIVersion = cmp.Or(m.APIVersion, "v1")
 	for _, text := range []*string{&m.Name, &m.Description, &m.Home, &m.Icon, &m.AppVersion, &m.KubeVersion} {
@@ -73,7 +73,7 @@ func oneLine(text string) string {
 
 func (d Dependency) usedName() string { return cmp.Or(d.Alias, d.Name) }
 
-// Satisfies reports whether a version is in a range. What does not parse satisfies nothing.
+// Satisfies reports whether a version is in a range. It is false if either does not parse.
 func Satisfies(version, constraint string) bool {
 	parsed, versionErr := semver.NewVersion(version)
 	allowed, rangeErr := semver.NewConstraint(constraint)

@@ -18,7 +18,8 @@ import (
 
 const schemaURL = "file:///" + schemaFile
 
-// validate checks the values at a path against the chart's schema, and theirs against the subcharts'.
+// validate checks values, which are at path in the root chart's values, against the chart's schema. It then does the
+// same for each subchart.
 func (c *Chart) validate(values table, path []string, warn func(string)) error {
 	if c.schema != nil {
 		schema, err := c.compileSchema(warn)
@@ -53,7 +54,8 @@ func (c *Chart) compileSchema(warn func(string)) (*jsonschema.Schema, error) {
 	return compiler.Compile(schemaURL)
 }
 
-// allowRemote removes each $ref to the network, and reports each of their documents once.
+// dropRemoteRefs removes each $ref to a remote document, so that any value is valid there. It reports each such
+// document once.
 func allowRemote(node any, report func(url string), seen map[string]bool) {
 	switch node := node.(type) {
 	case []any:
@@ -104,7 +106,8 @@ func (c *Chart) refusal(failure *jsonschema.ValidationError, path []string) erro
 	return refusal
 }
 
-// complaint never quotes the value, as some of the library's messages do.
+// describeViolation words a schema violation. Unlike some of the library's messages, it never quotes the value, which
+// may be a secret.
 func complaint(failed jsonschema.ErrorKind) string {
 	switch failed := failed.(type) {
 	case *kind.Type, *kind.Required, *kind.AdditionalProperties, *kind.Enum, *kind.Const, *kind.FalseSchema,

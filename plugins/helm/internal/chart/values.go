@@ -14,9 +14,9 @@ type table = map[string]any
 type nulls bool
 
 const (
-	// applyNulls lets a null remove the default under it, and leaves out defaults that are null.
+	// applyNulls makes a null value remove the default for its key, and leaves out defaults that are null.
 	applyNulls nulls = true
-	// keepNulls saves them for a later merge.
+	// keepNulls leaves nulls in place, so that a later merge can apply them.
 	keepNulls nulls = false
 )
 
@@ -52,7 +52,7 @@ func (c *Chart) complete(values table, mode nulls, prefix string) error {
 	for key, fallback := range copyTable(c.defaults) {
 		modeHere := mode
 		given, isGiven := values[key]
-		// What a user nulls in a subchart's values must reach the subchart's own defaults.
+		// Keep the user's nulls in a subchart's values, so that they also remove the subchart's own defaults.
 		if isGiven && slices.ContainsFunc(c.Subcharts, func(sub *Chart) bool { return sub.Name == key }) {
 			modeHere = keepNulls
 		}
@@ -85,7 +85,7 @@ func (c *Chart) complete(values table, mode nulls, prefix string) error {
 	return nil
 }
 
-// fill adds to the values, at any depth, the defaults that they lack. Nil values stay so.
+// fill adds to the values, at any depth, the defaults that they lack. It does nothing if values is nil.
 func fill(values, defaults table, mode nulls) {
 	if values == nil {
 		return
@@ -114,7 +114,8 @@ func inheritGlobals(child, parent table) {
 		switch inner := asTable(value); {
 		case hasOld && (inner == nil) != (asTable(old) == nil):
 		case inner != nil:
-			// Only the top is copied, so deeper defaults show in the parent too, as they do in Helm.
+			// The copy is shallow, so the child's deeper defaults also appear in the parent's globals, as they do in
+			// Helm.
 			inner = maps.Clone(inner)
 			fill(inner, asTable(old), keepNulls)
 			own[key] = inner

@@ -64,7 +64,7 @@ func log(string)
 // Log writes to the host's log.
 func Log(message string) { log(valid(message)) }
 
-// Files reads every file, and gives up the handle.
+// Files reads every file, and drops the handle.
 func (b Bundle) Files() map[string][]byte {
 	defer dropBundle(b)
 	files := map[string][]byte{}
@@ -76,7 +76,7 @@ func (b Bundle) Files() map[string][]byte {
 	return files
 }
 
-// Drop gives up the handle, as an export must before it returns.
+// Drop drops the handle. An export must call it before it returns.
 func (c Context) Drop() { dropContext(c) }
 
 // InstanceName is the name of this installation.
@@ -142,5 +142,5 @@ func (c Context) Kept(key string) (string, bool) {
 // Keep stores a value with the revision.
 func (c Context) Keep(key, value string) { keep(c, valid(key), valid(value)) }
 
-// valid mends text that the host would trap on: a Go string may hold any bytes.
+// valid replaces invalid UTF-8. A Go string may hold any bytes, but the host traps on a string that is not UTF-8.
 func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

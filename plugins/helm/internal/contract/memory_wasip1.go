@@ -4,7 +4,7 @@ import "unsafe"
 
 const pageSize = 64 << 10
 
-// What is left of the pages last taken for the host.
+// The unused range of the pages that allocate last took.
 var free, end uintptr
 
 // sbrk takes whole pages from the end of memory, in agreement with Go's allocator.
@@ -36,10 +36,11 @@ func allocate(old unsafe.Pointer, oldSize, alignment, size uint32) uint32 {
 // Linters do not count an export as a use.
 var _ = allocate
 
-// answer is where the host writes an import's result, as 32-bit words.
+// returnArea is where the host writes an import's result, as 32-bit words.
 var answer [3]uint32
 
-// answerArea readies a call to the host. Its large frame grows the stack now, and not within allocate.
+// prepareReturnArea clears returnArea before a call to the host. Its large frame makes the stack grow now, so that it
+// need not grow when the host calls allocate.
 //
 //go:noinline
 func answerArea() *[3]uint32 {
@@ -78,7 +79,7 @@ func answeredStrings() []string {
 	return texts
 }
 
-// lent keeps alive what the host reads after an export has returned.
+// pinned keeps the garbage collector from freeing what the host reads after an export has returned.
 var lent []unsafe.Pointer
 
 func lend(data unsafe.Pointer) uint32 {

@@ -38,7 +38,8 @@ func translate(annotations table, isSecret bool, warn func(string)) bool {
 	if slices.Contains(policies, "hook-succeeded") {
 		annotations["davit.dev/hook-cleanup"] = "true"
 	} else if isSecret {
-		// Helm never prunes a hook, so charts make a password this way once, and leave it out of later renders.
+		// Helm never prunes a hook. Charts rely on that: they render a password as a hook Secret once, and leave it out
+		// of later renders.
 		annotations["davit.dev/prune"] = "false"
 	}
 	if slices.Contains(policies, "hook-failed") {

@@ -1,4 +1,4 @@
-// Package objects reads a chart's YAML as objects, and says in Davit's annotations what Helm's mean.
+// Package objects reads a chart's YAML as objects, and translates Helm's annotations into Davit's.
 package objects
 
 import (
@@ -12,7 +12,7 @@ import (
 
 type table = map[string]any
 
-// Object is one that Kubernetes can be given: it has an apiVersion, a kind and a name.
+// Object is a Kubernetes object that has an apiVersion, a kind and a name.
 type Object = map[string]any
 
 // Source is a file's YAML.
@@ -21,11 +21,11 @@ type Source struct {
 	Documents []yaml.Document
 	// FileLine maps a line of the YAML to one of the file, which may be a template.
 	FileLine func(int) int
-	// IsTemplate is false in crds/, where Helm knows no hooks.
+	// IsTemplate is false in crds/, where Helm ignores hook annotations.
 	IsTemplate bool
 }
 
-// Read returns a file's objects. Tests are left out.
+// Read returns a file's objects. Helm's test hooks are left out.
 func Read(source Source, warn func(string)) ([]Object, error) {
 	var objects []Object
 	for _, document := range source.Documents {

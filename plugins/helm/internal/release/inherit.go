@@ -12,7 +12,7 @@ import (
 	"davit.dev/helm/internal/templates"
 )
 
-// recorder notes what a render generates anew.
+// recorder records the values that this render generates, as opposed to those kept by earlier renders.
 type recorder struct {
 	templates.Host
 	textToKey map[string]string
@@ -23,8 +23,9 @@ func (r *recorder) Keep(key, text string) {
 	r.Host.Keep(key, text)
 }
 
-// preferLiveSecrets finds each new password that would replace one in an existing Secret, and keeps that one
-// instead: a release that is adopted has data that only the old password opens. It reports whether it found any.
+// preferLiveSecrets finds each newly generated password that would overwrite one in an existing Secret, and keeps the
+// existing password instead. An adopted Helm release may have data that only the old password opens. It reports whether
+// it found any.
 func (r *recorder) preferLiveSecrets(rendered []objects.Object) (found bool) {
 	for _, secret := range rendered {
 		if secret["apiVersion"] != "v1" || secret["kind"] != "Secret" {
@@ -49,7 +50,7 @@ func (r *recorder) preferLiveSecrets(rendered []objects.Object) (found bool) {
 	return found
 }
 
-// origin finds the generated value that a text is, under some layers of base64.
+// origin returns the key of the generated value that text encodes, and how many layers of base64 are around it.
 func (r *recorder) origin(text string) (key string, layers int, isNew bool) {
 	for ; text != ""; text, layers = decoded(text), layers+1 {
 		if key, isNew = r.textToKey[text]; isNew {

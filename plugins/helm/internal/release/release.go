@@ -1,4 +1,4 @@
-// Package release answers the contract's calls for a chart. It knows nothing of WebAssembly.
+// Package release describes a chart, and renders it as a Helm release. It does not depend on WebAssembly.
 package release
 
 import (
@@ -118,7 +118,7 @@ func render(files chart.Files, request Request) ([]objects.Object, error) {
 		Release: map[string]any{
 			"Name": request.Name, "Namespace": request.Namespace, "Revision": request.Revision,
 			"IsInstall": !request.IsUpgrade, "IsUpgrade": request.IsUpgrade,
-			// Charts put this in pods' labels, so another word would restart the pods of an adopted release.
+			// Charts put this in pods' labels, so any other value would restart the pods of an adopted Helm release.
 			"Service": "Helm",
 		},
 		Capabilities: capabilities, Now: request.Now, Host: request.Host, Warn: request.Warn,

@@ -109,7 +109,8 @@ func toTOMLOrError(value any) string {
 	return text
 }
 
-// readYAML leaves all but a plain map to Helm's library, since templates can see its errors.
+// readYAML parses a valid map itself. Anything else goes to the library that Helm uses, because templates can see the
+// text of its errors.
 func readYAML(text []byte, target any) error {
 	if wanted, wantsMap := target.(*map[string]any); wantsMap {
 		value, _ := yaml.Read(string(text), yaml.Floats)

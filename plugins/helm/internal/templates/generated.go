@@ -18,13 +18,13 @@ import (
 // certificate; a second is an error.
 type generator func(arguments []reflect.Value) []reflect.Value
 
-// keepGenerated makes each random function give, at the same place, what it gave in earlier renders.
+// keepGenerated wraps each random function, so that a call returns what the same call returned in earlier renders.
 func (r *renderer) keepGenerated(functions template.FuncMap) {
 	replace := func(name string, with func(generator) generator) {
 		original := reflect.ValueOf(functions[name])
 		functions[name] = reflect.MakeFunc(original.Type(), with(original.Call)).Interface()
 	}
-	// In WebAssembly, Sprig's RSA keys take longer than a whole call may.
+	// In WebAssembly, Sprig's RSA keys take longer to generate than a plugin call's time limit.
 	newKey := functions["genPrivateKey"].(func(string) string)
 	functions["genPrivateKey"] = func(kind string) (string, error) {
 		if kind == "rsa" || kind == "" {
@@ -136,8 +136,9 @@ func isDueForRenewal(result reflect.Value, now time.Time) bool {
 	return err != nil || certificate.NotAfter.Sub(now) < certificate.NotAfter.Sub(certificate.NotBefore)/5
 }
 
-// nextKey names a generated value by its file and by what it is for, not by its position. So a password stays
-// the same when another is added above it. Only calls that are alike in all that are told apart by their order.
+// nextKey names a generated value by its file, its variable or YAML key, and its function, and not by its position. So
+// a password stays the same when another is added above it. Only calls that agree in all three are told apart by their
+// order.
 func (r *renderer) nextKey(call string) string {
 	const longest = 200
 	_, file, _ := strings.Cut(r.current.name, "/")
@@ -145,7 +146,7 @@ func (r *renderer) nextKey(call string) string {
 	for _, output := range r.calls {
 		parts = append(parts, output.subject()...)
 	}
-	// The annotation that drops kept values gives meaning to some other characters.
+	// Remove characters that have a special meaning in the davit.dev/regenerate annotation, which lists these keys.
 	key := strings.Map(func(character rune) rune {
 		if character <= ' ' || character > '~' || strings.ContainsRune(`"',@$`, character) {
 			return -1

@@ -6,26 +6,27 @@ import (
 	"text/template/parse"
 )
 
-// Output is what one template writes. It also knows what the template is working on.
+// Output is what one template writes. It also tracks the variable or YAML key being computed, for nextKey.
 type Output struct {
 	text []byte
 	// variable is the one last assigned, if nothing has been written since.
 	variable string
 
-	// The rest is only for a file's own output.
+	// These are set only for the output of a file, and not for that of include or tpl.
 	source       *source
 	tree         *parse.Tree
 	tracksPieces bool
 	pieces       []piece
 }
 
-// piece is one write. Go writes a template's plain text straight from its tree, so the address tells which it was.
+// piece records one Write. text/template writes plain text straight from the parse tree, so the address of the first
+// byte identifies the text node.
 type piece struct {
 	offset int
 	first  *byte
 }
 
-// announcement starts a text that is not output, but names the variable about to be assigned.
+// announcement marks a Write that is not output. The rest of it is the name of the variable about to be assigned.
 const announcement = "\x00assigning\x00"
 
 func (o *Output) Write(text []byte) (int, error) {
@@ -43,12 +44,12 @@ func (o *Output) Write(text []byte) (int, error) {
 // Text is the finished output.
 func (o *Output) Text() string { return withoutNoValue(string(o.text)) }
 
-// File is the template's path in the outermost chart.
+// File is the template's path in the root chart.
 func (o *Output) File() string { return o.source.file }
 
 // SourceLine finds the template's line that wrote a line of the output. Both count from 1.
 func (o *Output) SourceLine(line int) int {
-	// The last character of the line, since its start may be an earlier line's indentation.
+	// Locate the line by its last character, since its start may be indentation that an earlier template line wrote.
 	target := -1
 	for range line {
 		target += 1 + bytes.IndexByte(append(o.text[min(target+1, len(o.text)):], '\n'), '\n')

@@ -14,7 +14,7 @@ import (
 	"davit.dev/helm/internal/chart"
 )
 
-// Setting is what a render depends on, beyond the chart and its values.
+// Environment is what a render depends on, beyond the chart and its values.
 type Setting struct {
 	Release      map[string]any
 	Capabilities *Capabilities
@@ -27,7 +27,7 @@ type Setting struct {
 type source struct {
 	// name is what templates know it by, such as app/charts/db/templates/secret.yaml.
 	name string
-	// file is where it lies, such as charts/db-1.0.0.tgz/templates/secret.yaml.
+	// file is its path in the root chart, such as charts/db-1.0.0.tgz/templates/secret.yaml.
 	file     string
 	text     string
 	basePath string
@@ -37,16 +37,16 @@ type source struct {
 type renderer struct {
 	Setting
 	sources map[string]*source
-	// current is the file being rendered, and calls the outputs being written for it, outermost first.
+	// current is the file being rendered. calls is the stack of outputs being written for it, outermost first.
 	current *source
 	calls   []*Output
-	// draws counts the generated values that asked for each key.
+	// keyUses counts how many generated values have asked for each key.
 	draws map[string]int
 	// snippets counts the texts that tpl has parsed.
 	snippets int
 }
 
-// deepestCall is well beyond what real charts need, and within the sandbox's stack.
+// maxIncludeDepth is well beyond what real charts need, and within the sandbox's stack.
 const deepestCall = 200
 
 // Render runs the templates of a resolved chart, and returns the outputs that hold objects.
@@ -78,7 +78,7 @@ func Render(root *chart.Chart, values map[string]any, setting Setting) ([]*Outpu
 		if err != nil {
 			return nil, r.explain(err, source)
 		}
-		// Notes are not shown, but many charts check their values there.
+		// NOTES.txt is rendered and then discarded, because many charts validate their values there.
 		if !strings.HasSuffix(source.name, "NOTES.txt") {
 			output.source, output.tree = source, set.Lookup(source.name).Tree
 			outputs = append(outputs, output)

@@ -9,7 +9,7 @@ import (
 	"davit.dev/helm/internal/yaml"
 )
 
-// helmVersion is the release of Helm whose behaviour this follows.
+// helmVersion is the version of Helm whose behaviour this engine follows.
 const helmVersion = "v4.2.0"
 
 // Values is .Values, and the top scope. Its methods are those that Helm lets templates call.
@@ -48,7 +48,7 @@ type Capabilities struct {
 // KubeVersion is the cluster's version.
 type KubeVersion struct {
 	Version string
-	// plain has no vendor's suffix, which a range would take for a pre-release.
+	// plain has no vendor's suffix, which a semver range would take for a pre-release.
 	plain        string
 	Major, Minor string
 }

@@ -5,11 +5,11 @@ import (
 	"unicode/utf8"
 )
 
-// outline reads the block maps and lists that make up nearly all of a manifest, several times faster than the
+// fastParser reads the block maps and lists that make up nearly all of a manifest, several times faster than the
 // library, which cannot get through a large chart's CRDs within a call's time.
 //
-// It judges nothing. A value that is not plainly simple goes to the library, and at anything unexpected it gives
-// up, and the library reads the whole document. A fuzz test holds the two to the same results.
+// It never reports an error. A value that is not simple goes to the library. On anything unexpected it gives up, and
+// the library parses the whole document. A fuzz test checks that both give the same results.
 type outline struct {
 	lines   []line
 	next    int
@@ -44,7 +44,7 @@ func readOutline(text string, numbers Numbers) (value any, isRead bool) {
 	return value, !o.gaveUp && o.peek().indent < 0
 }
 
-// hasOnlyOrdinaryCharacters is false for what YAML forbids, and for its other line breaks.
+// hasOnlyOrdinaryCharacters is false for what YAML forbids, and for line breaks other than \n.
 func hasOnlyOrdinaryCharacters(text string) bool {
 	for _, c := range text {
 		if c >= ' ' && c <= '~' || c == '\n' || c == '\t' {
@@ -69,7 +69,7 @@ func (o *outline) peek() line {
 
 func isItem(text string) bool { return text == "-" || strings.HasPrefix(text, "- ") }
 
-// block reads the map or list that comes next, if it is indented at least so far.
+// block reads the map or list that comes next, if its indentation is at least `least`.
 func (o *outline) block(least int) any {
 	const deepest = 100
 	first := o.peek()

@@ -72,7 +72,7 @@ func folded(first string, below []line) (text string, isSimple bool) {
 	return text, isPlainText(text) && !strings.Contains(text, "  ")
 }
 
-// cutKey parts `key: rest`, where the key is plain or quoted text.
+// cutKey splits `key: rest`, where the key is plain or quoted text.
 func cutKey(text string) (key, rest string, isEntry bool) {
 	const longest = 1000
 	key, rest, isEntry = cutQuoted(text)
@@ -99,7 +99,7 @@ func cutQuoted(text string) (inner, rest string, isQuoted bool) {
 	return inner, rest, isQuoted && !strings.Contains(inner, `\`)
 }
 
-// isPlainText reports whether unquoted text surely stands for itself, as a string.
+// isPlainText reports whether YAML is certain to read this unquoted text as that same string.
 func isPlainText(text string) bool {
 	if text == "" || (text[0] != '/' && text[0] != '$' && (text[0]|0x20 < 'a' || text[0]|0x20 > 'z')) {
 		return false

@@ -134,7 +134,7 @@ func keyText(key any) (string, error) {
 	return fmt.Sprint(key), nil
 }
 
-// Explain parts an error of Read into a line, which is 1 if it names none, and a cause that quotes no content.
+// Explain splits an error of Read into a line number (1 if it has none) and a cause that quotes no content.
 func Explain(err error) (line int, cause string) {
 	cause = strings.TrimPrefix(err.Error(), "yaml: ")
 	if _, scanErr := fmt.Sscanf(cause, "line %d:", &line); scanErr == nil {
@@ -162,7 +162,7 @@ func Write(value any) (string, error) {
 	return string(text), err
 }
 
-// asReread gives what a value would be after a trip through JSON, where that is simple to tell.
+// asRoundTripped returns what a value would be after encoding to JSON and decoding, if that is simple to predict.
 func asReread(value any, depth int) (reread any, isPlain bool) {
 	// A template can make a map that holds itself.
 	const deepest = 100

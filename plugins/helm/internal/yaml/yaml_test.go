@@ -32,7 +32,7 @@ spec:
   size: 1000000
 `
 
-// fragments are what generated documents are made of: the ordinary, and each thing that is nearly so.
+// fragments are what generated documents are made of: ordinary syntax, and edge cases that resemble it.
 var fragments = []string{
 	"a:", "b:", "c: ", "a: ", "b: ", "- ", "- ", "-", "- a: ", "'a': ", `"b":`, "on: ", "1: ", "<<: ", "? ", ": ", "a :",
 	"x", "two words", "x:y", "x#y", " #c", "# c", "|", "|-", "|+", "|2", ">", ">-", "'", `"`, "''", `"a\n"`, `"q"`,
@@ -57,7 +57,7 @@ func generated(random *rand.Rand) string {
 	return text.String()
 }
 
-// agrees reports whether the outline read the text, and fails the test if the library reads it otherwise.
+// agrees reports whether the fast parser read the text, and fails the test if the library reads it otherwise.
 func agrees(t *testing.T, text string) bool {
 	t.Helper()
 	quick, isRead := readOutline(text, Exact)

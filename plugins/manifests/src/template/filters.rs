@@ -1,4 +1,5 @@
-//! Filters that must see the values behind slots, which the output of a macro or a `set` block holds.
+//! Filters that work on the values behind placeholders. The output of a macro or a `set` block contains
+//! placeholders, which the built-in filters would treat as text.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use minijinja::value::{Rest, ValueKind};
@@ -39,12 +40,12 @@ pub(super) fn add(environment: &mut Environment, slots: &Slots) {
         slots::text(&held.fill(to_json(&value)?)?).map(|text| BASE64_STANDARD.encode(text))
     });
     let held = slots.clone();
-    // The built-in one takes an undefined value for null, and would leave slots in JSON's strings.
+    // The built-in `tojson` turns an undefined value into null, and would leave placeholders in JSON strings.
     environment.add_filter("tojson", move |value: minijinja::Value| {
         let json = held.fill(to_json(&value)?).map(|json| json.to_string().replace('\'', "\\u0027"));
         json.map(minijinja::Value::from_safe_string)
     });
-    // Whoever indents text means it to be part of the YAML.
+    // Indented text is meant to be part of the YAML, so the result is marked as safe.
     environment.add_filter("indent", |text: String, width: usize, first: Option<bool>| {
         let margin = " ".repeat(width);
         let lines = text
@@ -55,7 +56,7 @@ pub(super) fn add(environment: &mut Environment, slots: &Slots) {
     });
 }
 
-/// Strict about an undefined value at any depth, which would otherwise become null.
+/// Fails on an undefined value at any depth, which would otherwise become null.
 pub(super) fn to_json(value: &minijinja::Value) -> Result<Value, minijinja::Error> {
     Ok(match value.kind() {
         ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),

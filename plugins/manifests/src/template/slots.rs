@@ -1,15 +1,15 @@
 //! Keeps values out of the text that is parsed as YAML.
 //!
-//! A template writes a numbered slot for any value but a number or a boolean, and the value takes its place once
-//! the YAML is parsed. So no value can add a key or an object, and no text can change its type.
+//! A template writes a numbered placeholder for any value but a number or a boolean, and the value replaces
+//! it once the YAML is parsed. So no value can add a key or an object, and no text can change its type.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use minijinja::{Error, ErrorKind};
 use serde_json::Value;
 
-/// A noncharacter: valid in any YAML scalar, and reserved by Unicode for uses like this. A slot is a number
-/// between two of them.
+/// A noncharacter: valid in any YAML scalar, and reserved by Unicode for uses like this. A placeholder is a
+/// number between two of them.
 const MARK: char = '\u{fdd0}';
 
 #[derive(Clone, Default)]
@@ -19,7 +19,8 @@ pub(super) fn has_marks(text: &str) -> bool {
     text.contains(MARK)
 }
 
-/// A string as it is, and anything else as JSON; but nobody wants an image named `null/app`.
+/// Returns a string as it is, and anything else as JSON. Null is an error: it would give text such as the
+/// image name `null/app`.
 pub(super) fn text(value: &Value) -> Result<String, Error> {
     match value {
         Value::Null => Err(Error::new(ErrorKind::InvalidOperation, "a value used as text is null; set it")),
@@ -29,16 +30,17 @@ pub(super) fn text(value: &Value) -> Result<String, Error> {
 }
 
 impl Slots {
-    /// Gives the text that stands for `value`.
+    /// Stores `value`, and returns its placeholder.
     pub(super) fn hold(&self, value: Value) -> Result<String, Error> {
-        // It may have been made from a macro's output.
+        // A value that was made from a macro's output contains placeholders itself.
         let value = self.fill(value)?;
         let mut values = self.values();
         values.push(value);
         Ok(format!("{MARK}{}{MARK}", values.len() - 1))
     }
 
-    /// A slot that is a whole scalar becomes its value; one within other text becomes text.
+    /// Replaces every placeholder. One that is a whole scalar becomes its value, of any type; one within
+    /// other text becomes text.
     pub(super) fn fill(&self, value: Value) -> Result<Value, Error> {
         match value {
             Value::String(scalar) if has_marks(&scalar) => {

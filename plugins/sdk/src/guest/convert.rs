@@ -1,4 +1,4 @@
-//! Between the SDK's types and the contract's.
+//! Conversions between the SDK's types and those generated from the WIT contract.
 
 use super::{from_host, health, types};
 use crate::{Condition, ConditionType, Error, Health, ObjectRef, Observation, Report, Verdict};

@@ -1,4 +1,4 @@
-//! What befalls one cluster holds up no other.
+//! A problem on one cluster delays no other.
 
 use std::time::Instant;
 
@@ -29,7 +29,7 @@ async fn a_cluster_that_never_answers_is_skipped_slows_no_other_and_catches_up()
     };
     roll_out("2").await?;
 
-    // It is chosen to go first, since nobody knows yet that it hangs.
+    // Cluster `a` is in the first batch, since the host does not know yet that it hangs.
     relay.hang();
     roll_out("3").await?;
     assert_eq!(fleet.notes("app").await?, ["2", "3", "3"]);
@@ -39,7 +39,7 @@ async fn a_cluster_that_never_answers_is_skipped_slows_no_other_and_catches_up()
     assert!(holds(&status, Condition::RECONCILING) && !holds(&status, Condition::STALLED), "{status:#?}");
     assert_eq!(rig.hub.get(&addon_path("app-a")).await?["spec"]["values"], noting("2"));
 
-    // New credentials and a new address, while the old connections hang on.
+    // New credentials and a new address, while the old connections keep hanging.
     let user = a.testbed().add_admin("rotated").await?;
     let audit = a.testbed().audit(&user).ignoring("");
     rig.enrol("a", user.kubeconfig()).await?;

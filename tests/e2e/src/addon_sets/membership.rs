@@ -42,7 +42,7 @@ async fn addons_follow_the_clusters_and_objects_go_only_if_the_policy_says_so() 
         assert_eq!([names_in(audit, "delete")?, names_in(audit, "create")?], [[""; 0]; 2]);
     }
 
-    // Whatever the policy, a cluster that is no longer enrolled is left alone.
+    // Whatever the policy, a cluster that is no longer registered is left alone.
     rig.hub.delete(&cluster_path("c")).await?;
     rig.gone("app-c").await?;
     rig.change_set("app", json!({"rollout": {"batchPartition": 0}})).await?;

@@ -23,7 +23,7 @@ async fn a_broken_plugin_file_reaches_only_the_first_cluster_which_rolls_back() 
         edge.testbed().break_image("app:1.1.0");
     }
     let [first, second, third] = edges.each_ref().map(Cluster::audit);
-    // Over the good file, so that nothing can be rendered with that again.
+    // Overwrite the good plugin file, so that the rollback cannot render with it.
     let file = rig.host.plugins().join("scripted.wasm");
     fs::write(&file, release("1.1.0")?)?;
     let halted = rig.set_reports("app", "ClustersFailed").await?;
@@ -124,7 +124,7 @@ async fn an_edited_source_moves_in_order_and_the_rest_stay_repaired_at_the_old_o
     writes.retain(|write| write.subresource != "status" && write.resource != "events");
     assert_eq!(writes, []);
 
-    // With the old content again it is the old revision again, which no soak holds up.
+    // Restoring the old content returns to the old revision, and that does not wait for the soak time.
     rig.change_set("app", json!({"rollout": {"batchPartition": null, "paused": true, "soak": "1h"}})).await?;
     rig.hub.apply(&source("old")).await?;
     rig.wait_for_set("app", "turned round", |it| it.revision == old.revision).await?;

@@ -73,7 +73,8 @@ async fn generated_secrets_outlast_restarts_upgrades_and_rollbacks_and_hooks_run
     let facts = json!({"kubernetes": kubernetes, "hasAddons": "true", "isUpgrade": "false", "motto": "none"});
     assert_eq!(rig.hub.get(FACTS).await?["data"], facts);
 
-    // The next version lies beside it as a folder. It draws another password first, and changes the CRD.
+    // The next version lies beside it as a folder. It generates a new password above the existing one, and
+    // changes the CRD.
     let next = copy(&own_chart("vault"), scratch.path()).await?;
     for (file, old, new) in [
         ("Chart.yaml", "1.0.0", "1.1.0"),
@@ -164,7 +165,7 @@ async fn real_charts_install_rest_upgrade_uninstall_and_are_adopted() -> Result<
     const NEXT: &str = "99.0.0";
     let Some(charts) = real_charts()? else { return Ok(()) };
     let mut rig = rig().await?;
-    // Helm leaves more behind than the pool knows to remove.
+    // Helm leaves more behind than the pool's clean-up removes.
     rig.hub.spoil();
     let names: Vec<_> = charts.iter().map(|chart| chart.file_name().unwrap().to_str().unwrap()).collect();
     // No pod really answers, so an APIService would never be available.

@@ -44,7 +44,7 @@ async fn a_host_carries_on_from_what_each_release_stored() -> Result<()> {
     Ok(())
 }
 
-/// It was adopted at v1, upgraded to v2 in steps, and rolled back from v3.
+/// The spec of an Addon that the test adopts at v1, upgrades to v2 with steps, and rolls back from v3.
 fn veteran() -> Value {
     let objects = [
         secret("login", json!({"password": "$(password:admin)"})),
@@ -118,7 +118,8 @@ async fn until_all_is_ready(rig: &Rig) -> Result<()> {
     rig.settle().await
 }
 
-/// The server refuses any field that today's CRDs lack. It also gives out new UIDs, which references follow.
+/// The server refuses any field that today's CRDs lack. It also assigns new UIDs, so references to the old
+/// ones are rewritten.
 async fn restore(hub: &Cluster, stored: &str) -> Result<()> {
     let mut new_uids = Vec::<(String, String)>::new();
     for line in stored.lines() {

@@ -1,4 +1,4 @@
-//! A real cluster, spoken to in URL paths and JSON.
+//! A real cluster, accessed with URL paths and JSON.
 
 use std::ops::Deref;
 
@@ -40,7 +40,7 @@ impl Cluster {
         &mut self.lease.plane_mut().testbed
     }
 
-    /// Whom hosts act as here.
+    /// The user that hosts act as on this cluster.
     pub(crate) fn davit(&self) -> &User {
         &self.lease.plane().davit
     }
@@ -64,7 +64,7 @@ impl Deref for Cluster {
     }
 }
 
-/// An administrator's requests.
+/// Makes requests as an administrator.
 pub(crate) struct Rest(pub(super) kube::Client);
 
 impl Rest {

@@ -19,7 +19,7 @@ static IDLE: Mutex<Vec<Plane>> = Mutex::new(Vec::new());
 /// A testbed with Davit's CRDs and namespace.
 pub(super) struct Plane {
     pub(super) testbed: Testbed,
-    /// Whom hosts act as.
+    /// The user that hosts act as.
     pub(super) davit: User,
     since_clean: Audit,
 }
@@ -57,7 +57,7 @@ fn created_path(write: &Request) -> Option<String> {
     created.then(|| if write.verb == "create" { format!("{path}/{}", write.name) } else { path.into() })
 }
 
-/// Deletes an object without waiting for whoever its finalizers name.
+/// Deletes an object, and removes its finalizers so that the deletion waits for no controller.
 async fn erase(rest: &Rest, path: &str) -> Result<()> {
     eventually(&format!("{path} to go"), async || {
         let deleted = rest.delete(path).await;
@@ -86,7 +86,7 @@ pub(super) struct Lease {
 }
 
 impl Lease {
-    /// All at once, since tests that each held one and waited for another could wait for ever.
+    /// Reserves all `count` at once. Tests that each held one and waited for another could deadlock.
     pub(super) async fn take(count: u32) -> Result<Vec<Self>> {
         let mut turns = TURNS.acquire_many(count).await?;
         let mut leases = Vec::new();

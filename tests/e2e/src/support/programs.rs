@@ -24,7 +24,7 @@ fn bare(program: &Path) -> Command {
     command
 }
 
-/// What it prints. If it fails, the error has its complaint.
+/// Runs the command and returns its stdout. If it fails, the error has its stderr.
 pub(crate) async fn succeeds(command: &mut Command) -> Result<String> {
     piped(command, "").await
 }

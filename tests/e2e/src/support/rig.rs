@@ -28,7 +28,7 @@ pub(crate) fn addon_path(name: &str) -> String {
 
 /// The real `davit run` on a cluster of its own. A test that fails shows the host's log.
 pub(crate) struct Rig {
-    // First, so that it has ended when the cluster goes to the next test.
+    // Declared first, so that the host is dropped before the cluster goes to the next test.
     pub(crate) host: Host,
     pub(crate) hub: Cluster,
 }

@@ -43,7 +43,7 @@ impl Rig {
         self.wait_for(name, &format!("reporting {words:?}"), has_all).await
     }
 
-    /// Waits until a rollback has ended in health.
+    /// Waits until a rollback has finished and the Addon is healthy.
     pub(crate) async fn rolled_back(&self, name: &str) -> Result<Status> {
         let is_back = |status: &Status| status.is(Phase::Running) && status.reason.starts_with("RolledBack");
         self.wait_for(name, "rolled back", is_back).await
@@ -134,7 +134,7 @@ pub(crate) fn changes(audit: &Audit) -> Result<Vec<String>> {
     Ok(audit.writes()?.into_iter().filter(|write| !is_the_hosts_own(write)).map(describe).collect())
 }
 
-/// The names in those of the [`changes`] that are a `deed`, in order.
+/// The names in those of the [`changes`] that start with `action`, in order.
 pub(crate) fn names_in(audit: &Audit, deed: &str) -> Result<Vec<String>> {
     let name = |change: &String| Some(change.strip_prefix(deed)?.trim().to_owned());
     Ok(changes(audit)?.iter().filter_map(name).collect())

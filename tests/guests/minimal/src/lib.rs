@@ -1,4 +1,4 @@
-//! The least that is a plugin: it exports neither health nor upgrade. It offers v1, and renders one
+//! The smallest possible plugin: it exports neither health nor upgrade. It offers v1, and renders one
 //! ConfigMap. For another release, replace the bytes `"1.0.0"`, with the quotes, in its file.
 #![cfg(target_family = "wasm")]
 

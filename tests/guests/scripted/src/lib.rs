@@ -1,5 +1,5 @@
-//! A guest whose values are its answers. It may write and read anything, and offers v1 (the default), v2
-//! and v3. It has no default namespace. Every key is optional, and unknown keys are refused.
+//! A guest that returns whatever its values specify. It may write and read anything, and offers v1 (the
+//! default), v2 and v3. It has no default namespace. Every key is optional, and unknown keys are refused.
 //!
 //! ```yaml
 //! objects: [...]           # rendered at every version

@@ -140,7 +140,8 @@ impl upgrade::Guest for Unruly {
     }
 }
 
-/// Does what any export can. Gives what is left for this one to do, which may be nothing, and `n`.
+/// Performs the actions that work in any export. Returns `n`, and the action that is left for the calling
+/// export, or an empty string.
 fn misbehave(context: &Context, export: &str) -> Result<(String, Option<usize>), Error> {
     let values: Value = serde_json::from_str(&context.values()).unwrap();
     let n = values["n"].as_u64().map(|n| n as usize);

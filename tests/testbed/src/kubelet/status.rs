@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-/// What becomes of a container.
+/// The simulated state of a container.
 #[derive(Clone, Copy, PartialEq)]
 enum Fate {
     Runs,
