@@ -56,7 +56,7 @@ class Render(exports.Render):
 
 class Health(exports.Health):
     def health(self, context: host.Context, objects: list[health.Observation]) -> health.Report:
-        """Leaves the built-in verdicts standing, and names the version once it runs."""
+        """Keeps the built-in verdicts, and reports the version once it runs."""
         is_running = all(item.built_in.status == types.HealthStatus.HEALTHY for item in objects)
         versions = [health.OperandVersion("valkey", context.version())] if is_running else []
         return health.Report(overrides=[], conditions=[], versions=versions, related_objects=[])

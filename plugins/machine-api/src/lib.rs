@@ -1,14 +1,14 @@
 //! Installs OpenShift's machine controllers. See docs/machine-api.md.
 
+mod images;
 mod objects;
 mod provider;
 mod rollout;
 
 use davit_sdk::prelude::*;
 
+use crate::images::{Images, VERSION};
 use crate::provider::Provider;
-
-const VERSION: &str = "v4.0.0";
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -17,48 +17,6 @@ struct MachineApi {
     provider: Option<Provider>,
     /// The controllers' images, under the keys of the operator's images.json.
     images: Images,
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-struct Images {
-    /// The machine controllers for AWS.
-    #[serde(rename = "clusterAPIControllerAWS")]
-    aws: Image,
-    /// The machine controllers for libvirt.
-    #[serde(rename = "clusterAPIControllerLibvirt")]
-    libvirt: Image,
-    /// The machine controllers for OpenStack.
-    #[serde(rename = "clusterAPIControllerOpenStack")]
-    openstack: Image,
-    /// The node link and health check controllers, for every provider.
-    #[serde(rename = "machineAPIOperator")]
-    operator: Image,
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-struct Image(#[schemars(regex(pattern = r"^\S+$"))] String);
-
-impl Default for Images {
-    fn default() -> Self {
-        let image = |name: &str| Image(format!("docker.io/openshift/origin-{name}:{VERSION}"));
-        Self {
-            aws: image("aws-machine-controllers"),
-            libvirt: image("libvirt-machine-controllers"),
-            openstack: image("openstack-machine-controllers"),
-            operator: image("machine-api-operator"),
-        }
-    }
-}
-
-impl Images {
-    fn of(&self, provider: Provider) -> &Image {
-        match provider {
-            Provider::Aws => &self.aws,
-            Provider::Libvirt => &self.libvirt,
-            Provider::OpenStack => &self.openstack,
-        }
-    }
 }
 
 impl Plugin for MachineApi {

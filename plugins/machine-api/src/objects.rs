@@ -2,7 +2,7 @@
 
 use davit_sdk::prelude::*;
 
-use crate::Image;
+use crate::images::Image;
 
 pub(crate) const DEPLOYMENT: &str = "clusterapi-manager-controllers";
 const SERVICE_ACCOUNT: &str = DEPLOYMENT;

@@ -6,7 +6,9 @@ use davit_sdk::prelude::*;
 pub(crate) fn report(deployment: &Observation, version: &str) -> Report {
     let judged = Observation { verdict: judge(deployment), ..deployment.clone() };
     let mut report = Report::new().deployment("Controllers", &judged);
-    if let Some(live) = judged.live.as_ref().filter(|_| judged.is_healthy()) {
+    if judged.is_healthy()
+        && let Some(live) = &judged.live
+    {
         report = report.version("operator", version);
         for container in live.items("/spec/template/spec/containers") {
             let text = |field: &str| container[field].as_str().unwrap_or_default();

@@ -23,7 +23,7 @@ pub(crate) fn report(rules: &[Rule], objects: &[Observation]) -> Report {
     // Controllers fill in a status gradually, so a missing field is not an error.
     environment.set_undefined_behavior(UndefinedBehavior::Chainable);
     let verdicts = objects.iter().filter_map(|Observation { target, live, .. }| {
-        let rule = rules.iter().find(|rule| rule.concerns(target))?;
+        let rule = rules.iter().find(|rule| rule.matches(target))?;
         let verdict = rule.judge(&environment, live.as_ref()?);
         Some((
             target,
@@ -51,7 +51,7 @@ impl Rule {
             })
     }
 
-    fn concerns(&self, target: &ObjectRef) -> bool {
+    fn matches(&self, target: &ObjectRef) -> bool {
         let group = target.api_version.split_once('/').map_or("", |(group, _)| group);
         self.kind.split_once('.').unwrap_or((&self.kind, "")) == (&target.kind, group)
     }

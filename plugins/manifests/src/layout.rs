@@ -33,7 +33,7 @@ impl Layout {
     /// Oldest first.
     pub(crate) fn versions(&self) -> Vec<&str> {
         let mut versions: Vec<_> = self.version_to_paths.keys().map(String::as_str).collect();
-        versions.sort_by_cached_key(|version| age(version));
+        versions.sort_by_cached_key(|version| sort_key(version));
         versions
     }
 
@@ -58,7 +58,7 @@ fn is_manifest(path: &str) -> bool {
 }
 
 /// Orders versions that need not be semver: by their numbers, with a pre-release before its release.
-fn age(version: &str) -> (Vec<u64>, bool, String, Vec<u64>) {
+fn sort_key(version: &str) -> (Vec<u64>, bool, String, Vec<u64>) {
     let numbers = |text: &str| {
         text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
     };

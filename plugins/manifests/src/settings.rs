@@ -5,7 +5,8 @@ use davit_sdk::prelude::*;
 use serde::de::IgnoredAny;
 use serde_json::Map;
 
-use crate::{fault, health, steps, yaml_fault};
+use crate::errors::{bundle_error, yaml_error};
+use crate::{health, steps};
 
 const FILE: &str = "plugin.yaml";
 
@@ -59,9 +60,12 @@ struct Input {
 
 impl Settings {
     pub(crate) fn read(bundle: &Bundle) -> Result<Self> {
-        let yaml = bundle.read(FILE).ok_or_else(|| fault(FILE, None, "the bundle has no such file"))?;
-        let settings: Self = davit_yaml::parse(&yaml).map_err(|error| yaml_fault(FILE, &error))?;
-        settings.check().map_err(|(pointer, why)| fault(FILE, davit_yaml::line_of(&yaml, &pointer), why))?;
+        let yaml =
+            bundle.read(FILE).ok_or_else(|| bundle_error(FILE, None, "the bundle has no such file"))?;
+        let settings: Self = davit_yaml::parse(&yaml).map_err(|error| yaml_error(FILE, &error))?;
+        settings
+            .check()
+            .map_err(|(pointer, why)| bundle_error(FILE, davit_yaml::line_of(&yaml, &pointer), why))?;
         Ok(settings)
     }
 
@@ -93,7 +97,7 @@ impl Settings {
                 "defaultVersion {default} has no folder of manifests; these do: {}",
                 versions.join(", ")
             );
-            return Err(fault(FILE, None, message));
+            return Err(bundle_error(FILE, None, message));
         }
         let mut description = Description::new(self.name, self.plugin_version.as_deref().unwrap_or("0.0.0"))
             .summary(self.summary)

@@ -3,6 +3,8 @@
 use davit_sdk::prelude::*;
 use serde_json::Map;
 
+use crate::objects::to_object;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Step {
@@ -50,11 +52,12 @@ struct Target {
 
 /// A change of values alone runs no steps.
 pub(crate) fn plan(steps: Vec<Step>, from: &str, to: &str) -> Plan {
-    let admits = |versions: &[String], version: &str| {
+    let includes = |versions: &[String], version: &str| {
         versions.is_empty() || versions.iter().any(|listed| listed == version)
     };
     let mut plan = Plan::new();
-    for step in steps.iter().filter(|step| from != to && admits(&step.from, from) && admits(&step.to, to)) {
+    for step in steps.iter().filter(|step| from != to && includes(&step.from, from) && includes(&step.to, to))
+    {
         let side = match step.when {
             Moment::Before => &mut plan.before,
             Moment::After => &mut plan.after,
@@ -72,7 +75,7 @@ impl Step {
         if self.actions().count() != 1 {
             return Err("a step has exactly one of jsonPatch, mergePatch, apply, waitUntilHealthy, delete and recreate".into());
         }
-        self.apply.iter().try_for_each(|manifest| crate::to_object(manifest.clone()).map(drop))
+        self.apply.iter().try_for_each(|manifest| to_object(manifest.clone()).map(drop))
     }
 
     fn actions(&self) -> impl Iterator<Item = Action> + use<> {

@@ -1,7 +1,7 @@
 //! MiniJinja templates in which a value cannot inject YAML, whatever it contains.
 
 mod filters;
-mod slots;
+mod placeholders;
 
 use davit_sdk::Bundle;
 use davit_sdk::prelude::*;
@@ -10,20 +10,21 @@ use minijinja::value::{Serde, ValueKind};
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
 
 use self::filters::to_json;
-use self::slots::Slots;
+use self::placeholders::Placeholders;
+use crate::errors::bundle_error;
 use crate::layout::{self, Layout};
-use crate::{fault, to_object};
+use crate::objects::to_object;
 
 /// The templates of one version, named by their paths within its folder.
 pub(crate) struct Templates {
     environment: Environment<'static>,
     folder: String,
-    slots: Slots,
+    placeholders: Placeholders,
 }
 
 /// What a template can refer to.
 pub(crate) fn variables(cx: &Context, values: &Value, generated: &[String]) -> Result<minijinja::Value> {
-    if slots::has_marks(&values.to_string()) {
+    if placeholders::has_marks(&values.to_string()) {
         return Err(Error::new("InvalidValues", "a value holds the Unicode noncharacter U+FDD0; remove it"));
     }
     Ok(Serde(json!({
@@ -45,15 +46,16 @@ pub(crate) fn variables(cx: &Context, values: &Value, generated: &[String]) -> R
 impl Templates {
     /// Fails on a syntax error.
     pub(crate) fn read(bundle: &Bundle, layout: &Layout, version: &str) -> Result<Self> {
-        let slots = Slots::default();
-        let mut templates = Self { environment: environment(&slots), folder: format!("{version}/"), slots };
+        let placeholders = Placeholders::default();
+        let mut templates =
+            Self { environment: environment(&placeholders), folder: format!("{version}/"), placeholders };
         for path in layout.files(version).filter(|path| layout::is_template(path)) {
             let (name, text) = (templates.name(path).to_owned(), bundle.text(path)?);
             let source = text.trim_start_matches('\u{feff}').to_owned();
             templates
                 .environment
                 .add_template_owned(name, source)
-                .map_err(|error| templates.fault(path, &error))?;
+                .map_err(|error| templates.template_error(path, &error))?;
         }
         Ok(templates)
     }
@@ -62,15 +64,15 @@ impl Templates {
         let template = self.environment.get_template(self.name(path));
         let yaml = template
             .and_then(|template| template.render(variables.clone()))
-            .map_err(|error| self.fault(path, &error))?;
+            .map_err(|error| self.template_error(path, &error))?;
         let manifests = davit_yaml::manifests_with_lines(yaml.as_bytes())
-            .map_err(|error| fault(path, None, format!("in its output, {error}")))?;
+            .map_err(|error| bundle_error(path, None, format!("in its output, {error}")))?;
         let object = |(line, manifest)| {
-            self.slots
+            self.placeholders
                 .fill(manifest)
                 .map_err(|error| error.detail().unwrap_or_default().to_owned())
                 .and_then(to_object)
-                .map_err(|why| fault(path, None, format!("in its output, line {line}: {why}")))
+                .map_err(|why| bundle_error(path, None, format!("in its output, line {line}: {why}")))
         };
         manifests.into_iter().map(object).collect()
     }
@@ -80,9 +82,9 @@ impl Templates {
     }
 
     /// Where one template includes another, the error names the innermost.
-    fn fault(&self, path: &str, error: &minijinja::Error) -> Error {
+    fn template_error(&self, path: &str, error: &minijinja::Error) -> Error {
         if let Some(inner) = std::error::Error::source(error).and_then(|source| source.downcast_ref()) {
-            return self.fault(path, inner);
+            return self.template_error(path, inner);
         }
         let path = error.name().map_or_else(|| path.into(), |name| format!("{}{name}", self.folder));
         let mut message = error
@@ -91,11 +93,11 @@ impl Templates {
         if error.kind() == ErrorKind::UndefinedError {
             message += "; set it, or give it a default under `values` in plugin.yaml";
         }
-        fault(&path, error.line(), message)
+        bundle_error(&path, error.line(), message)
     }
 }
 
-fn environment(slots: &Slots) -> Environment<'static> {
+fn environment(placeholders: &Placeholders) -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_debug(true);
@@ -105,18 +107,18 @@ fn environment(slots: &Slots) -> Environment<'static> {
     // as a placeholder.
     environment.set_auto_escape_callback(|_| AutoEscape::Json);
 
-    let held = slots.clone();
+    let shared = placeholders.clone();
     environment.set_formatter(move |output, _, value| {
         let text = match value.kind() {
             ValueKind::Undefined => String::new(),
             _ if value.is_safe() => value.to_string(),
             ValueKind::Bool | ValueKind::Number => to_json(value)?.to_string(),
-            _ => held.hold(to_json(value)?)?,
+            _ => shared.insert(to_json(value)?)?,
         };
         Ok(output.write_str(&text)?)
     });
 
-    filters::add(&mut environment, slots);
+    filters::add(&mut environment, placeholders);
     environment.add_function("fail", |message: String| {
         Err::<String, _>(minijinja::Error::new(ErrorKind::InvalidOperation, message))
     });

@@ -146,7 +146,7 @@ fn other_values_keep_their_types() {
 }
 
 #[test]
-fn macros_blocks_and_filters_work_with_held_values() {
+fn macros_blocks_and_filters_work_with_placeholders() {
     let cases = [
         (
             "{% from '_helpers.j2' import labels %}\n  {{ labels(values.x) | indent(2) }}",

@@ -61,7 +61,9 @@ impl Description {
     }
 
     pub(crate) fn with_default_version(mut self) -> Self {
-        if let (true, Some(newest)) = (self.default_version.is_empty(), self.versions.last()) {
+        if self.default_version.is_empty()
+            && let Some(newest) = self.versions.last()
+        {
             self.default_version.clone_from(&newest.version);
         }
         self

@@ -181,17 +181,18 @@ impl Report {
         let Observation { target, live, verdict } = deployment;
         let pods = live.as_ref().map_or(0, |live| live.count("/status/availableReplicas"));
         let is = |health| (verdict.status != Health::Unknown).then_some(verdict.status == health);
-        let explained = |condition: Condition, bad: bool, reason: &str, words: &str| match condition.status {
-            Some(status) if status != bad => condition,
+        let explained = |condition: Condition, reason: &str, words: &str| match condition.status {
+            // Only Available is normally True. A normal status needs no reason.
+            Some(status) if status == (condition.kind == ConditionType::Available) => condition,
             Some(_) => condition.because(reason, format!("Deployment {} {words}", target.name)),
             None => condition.because("NoVerdict", &verdict.message),
         };
         let available = Condition::available(component, pods > 0);
         let progressing = Condition::progressing(component, is(Health::Progressing));
         let degraded = Condition::degraded(component, is(Health::Degraded));
-        self.condition(explained(available, false, "NoPodAvailable", "has no available pod"))
-            .condition(explained(progressing, true, "RollingOut", "is not rolled out yet"))
-            .condition(explained(degraded, true, "Failing", "is failing"))
+        self.condition(explained(available, "NoPodAvailable", "has no available pod"))
+            .condition(explained(progressing, "RollingOut", "is not rolled out yet"))
+            .condition(explained(degraded, "Failing", "is failing"))
     }
 }
 

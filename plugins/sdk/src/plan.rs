@@ -23,8 +23,8 @@ impl Previous {
     }
 }
 
-/// The steps of an upgrade. They run in order, once each. Where a step and the render set the same field, the
-/// render wins.
+/// The steps of an upgrade. They run in order, once each. The render is applied over what they change, so a
+/// field that a patch adds and the render lacks does not last.
 ///
 /// ```
 /// # use davit_sdk::prelude::*;

@@ -51,7 +51,10 @@ fn close_below(keywords: &mut Map<String, Value>, is_struct: bool) {
             }
             ("items" | "additionalProperties", schema) => close(schema),
             (keyword, Value::Array(parts)) if is_struct && ALTERNATIVES.contains(&keyword) => {
-                parts.iter_mut().filter_map(Value::as_object_mut).for_each(|part| close_below(part, true));
+                parts
+                    .iter_mut()
+                    .filter_map(Value::as_object_mut)
+                    .for_each(|part| close_below(part, is_struct));
             }
             ("allOf" | "anyOf" | "oneOf" | "prefixItems", Value::Array(schemas)) => {
                 schemas.iter_mut().for_each(close);

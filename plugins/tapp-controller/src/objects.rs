@@ -2,7 +2,7 @@
 
 use davit_sdk::prelude::*;
 
-use crate::{NAME, TappController};
+use crate::values::{NAME, TappController};
 
 const GROUP: &str = "apps.tkestack.io";
 const CRD: &str = "tapps.apps.tkestack.io";

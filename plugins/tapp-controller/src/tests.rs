@@ -1,6 +1,7 @@
 use davit_sdk::testing::{Host, with_values};
 
 use super::*;
+use crate::values::SELF_REGISTRATION_APIS;
 
 fn host() -> Host {
     Host::of::<TappController>()

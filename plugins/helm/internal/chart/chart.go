@@ -118,7 +118,7 @@ func (c *Chart) readMetadata(files Files) error {
 			return fault.In(c.Folder+name, fault.InvalidChart, "%v", err)
 		}
 	}
-	if err := c.settle(); err != nil {
+	if err := c.normalize(); err != nil {
 		return fault.In(c.Folder+metadataFile, fault.InvalidChart, "%v", err)
 	}
 	return nil

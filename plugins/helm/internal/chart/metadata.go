@@ -32,7 +32,7 @@ type Dependency struct {
 func (m *Metadata) IsLibrary() bool { return m.Type == "library" }
 
 // normalize fills in defaults, reduces each text field to one line, and validates the result.
-func (m *Metadata) settle() error {
+func (m *Metadata) normalize() error {
 	m.APIVersion = cmp.Or(m.APIVersion, "v1")
 	for _, text := range []*string{&m.Name, &m.Description, &m.Home, &m.Icon, &m.AppVersion, &m.KubeVersion} {
 		*text = oneLine(*text)

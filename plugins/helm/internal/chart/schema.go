@@ -27,7 +27,7 @@ func (c *Chart) validate(values table, path []string, warn func(string)) error {
 			return fault.In(c.Folder+schemaFile, fault.InvalidChart, "it is not a JSON Schema: %v", err)
 		}
 		if failure, failed := errors.AsType[*jsonschema.ValidationError](schema.Validate(values)); failed {
-			return c.refusal(failure, path)
+			return c.validationFault(failure, path)
 		}
 	}
 	for _, subchart := range c.Subcharts {
@@ -44,7 +44,7 @@ func (c *Chart) compileSchema(warn func(string)) (*jsonschema.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	allowRemote(document, func(url string) {
+	dropRemoteRefs(document, func(url string) {
 		warn(fmt.Sprintf("%s%s: %s is not fetched, so any value passes there", c.Folder, schemaFile, url))
 	}, map[string]bool{})
 	compiler := jsonschema.NewCompiler()
@@ -56,11 +56,11 @@ func (c *Chart) compileSchema(warn func(string)) (*jsonschema.Schema, error) {
 
 // dropRemoteRefs removes each $ref to a remote document, so that any value is valid there. It reports each such
 // document once.
-func allowRemote(node any, report func(url string), seen map[string]bool) {
+func dropRemoteRefs(node any, report func(url string), seen map[string]bool) {
 	switch node := node.(type) {
 	case []any:
 		for _, item := range node {
-			allowRemote(item, report, seen)
+			dropRemoteRefs(item, report, seen)
 		}
 	case table:
 		if id, hasID := node["$id"].(string); hasID {
@@ -77,14 +77,14 @@ func allowRemote(node any, report func(url string), seen map[string]bool) {
 			delete(node, "$ref")
 		}
 		for _, item := range node {
-			allowRemote(item, report, seen)
+			dropRemoteRefs(item, report, seen)
 		}
 	}
 }
 
-func (c *Chart) refusal(failure *jsonschema.ValidationError, path []string) error {
-	const mostShown = 5
-	var complaints [][2]string
+func (c *Chart) validationFault(failure *jsonschema.ValidationError, path []string) error {
+	const maxShown = 5
+	var violations [][2]string
 	var collect func(*jsonschema.ValidationError)
 	collect = func(failure *jsonschema.ValidationError) {
 		for _, cause := range failure.Causes {
@@ -92,23 +92,23 @@ func (c *Chart) refusal(failure *jsonschema.ValidationError, path []string) erro
 		}
 		if len(failure.Causes) == 0 {
 			where := strings.Join(slices.Concat(path, failure.InstanceLocation), ".")
-			complaints = append(complaints, [2]string{where, complaint(failure.ErrorKind)})
+			violations = append(violations, [2]string{where, describeViolation(failure.ErrorKind)})
 		}
 	}
 	collect(failure)
-	slices.SortFunc(complaints, func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
-	text := complaints[0][1]
-	for _, other := range complaints[1:min(len(complaints), mostShown)] {
+	slices.SortFunc(violations, func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
+	text := violations[0][1]
+	for _, other := range violations[1:min(len(violations), maxShown)] {
 		text += fmt.Sprintf("; %s: %s", strings.TrimSuffix("values."+other[0], "."), other[1])
 	}
-	refusal := fault.In(c.Folder+schemaFile, fault.InvalidValues, "%s", text)
-	refusal.ValuesPath = complaints[0][0]
-	return refusal
+	invalid := fault.In(c.Folder+schemaFile, fault.InvalidValues, "%s", text)
+	invalid.ValuesPath = violations[0][0]
+	return invalid
 }
 
 // describeViolation words a schema violation. Unlike some of the library's messages, it never quotes the value, which
 // may be a secret.
-func complaint(failed jsonschema.ErrorKind) string {
+func describeViolation(failed jsonschema.ErrorKind) string {
 	switch failed := failed.(type) {
 	case *kind.Type, *kind.Required, *kind.AdditionalProperties, *kind.Enum, *kind.Const, *kind.FalseSchema,
 		*kind.MinLength, *kind.MaxLength, *kind.MinItems, *kind.MaxItems:

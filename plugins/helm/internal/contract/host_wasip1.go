@@ -68,10 +68,10 @@ func Log(message string) { log(valid(message)) }
 func (b Bundle) Files() map[string][]byte {
 	defer dropBundle(b)
 	files := map[string][]byte{}
-	paths(b, answerArea())
-	for _, path := range answeredStrings() {
-		read(b, path, answerArea())
-		files[path] = bytesAt(answer[1], answer[2])
+	paths(b, prepareReturnArea())
+	for _, path := range returnedStrings() {
+		read(b, path, prepareReturnArea())
+		files[path] = bytesAt(returnArea[1], returnArea[2])
 	}
 	return files
 }
@@ -81,20 +81,20 @@ func (c Context) Drop() { dropContext(c) }
 
 // InstanceName is the name of this installation.
 func (c Context) InstanceName() string {
-	instanceName(c, answerArea())
-	return answeredString()
+	instanceName(c, prepareReturnArea())
+	return returnedString()
 }
 
 // TargetNamespace is where objects that name no namespace go.
 func (c Context) TargetNamespace() string {
-	targetNamespace(c, answerArea())
-	return answeredString()
+	targetNamespace(c, prepareReturnArea())
+	return returnedString()
 }
 
 // Values are the user's, as JSON.
 func (c Context) Values() string {
-	values(c, answerArea())
-	return answeredString()
+	values(c, prepareReturnArea())
+	return returnedString()
 }
 
 // IsUpgrade reports whether the render replaces an earlier one.
@@ -105,38 +105,38 @@ func (c Context) Revision() int { return int(revision(c)) }
 
 // KubernetesVersion is the API server's.
 func (c Context) KubernetesVersion() string {
-	kubernetesVersion(c, answerArea())
-	return answeredString()
+	kubernetesVersion(c, prepareReturnArea())
+	return returnedString()
 }
 
 // APIVersions is what the cluster serves.
 func (c Context) APIVersions() []string {
-	apiVersions(c, answerArea())
-	return answeredStrings()
+	apiVersions(c, prepareReturnArea())
+	return returnedStrings()
 }
 
 // Bundle is the chart being rendered, if there is one.
 func (c Context) Bundle() (Bundle, bool) {
-	bundle(c, answerArea())
-	return Bundle(answer[1]), answer[0] != 0
+	bundle(c, prepareReturnArea())
+	return Bundle(returnArea[1]), returnArea[0] != 0
 }
 
 // Get reads one object as JSON.
 func (c Context) Get(apiVersion, kind, namespace, name string) (string, bool) {
-	getObject(c, valid(apiVersion), valid(kind), namespace != "", valid(namespace), valid(name), answerArea())
-	return answeredOption()
+	getObject(c, valid(apiVersion), valid(kind), namespace != "", valid(namespace), valid(name), prepareReturnArea())
+	return returnedOption()
 }
 
 // List reads the objects of a kind. No namespace means all of them.
 func (c Context) List(apiVersion, kind, namespace string) []string {
-	listObjects(c, valid(apiVersion), valid(kind), namespace != "", valid(namespace), 0, 0, answerArea())
-	return answeredStrings()
+	listObjects(c, valid(apiVersion), valid(kind), namespace != "", valid(namespace), 0, 0, prepareReturnArea())
+	return returnedStrings()
 }
 
 // Kept is what this or an earlier render kept under the key.
 func (c Context) Kept(key string) (string, bool) {
-	kept(c, valid(key), answerArea())
-	return answeredOption()
+	kept(c, valid(key), prepareReturnArea())
+	return returnedOption()
 }
 
 // Keep stores a value with the revision.

@@ -37,17 +37,17 @@ func allocate(old unsafe.Pointer, oldSize, alignment, size uint32) uint32 {
 var _ = allocate
 
 // returnArea is where the host writes an import's result, as 32-bit words.
-var answer [3]uint32
+var returnArea [3]uint32
 
 // prepareReturnArea clears returnArea before a call to the host. Its large frame makes the stack grow now, so that it
 // need not grow when the host calls allocate.
 //
 //go:noinline
-func answerArea() *[3]uint32 {
+func prepareReturnArea() *[3]uint32 {
 	var room [2048]byte
 	touch(&room)
-	answer = [3]uint32{}
-	return &answer
+	returnArea = [3]uint32{}
+	return &returnArea
 }
 
 //go:noinline
@@ -61,17 +61,17 @@ func stringAt(address, length uint32) string {
 	return unsafe.String((*byte)(unsafe.Add(nil, address)), length)
 }
 
-func answeredString() string { return stringAt(answer[0], answer[1]) }
+func returnedString() string { return stringAt(returnArea[0], returnArea[1]) }
 
-func answeredOption() (string, bool) {
-	if answer[0] == 0 {
+func returnedOption() (string, bool) {
+	if returnArea[0] == 0 {
 		return "", false
 	}
-	return stringAt(answer[1], answer[2]), true
+	return stringAt(returnArea[1], returnArea[2]), true
 }
 
-func answeredStrings() []string {
-	pairs := unsafe.Slice((*[2]uint32)(unsafe.Add(nil, answer[0])), answer[1])
+func returnedStrings() []string {
+	pairs := unsafe.Slice((*[2]uint32)(unsafe.Add(nil, returnArea[0])), returnArea[1])
 	texts := make([]string, len(pairs))
 	for i, pair := range pairs {
 		texts[i] = stringAt(pair[0], pair[1])
@@ -80,9 +80,9 @@ func answeredStrings() []string {
 }
 
 // pinned keeps the garbage collector from freeing what the host reads after an export has returned.
-var lent []unsafe.Pointer
+var pinned []unsafe.Pointer
 
-func lend(data unsafe.Pointer) uint32 {
-	lent = append(lent, data)
+func pin(data unsafe.Pointer) uint32 {
+	pinned = append(pinned, data)
 	return uint32(uintptr(data))
 }

@@ -17,7 +17,7 @@ type words []uint32
 
 func (w words) text(text string) words {
 	text = valid(text)
-	return append(w, lend(unsafe.Pointer(unsafe.StringData(text))), uint32(len(text)))
+	return append(w, pin(unsafe.Pointer(unsafe.StringData(text))), uint32(len(text)))
 }
 
 func (w words) option(isSome bool) words {
@@ -27,7 +27,7 @@ func (w words) option(isSome bool) words {
 	return append(w, 0)
 }
 
-func (w words) address() uint32 { return lend(unsafe.Pointer(unsafe.SliceData(w))) }
+func (w words) address() uint32 { return pin(unsafe.Pointer(unsafe.SliceData(w))) }
 
 // Text is a successful result that holds a string.
 func Text(text string) Result { return Result(words{ok}.text(text).address()) }

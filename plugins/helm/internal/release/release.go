@@ -114,7 +114,7 @@ func render(files chart.Files, request Request) ([]objects.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	outputs, err := templates.Render(resolved, values, templates.Setting{
+	outputs, err := templates.Render(resolved, values, templates.Environment{
 		Release: map[string]any{
 			"Name": request.Name, "Namespace": request.Namespace, "Revision": request.Revision,
 			"IsInstall": !request.IsUpgrade, "IsUpgrade": request.IsUpgrade,

@@ -171,7 +171,7 @@ func TestEveryRandomFunctionGivesWhatItGaveBefore(t *testing.T) {
 	}
 }
 
-func TestAPasswordStaysWhenAnotherIsDrawnBeforeIt(t *testing.T) {
+func TestAPasswordStaysWhenAnotherIsGeneratedBeforeIt(t *testing.T) {
 	const variable, use = "{{ $kept := randAlpha 20 }}\n", "stringData:\n  a: {{ $kept }}\n"
 	c := newCluster()
 	before := c.field(t, variable+secret+use, "stringData")
@@ -180,7 +180,7 @@ func TestAPasswordStaysWhenAnotherIsDrawnBeforeIt(t *testing.T) {
 	}
 }
 
-func TestACertificateIsMadeAnewForOtherNamesAndNearItsEnd(t *testing.T) {
+func TestACertificateIsReissuedForOtherNamesAndNearItsExpiry(t *testing.T) {
 	c := newCluster()
 	issue := func(name string) (authority, certificate string) {
 		data := c.field(t, `{{ $ca := genCA "ca" 1000 }}{{ $own := genSignedCert "a" nil (list "`+name+`") 100 $ca }}`+

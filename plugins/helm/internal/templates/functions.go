@@ -42,9 +42,9 @@ func pureFunctions() template.FuncMap {
 	return functions
 }
 
-func required(complaint string, value any) (any, error) {
+func required(message string, value any) (any, error) {
 	if value == nil || value == "" {
-		return nil, errors.New(complaint)
+		return nil, errors.New(message)
 	}
 	return value, nil
 }

@@ -140,7 +140,7 @@ func isDueForRenewal(result reflect.Value, now time.Time) bool {
 // a password stays the same when another is added above it. Only calls that agree in all three are told apart by their
 // order.
 func (r *renderer) nextKey(call string) string {
-	const longest = 200
+	const maxKeyLength = 200
 	_, file, _ := strings.Cut(r.current.name, "/")
 	parts := []string{file}
 	for _, output := range r.calls {
@@ -153,14 +153,14 @@ func (r *renderer) nextKey(call string) string {
 		}
 		return character
 	}, strings.Join(append(parts, call), ":"))
-	if len(key) > longest {
-		key = fmt.Sprintf("%s:%.8x", key[:longest], sha256.Sum256([]byte(key)))
+	if len(key) > maxKeyLength {
+		key = fmt.Sprintf("%s:%.8x", key[:maxKeyLength], sha256.Sum256([]byte(key)))
 	}
-	if r.draws[key]++; r.draws[key] > 1 {
-		if r.draws[key] == 2 {
+	if r.keyUses[key]++; r.keyUses[key] > 1 {
+		if r.keyUses[key] == 2 {
 			r.Warn(fmt.Sprintf("%s: the values of %s are kept by their order, so removing one hands it to the next", r.current.file, key))
 		}
-		return fmt.Sprintf("%s:%d", key, r.draws[key])
+		return fmt.Sprintf("%s:%d", key, r.keyUses[key])
 	}
 	return key
 }

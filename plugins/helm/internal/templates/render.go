@@ -15,7 +15,7 @@ import (
 )
 
 // Environment is what a render depends on, beyond the chart and its values.
-type Setting struct {
+type Environment struct {
 	Release      map[string]any
 	Capabilities *Capabilities
 	Now          time.Time
@@ -35,23 +35,23 @@ type source struct {
 }
 
 type renderer struct {
-	Setting
+	Environment
 	sources map[string]*source
 	// current is the file being rendered. calls is the stack of outputs being written for it, outermost first.
 	current *source
 	calls   []*Output
 	// keyUses counts how many generated values have asked for each key.
-	draws map[string]int
+	keyUses map[string]int
 	// snippets counts the texts that tpl has parsed.
 	snippets int
 }
 
 // maxIncludeDepth is well beyond what real charts need, and within the sandbox's stack.
-const deepestCall = 200
+const maxIncludeDepth = 200
 
 // Render runs the templates of a resolved chart, and returns the outputs that hold objects.
-func Render(root *chart.Chart, values map[string]any, setting Setting) ([]*Output, error) {
-	r := &renderer{Setting: setting, sources: map[string]*source{}, draws: map[string]int{}}
+func Render(root *chart.Chart, values map[string]any, environment Environment) ([]*Output, error) {
+	r := &renderer{Environment: environment, sources: map[string]*source{}, keyUses: map[string]int{}}
 	r.collect(root, root.Name, values)
 	// Helm's order: the last definition of a name wins, and templates see what earlier ones did to the values.
 	ordered := slices.SortedFunc(maps.Values(r.sources), func(a, b *source) int {
@@ -168,8 +168,8 @@ func mayDefine(text string) bool {
 
 func (r *renderer) execute(set *template.Template, name string, scope any) (*Output, error) {
 	output := &Output{tracksPieces: len(r.calls) == 0}
-	if len(r.calls) == deepestCall {
-		return output, fmt.Errorf("%q is included more than %d levels deep; end the recursion", name, deepestCall)
+	if len(r.calls) == maxIncludeDepth {
+		return output, fmt.Errorf("%q is included more than %d levels deep; end the recursion", name, maxIncludeDepth)
 	}
 	r.calls = append(r.calls, output)
 	err := set.ExecuteTemplate(output, name, scope)

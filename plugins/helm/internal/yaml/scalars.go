@@ -6,7 +6,7 @@ import (
 )
 
 // simpleValue reads the commonest values, and leaves the rest to the library.
-func (o *outline) simpleValue(first string, below []line) (value any, isSimple bool) {
+func (p *fastParser) simpleValue(first string, below []line) (value any, isSimple bool) {
 	for len(below) > 0 && below[len(below)-1] == (line{}) {
 		below = below[:len(below)-1]
 	}
@@ -31,7 +31,7 @@ func (o *outline) simpleValue(first string, below []line) (value any, isSimple b
 		return text, rest == ""
 	}
 	number, err := strconv.Atoi(first)
-	if isSimple = err == nil && strconv.Itoa(number) == first; o.numbers == Floats {
+	if isSimple = err == nil && strconv.Itoa(number) == first; p.numbers == Floats {
 		return float64(number), isSimple
 	}
 	return number, isSimple
@@ -74,7 +74,7 @@ func folded(first string, below []line) (text string, isSimple bool) {
 
 // cutKey splits `key: rest`, where the key is plain or quoted text.
 func cutKey(text string) (key, rest string, isEntry bool) {
-	const longest = 1000
+	const maxKeyLength = 1000
 	key, rest, isEntry = cutQuoted(text)
 	if !isEntry {
 		end := strings.Index(text, ": ")
@@ -84,7 +84,7 @@ func cutKey(text string) (key, rest string, isEntry bool) {
 		key, rest = text[:end], text[end:]
 		isEntry = isPlainText(key)
 	}
-	if !isEntry || len(key) > longest || (rest != ":" && !strings.HasPrefix(rest, ": ")) {
+	if !isEntry || len(key) > maxKeyLength || (rest != ":" && !strings.HasPrefix(rest, ": ")) {
 		return "", "", false
 	}
 	return key, strings.TrimLeft(rest[1:], " "), true

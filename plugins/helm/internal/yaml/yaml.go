@@ -72,13 +72,13 @@ const (
 
 // Read gives one document as maps with string keys, lists and scalars.
 func Read(text string, numbers Numbers) (any, error) {
-	if value, isRead := readOutline(text, numbers); isRead {
+	if value, isRead := readFast(text, numbers); isRead {
 		return value, nil
 	}
-	return readWhole(text, numbers)
+	return readWithLibrary(text, numbers)
 }
 
-func readWhole(text string, numbers Numbers) (any, error) {
+func readWithLibrary(text string, numbers Numbers) (any, error) {
 	var value any
 	if err := yamlv2.Unmarshal([]byte(text), &value); err != nil {
 		return nil, err
@@ -155,7 +155,7 @@ func Explain(err error) (line int, cause string) {
 // Write gives a value as YAML, with a final newline.
 func Write(value any) (string, error) {
 	marshal := kubeyaml.Marshal
-	if plain, isPlain := asReread(value, 0); isPlain {
+	if plain, isPlain := asRoundTripped(value, 0); isPlain {
 		value, marshal = plain, yamlv2.Marshal
 	}
 	text, err := marshal(value)
@@ -163,9 +163,9 @@ func Write(value any) (string, error) {
 }
 
 // asRoundTripped returns what a value would be after encoding to JSON and decoding, if that is simple to predict.
-func asReread(value any, depth int) (reread any, isPlain bool) {
+func asRoundTripped(value any, depth int) (converted any, isPlain bool) {
 	// A template can make a map that holds itself.
-	const deepest = 100
+	const maxDepth = 100
 	switch value := value.(type) {
 	case nil, bool, int, int64:
 		return value, true
@@ -176,18 +176,18 @@ func asReread(value any, depth int) (reread any, isPlain bool) {
 	case []any:
 		list := make([]any, len(value))
 		for i, item := range value {
-			if list[i], isPlain = asReread(item, depth+1); !isPlain {
+			if list[i], isPlain = asRoundTripped(item, depth+1); !isPlain {
 				return nil, false
 			}
 		}
 		return list, value != nil
 	case map[string]any:
-		if depth > deepest {
+		if depth > maxDepth {
 			return nil, false
 		}
 		table := make(map[string]any, len(value))
 		for key, item := range value {
-			if table[key], isPlain = asReread(item, depth+1); !isPlain {
+			if table[key], isPlain = asRoundTripped(item, depth+1); !isPlain {
 				return nil, false
 			}
 		}

@@ -60,14 +60,14 @@ func generated(random *rand.Rand) string {
 // agrees reports whether the fast parser read the text, and fails the test if the library reads it otherwise.
 func agrees(t *testing.T, text string) bool {
 	t.Helper()
-	quick, isRead := readOutline(text, Exact)
-	if whole, err := readWhole(text, Exact); isRead && (err != nil || !reflect.DeepEqual(quick, whole)) {
-		t.Fatalf("%q\noutline: %#v\nlibrary: %#v, %v", text, quick, whole, err)
+	quick, isRead := readFast(text, Exact)
+	if whole, err := readWithLibrary(text, Exact); isRead && (err != nil || !reflect.DeepEqual(quick, whole)) {
+		t.Fatalf("%q\nfast parser: %#v\nlibrary: %#v, %v", text, quick, whole, err)
 	}
 	return isRead
 }
 
-func TestTheOutlineReadsWhatTheLibraryReads(t *testing.T) {
+func TestTheFastParserReadsWhatTheLibraryReads(t *testing.T) {
 	if !agrees(t, manifest) {
 		t.Fatal("it gave up on an ordinary manifest")
 	}
@@ -83,7 +83,7 @@ func TestTheOutlineReadsWhatTheLibraryReads(t *testing.T) {
 	}
 }
 
-func FuzzOutline(f *testing.F) {
+func FuzzFastParser(f *testing.F) {
 	f.Add(manifest)
 	f.Fuzz(func(t *testing.T, text string) { agrees(t, text) })
 }

@@ -6,9 +6,9 @@ use minijinja::value::{Rest, ValueKind};
 use minijinja::{Environment, ErrorKind, State, filters};
 use serde_json::Value;
 
-use super::slots::{self, Slots};
+use super::placeholders::{self, Placeholders};
 
-pub(super) fn add(environment: &mut Environment, slots: &Slots) {
+pub(super) fn add(environment: &mut Environment, placeholders: &Placeholders) {
     let on_text = [
         ("capitalize", minijinja::Value::from_function(filters::capitalize)),
         ("int", minijinja::Value::from_function(filters::int)),
@@ -21,28 +21,28 @@ pub(super) fn add(environment: &mut Environment, slots: &Slots) {
         ("upper", minijinja::Value::from_function(filters::upper)),
     ];
     for (name, built_in) in on_text {
-        let held = slots.clone();
+        let shared = placeholders.clone();
         environment.add_filter(
             name,
             move |state: &mut State, Rest(mut arguments): Rest<minijinja::Value>| {
                 if let Some(subject) = arguments.first_mut()
                     && let Some(text) = subject.as_str()
                 {
-                    *subject = held.fill_text(text)?.into();
+                    *subject = shared.fill_text(text)?.into();
                 }
                 built_in.call(state, &arguments)
             },
         );
     }
 
-    let held = slots.clone();
+    let shared = placeholders.clone();
     environment.add_filter("b64encode", move |value: minijinja::Value| {
-        slots::text(&held.fill(to_json(&value)?)?).map(|text| BASE64_STANDARD.encode(text))
+        placeholders::text(&shared.fill(to_json(&value)?)?).map(|text| BASE64_STANDARD.encode(text))
     });
-    let held = slots.clone();
+    let shared = placeholders.clone();
     // The built-in `tojson` turns an undefined value into null, and would leave placeholders in JSON strings.
     environment.add_filter("tojson", move |value: minijinja::Value| {
-        let json = held.fill(to_json(&value)?).map(|json| json.to_string().replace('\'', "\\u0027"));
+        let json = shared.fill(to_json(&value)?).map(|json| json.to_string().replace('\'', "\\u0027"));
         json.map(minijinja::Value::from_safe_string)
     });
     // Indented text is meant to be part of the YAML, so the result is marked as safe.

@@ -10,7 +10,7 @@ import (
 //
 // It never reports an error. A value that is not simple goes to the library. On anything unexpected it gives up, and
 // the library parses the whole document. A fuzz test checks that both give the same results.
-type outline struct {
+type fastParser struct {
 	lines   []line
 	next    int
 	depth   int
@@ -24,24 +24,24 @@ type line struct {
 	text string
 }
 
-func readOutline(text string, numbers Numbers) (value any, isRead bool) {
+func readFast(text string, numbers Numbers) (value any, isRead bool) {
 	if !strings.HasSuffix(text, "\n") || !hasOnlyOrdinaryCharacters(text) {
 		return nil, false
 	}
-	o := outline{numbers: numbers, lines: make([]line, 0, strings.Count(text, "\n"))}
+	p := fastParser{numbers: numbers, lines: make([]line, 0, strings.Count(text, "\n"))}
 	for text != "" {
 		indent := 0
 		for text[indent] == ' ' {
 			indent++
 		}
 		end := indent + strings.IndexByte(text[indent:], '\n')
-		o.lines, text = append(o.lines, line{indent, text[indent:end]}), text[end+1:]
+		p.lines, text = append(p.lines, line{indent, text[indent:end]}), text[end+1:]
 	}
-	if o.peek() == (line{0, "---"}) {
-		o.next++
+	if p.peek() == (line{0, "---"}) {
+		p.next++
 	}
-	value = o.block(0)
-	return value, !o.gaveUp && o.peek().indent < 0
+	value = p.block(0)
+	return value, !p.gaveUp && p.peek().indent < 0
 }
 
 // hasOnlyOrdinaryCharacters is false for what YAML forbids, and for line breaks other than \n.
@@ -58,9 +58,9 @@ func hasOnlyOrdinaryCharacters(text string) bool {
 }
 
 // peek skips blank lines and comments. At the end, the indentation is negative.
-func (o *outline) peek() line {
-	for ; o.next < len(o.lines) && !o.gaveUp; o.next++ {
-		if next := o.lines[o.next]; next.text != "" && next.text[0] != '#' {
+func (p *fastParser) peek() line {
+	for ; p.next < len(p.lines) && !p.gaveUp; p.next++ {
+		if next := p.lines[p.next]; next.text != "" && next.text[0] != '#' {
 			return next
 		}
 	}
@@ -70,78 +70,78 @@ func (o *outline) peek() line {
 func isItem(text string) bool { return text == "-" || strings.HasPrefix(text, "- ") }
 
 // block reads the map or list that comes next, if its indentation is at least `least`.
-func (o *outline) block(least int) any {
-	const deepest = 100
-	first := o.peek()
+func (p *fastParser) block(least int) any {
+	const maxDepth = 100
+	first := p.peek()
 	if first.indent < least {
 		return nil
 	}
-	o.depth++
-	o.gaveUp = o.depth > deepest
+	p.depth++
+	p.gaveUp = p.depth > maxDepth
 	var value any
 	if isItem(first.text) {
-		value = o.list(first.indent)
+		value = p.list(first.indent)
 	} else {
-		value = o.table(first.indent)
+		value = p.table(first.indent)
 	}
-	o.depth--
-	o.gaveUp = o.gaveUp || o.peek().indent > first.indent
+	p.depth--
+	p.gaveUp = p.gaveUp || p.peek().indent > first.indent
 	return value
 }
 
-func (o *outline) table(indent int) map[string]any {
+func (p *fastParser) table(indent int) map[string]any {
 	table := map[string]any{}
-	for next := o.peek(); next.indent == indent; next = o.peek() {
+	for next := p.peek(); next.indent == indent; next = p.peek() {
 		key, rest, isEntry := cutKey(next.text)
 		if !isEntry {
-			o.gaveUp = true
+			p.gaveUp = true
 			break
 		}
-		o.next++
+		p.next++
 		if rest != "" && rest[0] != '#' {
-			table[key] = o.value(indent, rest)
-		} else if below := o.peek(); below.indent == indent && isItem(below.text) {
-			table[key] = o.list(indent)
+			table[key] = p.value(indent, rest)
+		} else if below := p.peek(); below.indent == indent && isItem(below.text) {
+			table[key] = p.list(indent)
 		} else {
-			table[key] = o.nested(indent)
+			table[key] = p.nested(indent)
 		}
 	}
 	return table
 }
 
-func (o *outline) list(indent int) []any {
+func (p *fastParser) list(indent int) []any {
 	var list []any
-	for next := o.peek(); next.indent == indent && isItem(next.text); next = o.peek() {
+	for next := p.peek(); next.indent == indent && isItem(next.text); next = p.peek() {
 		rest := strings.TrimLeft(next.text[1:], " ")
 		if _, _, isEntry := cutKey(rest); isEntry || isItem(rest) {
-			o.lines[o.next] = line{indent + len(next.text) - len(rest), rest}
-			list = append(list, o.block(indent+1))
-		} else if o.next++; rest == "" || rest[0] == '#' {
-			list = append(list, o.nested(indent))
+			p.lines[p.next] = line{indent + len(next.text) - len(rest), rest}
+			list = append(list, p.block(indent+1))
+		} else if p.next++; rest == "" || rest[0] == '#' {
+			list = append(list, p.nested(indent))
 		} else {
-			list = append(list, o.value(indent, rest))
+			list = append(list, p.value(indent, rest))
 		}
 	}
 	return list
 }
 
 // nested reads a value that starts below its key or dash.
-func (o *outline) nested(indent int) any {
-	below := o.peek()
+func (p *fastParser) nested(indent int) any {
+	below := p.peek()
 	if _, _, isEntry := cutKey(below.text); below.indent <= indent || isEntry || isItem(below.text) {
-		return o.block(indent + 1)
+		return p.block(indent + 1)
 	}
-	return o.value(indent, "")
+	return p.value(indent, "")
 }
 
 // value reads what starts with `first`, and goes on over the lines that are indented further than its key or dash.
-func (o *outline) value(indent int, first string) any {
-	start := o.next
-	for o.next < len(o.lines) && (o.lines[o.next].indent > indent || o.lines[o.next].text == "") {
-		o.next++
+func (p *fastParser) value(indent int, first string) any {
+	start := p.next
+	for p.next < len(p.lines) && (p.lines[p.next].indent > indent || p.lines[p.next].text == "") {
+		p.next++
 	}
-	below := o.lines[start:o.next]
-	if value, isSimple := o.simpleValue(first, below); isSimple {
+	below := p.lines[start:p.next]
+	if value, isSimple := p.simpleValue(first, below); isSimple {
 		return value
 	}
 	var excerpt strings.Builder
@@ -149,9 +149,9 @@ func (o *outline) value(indent int, first string) any {
 	for _, next := range below {
 		write(&excerpt, next, 0)
 	}
-	value, err := readWhole(excerpt.String(), o.numbers)
+	value, err := readWithLibrary(excerpt.String(), p.numbers)
 	table, _ := value.(map[string]any)
-	o.gaveUp = o.gaveUp || err != nil || len(table) != 1 || strings.HasPrefix(first, "\t")
+	p.gaveUp = p.gaveUp || err != nil || len(table) != 1 || strings.HasPrefix(first, "\t")
 	return table["k"]
 }
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 const MARK: char = '\u{fdd0}';
 
 #[derive(Clone, Default)]
-pub(super) struct Slots(Arc<Mutex<Vec<Value>>>);
+pub(super) struct Placeholders(Arc<Mutex<Vec<Value>>>);
 
 pub(super) fn has_marks(text: &str) -> bool {
     text.contains(MARK)
@@ -29,9 +29,9 @@ pub(super) fn text(value: &Value) -> Result<String, Error> {
     }
 }
 
-impl Slots {
+impl Placeholders {
     /// Stores `value`, and returns its placeholder.
-    pub(super) fn hold(&self, value: Value) -> Result<String, Error> {
+    pub(super) fn insert(&self, value: Value) -> Result<String, Error> {
         // A value that was made from a macro's output contains placeholders itself.
         let value = self.fill(value)?;
         let mut values = self.values();
@@ -58,8 +58,9 @@ impl Slots {
 
     pub(super) fn fill_text(&self, scalar: &str) -> Result<String, Error> {
         let part = |(position, part): (usize, &str)| {
-            let held = self.get(part).filter(|_| position % 2 == 1);
-            held.map_or_else(|| Ok(part.to_owned()), |value| text(&value))
+            // Splitting at the marks puts the placeholders' numbers at the odd positions.
+            let stored = if position % 2 == 1 { self.get(part) } else { None };
+            stored.map_or_else(|| Ok(part.to_owned()), |value| text(&value))
         };
         scalar.split(MARK).enumerate().map(part).collect()
     }
