@@ -31,8 +31,8 @@ cargo install --quiet --locked --debug --target-dir "$build" --root from-git \
     --git "file://$checkout" --rev "$(git -C "$checkout" rev-parse HEAD)" davit
 works "$scratch/from-git/bin/davit"
 
-# Cargo's own verification would build all dependencies anew for each crate. So the crates are unpacked
-# into one workspace that has the checkout's profiles, and stand in for their namesakes on crates.io.
+# Cargo's own verification would build all dependencies again for each crate. So the crates are unpacked
+# into one workspace that has the checkout's profiles, and replace the crates of the same names on crates.io.
 cargo package --quiet --locked --allow-dirty --no-verify --manifest-path "$checkout/Cargo.toml" \
     --target-dir packaged --workspace --exclude davit-bench --exclude davit-e2e --exclude davit-fuzz \
     --exclude davit-soak --exclude davit-testbed

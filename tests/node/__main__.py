@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import debian
-import story
+import steps
 import tools
 from node import KERNEL_VALUES, PRIVATE_FOLDERS, Node
 
@@ -23,7 +23,7 @@ KUBERNETES = [*tools.KUBERNETES_PACKAGES, "kubernetes-node=1.34"]
 RUNTIME = ["containerd", "runc", "containernetworking-plugins", "busybox-static"]
 
 
-def obstacle() -> str | None:
+def skip_reason() -> str | None:
     if os.geteuid() != 0:
         return "a kubelet needs root"
     if not debian.has_apt():
@@ -49,7 +49,7 @@ def kernel_values() -> dict[str, str]:
 
 
 def outside() -> int:
-    if why := obstacle():
+    if why := skip_reason():
         tools.say(f"\n{'!' * 80}\nSKIPPED: Davit was NOT tested on a real node: {why}.\n{'!' * 80}\n")
         return 0
     kubernetes = tools.conda_environment("node", KUBERNETES, "leave this test out")
@@ -75,7 +75,7 @@ def main() -> int:
     arguments = parser.parse_args()
     if not arguments.inside:
         return outside()
-    return story.tell(Node(*arguments.inside), arguments.release.resolve())
+    return steps.run_all(Node(*arguments.inside), arguments.release.resolve())
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ Json = dict[str, Any]
 
 NAME = "node"
 PRIVATE_FOLDERS = ["/run", "/var/lib", "/var/log"]
-# The kubelet sets these for the whole machine, unless it reads them as set.
+# The kubelet would set these for the whole machine, so files that already hold the values are mounted over them.
 KERNEL_VALUES = {
     "vm/overcommit_memory": 1,
     "vm/panic_on_oom": 0,
@@ -34,7 +34,7 @@ API = "10.96.0.1"
 BRIDGE = "10.88.0.1"
 SOCKET = "/run/containerd/containerd.sock"
 PAUSE = "localhost/pause:1"
-PATIENCE = 300
+WAIT_TIMEOUT = 300
 
 
 class Failure(Exception):
@@ -43,7 +43,7 @@ class Failure(Exception):
 
 def eventually(what: str, attempt: Callable[[], T | None]) -> T:
     """Repeats `attempt` until it gives something true."""
-    deadline, last = time.monotonic() + PATIENCE, ""
+    deadline, last = time.monotonic() + WAIT_TIMEOUT, ""
     while time.monotonic() < deadline:
         try:
             if outcome := attempt():
@@ -51,7 +51,7 @@ def eventually(what: str, attempt: Callable[[], T | None]) -> T:
         except (Failure, LookupError) as error:
             last = f": {error!r}"
         time.sleep(1)
-    raise Failure(f"waited {PATIENCE} s for {what}{last}")
+    raise Failure(f"waited {WAIT_TIMEOUT} s for {what}{last}")
 
 
 class Node:
@@ -63,10 +63,10 @@ class Node:
         self.env = {"PATH": ":".join(map(str, folders)), "HOME": str(FOLDER), "KUBECONFIG": f"{FOLDER}/kubeconfig"}
 
     def run(self, *command: str | Path, stdin: str = "", may_fail: bool = False) -> str:
-        """Returns what it printed, and if it may fail, its complaints too."""
+        """Returns the command's stdout, and with `may_fail` its stderr too."""
         errors = subprocess.STDOUT if may_fail else subprocess.PIPE
         done = subprocess.run(
-            command, input=stdin, env=self.env, text=True, stdout=subprocess.PIPE, stderr=errors, timeout=PATIENCE
+            command, input=stdin, env=self.env, text=True, stdout=subprocess.PIPE, stderr=errors, timeout=WAIT_TIMEOUT
         )
         if done.returncode != 0 and not may_fail:
             raise Failure(f"{' '.join(map(str, command))}: {done.stderr.strip()}")

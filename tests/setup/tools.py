@@ -25,7 +25,7 @@ CLIENT_PROGRAMS = ["helm", "oras"]
 
 
 class SetupError(Exception):
-    """A failure that the user can mend."""
+    """A failure that the user can fix."""
 
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(f"error: {cause}\n  to mend it: {remedy}")
@@ -38,7 +38,7 @@ def say(message: str) -> None:
 def run(
     command: Sequence[str | Path], remedy: str, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> str:
-    """Returns the command's output. Its own complaints go straight to the terminal."""
+    """Returns the command's output. Its stderr goes straight to the terminal."""
     words = [str(word) for word in command]
     try:
         done = subprocess.run(words, cwd=cwd, env={**os.environ, **(env or {})}, stdout=subprocess.PIPE, text=True)

@@ -86,7 +86,7 @@ def clippy(workspace: Path) -> None:
 
 
 def build(workspace: Path, output: Path, built_elsewhere: str) -> None:
-    """Leaves in `output` one NAME.wasm for each cdylib of the workspace, and removes all others but one."""
+    """Leaves in `output` one NAME.wasm for each cdylib of the workspace, and no other but `built_elsewhere`."""
     tools = toolchain()
     messages = run(
         [tools.cargo, "build", "--locked", "--workspace", "--lib", "--examples", "--profile", "plugin"]

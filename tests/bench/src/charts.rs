@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use davit_testbed::{Host, paths};
 
-use crate::lab::Lab;
+use crate::cluster::BenchCluster;
 use crate::samples::{Figure, Samples, percentile};
 use crate::{render, settled};
 
@@ -22,8 +22,8 @@ pub(crate) async fn measure(chart: &Path, samples: &mut Samples) -> Result<()> {
     let times: Result<Vec<_>> = (0..RENDERS).map(|_| helm(home.path(), &["template"], chart)).collect();
     samples.add(Figure::HelmTemplateTime, percentile(&times?, 50));
 
-    let lab = Lab::hub().await?;
-    let mut host = Host::new(lab.testbed.admin().clone())?;
+    let cluster = BenchCluster::hub().await?;
+    let mut host = Host::new(cluster.testbed.admin().clone())?;
     host.add_plugin(&paths::plugin("helm")?)?;
     samples.add(Figure::ChartlessMemory, settled::memory_when_idle(&mut host).await?.memory as f64);
     for minor in 0..CHARTS {

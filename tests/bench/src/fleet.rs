@@ -9,8 +9,8 @@ use davit_testbed::{Host, Relay};
 use serde_json::{Value, json};
 
 use crate::addon;
+use crate::cluster::{BenchCluster, namespace};
 use crate::install::install;
-use crate::lab::{Lab, namespace};
 use crate::samples::{Figure, Samples};
 
 const API_SERVERS: usize = 2;
@@ -27,13 +27,13 @@ pub(crate) async fn measure(clusters: usize, samples: &mut Samples) -> Result<()
 
 /// The seconds per Addon of a cluster that answers, and the host's peak memory.
 async fn run(clusters: usize, hanging: usize) -> Result<(f64, f64)> {
-    let (hub, mut servers) = (Lab::hub().await?, Vec::new());
+    let (hub, mut servers) = (BenchCluster::hub().await?, Vec::new());
     for _ in 0..API_SERVERS {
-        let server = Lab::start().await?;
-        server.apply_all(right_to_discover()).await?;
+        let server = BenchCluster::start().await?;
+        server.apply_all(discovery_rbac()).await?;
         servers.push(server);
     }
-    let mut dead_ends = Vec::new();
+    let mut hanging_relays = Vec::new();
     for (index, server) in (0..clusters).zip(servers.iter().cycle()) {
         let name = format!("edge-{index}");
         server.apply(namespace(&name)).await?;
@@ -51,17 +51,17 @@ async fn run(clusters: usize, hanging: usize) -> Result<(f64, f64)> {
             let relay = Relay::start(&user).await?;
             relay.hang();
             kubeconfig = relay.kubeconfig().into();
-            dead_ends.push(relay);
+            hanging_relays.push(relay);
         }
         let addons = (0..ADDONS_EACH).map(|each| addon::resource(&format!("{name}-{each}"), &name, &name));
-        hub.apply_all(enrolment(&name, &kubeconfig).into_iter().chain(addons)).await?;
+        hub.apply_all(registration(&name, &kubeconfig).into_iter().chain(addons)).await?;
     }
     let (mut host, count) = (hub.host().await?, (clusters - hanging) * ADDONS_EACH);
     let time = install(&hub, &mut host, count).await?;
     Ok((time.as_secs_f64() / count as f64, host.usage()?.peak_memory as f64))
 }
 
-fn enrolment(name: &str, kubeconfig: &str) -> [Value; 2] {
+fn registration(name: &str, kubeconfig: &str) -> [Value; 2] {
     let metadata = json!({"name": name, "namespace": Host::NAMESPACE});
     let spec = json!({"kubeconfigSecretRef": {"name": name}});
     [
@@ -71,7 +71,7 @@ fn enrolment(name: &str, kubeconfig: &str) -> [Value; 2] {
 }
 
 /// Lets each client watch for changes to the served APIs, as an administrator's client would.
-fn right_to_discover() -> [Value; 2] {
+fn discovery_rbac() -> [Value; 2] {
     let rule = json!({
         "apiGroups": ["", "apiextensions.k8s.io", "apiregistration.k8s.io"],
         "resources": ["namespaces", "customresourcedefinitions", "apiservices"],

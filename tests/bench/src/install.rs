@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::addon::{self, NAMESPACE};
-use crate::lab::Lab;
+use crate::cluster::BenchCluster;
 use crate::samples::{Figure, Samples};
 use crate::settled;
 
@@ -20,17 +20,17 @@ const HELM_AT_ONCE: usize = 4;
 pub(crate) async fn beside_floor(count: usize, samples: &mut Samples) -> Result<()> {
     samples.add(Figure::FloorTime, floor(count).await?.as_secs_f64());
 
-    let lab = Lab::hub().await?;
-    let mut host = lab.host().await?;
+    let cluster = BenchCluster::hub().await?;
+    let mut host = cluster.host().await?;
     samples.add(Figure::IdleMemory, settled::memory_when_idle(&mut host).await?.peak_memory as f64);
-    lab.apply_all(addons(count)).await?;
+    cluster.apply_all(addons(count)).await?;
 
-    let (audit, server_before) = (lab.testbed.audit(host.user()), lab.testbed.api_server_usage()?);
-    samples.add(Figure::InstallTime, install(&lab, &mut host, count).await?.as_secs_f64());
-    let (usage, server) = (host.usage()?, lab.testbed.api_server_usage()?);
+    let (audit, server_before) = (cluster.testbed.audit(host.user()), cluster.testbed.api_server_usage()?);
+    samples.add(Figure::InstallTime, install(&cluster, &mut host, count).await?.as_secs_f64());
+    let (usage, server) = (host.usage()?, cluster.testbed.api_server_usage()?);
     samples.add(Figure::HostCpu, usage.cpu.as_secs_f64());
     samples.add(Figure::ApiServerCpu, (server.cpu - server_before.cpu).as_secs_f64());
-    samples.add(Figure::Memory, usage.peak_memory as f64);
+    samples.add(Figure::PeakMemory, usage.peak_memory as f64);
 
     settled::until_quiet(&host).await?;
     let writes = audit.ignoring("leases").writes()?;
@@ -44,25 +44,26 @@ pub(crate) async fn beside_floor(count: usize, samples: &mut Samples) -> Result<
     );
     samples.add(Figure::Events, per_install(|write| write.resource == "events"));
 
-    settled::measure(&lab, &mut host, count, samples).await
+    settled::measure(&cluster, &mut host, count, samples).await
 }
 
+/// The baseline: how long a bare client takes to apply the same objects.
 async fn floor(count: usize) -> Result<Duration> {
-    let (lab, start) = (Lab::start().await?, Instant::now());
+    let (cluster, start) = (BenchCluster::start().await?, Instant::now());
     let objects = (0..count).flat_map(|index| addon::objects(&addon::name(index), NAMESPACE));
-    tokio::try_join!(lab.apply_all(objects), lab.until_observed(count))?;
+    tokio::try_join!(cluster.apply_all(objects), cluster.until_observed(count))?;
     Ok(start.elapsed())
 }
 
 pub(crate) async fn with_helm(count: usize, samples: &mut Samples) -> Result<()> {
-    let (lab, program) = (Lab::start().await?, paths::tool("helm")?);
-    let chart = lab.testbed.folder().join("chart");
+    let (cluster, program) = (BenchCluster::start().await?, paths::tool("helm")?);
+    let chart = cluster.testbed.folder().join("chart");
     addon::write_chart(&chart)?;
     let install = async |index| {
         let mut helm = Command::new(&program);
         helm.env_clear()
-            .env("HOME", lab.testbed.folder())
-            .env("KUBECONFIG", lab.testbed.admin().kubeconfig_path());
+            .env("HOME", cluster.testbed.folder())
+            .env("KUBECONFIG", cluster.testbed.admin().kubeconfig_path());
         helm.args(["install", "--namespace", NAMESPACE, &addon::name(index)]).arg(&chart).kill_on_drop(true);
         let output = helm.output().await?;
         ensure!(output.status.success(), "helm install: {}", String::from_utf8_lossy(&output.stderr));
@@ -70,49 +71,51 @@ pub(crate) async fn with_helm(count: usize, samples: &mut Samples) -> Result<()>
     };
     let start = Instant::now();
     let installs = stream::iter(0..count).map(install).buffer_unordered(HELM_AT_ONCE).try_collect::<()>();
-    tokio::try_join!(installs, lab.until_observed(count))?;
+    tokio::try_join!(installs, cluster.until_observed(count))?;
     samples.add(Figure::HelmTime, start.elapsed().as_secs_f64());
     Ok(())
 }
 
 pub(crate) async fn tenfold(count: usize, samples: &mut Samples) -> Result<()> {
-    let lab = Lab::hub().await?;
-    let mut host = lab.host().await?;
-    lab.apply_all(addons(count * 10)).await?;
-    samples.add(Figure::TenfoldTime, install(&lab, &mut host, count * 10).await?.as_secs_f64());
+    let cluster = BenchCluster::hub().await?;
+    let mut host = cluster.host().await?;
+    cluster.apply_all(addons(count * 10)).await?;
+    samples.add(Figure::TenfoldTime, install(&cluster, &mut host, count * 10).await?.as_secs_f64());
     samples.add(Figure::TenfoldMemory, host.usage()?.peak_memory as f64);
     Ok(())
 }
 
 /// Puts unrelated objects where they could cost the most memory: Secrets in the namespace of the revisions,
 /// and ConfigMaps in that of the addons.
-pub(crate) async fn among_strangers(count: usize, samples: &mut Samples) -> Result<()> {
-    let lab = Lab::hub().await?;
-    let mut host = lab.host().await?;
-    let stranger = |kind, namespace, index| {
+pub(crate) async fn among_unrelated_objects(count: usize, samples: &mut Samples) -> Result<()> {
+    let cluster = BenchCluster::hub().await?;
+    let mut host = cluster.host().await?;
+    let unrelated = |kind, namespace, index| {
         let metadata = json!({"name": format!("stranger-{index}"), "namespace": namespace});
         json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "data": {"filler": "AAAA".repeat(256)}})
     };
-    let pair = |index| [stranger("Secret", Host::NAMESPACE, index), stranger("ConfigMap", NAMESPACE, index)];
-    lab.apply_all((0..count * 10).flat_map(pair).chain(addons(count))).await?;
-    install(&lab, &mut host, count).await?;
-    samples.add(Figure::MemoryAmongStrangers, host.usage()?.peak_memory as f64);
+    let pair =
+        |index| [unrelated("Secret", Host::NAMESPACE, index), unrelated("ConfigMap", NAMESPACE, index)];
+    cluster.apply_all((0..count * 10).flat_map(pair).chain(addons(count))).await?;
+    install(&cluster, &mut host, count).await?;
+    samples.add(Figure::MemoryAmongUnrelated, host.usage()?.peak_memory as f64);
     Ok(())
 }
 
 pub(crate) async fn on_two_shards(count: usize, samples: &mut Samples) -> Result<()> {
     const WORKERS: [&str; 2] = ["blue", "green"];
-    let lab = Lab::hub().await?;
-    let mut hosts = [lab.host().await?, lab.host().await?];
-    lab.apply_all(addons(count).zip(WORKERS.iter().cycle()).map(|(mut addon, worker)| {
-        addon["metadata"]["labels"] = json!({keys::WORKER_NAME: worker});
-        addon
-    }))
-    .await?;
+    let cluster = BenchCluster::hub().await?;
+    let mut hosts = [cluster.host().await?, cluster.host().await?];
+    cluster
+        .apply_all(addons(count).zip(WORKERS.iter().cycle()).map(|(mut addon, worker)| {
+            addon["metadata"]["labels"] = json!({keys::WORKER_NAME: worker});
+            addon
+        }))
+        .await?;
     for (host, worker) in hosts.iter_mut().zip(WORKERS) {
         host.start_with(&["--worker-name", worker])?;
     }
-    lab.until_ready(count).await?;
+    cluster.until_ready(count).await?;
     let [blue, green] = &hosts;
     samples.add(Figure::ShardMemory, blue.usage()?.peak_memory.max(green.usage()?.peak_memory) as f64);
     Ok(())
@@ -123,11 +126,11 @@ fn addons(count: usize) -> impl Iterator<Item = Value> {
 }
 
 /// From the host's start until `count` Addons are Ready.
-pub(crate) async fn install(lab: &Lab, host: &mut Host, count: usize) -> Result<Duration> {
+pub(crate) async fn install(cluster: &BenchCluster, host: &mut Host, count: usize) -> Result<Duration> {
     let start = Instant::now();
-    host.start_observably(&[])?;
+    host.start_with_endpoints(&[])?;
     tokio::select! {
-        ready = lab.until_ready(count) => ready.map(|()| start.elapsed()),
+        ready = cluster.until_ready(count) => ready.map(|()| start.elapsed()),
         error = host.ended() => Err(error),
     }
 }

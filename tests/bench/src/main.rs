@@ -2,9 +2,9 @@
 
 mod addon;
 mod charts;
+mod cluster;
 mod fleet;
 mod install;
-mod lab;
 mod render;
 mod report;
 mod samples;
@@ -70,7 +70,7 @@ async fn main() -> Result<()> {
                 Part::Charts => charts::measure(&chart, &mut samples).await?,
                 Part::Install => install::beside_floor(addons, &mut samples).await?,
                 Part::Helm => install::with_helm(addons, &mut samples).await?,
-                Part::Noise => install::among_strangers(addons, &mut samples).await?,
+                Part::Noise => install::among_unrelated_objects(addons, &mut samples).await?,
                 Part::Shards => install::on_two_shards(addons, &mut samples).await?,
                 Part::Fleet => fleet::measure(addons / 5, &mut samples).await?,
                 Part::Scale => install::tenfold(addons, &mut samples).await?,

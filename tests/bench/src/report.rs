@@ -34,7 +34,7 @@ fn rows(addons: usize) -> Vec<Row> {
     use Target::*;
     use Unit::*;
     let row = |measure: &str, figure, unit, baseline, target| Row { measure: measure.into(), figure, unit, baseline, target };
-    let (tenfold, strangers, clusters) = (addons * 10, addons * 20, addons / 5);
+    let (tenfold, unrelated, clusters) = (addons * 10, addons * 20, addons / 5);
     vec![
         row(&format!("{addons} Addons, until all are Ready"), InstallTime, Time, Some(("bare client", FloorTime)), Times(3.0)),
         row("The same", InstallTime, Time, Some(("`helm install`", HelmTime)), Times(0.2)),
@@ -43,10 +43,10 @@ fn rows(addons: usize) -> Vec<Row> {
         row("Of those, to status", StatusWrites, Count, None, AtMost(2.0)),
         row("Of those, events", Events, Count, None, AtMost(1.0)),
         row(&format!("{tenfold} Addons"), TenfoldTime, Time, Some(("a tenth of them", InstallTime)), Times(12.0)),
-        row(&format!("Peak memory, {addons} Addons"), Memory, Bytes, Some(("none", IdleMemory)), AtMost(80.0 * MIB)),
+        row(&format!("Peak memory, {addons} Addons"), PeakMemory, Bytes, Some(("none", IdleMemory)), AtMost(80.0 * MIB)),
         row(&format!("Peak memory, {tenfold} Addons"), TenfoldMemory, Bytes, None, AtMost(300.0 * MIB)),
-        row(&format!("Peak memory among {strangers} unrelated objects"), MemoryAmongStrangers, Bytes, Some(("without", Memory)), Times(1.1)),
-        row("Peak memory of one of two shards", ShardMemory, Bytes, Some(("one host", Memory)), GrowthTimes(0.5)),
+        row(&format!("Peak memory among {unrelated} unrelated objects"), MemoryAmongUnrelated, Bytes, Some(("without", PeakMemory)), Times(1.1)),
+        row("Peak memory of one of two shards", ShardMemory, Bytes, Some(("one host", PeakMemory)), GrowthTimes(0.5)),
         row("Writes at rest, the Lease aside", WritesAtRest, Count, None, AtMost(0.0)),
         row("Writes over a restart, the Lease aside", WritesOverRestart, Count, None, AtMost(0.0)),
         row("Plugin calls at rest", CallsAtRest, Count, None, AtMost(0.0)),
@@ -85,9 +85,9 @@ impl Row {
             }
         };
         let baseline = baseline.map(|(name, value)| format!("{name}: {}", self.unit.show(value)));
-        let verdict = if is_met { "met" } else { "**missed**" };
+        let outcome = if is_met { "met" } else { "**missed**" };
         Some(format!(
-            "| {} | {shown} | {} | {target} | {verdict} |\n",
+            "| {} | {shown} | {} | {target} | {outcome} |\n",
             self.measure,
             baseline.unwrap_or_default()
         ))

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use davit_testbed::{Host, PATIENCE, Usage};
+use davit_testbed::{Host, Usage, WAIT_TIMEOUT};
 use futures::TryStreamExt;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use crate::addon::{self, GREETING, NAMESPACE};
-use crate::lab::Lab;
+use crate::cluster::BenchCluster;
 use crate::samples::{Figure, Samples, percentile};
 
 /// Longer than the host delays any status update.
@@ -22,19 +22,24 @@ const SETTLING: Duration = Duration::from_secs(3);
 const EDITS: usize = 200;
 const ADDON_RECONCILES: &str = r#"davit_reconciles_total{reconciler="Addon""#;
 
-pub(crate) async fn measure(lab: &Lab, host: &mut Host, count: usize, samples: &mut Samples) -> Result<()> {
-    let audit = || lab.testbed.audit(host.user()).ignoring("leases");
+pub(crate) async fn measure(
+    cluster: &BenchCluster,
+    host: &mut Host,
+    count: usize,
+    samples: &mut Samples,
+) -> Result<()> {
+    let audit = || cluster.testbed.audit(host.user()).ignoring("leases");
     let (at_rest, calls_before) = (audit(), host.metric("davit_plugin_calls_total").await?);
     sleep(REST).await;
     samples.add(Figure::WritesAtRest, at_rest.writes()?.len() as f64);
     samples.add(Figure::CallsAtRest, host.metric("davit_plugin_calls_total").await? - calls_before);
 
-    drift(lab, count, samples).await?;
+    drift(cluster, count, samples).await?;
     until_quiet(host).await?;
 
     let over_restart = audit();
     host.terminate().await?;
-    host.start_observably(&[])?;
+    host.start_with_endpoints(&[])?;
     host.eventually("every Addon to be reconciled", async || {
         ensure!(host.metric(ADDON_RECONCILES).await? >= count as f64);
         Ok(())
@@ -46,9 +51,9 @@ pub(crate) async fn measure(lab: &Lab, host: &mut Host, count: usize, samples: &
 }
 
 /// From sending an edit until a watch shows it undone, for one Addon after another.
-async fn drift(lab: &Lab, count: usize, samples: &mut Samples) -> Result<()> {
+async fn drift(cluster: &BenchCluster, count: usize, samples: &mut Samples) -> Result<()> {
     let (config_maps, mut changes) =
-        (lab.api("v1", "ConfigMap", NAMESPACE), pin!(lab.watch("v1", "ConfigMap")));
+        (cluster.api("v1", "ConfigMap", NAMESPACE), pin!(cluster.watch("v1", "ConfigMap")));
     let (mut edits, mut repairs) = (Vec::new(), Vec::new());
     for _ in 0..count {
         changes.try_next().await?;
@@ -59,7 +64,7 @@ async fn drift(lab: &Lab, count: usize, samples: &mut Samples) -> Result<()> {
         edits.push(start.elapsed().as_secs_f64());
         for awaited in ["edited", GREETING] {
             loop {
-                let seen = timeout(PATIENCE, changes.try_next()).await??.context("the watch ended")?;
+                let seen = timeout(WAIT_TIMEOUT, changes.try_next()).await??.context("the watch ended")?;
                 if seen.name_any() == name && seen.data["data"]["greeting"] == awaited {
                     break;
                 }
@@ -85,7 +90,7 @@ pub(crate) async fn until_quiet(host: &Host) -> Result<()> {
 
 /// Runs `host` until it leads and has settled, and ends it.
 pub(crate) async fn memory_when_idle(host: &mut Host) -> Result<Usage> {
-    host.start_observably(&[])?;
+    host.start_with_endpoints(&[])?;
     host.eventually("the host to lead", async || {
         ensure!(host.metric("davit_leader").await? == 1.0);
         Ok(())

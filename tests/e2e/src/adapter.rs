@@ -10,7 +10,7 @@ use davit_testbed::eventually;
 use crate::support::*;
 
 async fn adapter() -> Result<(Cluster, Arc<dyn world::Cluster>)> {
-    let cluster = Cluster::lease().await?;
+    let cluster = Cluster::acquire().await?;
     let adapter = davit_controller::connect(cluster.davit().config().await?, world::FIELD_MANAGER)?;
     Ok((cluster, adapter))
 }
@@ -53,7 +53,7 @@ async fn no_read_is_older_than_the_last_write() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_namesake_is_never_overwritten_deleted_or_given_a_status() -> Result<()> {
+async fn a_recreated_object_is_never_overwritten_deleted_or_given_a_status() -> Result<()> {
     let (_cluster, adapter) = adapter().await?;
     let spec = json!({"spec": {"kubeconfigSecretRef": {"name": "none"}}});
     for wanted in [config_map("twin", "a"), object(API_VERSION, "TargetCluster", "default", "twin", spec)] {
@@ -85,8 +85,8 @@ async fn a_write_returns_the_object_until_its_last_finalizer_is_gone() -> Result
     held.set(&["metadata", "finalizers"], json!(["example.com/keep"]));
     let stored = adapter.write(Write::Create(held)).await?.unwrap();
     assert!(adapter.write(delete(&stored)).await?.unwrap().is_terminating());
-    let release = Write::MergePatch(stored.reference(), json!({"metadata": {"finalizers": null}}));
-    assert_eq!(adapter.write(release).await?, None);
+    let remove_finalizer = Write::MergePatch(stored.reference(), json!({"metadata": {"finalizers": null}}));
+    assert_eq!(adapter.write(remove_finalizer).await?, None);
     assert_eq!(adapter.observe(&stored.reference()).await?, None);
 
     // The server answers a deletion of this kind with the object, although it is gone.
@@ -149,7 +149,7 @@ async fn odd_names_long_lists_and_deep_objects_are_each_read_for_what_they_are()
 #[tokio::test]
 async fn a_kind_is_absent_only_where_discovery_can_tell() -> Result<()> {
     let (mut cluster, adapter) = adapter().await?;
-    cluster.spoil();
+    cluster.mark_dirty();
     let widget = object("example.com/v1", "Widget", "", "w", json!({}));
     assert_eq!(adapter.observe(&widget.reference()).await?, None);
     assert!(matches!(adapter.write(Write::Create(widget.clone())).await, Err(ClusterError::NotServed(_))));
@@ -200,18 +200,18 @@ async fn a_kind_is_absent_only_where_discovery_can_tell() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_commands_world_reaches_a_target_cluster_and_can_only_look() -> Result<()> {
-    let hub = Cluster::lease().await?;
+async fn a_commands_world_reaches_a_target_cluster_and_is_read_only() -> Result<()> {
+    let hub = Cluster::acquire().await?;
     let edge = hub.testbed().add_admin("edge").await?;
-    let path = fleet::enrol(&hub, "default", edge.kubeconfig(), json!({})).await?;
+    let path = fleet::register(&hub, "default", edge.kubeconfig(), json!({})).await?;
     let registered = serde_json::from_value(hub.get(&path).await?)?;
     let (world, audit) =
         (davit_controller::inspect(hub.davit().config().await?, Arc::default())?, hub.testbed().audit(&edge));
 
-    let site = world.connect(world::Target { cluster: Some(&registered), service_account: None }).await?;
-    assert!(site.write(Write::DryRun(config_map("a", "b"))).await?.is_some());
-    assert!(site.write(Write::Apply(config_map("a", "b"))).await.is_err());
-    assert_eq!(site.observe(&config_map("a", "b").reference()).await?, None);
+    let target = world.connect(world::Target { cluster: Some(&registered), service_account: None }).await?;
+    assert!(target.write(Write::DryRun(config_map("a", "b"))).await?.is_some());
+    assert!(target.write(Write::Apply(config_map("a", "b"))).await.is_err());
+    assert_eq!(target.observe(&config_map("a", "b").reference()).await?, None);
     assert!(audit.requests()?.iter().any(|request| request.resource == "configmaps"));
     assert_eq!(audit.writes()?, []);
 
@@ -230,7 +230,7 @@ async fn a_cache_that_has_lost_its_server_gives_no_answer() -> Result<()> {
     let stored = adapter.write(Write::Create(config_map("cached", "a"))).await?.unwrap();
     assert!(adapter.observe(&stored.reference()).await?.is_some());
 
-    cluster.spoil().stop_api_server();
+    cluster.mark_dirty().stop_api_server();
     eventually("the read to fail", async || match adapter.observe(&stored.reference()).await {
         Err(ClusterError::Unreachable(_)) => Ok(()),
         Ok(Some(_)) => anyhow::bail!("the cache still answers"),

@@ -11,8 +11,8 @@ use anyhow::{Context, ensure};
 use davit_api::{API_VERSION, AddonSetStatus, Condition};
 use davit_testbed::{Host, paths};
 
-use crate::support::fleet::{self, config_map, enrol_as, reachability};
-use crate::support::objects::{Vary, config};
+use crate::support::fleet::{self, config_map_path, reachability, register_as};
+use crate::support::objects::{ObjectExt, config_map_with};
 use crate::support::*;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -25,31 +25,31 @@ struct Fleet {
 
 impl Fleet {
     /// With no cluster registered.
-    async fn lease(flags: &[&str]) -> Result<Self> {
-        let [hub, edges @ ..] = Cluster::lease_several::<4>().await?;
+    async fn acquire(flags: &[&str]) -> Result<Self> {
+        let [hub, edges @ ..] = Cluster::acquire_several::<4>().await?;
         Ok(Self { rig: fleet::rig(hub, flags).await?, edges })
     }
 
     async fn start() -> Result<Self> {
-        let fleet = Self::lease(&[]).await?;
+        let fleet = Self::acquire(&[]).await?;
         for (name, edge) in NAMES.iter().zip(&fleet.edges) {
-            fleet.rig.enrol(name, edge.davit().kubeconfig()).await?;
+            fleet.rig.register(name, edge.davit().kubeconfig()).await?;
         }
         Ok(fleet)
     }
 
-    /// What the ConfigMap of [`noting`] says on each cluster; `-` where there is none.
+    /// What the ConfigMap of [`values_with_note`] says on each cluster; `-` where there is none.
     async fn notes(&self, set: &str) -> Result<Vec<String>> {
         let mut notes = Vec::new();
         for edge in &self.edges {
-            let found = edge.find(&config_map(set)).await?.unwrap_or_default();
+            let found = edge.find(&config_map_path(set)).await?.unwrap_or_default();
             notes.push(found["data"]["note"].as_str().unwrap_or("-").into());
         }
         Ok(notes)
     }
 }
 
-/// A set of every cluster that [`Rig::enrol`] labels.
+/// A set of every cluster that [`Rig::register`] labels.
 pub(crate) fn set(name: &str, template: Value) -> Value {
     let selector = json!({"matchExpressions": [{"key": "env", "operator": "NotIn", "values": ["retired"]}]});
     let spec = json!({"clusterSelector": selector, "template": {"spec": template}});
@@ -65,8 +65,8 @@ fn cluster_path(name: &str) -> String {
 }
 
 /// Values that render one ConfigMap, named after the set.
-fn noting(note: &str) -> Value {
-    json!({"objects": [config("$(instance)", json!({"note": note}))]})
+fn values_with_note(note: &str) -> Value {
+    json!({"objects": [config_map_with("$(instance)", json!({"note": note}))]})
 }
 
 fn scripted(values: Value) -> Value {
@@ -87,9 +87,9 @@ fn holds(status: &AddonSetStatus, kind: &str) -> bool {
 
 impl Rig {
     /// Creates or updates a TargetCluster, and waits until it is reachable.
-    async fn enrol(&self, name: &str, kubeconfig: &str) -> Result<()> {
+    async fn register(&self, name: &str, kubeconfig: &str) -> Result<()> {
         let metadata = json!({"name": name, "namespace": Host::NAMESPACE});
-        let target = enrol_as(&self.hub, metadata, kubeconfig, json!({})).await?;
+        let target = register_as(&self.hub, metadata, kubeconfig, json!({})).await?;
         reachability(&self.hub, &target, "Connected").await.map(drop)
     }
 

@@ -58,7 +58,7 @@ async fn adoption_restarts_no_pod_leaves_no_stale_field_and_keeps_what_controlle
         let (workload, (claim, volume)) =
             (deployment(name, "").with_container(container), claim_and_volume(name));
         let (front, task) = (service(name).with(json!({"spec": {"type": "NodePort"}})), job(name, "job:1"));
-        let settings = config(name, json!({"a": "1", "b": "2", "stale": "3"}));
+        let settings = config_map_with(name, json!({"a": "1", "b": "2", "stale": "3"}));
         let login = secret(name, json!({"a": "1", "stale": "2"}));
         let installed = [&settings, &login, &workload, &claim, &front, &task];
         rig.hub.apply(&volume).await?;
@@ -78,7 +78,7 @@ async fn adoption_restarts_no_pod_leaves_no_stale_field_and_keeps_what_controlle
 
         let login = secret(name, json!({"a": "1"}));
         for data in [json!({"a": "1", "b": "2"}), json!({"a": "1"})] {
-            let objects = [&config(name, data.clone()), &login, &workload, &claim, &front, &task];
+            let objects = [&config_map_with(name, data.clone()), &login, &workload, &claim, &front, &task];
             rig.install(name, adopting(&objects)).await?;
             assert_eq!(rig.hub.live(&settings).await?["data"], data, "{name}");
         }
@@ -105,7 +105,7 @@ async fn adoption_restarts_no_pod_leaves_no_stale_field_and_keeps_what_controlle
 #[tokio::test]
 async fn an_adoption_that_would_restart_pods_stalls_until_forced_and_can_be_rolled_back() -> Result<()> {
     let rig = Rig::scripted().await?;
-    let (old, settings) = (deployment("workload", "app:1"), note("settings"));
+    let (old, settings) = (deployment("workload", "app:1"), config_map("settings"));
     kubectl_apply(&rig.hub, "--server-side=false", &[&old, &settings]).await?;
     rig.hub.wait_for(&path_of(&old), |live| live["status"]["readyReplicas"] == 1).await?;
 
@@ -130,7 +130,7 @@ async fn an_adoption_that_would_restart_pods_stalls_until_forced_and_can_be_roll
 #[tokio::test]
 async fn a_failed_adoption_removes_what_it_created_and_nothing_that_it_found() -> Result<()> {
     let rig = Rig::scripted().await?;
-    let (workload, added) = (deployment("workload", "app:1"), note("added"));
+    let (workload, added) = (deployment("workload", "app:1"), config_map("added"));
     helm_install(&rig.hub, &[&workload]).await?;
     let pods = pods_of(&rig.hub, &workload).await?;
 

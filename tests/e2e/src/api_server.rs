@@ -39,7 +39,7 @@ fn unite(fields: &mut Value, others: &Value) {
 
 #[tokio::test]
 async fn an_apply_with_resource_version_one_creates_but_never_changes() -> Result<()> {
-    let cluster = Cluster::lease().await?;
+    let cluster = Cluster::acquire().await?;
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "web"}});
     let custom = addon("web", json!({"plugin": "web"}));
     for mut object in [settings(json!({}), json!({"a": "1"})), deployment(), role, custom] {
@@ -56,8 +56,8 @@ async fn an_apply_with_resource_version_one_creates_but_never_changes() -> Resul
 }
 
 #[tokio::test]
-async fn a_uid_keeps_an_apply_and_a_delete_from_a_namesake() -> Result<()> {
-    let cluster = Cluster::lease().await?;
+async fn a_uid_keeps_an_apply_and_a_delete_from_a_recreated_object() -> Result<()> {
+    let cluster = Cluster::acquire().await?;
     let first = cluster.apply(&settings(json!({}), json!({"by": "first"}))).await?;
     let (path, uid) = (path_of(&first), &first["metadata"]["uid"]);
     let guarded = settings(json!({"uid": uid}), json!({"by": "davit"}));
@@ -79,7 +79,7 @@ async fn a_uid_keeps_an_apply_and_a_delete_from_a_namesake() -> Result<()> {
 async fn what_a_patch_added_survives_an_apply_until_its_owner_is_folded_in() -> Result<()> {
     const ENV: &str = "/spec/template/spec/containers/0/env";
     let variables = |object: &Value| object.pointer(ENV).and_then(Value::as_array).map(Vec::len);
-    let cluster = Cluster::lease().await?;
+    let cluster = Cluster::acquire().await?;
     let path = format!("{}?fieldManager=davit", path_of(&deployment()));
     cluster.apply_as("davit", &deployment()).await?;
     let append =
@@ -103,7 +103,7 @@ async fn what_a_patch_added_survives_an_apply_until_its_owner_is_folded_in() -> 
 
 #[tokio::test]
 async fn a_resource_version_or_a_marker_keeps_a_patch_from_being_replayed() -> Result<()> {
-    let cluster = Cluster::lease().await?;
+    let cluster = Cluster::acquire().await?;
     let stored = cluster.apply(&settings(json!({"annotations": {"step": "0"}}), json!({"a": "0"}))).await?;
     let path = path_of(&stored);
     let by_version = json!([
@@ -123,7 +123,7 @@ async fn a_resource_version_or_a_marker_keeps_a_patch_from_being_replayed() -> R
 
 #[tokio::test]
 async fn the_applied_fields_shrink_on_drift_and_on_nothing_else() -> Result<()> {
-    let cluster = Cluster::lease().await?;
+    let cluster = Cluster::acquire().await?;
     let path = path_of(&deployment());
     let applied = owned(&cluster.apply_as("davit", &deployment()).await?, "Apply");
     for (subresource, patch, is_drift) in [

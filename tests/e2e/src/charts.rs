@@ -1,6 +1,6 @@
 //! Helm charts through the engine `helm`, with the real `helm` beside it.
 
-mod life;
+mod lifecycle;
 mod parity;
 
 use std::fs;

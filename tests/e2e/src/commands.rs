@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use davit_testbed::{PATIENCE, paths};
+use davit_testbed::{WAIT_TIMEOUT, paths};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
@@ -36,7 +36,7 @@ async fn status_shows_what_an_addon_waits_for_and_rollback_and_retry_move_it() -
     let mut watched = BufReader::new(watch.stdout.take().unwrap()).lines();
     assert_eq!(watched.next_line().await?.unwrap(), "There are no Addons.");
     rig.install("tapp", tapp::spec(json!({"version": "v1.1.1"}))).await?;
-    while !tokio::time::timeout(PATIENCE, watched.next_line()).await??.unwrap().contains("Running") {}
+    while !tokio::time::timeout(WAIT_TIMEOUT, watched.next_line()).await??.unwrap().contains("Running") {}
     drop(watch);
 
     rig.hub.testbed().break_image(&tapp::image("v1.2.1"));
@@ -62,7 +62,7 @@ async fn status_shows_what_an_addon_waits_for_and_rollback_and_retry_move_it() -
     );
     assert_mentions(&davit(&rig, "history tapp", 0).await?, &["rollback to 1"]);
 
-    rig.hub.testbed().mend_images();
+    rig.hub.testbed().fix_images();
     davit(&rig, "retry tapp", 0).await?;
     assert_eq!(rig.ready("tapp").await?.version, "v1.2.1");
 
@@ -81,7 +81,7 @@ async fn status_shows_what_an_addon_waits_for_and_rollback_and_retry_move_it() -
 
 #[tokio::test]
 async fn diff_states_deletions_masks_secrets_and_writes_nothing() -> Result<()> {
-    let rig = Rig::on(Cluster::lease().await?)?;
+    let rig = Rig::on(Cluster::acquire().await?)?;
     let plugin = paths::guest("scripted")?;
     rig.load(plugin.clone()).await?;
     let object = |kind, name, field: &str, value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, field: {"key": value}});

@@ -80,9 +80,9 @@ pub(crate) async fn managed_objects(cluster: &Cluster) -> Result<String> {
 #[tokio::test]
 async fn real_addons_install_rest_for_a_minute_upgrade_roll_back_and_uninstall() -> Result<()> {
     let Some(corpus) = folder("manifests")? else { return Ok(()) };
-    let mut rig = Rig::on(Cluster::lease().await?)?;
+    let mut rig = Rig::on(Cluster::acquire().await?)?;
     // Large CRDs take long to clear away.
-    rig.hub.spoil();
+    rig.hub.mark_dirty();
     rig.host.kill();
     let mut names = lay_out(&corpus, &rig.host.plugins())?;
     rig.host.add_plugin(&paths::plugin("manifests")?)?;

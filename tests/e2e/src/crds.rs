@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn immutable_fields_cannot_be_changed_added_or_removed() -> Result<()> {
-    let cluster = Cluster::lease().await?;
+    let cluster = Cluster::acquire().await?;
     cluster.apply(&addon("bare", json!({"plugin": "a"}))).await?;
     cluster.apply(&addon("full", json!({"plugin": "a", "clusterName": "a", "instanceName": "a"}))).await?;
     for (name, field, value) in [
@@ -28,7 +28,7 @@ async fn immutable_fields_cannot_be_changed_added_or_removed() -> Result<()> {
 
 #[tokio::test]
 async fn a_malformed_spec_is_refused_with_the_name_of_the_field() -> Result<()> {
-    let cluster = Cluster::lease().await?;
+    let cluster = Cluster::acquire().await?;
     for (field, value) in [
         ("plugin", json!("")),
         ("plugin", json!("../etc")),
@@ -54,7 +54,7 @@ async fn a_malformed_spec_is_refused_with_the_name_of_the_field() -> Result<()> 
 
 #[tokio::test]
 async fn values_are_stored_as_they_are_written() -> Result<()> {
-    let cluster = Cluster::lease().await?;
+    let cluster = Cluster::acquire().await?;
     let values = json!({"nested": {"list": [1, "two", {"three": 3.5}], "on": true}, "empty": {}});
     let stored = cluster.apply(&addon("any", json!({"plugin": "a", "values": values}))).await?;
     assert_eq!(stored["spec"], json!({"plugin": "a", "values": values}));

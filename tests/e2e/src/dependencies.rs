@@ -11,7 +11,8 @@ fn depending_on(name: &str, objects: &[&Value]) -> Value {
 #[tokio::test]
 async fn a_dependent_is_installed_and_upgraded_after_its_dependency_and_removed_before_it() -> Result<()> {
     let rig = Rig::scripted().await?;
-    let (base, top) = (|image| deployment("base", image), |value| config("top", json!({"key": value})));
+    let (base, top) =
+        (|image| deployment("base", image), |value| config_map_with("top", json!({"key": value})));
     let audit = rig.hub.audit();
     rig.create("top", depending_on("base", &[&top("1")])).await?;
     assert!(rig.reports("top", &["DependencyNotReady", "base to be created"]).await?.is(Phase::Pending));
@@ -23,7 +24,7 @@ async fn a_dependent_is_installed_and_upgraded_after_its_dependency_and_removed_
         rig.reports("base", &["ImagePullBackOff"]).await?;
         rig.reports("top", &["DependencyNotReady", "base to be Ready"]).await?;
         assert!(changes(&audit)?.last().unwrap().ends_with("base"));
-        rig.hub.testbed().mend_images();
+        rig.hub.testbed().fix_images();
         rig.ready("top").await?;
     }
 
@@ -39,12 +40,12 @@ async fn a_dependent_is_installed_and_upgraded_after_its_dependency_and_removed_
 #[tokio::test]
 async fn a_cycle_is_reported_by_each_of_its_addons_until_it_is_broken() -> Result<()> {
     let rig = Rig::scripted().await?;
-    rig.create("a", depending_on("b", &[&note("a")])).await?;
-    rig.create("b", depending_on("a", &[&note("b")])).await?;
+    rig.create("a", depending_on("b", &[&config_map("a")])).await?;
+    rig.create("b", depending_on("a", &[&config_map("b")])).await?;
     rig.reports("a", &["DependencyCycle", "a -> b -> a"]).await?;
     rig.reports("b", &["DependencyCycle", "b -> a -> b"]).await?;
 
-    rig.roll_out("b", &[&note("b")]).await?;
+    rig.roll_out("b", &[&config_map("b")]).await?;
     rig.ready("a").await?;
     Ok(())
 }

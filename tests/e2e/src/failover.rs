@@ -5,7 +5,7 @@ use std::time::Duration;
 use davit_testbed::{Audit, Host};
 use tokio::time::sleep;
 
-use crate::support::fleet::{self, config_map, logged, one_config_map, provoke_repair};
+use crate::support::fleet::{self, config_map_path, logged, one_config_map, provoke_repair};
 use crate::support::*;
 use davit_testbed::Relay;
 
@@ -13,7 +13,7 @@ const SHORT_LEASE: &str = "--lease-duration=4s";
 
 #[tokio::test]
 async fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes() -> Result<()> {
-    let rig = fleet::rig(Cluster::lease().await?, &[SHORT_LEASE]).await?;
+    let rig = fleet::rig(Cluster::acquire().await?, &[SHORT_LEASE]).await?;
     rig.install("a", one_config_map("")).await?;
     rig.settle().await?;
     let standby = fleet::host(&rig.hub.testbed().add_admin("standby").await?, &[SHORT_LEASE])?;
@@ -23,25 +23,25 @@ async fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes()
     // With the standby frozen too, the old leader resumes to find work that no other host has done.
     standby.freeze()?;
     let audit = rig.hub.audit();
-    rig.hub.delete(&config_map("a")).await?;
+    rig.hub.delete(&config_map_path("a")).await?;
     rig.create("b", one_config_map("")).await?;
     rig.host.thaw()?;
     logged(&rig.host, "another host has taken the Lease").await?;
     standby.thaw()?;
 
     rig.ready("b").await?;
-    rig.hub.wait_for(&config_map("a"), |_| true).await?;
+    rig.hub.wait_for(&config_map_path("a"), |_| true).await?;
     assert_eq!(audit.writes()?, []);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_leader_cut_off_from_the_hub_stops_writing_to_other_clusters() -> Result<()> {
-    let [hub, edge] = Cluster::lease_several().await?;
+    let [hub, edge] = Cluster::acquire_several().await?;
     let (relay, file) = (Relay::start(hub.davit()).await?, hub.testbed().folder().join("relayed.kubeconfig"));
     std::fs::write(&file, relay.kubeconfig())?;
     let rig = fleet::rig(hub, &[SHORT_LEASE, &format!("--kubeconfig={}", file.display())]).await?;
-    fleet::enrol(&rig.hub, Host::NAMESPACE, edge.davit().kubeconfig(), json!({})).await?;
+    fleet::register(&rig.hub, Host::NAMESPACE, edge.davit().kubeconfig(), json!({})).await?;
     rig.install("a", one_config_map("edge")).await?;
     provoke_repair(&edge, "a").await?;
     rig.settle().await?;
@@ -49,20 +49,20 @@ async fn a_leader_cut_off_from_the_hub_stops_writing_to_other_clusters() -> Resu
     relay.hang();
     sleep(Duration::from_secs(4)).await;
     let audit = edge.audit();
-    edge.delete(&config_map("a")).await?;
+    edge.delete(&config_map_path("a")).await?;
     sleep(Duration::from_secs(2)).await;
     assert_eq!(audit.writes()?, []);
 
     relay.recover();
-    edge.wait_for(&config_map("a"), |_| true).await.map(drop)
+    edge.wait_for(&config_map_path("a"), |_| true).await.map(drop)
 }
 
 #[tokio::test]
 async fn sigterm_hands_over_at_once_and_the_new_leader_writes_only_its_lease() -> Result<()> {
     // Far longer than the test waits.
     let flags = ["--lease-duration=1h"];
-    let mut rig = fleet::rig(Cluster::lease().await?, &flags).await?;
-    fleet::enrol(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
+    let mut rig = fleet::rig(Cluster::acquire().await?, &flags).await?;
+    fleet::register(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
     rig.install("near", one_config_map("")).await?;
     rig.install("far", one_config_map("edge")).await?;
     rig.settle().await?;
@@ -82,13 +82,13 @@ async fn sigterm_hands_over_at_once_and_the_new_leader_writes_only_its_lease() -
 
 #[tokio::test]
 async fn a_restart_of_the_api_server_is_survived() -> Result<()> {
-    let mut rig = fleet::rig(Cluster::lease().await?, &[SHORT_LEASE]).await?;
+    let mut rig = fleet::rig(Cluster::acquire().await?, &[SHORT_LEASE]).await?;
     rig.install("a", one_config_map("")).await?;
     let installed = rig.hub.get(&addon_path("a")).await?;
 
-    rig.hub.spoil().stop_api_server();
+    rig.hub.mark_dirty().stop_api_server();
     logged(&rig.host, "may_write=false").await?;
-    rig.hub.spoil().restart_api_server().await?;
+    rig.hub.mark_dirty().restart_api_server().await?;
 
     rig.install("b", one_config_map("")).await?;
     assert_eq!(rig.hub.get(&addon_path("a")).await?["status"], installed["status"]);
@@ -97,9 +97,9 @@ async fn a_restart_of_the_api_server_is_survived() -> Result<()> {
 
 #[tokio::test]
 async fn each_worker_serves_its_own_label_and_an_addon_follows_its_cluster() -> Result<()> {
-    let rig = fleet::rig(Cluster::lease().await?, &[]).await?;
+    let rig = fleet::rig(Cluster::acquire().await?, &[]).await?;
     let to_blue = json!({"metadata": {"labels": {davit_api::keys::WORKER_NAME: "blue"}}});
-    let target = fleet::enrol(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
+    let target = fleet::register(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
     rig.hub.merge(&target, to_blue.clone()).await?;
     rig.settle().await?;
     let mut labelled = addon("labelled", one_config_map(""));

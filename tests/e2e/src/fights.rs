@@ -32,7 +32,7 @@ async fn what_the_server_normalises_or_others_fill_in_is_no_drift() -> Result<()
     let rules = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]);
     let part = cluster_role("part").with(json!({"metadata": {"labels": {"part": "yes"}}, "rules": rules}));
     let headless = service("headless").with(json!({"spec": {"clusterIP": "", "externalIPs": []}}));
-    let (token, empty) = (secret("token", json!({"csrf": ""})), config("empty", json!({})));
+    let (token, empty) = (secret("token", json!({"csrf": ""})), config_map_with("empty", json!({})));
     let objects = [&workload, &crd, &aggregate, &part, &headless, &token, &empty];
 
     rig.roll_out("a", &objects).await?;
@@ -43,7 +43,7 @@ async fn what_the_server_normalises_or_others_fill_in_is_no_drift() -> Result<()
     rig.assert_stays_at_rest().await?;
     assert_eq!(changes(&audit)?, [""; 0]);
 
-    rig.roll_out("a", &[&objects[..], &[&note("more")]].concat()).await?;
+    rig.roll_out("a", &[&objects[..], &[&config_map("more")]].concat()).await?;
     assert_eq!(rig.hub.live(&aggregate).await?["rules"], rules);
     assert_eq!(rig.hub.live(&token).await?["data"]["csrf"], BASE64_STANDARD.encode("filled"));
     assert_eq!(rig.hub.live(&empty).await?["data"]["learnt"], "much");
@@ -93,7 +93,7 @@ async fn an_injected_ca_bundle_stays_until_its_conversion_webhook_goes() -> Resu
     }
     let injection = json!([{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": bundle}]);
     rig.hub.json_patch(&path_of(&webhook), injection).await?;
-    rig.roll_out("a", &[&switched, &dropped, &webhook, &note("more")]).await?;
+    rig.roll_out("a", &[&switched, &dropped, &webhook, &config_map("more")]).await?;
     rig.assert_stays_at_rest().await?;
     assert_eq!(
         rig.hub.live(&switched).await?["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"],
@@ -111,9 +111,9 @@ async fn an_injected_ca_bundle_stays_until_its_conversion_webhook_goes() -> Resu
 }
 
 #[tokio::test]
-async fn a_real_fight_is_slowed_and_names_the_rival_until_the_field_is_ignored() -> Result<()> {
+async fn a_real_fight_is_slowed_and_names_the_other_manager_until_the_field_is_ignored() -> Result<()> {
     let mut rig = Rig::scripted().await?;
-    let settings = |value| config("settings", json!({"fought": value, "other": value}));
+    let settings = |value| config_map_with("settings", json!({"fought": value, "other": value}));
     let path = path_of(&settings(""));
     rig.roll_out("a", &[&settings("ours")]).await?;
 

@@ -5,7 +5,7 @@ use davit_testbed::paths;
 use crate::support::*;
 
 /// What the `unruly` guest is told to do, the reason that its Addon stalls for, and a word of the message.
-const MISDEEDS: &[(&str, &str, &str)] = &[
+const MISBEHAVIOURS: &[(&str, &str, &str)] = &[
     ("loop", "PluginTimedOut", "render"),
     ("sleep", "PluginTimedOut", "render"),
     ("memory", "PluginTrapped", "memory"),
@@ -30,15 +30,15 @@ async fn each_misbehaving_guest_gets_a_clear_status_and_writes_nothing_while_ano
     let rig = Rig::start().await?;
     rig.load(paths::guest("unruly")?).await?;
     let audit = rig.hub.audit();
-    for (deed, ..) in MISDEEDS {
-        rig.create(deed, unruly(json!({"do": deed}))).await?;
+    for (action, ..) in MISBEHAVIOURS {
+        rig.create(action, unruly(json!({"do": action}))).await?;
     }
     rig.install("tapp", tapp::spec(json!({}))).await?;
 
-    for (deed, reason, word) in MISDEEDS {
+    for (action, reason, word) in MISBEHAVIOURS {
         // On a busy machine any call may first run out of time. It is then tried again.
         let status = rig
-            .wait_for(deed, reason, |status| status.stalled().is_some_and(|it| it.reason == *reason))
+            .wait_for(action, reason, |status| status.stalled().is_some_and(|it| it.reason == *reason))
             .await?;
         assert!(status.is(Phase::Pending) && !status.is_ready(), "{status:#?}");
         assert_mentions(&status.reason, &[reason, word]);
@@ -58,7 +58,7 @@ async fn each_misbehaving_guest_gets_a_clear_status_and_writes_nothing_while_ano
 
 #[tokio::test]
 async fn a_trap_while_planning_an_upgrade_leaves_the_installed_objects_alone() -> Result<()> {
-    let rig = Rig::on(Cluster::lease().await?)?;
+    let rig = Rig::on(Cluster::acquire().await?)?;
     rig.load(paths::guest("unruly")?).await?;
     rig.install("unruly", unruly(json!({}))).await?;
     rig.settle().await?;

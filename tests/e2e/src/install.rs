@@ -23,7 +23,7 @@ async fn an_install_is_running_only_once_its_deployment_is_available() -> Result
         assert!(!status.is(Phase::Running) && !status.is_ready() && status.version.is_empty(), "{status:#?}");
     }
 
-    rig.hub.testbed().mend_images();
+    rig.hub.testbed().fix_images();
     rig.hub.kubectl(&format!("{wait} --timeout=120s")).await?;
     let deployment = rig.hub.get(tapp::DEPLOYMENT).await?;
     assert_eq!(deployment["status"]["observedGeneration"], deployment["metadata"]["generation"]);
@@ -59,7 +59,7 @@ async fn an_install_that_stays_unhealthy_fails_at_its_timeout_and_recovers_by_it
     let status = rig.wait_for("tapp", "Failed", |status| status.is(Phase::Failed)).await?;
     assert_mentions(&status.reason, &["TimedOut", "tapp-controller"]);
 
-    rig.hub.testbed().mend_images();
+    rig.hub.testbed().fix_images();
     assert_eq!(rig.ready("tapp").await?.version, "v1.2.1");
     Ok(())
 }
@@ -96,7 +96,7 @@ async fn an_install_that_runs_out_of_retries_removes_what_it_created_and_can_be_
 }
 
 #[tokio::test]
-async fn an_unknown_version_or_bad_values_write_nothing_until_they_are_mended() -> Result<()> {
+async fn an_unknown_version_or_bad_values_write_nothing_until_they_are_fixed() -> Result<()> {
     let rig = Rig::start().await?;
     let audit = rig.hub.audit();
     rig.create("tapp", tapp::spec(json!({"version": "v9.9.9"}))).await?;

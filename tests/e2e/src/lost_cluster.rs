@@ -3,8 +3,8 @@
 use davit_api::AddonStatus;
 use davit_testbed::{Host, Relay};
 
-use crate::support::fleet::{self, config_map, enrol, one_config_map, provoke_repair, reachability};
-use crate::support::objects::{Vary, config, hook};
+use crate::support::fleet::{self, config_map_path, one_config_map, provoke_repair, reachability, register};
+use crate::support::objects::{ObjectExt, config_map_with, hook};
 use crate::support::scripted::{names_in, rendering};
 use crate::support::*;
 
@@ -12,11 +12,11 @@ const PROBE_OFTEN: &str = "--probe-interval=2s";
 
 #[tokio::test]
 async fn a_cluster_that_hangs_is_reported_with_its_last_contact_and_delays_no_other() -> Result<()> {
-    let [hub, edge] = Cluster::lease_several().await?;
+    let [hub, edge] = Cluster::acquire_several().await?;
     // A request that waited for this deadline would outlast the test.
     let rig = fleet::rig(hub, &[PROBE_OFTEN, "--request-timeout=1h"]).await?;
     let relay = Relay::start(edge.davit()).await?;
-    let target = enrol(&rig.hub, Host::NAMESPACE, relay.kubeconfig(), json!({})).await?;
+    let target = register(&rig.hub, Host::NAMESPACE, relay.kubeconfig(), json!({})).await?;
     rig.install("settled", one_config_map("edge")).await?;
 
     relay.hang();
@@ -44,17 +44,17 @@ async fn a_cluster_that_hangs_is_reported_with_its_last_contact_and_delays_no_ot
 }
 
 #[tokio::test]
-async fn rotated_credentials_are_taken_up_with_no_change_of_status() -> Result<()> {
-    let [hub, edge] = Cluster::lease_several().await?;
+async fn rotated_credentials_are_used_with_no_change_of_status() -> Result<()> {
+    let [hub, edge] = Cluster::acquire_several().await?;
     let rig = fleet::rig(hub, &[PROBE_OFTEN]).await?;
     let (old, new) = (edge.testbed().add_admin("old").await?, edge.testbed().add_admin("new").await?);
     let old_way = Relay::start(&old).await?;
-    enrol(&rig.hub, Host::NAMESPACE, old_way.kubeconfig(), json!({})).await?;
+    register(&rig.hub, Host::NAMESPACE, old_way.kubeconfig(), json!({})).await?;
     rig.install("a", one_config_map("edge")).await?;
     rig.settle().await?;
 
     let (on_hub, as_new) = (rig.hub.audit(), edge.testbed().audit(&new));
-    enrol(&rig.hub, Host::NAMESPACE, new.kubeconfig(), json!({})).await?;
+    register(&rig.hub, Host::NAMESPACE, new.kubeconfig(), json!({})).await?;
     rig.host
         .eventually("the watch to move to the new credentials", async || {
             anyhow::ensure!(as_new.requests()?.iter().any(|request| request.resource == "configmaps"));
@@ -71,52 +71,53 @@ async fn rotated_credentials_are_taken_up_with_no_change_of_status() -> Result<(
 }
 
 #[tokio::test]
-async fn a_missing_secret_and_rejected_credentials_are_each_named_until_they_are_mended() -> Result<()> {
-    let rig = fleet::rig(Cluster::lease().await?, &[PROBE_OFTEN]).await?;
+async fn a_missing_secret_and_rejected_credentials_are_each_named_until_they_are_fixed() -> Result<()> {
+    let rig = fleet::rig(Cluster::acquire().await?, &[PROBE_OFTEN]).await?;
     let mut wrong: Value = serde_json::from_str(rig.hub.davit().kubeconfig())?;
     wrong["users"][0]["user"]["token"] = "hunter2".into();
-    let target = enrol(&rig.hub, Host::NAMESPACE, &wrong.to_string(), json!({})).await?;
+    let target = register(&rig.hub, Host::NAMESPACE, &wrong.to_string(), json!({})).await?;
     rig.create("a", one_config_map("edge")).await?;
     reachability(&rig.hub, &target, "Unauthorized").await?;
     rig.wait_for("a", "told why", |status| status.reason.contains("rejected the credentials")).await?;
 
     rig.hub.delete("/api/v1/namespaces/davit-system/secrets/edge").await?;
     reachability(&rig.hub, &target, "KubeconfigMissing").await?;
-    enrol(&rig.hub, Host::NAMESPACE, "users: hunter2", json!({})).await?;
+    register(&rig.hub, Host::NAMESPACE, "users: hunter2", json!({})).await?;
     let status = reachability(&rig.hub, &target, "InvalidKubeconfig").await?;
     assert!(!format!("{status}{}", rig.host.log(usize::MAX)).contains("hunter2"));
 
-    enrol(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
+    register(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
     rig.ready("a").await.map(drop)
 }
 
 #[tokio::test]
 async fn a_cluster_recreated_under_its_old_name_gets_its_addons_with_their_hooks_and_kept_values()
 -> Result<()> {
-    let [hub, edge] = Cluster::lease_several().await?;
+    let [hub, edge] = Cluster::acquire_several().await?;
     let rig = fleet::rig(hub, &[PROBE_OFTEN]).await?;
-    let target = enrol(&rig.hub, Host::NAMESPACE, edge.davit().kubeconfig(), json!({})).await?;
-    let (login, setup) = (config("a", json!({"password": "$(password:a)"})), hook("setup", "pre-install"));
+    let target = register(&rig.hub, Host::NAMESPACE, edge.davit().kubeconfig(), json!({})).await?;
+    let (login, setup) =
+        (config_map_with("a", json!({"password": "$(password:a)"})), hook("setup", "pre-install"));
     rig.install("a", rendering(&[&login, &setup]).with(json!({"clusterName": "edge"}))).await?;
     let before = reachability(&rig.hub, &target, "Connected").await?;
 
     // The hub stands in for the new cluster: it too has never seen this Addon's objects.
     let audit = rig.hub.audit();
-    enrol(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
-    let installed = rig.hub.wait_for(&config_map("a"), |_| true).await?;
+    register(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
+    let installed = rig.hub.wait_for(&config_map_path("a"), |_| true).await?;
     assert_eq!(names_in(&audit, "create")?[0], "setup");
     assert_eq!(installed["data"], edge.live(&login).await?["data"]);
     rig.event("edge", "ClusterRecreated").await?;
     assert_ne!(rig.hub.get(&target).await?["status"]["clusterUid"], before["clusterUid"]);
-    let is_anew = |status: &AddonStatus| status.revisions.healthy == Some(2);
-    rig.wait_for("a", "installed anew", |status| status.is_ready() && is_anew(status)).await?;
+    let is_reinstalled = |status: &AddonStatus| status.revisions.healthy == Some(2);
+    rig.wait_for("a", "installed again", |status| status.is_ready() && is_reinstalled(status)).await?;
     provoke_repair(&rig.hub, "a").await?;
 
     // The first cluster now stands in for a cluster that was restored with its objects.
     let audit = edge.audit();
-    enrol(&rig.hub, Host::NAMESPACE, edge.davit().kubeconfig(), json!({})).await?;
-    let is_back = |status: &AddonStatus| before["clusterUid"] == status.cluster_uid && is_anew(status);
-    rig.wait_for("a", "taken up", |status| status.is_ready() && is_back(status)).await?;
+    register(&rig.hub, Host::NAMESPACE, edge.davit().kubeconfig(), json!({})).await?;
+    let is_back = |status: &AddonStatus| before["clusterUid"] == status.cluster_uid && is_reinstalled(status);
+    rig.wait_for("a", "adopted", |status| status.is_ready() && is_back(status)).await?;
     assert_eq!(names_in(&audit, "create")?, [""; 0]);
     Ok(())
 }

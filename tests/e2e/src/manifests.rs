@@ -26,7 +26,7 @@ async fn pipe(testbed: &Testbed, flags: &[&str], verb: &[&str]) -> Result<String
 
 /// Installs Davit, and runs a host as the ServiceAccount that its pods have.
 pub(crate) async fn install(mut hub: Cluster, flags: &[&str]) -> Result<Rig> {
-    pipe(hub.spoil(), flags, &["apply"]).await?;
+    pipe(hub.mark_dirty(), flags, &["apply"]).await?;
     let mut host = Host::new(hub.testbed().service_account(Host::NAMESPACE, "davit").await?)?;
     host.add_plugin(&paths::plugin("tapp-controller")?)?;
     host.start()?;
@@ -43,10 +43,10 @@ async fn install_neighbour(rig: &Rig) -> Result<Value> {
 
 /// Waits until the admission policy refuses, or allows, deleting the host's namespace. A change of policy
 /// takes a second or so.
-async fn await_guard(hub: &Cluster, is_guarded: bool) -> Result<()> {
+async fn wait_for_namespace_deletion_to_be(hub: &Cluster, wanted: Admission) -> Result<()> {
     eventually("the policy", async || {
         let tried = hub.kubectl("delete namespace davit-system --dry-run=server").await;
-        anyhow::ensure!(tried.is_err() == is_guarded, "{tried:?}");
+        anyhow::ensure!(tried.is_err() == (wanted == Admission::Denied), "{tried:?}");
         Ok(())
     })
     .await
@@ -65,10 +65,10 @@ async fn the_manifests_install_on_an_empty_cluster_with_no_warning_and_leave_not
 
 #[tokio::test]
 async fn deleting_the_manifests_leaves_every_addon_running_and_a_new_davit_changes_nothing() -> Result<()> {
-    let mut rig = install(Cluster::lease().await?, &[]).await?;
+    let mut rig = install(Cluster::acquire().await?, &[]).await?;
     rig.install("tapp", tapp::spec(json!({}))).await?;
     let (uids, secret) = (tapp::uids(&rig.hub).await?, install_neighbour(&rig).await?);
-    await_guard(&rig.hub, true).await?;
+    wait_for_namespace_deletion_to_be(&rig.hub, Admission::Denied).await?;
 
     let refusal = pipe(rig.hub.testbed(), &[], &["delete"]).await.expect_err("the namespace is in use");
     assert_mentions(&refusal.to_string(), &["davit-system", "addons.davit.dev", "addons are installed"]);
@@ -107,13 +107,13 @@ async fn reinstall(rig: &mut Rig) -> Result<()> {
 }
 
 #[tokio::test]
-async fn an_addon_outlives_even_the_namespace_and_the_crds_and_can_be_taken_up_again() -> Result<()> {
-    let mut rig = install(Cluster::lease().await?, &[]).await?;
+async fn an_addon_outlives_even_the_namespace_and_the_crds_and_can_be_adopted_again() -> Result<()> {
+    let mut rig = install(Cluster::acquire().await?, &[]).await?;
     rig.install("tapp", tapp::spec(json!({}))).await?;
     let uids = tapp::uids(&rig.hub).await?;
     rig.host.terminate().await?;
     rig.hub.kubectl("delete validatingadmissionpolicybinding davit-in-use").await?;
-    await_guard(&rig.hub, false).await?;
+    wait_for_namespace_deletion_to_be(&rig.hub, Admission::Allowed).await?;
     pipe(rig.hub.testbed(), &[], &["delete", "--ignore-not-found", "--wait=false"]).await?;
 
     // As docs/install.md says.
@@ -134,7 +134,7 @@ async fn an_addon_outlives_even_the_namespace_and_the_crds_and_can_be_taken_up_a
 #[tokio::test]
 async fn a_hub_only_host_is_refused_nothing_for_another_cluster_and_cannot_install_on_its_own() -> Result<()>
 {
-    let [hub, edge] = Cluster::lease_several().await?;
+    let [hub, edge] = Cluster::acquire_several().await?;
     let audit = hub.testbed().audit_everyone();
     let rig = install(hub, &["--hub-only"]).await?;
     let metadata = json!({"name": "edge", "namespace": Host::NAMESPACE});

@@ -8,10 +8,10 @@ use crate::support::*;
 
 #[tokio::test]
 async fn probes_metrics_and_json_logs_tell_what_the_host_does() -> Result<()> {
-    let hub = Cluster::lease().await?;
+    let hub = Cluster::acquire().await?;
     let mut rig = Rig { host: Host::new(hub.davit().clone())?, hub };
     rig.host.add_plugin(&paths::guest("scripted")?)?;
-    rig.host.start_observably(&["--log-format=json", "--lease-duration=4s"])?;
+    rig.host.start_with_endpoints(&["--log-format=json", "--lease-duration=4s"])?;
     let shows = async |host: &Host, path: &str, text: &str| {
         let attempt = async || {
             let response = host.get(path).await?;
@@ -20,7 +20,7 @@ async fn probes_metrics_and_json_logs_tell_what_the_host_does() -> Result<()> {
         };
         host.eventually(&format!("{path} to show {text}"), attempt).await
     };
-    let target = fleet::enrol(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
+    let target = fleet::register(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
     rig.install("a", one_config_map("")).await?;
     fleet::provoke_repair(&rig.hub, "a").await?;
 
@@ -47,7 +47,7 @@ async fn probes_metrics_and_json_logs_tell_what_the_host_does() -> Result<()> {
     };
     rig.host.eventually("the cluster's metric to go", is_forgotten).await?;
 
-    rig.hub.spoil().stop_api_server();
+    rig.hub.mark_dirty().stop_api_server();
     shows(&rig.host, "/readyz", "503").await?;
     shows(&rig.host, "/healthz", "200 OK").await?;
     for line in rig.host.log(usize::MAX).lines() {
@@ -63,7 +63,7 @@ async fn a_host_that_cannot_start_says_what_to_do() -> Result<()> {
         let mut davit = tokio::process::Command::new(paths::davit()?);
         davit.env_clear().env("KUBECONFIG", testbed.admin().kubeconfig_path()).kill_on_drop(true);
         davit.args(["run", "--plugins"]).arg(testbed.folder().join("plugins")).args(flags);
-        let output = tokio::time::timeout(davit_testbed::PATIENCE, davit.output()).await??;
+        let output = tokio::time::timeout(davit_testbed::WAIT_TIMEOUT, davit.output()).await??;
         assert_eq!(output.status.code(), Some(2));
         Ok(String::from_utf8(output.stderr)?)
     };

@@ -5,13 +5,13 @@ use crate::support::scripted::*;
 use crate::support::*;
 
 #[tokio::test]
-async fn objects_go_up_in_order_of_need_and_come_down_in_reverse_as_finalizers_allow() -> Result<()> {
+async fn objects_are_applied_in_dependency_order_and_deleted_in_reverse_as_finalizers_allow() -> Result<()> {
     let rig = Rig::scripted().await?;
     let finalizer = json!({"metadata": {"finalizers": ["example.com/tidy"]}});
     let (webhook, crd, home) = (dead_webhook("home"), definition("Widget", &["v1"]), namespace("home"));
     let widget = custom("Widget", "widget").in_namespace("home");
     let operator = deployment("operator", "app:1").in_namespace("home");
-    let (settings, role) = (note("settings").in_namespace("home"), cluster_role("role"));
+    let (settings, role) = (config_map("settings").in_namespace("home"), cluster_role("role"));
 
     let audit = rig.hub.audit();
     rig.roll_out("a", &[&webhook, &widget, &operator, &settings, &role, &crd, &home, &home]).await?;
@@ -19,7 +19,7 @@ async fn objects_go_up_in_order_of_need_and_come_down_in_reverse_as_finalizers_a
     assert_eq!(changes(&audit)?, in_order.map(|name| format!("create {name}")));
 
     rig.hub.edit_as("operator", &widget, finalizer).await?;
-    rig.hub.wait_until_deletable(&settings, false).await?;
+    rig.hub.wait_for_deletion_to_be(&settings, Admission::Denied).await?;
     rig.hub.delete(&addon_path("a")).await?;
     rig.reports("a", &["Widget home/widget", "example.com/tidy"]).await?;
     rig.settle().await?;
@@ -37,7 +37,7 @@ async fn objects_go_up_in_order_of_need_and_come_down_in_reverse_as_finalizers_a
 async fn a_wave_waits_for_health_and_an_unknown_kind_for_its_provider() -> Result<()> {
     let rig = Rig::scripted().await?;
     rig.hub.testbed().break_image("slow:1");
-    let (first, second) = (deployment("first", "slow:1").in_wave(-1), note("second"));
+    let (first, second) = (deployment("first", "slow:1").in_wave(-1), config_map("second"));
     rig.create("waves", rendering(&[&second, &first])).await?;
 
     // An operator that registers its CRD by itself may first want to see its webhook.
@@ -50,7 +50,7 @@ async fn a_wave_waits_for_health_and_an_unknown_kind_for_its_provider() -> Resul
     let all = [&first, &second, &provider, &webhook];
     assert_eq!(rig.hub.present(&all).await?, ["first", "provider", "elsewhere"]);
 
-    rig.hub.testbed().mend_images();
+    rig.hub.testbed().fix_images();
     rig.hub.apply(&definition("Gadget", &["v1"])).await?;
     rig.ready("waves").await?;
     rig.ready("provided").await?;
@@ -59,10 +59,10 @@ async fn a_wave_waits_for_health_and_an_unknown_kind_for_its_provider() -> Resul
 }
 
 #[tokio::test]
-async fn an_addons_dead_webhook_blocks_neither_the_upgrade_that_mends_it_nor_the_one_that_drops_it()
+async fn an_addons_dead_webhook_blocks_neither_the_upgrade_that_fixes_it_nor_the_one_that_drops_it()
 -> Result<()> {
     let rig = Rig::scripted().await?;
-    let settings = |value| config("settings", json!({"key": value})).in_namespace("guarded");
+    let settings = |value| config_map_with("settings", json!({"key": value})).in_namespace("guarded");
     let (home, webhook, backend) =
         (namespace("guarded"), dead_webhook("guarded"), deployment("backend", "app:1"));
     let mut lenient = webhook.clone();
@@ -70,7 +70,7 @@ async fn an_addons_dead_webhook_blocks_neither_the_upgrade_that_mends_it_nor_the
 
     for (value, last) in [("mended", &lenient), ("dropped", &service("instead"))] {
         rig.roll_out("a", &[&home, &settings("blocked"), &backend, &webhook]).await?;
-        rig.hub.wait_until_deletable(&settings(""), false).await?;
+        rig.hub.wait_for_deletion_to_be(&settings(""), Admission::Denied).await?;
         rig.roll_out("a", &[&home, &settings(value), &backend, last]).await?;
         assert_eq!(rig.hub.live(&settings("")).await?["data"]["key"], value);
     }

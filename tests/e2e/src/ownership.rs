@@ -26,7 +26,7 @@ async fn a_second_addon_for_the_same_objects_reports_the_conflict_and_harms_noth
 }
 
 #[tokio::test]
-async fn a_strangers_object_is_left_alone_unless_the_addon_adopts_it() -> Result<()> {
+async fn a_foreign_object_is_left_alone_unless_the_addon_adopts_it() -> Result<()> {
     let rig = Rig::start().await?;
     let metadata = json!({"name": "tapp-controller", "namespace": "kube-system"});
     let theirs =

@@ -8,7 +8,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_plugin_dropped_in_after_its_addon_starts_it_with_no_restart() -> Result<()> {
-    let rig = Rig::on(Cluster::lease().await?)?;
+    let rig = Rig::on(Cluster::acquire().await?)?;
     rig.create("tapp", tapp::spec(json!({}))).await?;
     let status = rig.wait_for("tapp", "Pending", |status| status.is(Phase::Pending)).await?;
     assert_mentions(&status.reason, &["PluginMissing", "tapp-controller"]);

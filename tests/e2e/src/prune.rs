@@ -9,7 +9,7 @@ use crate::support::*;
 #[tokio::test]
 async fn a_render_that_fails_is_empty_or_cannot_be_applied_prunes_nothing() -> Result<()> {
     let rig = Rig::scripted().await?;
-    let (kept, dropped) = (note("kept"), note("dropped"));
+    let (kept, dropped) = (config_map("kept"), config_map("dropped"));
     rig.roll_out("a", &[&kept, &dropped]).await?;
 
     let audit = rig.hub.audit();
@@ -30,18 +30,18 @@ async fn a_render_that_fails_is_empty_or_cannot_be_applied_prunes_nothing() -> R
 }
 
 #[tokio::test]
-async fn what_holds_data_or_asks_to_stay_is_kept_and_listed_and_can_be_taken_up_again() -> Result<()> {
+async fn what_holds_data_or_asks_to_stay_is_kept_and_listed_and_can_be_adopted_again() -> Result<()> {
     let mut rig = Rig::scripted().await?;
     let (claim, volume) = claim_and_volume("data");
     let (home, claim, crd) = (namespace("home"), claim.in_namespace("home"), definition("Widget", &["v1"]));
-    let precious = note("precious").annotated(keys::PRUNE, "false");
+    let precious = config_map("precious").annotated(keys::PRUNE, "false");
     let spare = definition("Gadget", &["v1"]).annotated(keys::PRUNE, "true");
-    let (system, base) = (namespace("davit-system").annotated(keys::PRUNE, "true"), note("base"));
+    let (system, base) = (namespace("davit-system").annotated(keys::PRUNE, "true"), config_map("base"));
     let all = [&base, &home, &claim, &crd, &precious, &spare, &system];
     rig.hub.apply(&volume).await?;
     rig.roll_out("a", &[&base]).await?;
     rig.roll_out("a", &all).await?;
-    let (theirs, widget) = (note("theirs").in_namespace("home"), custom("Widget", "widget"));
+    let (theirs, widget) = (config_map("theirs").in_namespace("home"), custom("Widget", "widget"));
     rig.hub.apply(&theirs).await?;
     rig.hub.apply(&widget).await?;
 
@@ -99,11 +99,11 @@ async fn an_object_that_is_addressed_another_way_stays_and_one_whose_kind_is_gon
 #[tokio::test]
 async fn copied_marks_prove_nothing_and_an_object_can_move_between_addons() -> Result<()> {
     let rig = Rig::scripted().await?;
-    let (base, moving, replaced) = (note("base"), note("moving"), note("replaced"));
+    let (base, moving, replaced) = (config_map("base"), config_map("moving"), config_map("replaced"));
     rig.roll_out("a", &[&base, &moving, &replaced]).await?;
     let marks = rig.hub.live(&base).await?["metadata"].take();
     let marks = json!({"metadata": {"labels": marks["labels"], "annotations": marks["annotations"]}});
-    let copy = rig.hub.apply(&note("copy").with(marks)).await?;
+    let copy = rig.hub.apply(&config_map("copy").with(marks)).await?;
 
     rig.create("b", rendering(&[&moving])).await?;
     rig.reports("b", &["Conflict", "ConfigMap default/moving", "davit-system/a"]).await?;
@@ -124,8 +124,8 @@ async fn copied_marks_prove_nothing_and_an_object_can_move_between_addons() -> R
 #[tokio::test]
 async fn an_object_whose_deletion_was_refused_is_remembered_through_upgrades_and_restarts() -> Result<()> {
     let mut rig = Rig::scripted().await?;
-    let guarded = note("guarded");
-    rig.roll_out("a", &[&guarded, &note("first")]).await?;
+    let guarded = config_map("guarded");
+    rig.roll_out("a", &[&guarded, &config_map("first")]).await?;
     let api = "admissionregistration.k8s.io/v1";
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["configmaps"]});
     let validation = json!({"expression": "oldObject.metadata.name != 'guarded'", "message": "not this one"});
@@ -136,28 +136,30 @@ async fn an_object_whose_deletion_was_refused_is_remembered_through_upgrades_and
         .apply(&cluster_scoped(api, "ValidatingAdmissionPolicy", "guard").with(json!({"spec": policy})))
         .await?;
     rig.hub.apply(&binding).await?;
-    rig.hub.wait_until_deletable(&guarded, false).await?;
+    rig.hub.wait_for_deletion_to_be(&guarded, Admission::Denied).await?;
 
     for name in ["second", "third"] {
-        rig.create("a", rendering(&[&note(name)])).await?;
+        rig.create("a", rendering(&[&config_map(name)])).await?;
         rig.reports("a", &["DeleteFailed", "ConfigMap default/guarded", "not this one"]).await?;
     }
     rig.host.kill();
     rig.hub.delete(&path_of(&binding)).await?;
-    rig.hub.wait_until_deletable(&guarded, true).await?;
+    rig.hub.wait_for_deletion_to_be(&guarded, Admission::Allowed).await?;
     rig.restart().await?;
     rig.ready("a").await?;
     assert_eq!(
-        rig.hub.present(&[&guarded, &note("first"), &note("second"), &note("third")]).await?,
+        rig.hub
+            .present(&[&guarded, &config_map("first"), &config_map("second"), &config_map("third")])
+            .await?,
         ["third"]
     );
     Ok(())
 }
 
 #[tokio::test]
-async fn orphans_are_untouched_and_a_later_addon_of_the_plugin_takes_them_up() -> Result<()> {
+async fn orphans_are_untouched_and_a_later_addon_of_the_plugin_adopts_them() -> Result<()> {
     let mut rig = Rig::scripted().await?;
-    let (workload, settings) = (deployment("workload", "app:1"), note("settings"));
+    let (workload, settings) = (deployment("workload", "app:1"), config_map("settings"));
     let objects = [&workload, &settings, &hook("farewell", "pre-delete")];
     rig.install("a", rendering(&objects).with(json!({"deletionPolicy": "Orphan"}))).await?;
 

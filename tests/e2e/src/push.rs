@@ -19,7 +19,7 @@ async fn push(hub: &Cluster, plugin: &Path, flags: &[&str]) -> Result<String> {
 
 #[tokio::test]
 async fn pushes_at_once_all_land_and_one_that_does_not_fit_says_what_to_do_instead() -> Result<()> {
-    let (hub, scripted) = (Cluster::lease().await?, paths::guest("scripted")?);
+    let (hub, scripted) = (Cluster::acquire().await?, paths::guest("scripted")?);
     let minimal = paths::guest("minimal")?;
     tokio::try_join!(
         push(&hub, &scripted, &[]),
@@ -45,7 +45,7 @@ async fn pushes_at_once_all_land_and_one_that_does_not_fit_says_what_to_do_inste
 
 #[tokio::test]
 async fn nothing_is_pushed_that_no_host_would_load_or_to_a_namespace_with_no_host() -> Result<()> {
-    let hub = Cluster::lease().await?;
+    let hub = Cluster::acquire().await?;
     let refusal = push(&hub, &paths::guest("future")?, &[]).await.expect_err("a later contract");
     assert_mentions(&refusal.to_string(), &["future.wasm", "2.0.0"]);
     assert_eq!(hub.find(CONFIG_MAP).await?, None);

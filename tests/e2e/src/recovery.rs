@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use davit_api::{API_VERSION, keys};
-use davit_testbed::{Audit, PATIENCE};
+use davit_testbed::{Audit, WAIT_TIMEOUT};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use tokio::time::{Instant, sleep};
@@ -15,7 +15,7 @@ use crate::support::scripted::*;
 use crate::support::*;
 
 /// An addon with a bit of everything, in a namespace of its own. Its v3 cannot be applied.
-fn eventful(namespace: &str) -> Value {
+fn full_featured(namespace: &str) -> Value {
     let local = |objects: &[Value]| -> Vec<_> {
         objects.iter().map(|object| object.clone().with(json!({"metadata": {"namespace": null}}))).collect()
     };
@@ -24,15 +24,15 @@ fn eventful(namespace: &str) -> Value {
         hook("prepare", "pre-install,pre-upgrade,pre-rollback"),
         hook("farewell", "pre-delete"),
         secret("login", json!({"password": "$(password:admin)"})),
-        note("only-in-$(version)"),
+        config_map("only-in-$(version)"),
         service("front"),
         deployment("workload", "app:$(version)"),
-        config("late", json!({"version": "$(version)"})).in_wave(1),
+        config_map_with("late", json!({"version": "$(version)"})).in_wave(1),
     ];
     let append = json!([{"op": "add", "path": "/spec/tally/-", "value": "$(version)"}]);
     let steps = json!([
         {"jsonPatch": {"target": target(custom("Tally", "tally")), "patch": append}},
-        {"apply": note("scaffold").in_namespace(namespace)},
+        {"apply": config_map("scaffold").in_namespace(namespace)},
         {"recreate": target(service("front"))},
     ]);
     let invalid = service("invalid").with(json!({"spec": {"ports": []}}));
@@ -47,7 +47,7 @@ fn eventful(namespace: &str) -> Value {
 /// What is in a namespace, without what differs from one run to the next.
 async fn contents(cluster: &Cluster, namespace: &str) -> Result<BTreeMap<String, Value>> {
     let mut contents = BTreeMap::new();
-    for (api, kind, telling) in [
+    for (api, kind, compared_field) in [
         ("api/v1", "configmaps", "/data"),
         ("api/v1", "secrets", "/type"),
         ("api/v1", "services", "/spec/ports"),
@@ -58,20 +58,20 @@ async fn contents(cluster: &Cluster, namespace: &str) -> Result<BTreeMap<String,
         for object in cluster.list(&format!("/{api}/namespaces/{namespace}/{kind}")).await? {
             let metadata = &object["metadata"];
             let revision = metadata["annotations"][keys::REVISION].as_str().and_then(|it| it.split_once('.'));
-            let state = json!([object.pointer(telling), revision.map(|(_, number)| number)]);
+            let state = json!([object.pointer(compared_field), revision.map(|(_, number)| number)]);
             contents.insert(format!("{kind} {}", metadata["name"]), state);
         }
     }
     Ok(contents)
 }
 
-/// Takes an [`eventful`] addon through install, upgrade, rollback and removal, and notes what each leaves.
-async fn live_a_life(cluster: &Cluster, name: &str) -> Result<Vec<BTreeMap<String, Value>>> {
+/// Takes an [`full_featured`] addon through install, upgrade, rollback and removal, and notes what each leaves.
+async fn run_lifecycle(cluster: &Cluster, name: &str) -> Result<Vec<BTreeMap<String, Value>>> {
     cluster.apply(&namespace(name)).await?;
     cluster.apply(&custom("Tally", "tally").in_namespace(name).with(json!({"spec": {"tally": []}}))).await?;
     let (path, mut states, mut passwords) = (addon_path(name), Vec::new(), Vec::new());
     for (version, reason) in [("v1", ""), ("v2", ""), ("v3", "RolledBack")] {
-        cluster.apply(&addon(name, eventful(name).with(json!({"version": version})))).await?;
+        cluster.apply(&addon(name, full_featured(name).with(json!({"version": version})))).await?;
         let has_ended = |addon: &Value| {
             let status = &addon["status"];
             let given = status["reason"].as_str().unwrap_or_default().split(':').next();
@@ -94,7 +94,7 @@ async fn live_a_life(cluster: &Cluster, name: &str) -> Result<Vec<BTreeMap<Strin
 
 /// Returns just after the host's next `count` writes.
 async fn after_writes(audit: &Audit, count: usize) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     while audit.writes()?.iter().filter(|write| write.resource != "addonplugins").count() < count {
         ensure!(Instant::now() < deadline, "the host has stopped writing");
         sleep(Duration::from_millis(2)).await;
@@ -108,7 +108,7 @@ async fn a_host_killed_at_random_moments_ends_where_an_undisturbed_one_does() ->
     let tallies =
         json!({"metadata": {"name": "tallies.example.com"}, "spec": {"names": {"plural": "tallies"}}});
     rig.roll_out("tallies", &[&definition("Tally", &["v1"]).with(tallies)]).await?;
-    let expected = live_a_life(&rig.hub, "calm").await?;
+    let expected = run_lifecycle(&rig.hub, "calm").await?;
     assert_eq!(expected[2][r#"tallies "tally""#][0]["tally"], json!(["v2", "v3"]));
     assert_eq!(expected[3].keys().collect::<Vec<_>>(), [r#"tallies "tally""#]);
 
@@ -125,12 +125,12 @@ async fn a_host_killed_at_random_moments_ends_where_an_undisturbed_one_does() ->
             host.start()?;
         }
     };
-    let lives = futures::future::try_join_all(names.map(|name| live_a_life(hub, name)));
-    let lives = tokio::select! { lives = lives => lives, failure = killer => failure }?;
+    let lifecycles = futures::future::try_join_all(names.map(|name| run_lifecycle(hub, name)));
+    let lifecycles = tokio::select! { lifecycles = lifecycles => lifecycles, failure = killer => failure }?;
 
     assert!(kills >= 8, "only {kills} kills");
-    for (name, life) in names.iter().zip(lives) {
-        assert_eq!(life, expected, "{name}, with the seed {seed}");
+    for (name, lifecycle) in names.iter().zip(lifecycles) {
+        assert_eq!(lifecycle, expected, "{name}, with the seed {seed}");
     }
     let writes = audit.writes()?;
     for (name, each) in [("prepare", 4), ("farewell", 1), ("front", 3)] {
@@ -156,8 +156,8 @@ async fn a_host_killed_before_its_first_status_still_runs_a_job_that_would_delet
     let quota = namespaced("v1", "ResourceQuota", "no-jobs").with(json!({"spec": {"hard": hard}}));
     rig.hub.apply(&quota).await?;
     rig.hub.wait_for(&path_of(&quota), |live| live["status"]["hard"] == hard).await?;
-    let (audit, settings) = (rig.hub.audit(), note("settings"));
-    rig.create("a", rendering(&[&settings, &fleeting_job("setup", "job:1")])).await?;
+    let (audit, settings) = (rig.hub.audit(), config_map("settings"));
+    rig.create("a", rendering(&[&settings, &self_deleting_job("setup", "job:1")])).await?;
     rig.reports("a", &["exceeded quota"]).await?;
 
     // Without a status, a host would take the absent Job for one that has already run and been deleted.
@@ -189,14 +189,14 @@ fn backed_up(kind: Value, object: &Value) -> Value {
 
 #[tokio::test]
 async fn a_hub_restored_into_a_fresh_api_server_changes_nothing_on_its_target() -> Result<()> {
-    let [old_hub, new_hub, edge] = Cluster::lease_several().await?;
+    let [old_hub, new_hub, edge] = Cluster::acquire_several().await?;
     let old = Rig::scripted_on(old_hub).await?;
     for object in registration(&edge) {
         old.hub.apply(&object).await?;
     }
     let on_edge = |name: &str, version: &str| {
-        let job = fleeting_job("once", "job:1").in_namespace(name);
-        let mut spec = eventful(name).with(json!({"clusterName": "edge", "version": version}));
+        let job = self_deleting_job("once", "job:1").in_namespace(name);
+        let mut spec = full_featured(name).with(json!({"clusterName": "edge", "version": version}));
         spec["values"]["objects"].as_array_mut().unwrap().push(job);
         spec["values"]["steps"].as_array_mut().unwrap().remove(0);
         spec
@@ -245,16 +245,19 @@ async fn a_hub_restored_into_a_fresh_api_server_changes_nothing_on_its_target() 
 #[tokio::test]
 async fn a_restart_removes_nothing_whose_name_came_from_the_cluster() -> Result<()> {
     let mut rig = Rig::scripted().await?;
-    let source = config("source", json!({"name": "derived"}));
+    let source = config_map_with("source", json!({"name": "derived"}));
     rig.hub.apply(&source).await?;
     let lookups = [reference(&source).with(json!({"into": "copy"}))];
-    let named = note("apps-$(serves:apps/v1)");
+    let named = config_map("apps-$(serves:apps/v1)");
     rig.install(
         "a",
         rendering(&[&named]).with(json!({"targetNamespace": "default", "values": {"lookups": lookups}})),
     )
     .await?;
     rig.assert_stays_at_rest().await?;
-    assert_eq!(rig.hub.present(&[&note("apps-true"), &note("copy")]).await?, ["apps-true", "copy"]);
+    assert_eq!(
+        rig.hub.present(&[&config_map("apps-true"), &config_map("copy")]).await?,
+        ["apps-true", "copy"]
+    );
     Ok(())
 }

@@ -56,7 +56,7 @@ async fn refused(rig: &Rig, words: &str) -> Result<Value> {
 }
 
 /// An Addon that writes down which release rendered it.
-fn witness() -> Value {
+fn release_reporter() -> Value {
     let (metadata, data) = (json!({"name": "release"}), json!({"is": "$(release)"}));
     let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
     json!({"plugin": "scripted", "targetNamespace": "default", "values": {"objects": [object]}})
@@ -93,9 +93,9 @@ async fn oras_reads_a_pushed_plugin_as_a_standard_wasm_artifact() -> Result<()> 
 #[tokio::test]
 async fn an_addon_follows_a_tag_that_oras_moves_and_no_outage_or_restart_downgrades_it() -> Result<()> {
     let Some(mut registry) = Registry::public().await? else { return Ok(()) };
-    let mut rig = Rig::on(Cluster::lease().await?)?;
+    let mut rig = Rig::on(Cluster::acquire().await?)?;
     rig.load(release(&registry, 0)?).await?;
-    rig.install("witness", witness()).await?;
+    rig.install("witness", release_reporter()).await?;
     set_sources(&rig, json!([polled(&registry, "scripted:stable")])).await?;
     refused(&rig, "manifest unknown").await?;
     for minor in [1, 2] {
@@ -152,7 +152,7 @@ async fn an_addon_follows_a_tag_that_oras_moves_and_no_outage_or_restart_downgra
 #[tokio::test]
 async fn a_private_registry_needs_its_authority_and_a_pull_secret_whose_password_is_never_shown() -> Result<()>
 {
-    let rig = Rig::on(Cluster::lease().await?)?;
+    let rig = Rig::on(Cluster::acquire().await?)?;
     let Some(registry) = Registry::private(rig.hub.testbed()).await? else { return Ok(()) };
     let file = release(&registry, 1)?;
     let authority = format!("--ca-file={}", Registry::certificate(rig.hub.testbed()).display());
@@ -181,7 +181,7 @@ async fn a_private_registry_needs_its_authority_and_a_pull_secret_whose_password
     give(registry.host(), "shut sesame").await?;
     let shown = refused(&rig, "refuses access").await?;
     give(registry.host(), Registry::PASSWORD).await?;
-    rig.install("witness", witness()).await?;
+    rig.install("witness", release_reporter()).await?;
     assert!(!format!("{shown}{}", rig.host.log(usize::MAX)).contains("sesame"));
     Ok(())
 }
@@ -189,7 +189,7 @@ async fn a_private_registry_needs_its_authority_and_a_pull_secret_whose_password
 #[tokio::test]
 async fn a_source_that_is_too_big_silent_damaged_or_another_plugin_is_refused_alone() -> Result<()> {
     let Some(registry) = Registry::public().await? else { return Ok(()) };
-    let rig = Rig::on(Cluster::lease().await?)?;
+    let rig = Rig::on(Cluster::acquire().await?)?;
     fs::write(registry.folder().join("big"), vec![0; (1 << 20) + 1])?;
     oras(&registry, "push", "scripted:big", &["big"]).await?;
     for (file, reference) in [
@@ -216,7 +216,7 @@ async fn a_source_that_is_too_big_silent_damaged_or_another_plugin_is_refused_al
     for cause in ["raise maxSizeMiB", "it is the plugin minimal", "igest", "more than 1s"] {
         refused(&rig, cause).await?;
     }
-    rig.install("witness", witness()).await?;
+    rig.install("witness", release_reporter()).await?;
     rendered_by(&rig, "1.1.0").await?;
     assert_eq!(rig.hub.find(&PLUGIN.replace("scripted", "minimal")).await?, None);
     Ok(())
@@ -226,7 +226,7 @@ async fn a_source_that_is_too_big_silent_damaged_or_another_plugin_is_refused_al
 async fn a_bundle_folder_and_its_engine_both_come_from_a_registry() -> Result<()> {
     let Some(registry) = Registry::public().await? else { return Ok(()) };
     let (mut rig, engine, bundle) =
-        (Rig::on(Cluster::lease().await?)?, paths::plugin("manifests")?, registry.folder().join("demo"));
+        (Rig::on(Cluster::acquire().await?)?, paths::plugin("manifests")?, registry.folder().join("demo"));
     fs::create_dir_all(bundle.join("v1"))?;
     fs::write(bundle.join("plugin.yaml"), "name: demo\nengine: manifests\ndefaultVersion: v1\n")?;
     fs::write(

@@ -9,7 +9,7 @@ const TARGET: &str = "/apis/davit.dev/v1alpha1/namespaces/davit-system/targetclu
 
 /// A host, and a cluster that it has not been told of.
 async fn hub_and_edge() -> Result<(Rig, Cluster)> {
-    let [hub, edge] = Cluster::lease_several().await?;
+    let [hub, edge] = Cluster::acquire_several().await?;
     let rig = Rig::on(hub)?;
     rig.load(paths::plugin("tapp-controller")?).await?;
     Ok((rig, edge))
@@ -33,7 +33,7 @@ fn on_edge() -> Value {
 }
 
 #[tokio::test]
-async fn an_addon_lives_its_life_on_a_second_api_server() -> Result<()> {
+async fn an_addon_goes_through_its_lifecycle_on_a_second_api_server() -> Result<()> {
     let (rig, edge) = hub_and_edge().await?;
     rig.create("tapp", on_edge()).await?;
     let status = rig.wait_for("tapp", "Pending", |status| status.is(Phase::Pending)).await?;
@@ -80,12 +80,12 @@ async fn an_unreachable_cluster_makes_health_unknown_and_fails_nothing() -> Resu
     rig.install("tapp", on_edge()).await?;
     let installed = rig.hub.get(&addon_path("tapp")).await?;
 
-    edge.spoil().stop_api_server();
+    edge.mark_dirty().stop_api_server();
     let status =
         rig.wait_for("tapp", "cut off", |status| status.reason.starts_with("ClusterUnreachable")).await?;
     assert_eq!(status.condition("Available").unwrap().status, ConditionStatus::Unknown);
 
-    edge.spoil().restart_api_server().await?;
+    edge.mark_dirty().restart_api_server().await?;
     rig.ready("tapp").await?;
     for status in rig.history(&installed).await? {
         assert!(status.is(Phase::Running) && status.retry_count == 0, "{status:#?}");

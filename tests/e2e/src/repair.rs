@@ -102,7 +102,7 @@ async fn drift_while_the_host_is_down_is_repaired_when_it_returns() -> Result<()
 async fn repair_goes_on_after_the_api_server_restarts() -> Result<()> {
     let mut rig = Rig::start().await?;
     rig.install("tapp", tapp::spec(json!({}))).await?;
-    rig.hub.spoil().restart_api_server().await?;
+    rig.hub.mark_dirty().restart_api_server().await?;
     rig.hub.delete(tapp::SERVICE).await?;
     rig.hub.wait_for(tapp::SERVICE, |_| true).await?;
     rig.ready("tapp").await?;

@@ -18,7 +18,7 @@ async fn a_new_plugin_file_that_breaks_the_addon_is_rolled_back_by_a_host_that_n
 -> Result<()> {
     let mut rig = Rig::scripted().await?;
     let workload = deployment("workload", "app:$(release)");
-    rig.roll_out("a", &[&workload, &note("of-$(release)")]).await?;
+    rig.roll_out("a", &[&workload, &config_map("of-$(release)")]).await?;
 
     rig.hub.testbed().break_image("app:1.1.0");
     let mut plugin = fs::read(paths::guest("scripted")?)?;
@@ -33,12 +33,12 @@ async fn a_new_plugin_file_that_breaks_the_addon_is_rolled_back_by_a_host_that_n
     let status = rig.rolled_back("a").await?;
     assert_mentions(&status.reason, &["revision 2 was rolled back to revision 1", "app:1.1.0"]);
     assert_eq!(tapp::image_of(&rig.hub.live(&workload).await?), "app:1.0.0");
-    assert_eq!(rig.hub.present(&[&note("of-1.0.0"), &note("of-1.1.0")]).await?, ["of-1.0.0"]);
+    assert_eq!(rig.hub.present(&[&config_map("of-1.0.0"), &config_map("of-1.1.0")]).await?, ["of-1.0.0"]);
     rig.change("a", json!({"timeout": null})).await?;
     rig.assert_stays_at_rest().await?;
     assert_eq!(rig.rolled_back("a").await?.revisions.applied, Some(3));
 
-    rig.hub.testbed().mend_images();
+    rig.hub.testbed().fix_images();
     rig.annotate("a", keys::RETRY, "now").await?;
     rig.ready("a").await?;
     assert_eq!(tapp::image_of(&rig.hub.live(&workload).await?), "app:1.1.0");
@@ -46,7 +46,7 @@ async fn a_new_plugin_file_that_breaks_the_addon_is_rolled_back_by_a_host_that_n
 }
 
 #[tokio::test]
-async fn newer_input_ends_a_wait_stay_stays_and_history_is_capped() -> Result<()> {
+async fn newer_input_ends_a_wait_the_stay_policy_does_not_roll_back_and_history_is_capped() -> Result<()> {
     let rig = Rig::scripted().await?;
     let at = |image: &str| deployment("workload", image);
     rig.roll_out("a", &[&at("app:1")]).await?;
@@ -60,7 +60,7 @@ async fn newer_input_ends_a_wait_stay_stays_and_history_is_capped() -> Result<()
     assert_eq!(tapp::image_of(&rig.hub.live(&at("")).await?), "broken:4");
 
     for number in 5..9 {
-        rig.roll_out("a", &[&note(&format!("note-{number}"))]).await?;
+        rig.roll_out("a", &[&config_map(&format!("note-{number}"))]).await?;
     }
     rig.settle().await?;
     assert_eq!(rig.revisions().await?.len(), 5);
@@ -87,7 +87,7 @@ async fn a_slow_rollout_that_keeps_progressing_outlasts_its_timeout() -> Result<
 #[tokio::test]
 async fn a_hold_stops_repair_upgrade_rollback_and_removal() -> Result<()> {
     let rig = Rig::scripted().await?;
-    let (settings, at) = (note("settings"), |image| deployment("workload", image));
+    let (settings, at) = (config_map("settings"), |image| deployment("workload", image));
     rig.roll_out("a", &[&settings, &at("app:1")]).await?;
     rig.create("a", rendering(&[&settings, &at("broken:2")])).await?;
     rig.reports("a", &["ImagePullBackOff"]).await?;
@@ -118,7 +118,8 @@ async fn megabytes_that_do_not_compress_are_stored_and_rolled_back_to() -> Resul
     for number in 0..4 {
         let mut noise = vec![0; 570_000];
         random.fill_bytes(&mut noise);
-        let source = config(&format!("source-{number}"), json!({"noise": BASE64_STANDARD.encode(noise)}));
+        let source =
+            config_map_with(&format!("source-{number}"), json!({"noise": BASE64_STANDARD.encode(noise)}));
         rig.hub.apply(&source).await?;
         lookups.push(reference(&source).with(json!({"into": format!("copy-{number}")})));
     }
@@ -131,12 +132,13 @@ async fn megabytes_that_do_not_compress_are_stored_and_rolled_back_to() -> Resul
     assert!(json!(*status).to_string().len() < 10_000);
     assert!(rig.revisions().await?.len() > 3);
 
-    rig.roll_out("a", &[&note("small")]).await?;
+    rig.roll_out("a", &[&config_map("small")]).await?;
     rig.host.kill();
     rig.annotate("a", keys::ROLLBACK, "1").await?;
     rig.restart().await?;
     rig.rolled_back("a").await?;
-    let (source, copy) = (rig.hub.live(&note("source-3")).await?, rig.hub.live(&note("copy-3")).await?);
+    let (source, copy) =
+        (rig.hub.live(&config_map("source-3")).await?, rig.hub.live(&config_map("copy-3")).await?);
     assert!(copy["data"]["noise"] == source["data"]["noise"]);
     assert!(copy["metadata"].to_string().len() < 2_000);
     rig.remove("a").await?;

@@ -64,7 +64,7 @@ async fn every_plugin_passes_its_checks_and_survives_a_crash_after_every_write()
 }
 
 #[tokio::test]
-async fn the_engine_keeps_its_rules_of_time_and_status() -> Result<()> {
+async fn the_core_keeps_its_rules_of_time_and_status() -> Result<()> {
     let suite = [paths::guest("scripted")?.display().to_string(), "tests/guests/scripted/scenarios".into()];
     let (code, output) = test(&suite, &["--no-checks", "--crash-everywhere"]).await?;
     assert!(code == 0, "{output}");

@@ -10,7 +10,7 @@ use crate::support::*;
 async fn every_kind_of_step_runs_once_in_order_and_the_render_has_the_last_word() -> Result<()> {
     let mut rig = Rig::scripted().await?;
     let workload = deployment("workload", "").with_container(json!({"env": [{"name": "A", "value": "1"}]}));
-    let (settings, legacy, front) = (note("settings"), note("legacy"), service("front"));
+    let (settings, legacy, front) = (config_map("settings"), config_map("legacy"), service("front"));
     rig.roll_out("a", &[&workload, &settings, &legacy, &front]).await?;
 
     let env = "/spec/template/spec/containers/0/env";
@@ -33,7 +33,7 @@ async fn every_kind_of_step_runs_once_in_order_and_the_render_has_the_last_word(
     rig.assert_stays_at_rest().await?;
     assert_eq!(rig.hub.live(&workload).await?.pointer(env).unwrap().as_array().unwrap().len(), 2);
 
-    rig.hub.testbed().mend_images();
+    rig.hub.testbed().fix_images();
     rig.ready("a").await?;
     let mut changes = changes(&audit)?;
     changes.retain(|change| !change.starts_with("refused"));
@@ -49,21 +49,21 @@ async fn every_kind_of_step_runs_once_in_order_and_the_render_has_the_last_word(
 #[tokio::test]
 async fn a_failed_step_is_rolled_back_unless_an_irreversible_one_has_begun() -> Result<()> {
     let rig = Rig::scripted().await?;
-    let (settings, theirs) = (note("settings"), note("theirs"));
+    let (settings, theirs) = (config_map("settings"), config_map("theirs"));
     rig.hub.apply(&theirs).await?;
     rig.roll_out("a", &[&settings]).await?;
-    let upgrade = |irreversible| {
+    let [reversible, irreversible] = [false, true].map(|irreversible| {
         let patch = json!({"target": reference(&settings), "patch": {"data": {"schema": "2"}}});
         let steps =
             json!([{"mergePatch": patch, "irreversible": irreversible}, {"delete": reference(&theirs)}]);
         trying_once(&[&settings]).with(json!({"version": "v2", "values": {"steps": steps}}))
-    };
+    });
 
-    rig.create("a", upgrade(false)).await?;
+    rig.create("a", reversible).await?;
     assert_mentions(&rig.rolled_back("a").await?.reason, &["upgrade step 2", "ConfigMap default/theirs"]);
     assert_eq!(rig.hub.live(&settings).await?["data"], settings["data"]);
 
-    rig.create("a", upgrade(true)).await?;
+    rig.create("a", irreversible).await?;
     assert!(rig.reports("a", &["StepFailed", "not rolled back", "irreversible"]).await?.is(Phase::Failed));
     // Forcing a version does not force a rollback.
     rig.annotate("a", keys::FORCE, "v1").await?;

@@ -15,7 +15,7 @@ pub(crate) use anyhow::Result;
 pub(crate) use davit_api::Phase;
 pub(crate) use serde_json::{Value, json};
 
-pub(crate) use self::cluster::{Cluster, code, path_of};
+pub(crate) use self::cluster::{Admission, Cluster, code, path_of};
 pub(crate) use self::rig::{Rig, addon, addon_path};
 
 /// Asserts that a text holds every one of the words.

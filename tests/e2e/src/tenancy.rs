@@ -2,7 +2,7 @@
 
 use davit_testbed::Host;
 
-use crate::support::fleet::{self, enrol, one_config_map, reachability};
+use crate::support::fleet::{self, one_config_map, reachability, register};
 use crate::support::*;
 
 const ADDON: &str = "/apis/davit.dev/v1alpha1/namespaces/default/addons/mine";
@@ -31,13 +31,13 @@ async fn reason_mentions(hub: &Cluster, word: &str) -> Result<String> {
 
 #[tokio::test]
 async fn a_tenant_must_name_a_service_account_and_can_write_only_what_it_can() -> Result<()> {
-    let rig = fleet::rig(Cluster::lease().await?, &[]).await?;
+    let rig = fleet::rig(Cluster::acquire().await?, &[]).await?;
     allow_config_maps(&rig.hub, "default").await?;
     let mut unnamed = addon("mine", one_config_map(""));
     unnamed["metadata"]["namespace"] = "default".into();
     rig.hub.apply(&unnamed).await?;
     reason_mentions(&rig.hub, "ServiceAccountRequired").await?;
-    assert_eq!(rig.hub.find(&fleet::config_map("mine")).await?, None);
+    assert_eq!(rig.hub.find(&fleet::config_map_path("mine")).await?, None);
 
     as_tenant(&rig.hub, one_config_map("")).await?;
     rig.hub.wait_for(ADDON, |addon| addon["status"]["phase"] == "Running").await?;
@@ -56,7 +56,7 @@ async fn a_tenant_must_name_a_service_account_and_can_write_only_what_it_can() -
 
 #[tokio::test]
 async fn a_tenants_lookup_sees_nothing_that_the_host_has_cached_for_others() -> Result<()> {
-    let rig = fleet::rig(Cluster::lease().await?, &[]).await?;
+    let rig = fleet::rig(Cluster::acquire().await?, &[]).await?;
     allow_config_maps(&rig.hub, "default").await?;
     rig.hub.kubectl("-n kube-system create configmap private --from-literal=word=hunter2").await?;
     let mut copying = one_config_map("");
@@ -67,23 +67,23 @@ async fn a_tenants_lookup_sees_nothing_that_the_host_has_cached_for_others() -> 
 
     as_tenant(&rig.hub, copying).await?;
     assert!(!reason_mentions(&rig.hub, "forbidden").await?.contains("hunter2"));
-    assert_eq!(rig.hub.find(&fleet::config_map("mine")).await?, None);
+    assert_eq!(rig.hub.find(&fleet::config_map_path("mine")).await?, None);
 
     // The right to this one object is enough, and is noticed with no edit of the Addon.
     rig.hub.kubectl("-n kube-system create role one --verb=get,list,watch --resource=configmaps --resource-name=private").await?;
     rig.hub
         .kubectl("-n kube-system create rolebinding one --role=one --serviceaccount=default:tenant")
         .await?;
-    rig.hub.wait_for(&fleet::config_map("mine"), |copy| copy["data"]["word"] == "hunter2").await?;
+    rig.hub.wait_for(&fleet::config_map_path("mine"), |copy| copy["data"]["word"] == "hunter2").await?;
     rig.hub
         .merge("/api/v1/namespaces/kube-system/configmaps/private", json!({"data": {"word": "new"}}))
         .await?;
-    rig.hub.wait_for(&fleet::config_map("mine"), |copy| copy["data"]["word"] == "new").await.map(drop)
+    rig.hub.wait_for(&fleet::config_map_path("mine"), |copy| copy["data"]["word"] == "new").await.map(drop)
 }
 
 #[tokio::test]
 async fn a_credential_command_runs_only_for_the_namespaces_that_the_operator_names() -> Result<()> {
-    let hub = Cluster::lease().await?;
+    let hub = Cluster::acquire().await?;
     let mut kubeconfig: Value = serde_json::from_str(hub.davit().kubeconfig())?;
     let credential = json!({"kind": "ExecCredential", "status": kubeconfig["users"][0]["user"].take()});
     let folder = hub.testbed().folder().to_owned();
@@ -104,7 +104,8 @@ async fn a_credential_command_runs_only_for_the_namespaces_that_the_operator_nam
         (Host::NAMESPACE, "private", "Connected"),
     ] {
         let target =
-            enrol(&rig.hub, namespace, &kubeconfig.to_string(), json!({"credentialCommand": name})).await?;
+            register(&rig.hub, namespace, &kubeconfig.to_string(), json!({"credentialCommand": name}))
+                .await?;
         let told = format!("{}{}", reachability(&rig.hub, &target, reason).await?, rig.host.log(usize::MAX));
         assert!(!told.contains(credential["status"]["token"].as_str().unwrap()));
     }
@@ -113,7 +114,7 @@ async fn a_credential_command_runs_only_for_the_namespaces_that_the_operator_nam
 
 #[tokio::test]
 async fn credentials_that_still_work_outlast_a_command_that_fails_to_renew_them() -> Result<()> {
-    let hub = Cluster::lease().await?;
+    let hub = Cluster::acquire().await?;
     let mut kubeconfig: Value = serde_json::from_str(hub.davit().kubeconfig())?;
     let mut status = kubeconfig["users"][0]["user"].take();
     // So that each probe renews them.
@@ -126,7 +127,7 @@ async fn credentials_that_still_work_outlast_a_command_that_fails_to_renew_them(
     )?;
     let rig = fleet::rig(hub, &[&format!("--config={}", config.display()), "--probe-interval=1s"]).await?;
     let target =
-        enrol(&rig.hub, Host::NAMESPACE, &kubeconfig.to_string(), json!({"credentialCommand": "cat"}))
+        register(&rig.hub, Host::NAMESPACE, &kubeconfig.to_string(), json!({"credentialCommand": "cat"}))
             .await?;
     reachability(&rig.hub, &target, "Connected").await?;
 

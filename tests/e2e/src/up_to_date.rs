@@ -2,7 +2,7 @@
 
 use davit_testbed::{Host, paths};
 
-use crate::support::fleet::{self, enrol};
+use crate::support::fleet::{self, register};
 use crate::support::*;
 
 /// Waits for the condition's reason and a word of its message, and returns the TargetCluster.
@@ -21,9 +21,9 @@ async fn condition(hub: &Cluster, target: &str, reason: &str, word: &str) -> Res
 #[tokio::test]
 async fn it_follows_the_workloads_of_the_control_planes_namespace_unless_paused() -> Result<()> {
     // No probe falls within the test, so only a watch can update the condition.
-    let rig = fleet::rig(Cluster::lease().await?, &["--probe-interval=1h"]).await?;
+    let rig = fleet::rig(Cluster::acquire().await?, &["--probe-interval=1h"]).await?;
     let (hub, spec) = (&rig.hub, json!({"controlPlaneNamespace": "default"}));
-    let target = enrol(hub, Host::NAMESPACE, hub.davit().kubeconfig(), spec).await?;
+    let target = register(hub, Host::NAMESPACE, hub.davit().kubeconfig(), spec).await?;
     condition(hub, &target, "NoWorkloads", "").await?;
 
     hub.kubectl("-n default create deployment api --image=api:1").await?;
@@ -43,7 +43,7 @@ async fn it_follows_the_workloads_of_the_control_planes_namespace_unless_paused(
     condition(hub, &target, "UpToDate", "").await?;
 
     let foreign = json!({"controlPlaneNamespace": "kube-system"});
-    let tenants = enrol(hub, "default", hub.davit().kubeconfig(), foreign).await?;
+    let tenants = register(hub, "default", hub.davit().kubeconfig(), foreign).await?;
     condition(hub, &tenants, "ReconcilingError", "can only be default").await?;
     let events = "/api/v1/namespaces/default/events?fieldSelector=reason=ReconcilingError";
     hub.wait_for(events, |events| events["items"][0].is_object()).await.map(drop)
@@ -51,9 +51,9 @@ async fn it_follows_the_workloads_of_the_control_planes_namespace_unless_paused(
 
 #[tokio::test]
 async fn otherwise_it_follows_the_clusters_addons_and_their_workloads() -> Result<()> {
-    let rig = fleet::rig(Cluster::lease().await?, &["--probe-interval=1h"]).await?;
+    let rig = fleet::rig(Cluster::acquire().await?, &["--probe-interval=1h"]).await?;
     let (hub, spec) = (&rig.hub, tapp::spec(json!({"clusterName": "edge"})));
-    let target = enrol(hub, Host::NAMESPACE, hub.davit().kubeconfig(), json!({})).await?;
+    let target = register(hub, Host::NAMESPACE, hub.davit().kubeconfig(), json!({})).await?;
     condition(hub, &target, "NoWorkloads", "").await?;
     rig.create("tapp", spec).await?;
     condition(hub, &target, "UpdateInProgress", "Addon tapp").await?;

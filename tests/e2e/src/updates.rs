@@ -36,7 +36,7 @@ async fn a_defaulted_block_or_a_hand_edit_that_contradicts_the_render_is_cleared
     rig.ready("a").await?;
     let audit = rig.hub.audit();
     let twice = json!({"env": [{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]});
-    rig.create("a", rendering(&[&workload.with_container(twice), &note("more")])).await?;
+    rig.create("a", rendering(&[&workload.with_container(twice), &config_map("more")])).await?;
     assert_mentions(&rig.stalled("a", "InvalidObject").await?, &["default/workload", "containers/0/env"]);
     assert_eq!(changes(&audit)?, [""; 0]);
     Ok(())
@@ -68,7 +68,7 @@ async fn an_object_is_replaced_only_by_policy_for_an_immutable_field_and_with_a_
     refused("workload", &workload, invalid, &["spec.replicas"]).await?;
 
     let task = |image| replaceable(job("task", image));
-    let seed = |value| config("seed", json!({"key": value})).annotated(keys::UPDATE, "create-only");
+    let seed = |value| config_map_with("seed", json!({"key": value})).annotated(keys::UPDATE, "create-only");
     rig.roll_out("workload", &[&workload, &task("job:1"), &seed("first")]).await?;
     let audit = rig.hub.audit();
     rig.roll_out("workload", &[&selecting(&workload, "b"), &task("job:2"), &seed("second")]).await?;

@@ -12,7 +12,7 @@ use anyhow::{Context, ensure};
 use davit_api::API_VERSION;
 use davit_testbed::eventually;
 
-use crate::support::objects::{Vary, deployment, namespaced};
+use crate::support::objects::{ObjectExt, deployment, namespaced};
 use crate::support::*;
 
 const ROLLOUT: &str = "/apis/davit.dev/v1alpha1/namespaces/default/workloadrollouts/web";
@@ -35,7 +35,7 @@ fn rollout(spec: Value) -> Value {
 
 /// A rollout that has brought up the revision v1. There are also v2, v3 and broken, each named as its image.
 async fn running(kind: &str) -> Result<Rig> {
-    let rig = Rig::on(Cluster::lease().await?)?;
+    let rig = Rig::on(Cluster::acquire().await?)?;
     bring_up(&rig, kind).await?;
     Ok(rig)
 }
@@ -98,18 +98,18 @@ async fn images(rig: &Rig) -> Result<String> {
 }
 
 /// Every state that a collection has been in since a moment, however briefly.
-struct Film {
+struct WatchHistory {
     path: &'static str,
     first: Value,
 }
 
-impl Film {
+impl WatchHistory {
     async fn start(rig: &Rig, path: &'static str) -> Result<Self> {
         Ok(Self { path, first: rig.hub.get(path).await? })
     }
 
     /// What `view` makes of each state, without repeats.
-    async fn seen<T: PartialEq>(&self, rig: &Rig, view: impl Fn(&[Value]) -> T) -> Result<Vec<T>> {
+    async fn states<T: PartialEq>(&self, rig: &Rig, view: impl Fn(&[Value]) -> T) -> Result<Vec<T>> {
         let version = self.first["metadata"]["resourceVersion"].as_str().context("no version")?;
         let watch = format!("{}?watch=true&timeoutSeconds=1&resourceVersion={version}", self.path);
         let versions =
@@ -138,7 +138,7 @@ impl Film {
             pod["metadata"]["deletionTimestamp"].is_null()
                 && conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
         };
-        let counts = self.seen(rig, |pods| (pods.iter().filter(is_ready).count(), pods.len())).await?;
+        let counts = self.states(rig, |pods| (pods.iter().filter(is_ready).count(), pods.len())).await?;
         Ok(counts.iter().fold((usize::MAX, 0), |(fewest, most), now| (fewest.min(now.0), most.max(now.1))))
     }
 }

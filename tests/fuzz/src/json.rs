@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 /// Changes one value within `input`. The new value may be copied from `other`.
 pub(crate) fn mutate(input: &mut Value, other: &Value, random: &mut StdRng) {
-    let lent = other.pointer(&pointer(other, random)).cloned().unwrap_or_default();
-    let place = pointer(input, random);
-    let Some(value) = input.pointer_mut(&place) else { return };
+    let donated = other.pointer(&pointer(other, random)).cloned().unwrap_or_default();
+    let target = pointer(input, random);
+    let Some(value) = input.pointer_mut(&target) else { return };
     match (random.random_range(0..8), value) {
         (0..4, Value::String(text)) => {
             let mut bytes = std::mem::take(text).into_bytes();
-            crate::text::mutate(&mut bytes, lent.to_string().as_bytes(), random);
+            crate::text::mutate(&mut bytes, donated.to_string().as_bytes(), random);
             *text = String::from_utf8_lossy(&bytes).into();
         }
         (0..6, value @ Value::Number(_)) => {
@@ -26,8 +26,8 @@ pub(crate) fn mutate(input: &mut Value, other: &Value, random: &mut StdRng) {
         (0..2, Value::Array(items)) if !items.is_empty() => {
             drop(items.remove(random.random_range(0..items.len())))
         }
-        (2..4, Value::Array(items)) => items.push(items.first().cloned().unwrap_or(lent)),
-        (..6, value) => *value = lent,
+        (2..4, Value::Array(items)) => items.push(items.first().cloned().unwrap_or(donated)),
+        (..6, value) => *value = donated,
         (_, value) => {
             let odd = json!([null, true, -1, 0.5, u64::MAX, "", "é", [], [null], [[]], {}, {"": null}]);
             *value = odd[random.random_range(0..12)].clone();

@@ -18,10 +18,10 @@ use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
 /// An input that takes longer counts as a hang.
-const LONGEST_CASE: Duration = Duration::from_secs(120);
+const MAX_CASE_TIME: Duration = Duration::from_secs(120);
 /// Accepted inputs are mutated further, so that a run gets ever farther from the samples.
-const DESCENDANTS: usize = 200;
-const LARGEST_DESCENDANT: usize = 32 << 10;
+const MAX_DESCENDANTS: usize = 200;
+const MAX_DESCENDANT_BYTES: usize = 32 << 10;
 
 /// Mutates bytes, favouring the syntax of YAML, JSON and templates.
 ///
@@ -90,10 +90,10 @@ fn run<T: Clone>(
         tried += 1;
         if read(&input) {
             accepted += 1;
-            if stored.len() <= LARGEST_DESCENDANT {
+            if stored.len() <= MAX_DESCENDANT_BYTES {
                 pool.push(input);
             }
-            if pool.len() > samples + DESCENDANTS {
+            if pool.len() > samples + MAX_DESCENDANTS {
                 pool.swap_remove(random.random_range(samples..pool.len()));
             }
         }
@@ -106,15 +106,15 @@ fn run<T: Clone>(
 
 /// Ends the process if nothing is sent for too long: a thread that hangs cannot be stopped.
 fn watchdog(input: PathBuf) -> mpsc::Sender<()> {
-    let (sender, signs_of_life) = mpsc::channel();
+    let (sender, heartbeats) = mpsc::channel();
     thread::spawn(move || {
         loop {
-            match signs_of_life.recv_timeout(LONGEST_CASE) {
+            match heartbeats.recv_timeout(MAX_CASE_TIME) {
                 Ok(()) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => {
                     // Not `eprintln`, whose output the test runner holds back.
-                    let message = format!("reading {} took over {LONGEST_CASE:?}\n", input.display());
+                    let message = format!("reading {} took over {MAX_CASE_TIME:?}\n", input.display());
                     let _ = std::io::Write::write_all(&mut std::io::stderr(), message.as_bytes());
                     process::exit(1);
                 }

@@ -12,18 +12,19 @@ const PIECES: &str = " ¦\n¦\n  ¦\r\n¦\t¦: ¦- ¦? ¦,¦[¦]¦{¦}¦[]¦{}¦
 
 /// Changes `input` in one place. The new bytes may be copied from `other`.
 pub(crate) fn mutate(input: &mut Vec<u8>, other: &[u8], random: &mut StdRng) {
-    let (place, pieces) = (part(input, random), PIECES.split('¦').collect::<Vec<_>>());
-    let (piece, before) = (pieces[random.random_range(0..pieces.len())].as_bytes(), place.start..place.start);
+    let (target, pieces) = (part(input, random), PIECES.split('¦').collect::<Vec<_>>());
+    let (piece, before) =
+        (pieces[random.random_range(0..pieces.len())].as_bytes(), target.start..target.start);
     let (replaced, by) = match random.random_range(0..16) {
-        0..4 => (place, piece.to_vec()),
+        0..4 => (target, piece.to_vec()),
         4..6 => (before, piece.to_vec()),
-        6..9 => (place, other[part(other, random)].to_vec()),
-        9 | 10 => (place, Vec::new()),
-        11 => (before, input[place].to_vec()),
+        6..9 => (target, other[part(other, random)].to_vec()),
+        9 | 10 => (target, Vec::new()),
+        11 => (before, input[target].to_vec()),
         12 => (before, piece.repeat(1 << random.random_range(1..12))),
-        13 => (place.start..input.len(), Vec::new()),
+        13 => (target.start..input.len(), Vec::new()),
         // Overwrite one byte. That keeps the offsets of the rest, which an archive depends on.
-        _ => (place.start..input.len().min(place.start + 1), vec![random.random()]),
+        _ => (target.start..input.len().min(target.start + 1), vec![random.random()]),
     };
     input.splice(replaced, by);
 }

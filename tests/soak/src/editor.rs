@@ -11,32 +11,33 @@ use rand::rngs::StdRng;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
+use crate::client::{AdminClient, AdminWrite};
 use crate::model::{self, ADDONS, Model, NAMESPACE, name_of};
-use crate::rest::{Rest, Write};
 
 const PAUSE: Duration = Duration::from_millis(300);
 
 pub(crate) struct Editor {
-    pub(crate) rest: Rest,
+    pub(crate) client: AdminClient,
     pub(crate) model: Model,
     pub(crate) edits: u32,
     /// The host's requests that are yet to be checked.
     audit: Audit,
     /// A write that the model already reflects, but that may not have reached the API server.
-    pending: Option<Write>,
+    pending: Option<AdminWrite>,
     random: StdRng,
 }
 
 impl Editor {
-    pub(crate) async fn start(rest: Rest, audit: Audit, random: StdRng) -> Result<Self> {
+    pub(crate) async fn start(client: AdminClient, audit: Audit, random: StdRng) -> Result<Self> {
         let model = Model::default();
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}});
-        rest.write(&Write::Apply(format!("/api/v1/namespaces/{NAMESPACE}"), namespace)).await?;
-        let config_maps = model::bystanders().into_iter().chain([model.site()]).map(apply_config_map);
+        client.write(&AdminWrite::Apply(format!("/api/v1/namespaces/{NAMESPACE}"), namespace)).await?;
+        let config_maps =
+            model::bystanders().into_iter().chain([model.lookup_source()]).map(apply_config_map);
         for write in config_maps.chain(model.slots.iter().map(|slot| apply_addon(slot.addon()))) {
-            rest.write(&write).await?;
+            client.write(&write).await?;
         }
-        Ok(Self { rest, model, edits: 0, audit, pending: None, random })
+        Ok(Self { client, model, edits: 0, audit, pending: None, random })
     }
 
     /// Makes edits for ever. The future may be dropped at any point, if [`Self::finish`] is called next.
@@ -51,7 +52,7 @@ impl Editor {
 
     pub(crate) async fn finish(&mut self) -> Result<()> {
         if let Some(write) = &self.pending {
-            self.rest.write(write).await?;
+            self.client.write(write).await?;
             self.edits += 1;
         }
         self.pending = None;
@@ -59,16 +60,16 @@ impl Editor {
     }
 
     /// Changes the model, and gives the write that makes the cluster follow.
-    async fn choose(&mut self) -> Result<Option<Write>> {
+    async fn choose(&mut self) -> Result<Option<AdminWrite>> {
         let (index, choice) =
             (self.random.random_range(0..self.model.slots.len()), self.random.random_range(0..20));
         let slot = &mut self.model.slots[index];
         let addon = format!("{ADDONS}/{}", slot.name());
         if slot.is_deleted {
-            if eventually(&addon, async || self.rest.find(&addon).await).await?.is_some() {
+            if eventually(&addon, async || self.client.find(&addon).await).await?.is_some() {
                 return Ok(None);
             }
-            (slot.life, slot.is_deleted) = (slot.life + 1, false);
+            (slot.incarnation, slot.is_deleted) = (slot.incarnation + 1, false);
             return Ok(Some(apply_addon(slot.addon())));
         }
         let settings = format!("/api/v1/namespaces/{NAMESPACE}/configmaps/{}", slot.named("settings"));
@@ -79,15 +80,18 @@ impl Editor {
             }
             10..12 => {
                 slot.is_deleted = true;
-                Write::Delete(addon)
+                AdminWrite::Delete(addon)
             }
-            12..15 => Write::Merge(settings, json!({"data": {"edition": "meddled with"}})),
-            15..17 => Write::Delete(settings),
-            17 => Write::Delete(format!("/api/v1/namespaces/{NAMESPACE}/secrets/{}", slot.named("password"))),
-            18 => Write::Merge(settings, json!({"metadata": {"labels": null}})),
+            12..15 => AdminWrite::Merge(settings, json!({"data": {"edition": "meddled with"}})),
+            15..17 => AdminWrite::Delete(settings),
+            17 => AdminWrite::Delete(format!(
+                "/api/v1/namespaces/{NAMESPACE}/secrets/{}",
+                slot.named("password")
+            )),
+            18 => AdminWrite::Merge(settings, json!({"metadata": {"labels": null}})),
             _ => {
-                self.model.site += 1;
-                apply_config_map(self.model.site())
+                self.model.lookup_value += 1;
+                apply_config_map(self.model.lookup_source())
             }
         }))
     }
@@ -103,11 +107,11 @@ impl Editor {
     }
 }
 
-fn apply_addon(addon: Value) -> Write {
-    Write::Apply(format!("{ADDONS}/{}", name_of(&addon)), addon)
+fn apply_addon(addon: Value) -> AdminWrite {
+    AdminWrite::Apply(format!("{ADDONS}/{}", name_of(&addon)), addon)
 }
 
-fn apply_config_map(object: Value) -> Write {
+fn apply_config_map(object: Value) -> AdminWrite {
     let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
-    Write::Apply(format!("/api/v1/namespaces/{namespace}/configmaps/{}", name_of(&object)), object)
+    AdminWrite::Apply(format!("/api/v1/namespaces/{namespace}/configmaps/{}", name_of(&object)), object)
 }

@@ -3,20 +3,20 @@
 //! ```text
 //! editor ──► API server ◄── proxy ◄── host ◄── reloader
 //!                ▲            ▲        ▲
-//!                └──────── saboteur ───┘
+//!                └──────── injector ───┘
 //! ```
 //!
 //! It runs in rounds. After each the faults stop, and the cluster must come to be exactly what the `model`
 //! says. Hosts are killed in the first round only: a new process would hide a leak.
 
+mod client;
+mod convergence;
 mod editor;
 mod footprint;
+mod injector;
 mod model;
 mod proxy;
 mod reloader;
-mod rest;
-mod saboteur;
-mod verdict;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -24,17 +24,17 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Parser;
 use davit_api::Interval;
-use davit_testbed::{Host, PATIENCE, Testbed, paths};
+use davit_testbed::{Host, Testbed, WAIT_TIMEOUT, paths};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use tokio::time::{Instant, timeout};
 
+use self::client::AdminClient;
 use self::editor::Editor;
 use self::footprint::Footprint;
+use self::injector::FaultInjector;
 use self::proxy::Proxy;
 use self::reloader::Reloader;
-use self::rest::Rest;
-use self::saboteur::Saboteur;
 
 /// Hosts are killed in the first round, and the last host warms up in the second. It must not grow in the
 /// later ones.
@@ -70,17 +70,17 @@ async fn main() -> ExitCode {
 async fn run(length: Duration, seed: u64) -> Result<()> {
     let testbed = Testbed::start().await?;
     Host::prepare(&testbed).await?;
-    let (user, rest) = (testbed.add_admin("davit").await?, Rest(testbed.client().await?));
+    let (user, client) = (testbed.add_admin("davit").await?, AdminClient(testbed.client().await?));
     let proxy = Proxy::start(&user).await?;
     let host = Host::new(user.through(proxy.url())?)?;
-    let mut reloader = Reloader::new(&host, rest.clone())?;
-    let mut editor = Editor::start(rest, testbed.audit(&user), StdRng::seed_from_u64(seed)).await?;
-    let mut saboteur = Saboteur::start(testbed, host, proxy, StdRng::seed_from_u64(!seed))?;
+    let mut reloader = Reloader::new(&host, client.clone())?;
+    let mut editor = Editor::start(client, testbed.audit(&user), StdRng::seed_from_u64(seed)).await?;
+    let mut injector = FaultInjector::start(testbed, host, proxy, StdRng::seed_from_u64(!seed))?;
 
-    let outcome = rounds(length / ROUNDS, &mut editor, &mut reloader, &mut saboteur).await;
+    let outcome = rounds(length / ROUNDS, &mut editor, &mut reloader, &mut injector).await;
     let log = paths::checkout().join("target/soak.log");
-    std::fs::copy(saboteur.host.log_path(), &log).context("cannot keep the host's log")?;
-    println!("{} edits, {} plugin reloads, {saboteur}", editor.edits, reloader.reloads);
+    std::fs::copy(injector.host.log_path(), &log).context("cannot keep the host's log")?;
+    println!("{} edits, {} plugin reloads, {injector}", editor.edits, reloader.reloads);
     outcome.with_context(|| format!("the soak failed, and the host's log is in {}", log.display()))?;
     println!("Everything converged, nothing was orphaned or wrongly deleted, and the host did not grow");
     Ok(())
@@ -90,22 +90,23 @@ async fn rounds(
     each: Duration,
     editor: &mut Editor,
     reloader: &mut Reloader,
-    saboteur: &mut Saboteur,
+    injector: &mut FaultInjector,
 ) -> Result<()> {
-    verdict::converged(editor, reloader, saboteur).await?;
+    convergence::converged(editor, reloader, injector).await?;
     let mut footprints = Vec::new();
     for round in 1..=ROUNDS {
         let (end, reloads) = (Instant::now() + each, each.div_duration_f64(RELOAD_INTERVAL).ceil() as u32);
+        let may_kill = round == 1;
         // The edits go on for as long as the reloads and the faults do.
-        let storm = async {
+        let disturbances = async {
             tokio::select! {
                 Err(error) = editor.run() => Err(error),
-                done = async { tokio::try_join!(reloader.run(reloads, end), saboteur.run(end, round == 1)) } => done,
+                done = async { tokio::try_join!(reloader.run(reloads, end), injector.run(end, may_kill)) } => done,
             }
         };
-        timeout(each * 2 + PATIENCE * 2, storm).await.context("the round did not end")??;
-        let took = verdict::converged(editor, reloader, saboteur).await?;
-        let footprint = Footprint::of(saboteur.host.usage()?, saboteur.proxy.open_watches());
+        timeout(each * 2 + WAIT_TIMEOUT * 2, disturbances).await.context("the round did not end")??;
+        let took = convergence::converged(editor, reloader, injector).await?;
+        let footprint = Footprint::of(injector.host.usage()?, injector.proxy.open_watches());
         println!("Round {round} of {ROUNDS}: converged in {took:.1?}; {footprint}");
         footprints.push(footprint);
     }

@@ -11,21 +11,21 @@ use serde_json::{Value, json};
 pub(crate) const NAMESPACE: &str = "soak";
 pub(crate) const ADDONS: &str = "/apis/davit.dev/v1alpha1/namespaces/davit-system/addons";
 /// The ConfigMap in `default` that some of the addons look up.
-pub(crate) const SITE: &str = "site";
+pub(crate) const LOOKUP_SOURCE: &str = "site";
 const SLOTS: usize = 24;
 const PODS: u32 = 2;
 
 pub(crate) struct Model {
-    pub(crate) slots: Vec<Slot>,
-    /// What [`SITE`] holds.
-    pub(crate) site: u32,
+    pub(crate) slots: Vec<AddonSlot>,
+    /// What [`LOOKUP_SOURCE`] holds.
+    pub(crate) lookup_value: u32,
 }
 
 /// The state of one Addon name, which is reused after its Addon is deleted.
-pub(crate) struct Slot {
+pub(crate) struct AddonSlot {
     index: usize,
     /// Counts the Addons that have had the name.
-    pub(crate) life: u32,
+    pub(crate) incarnation: u32,
     /// Counts the changes of the spec.
     pub(crate) edition: u32,
     pub(crate) is_deleted: bool,
@@ -33,13 +33,13 @@ pub(crate) struct Slot {
 
 impl Default for Model {
     fn default() -> Self {
-        let slot = |index| Slot { index, life: 0, edition: 0, is_deleted: false };
-        Self { slots: (0..SLOTS).map(slot).collect(), site: 0 }
+        let slot = |index| AddonSlot { index, incarnation: 0, edition: 0, is_deleted: false };
+        Self { slots: (0..SLOTS).map(slot).collect(), lookup_value: 0 }
     }
 }
 
 impl Model {
-    pub(crate) fn living(&self) -> impl Iterator<Item = &Slot> {
+    pub(crate) fn living(&self) -> impl Iterator<Item = &AddonSlot> {
         self.slots.iter().filter(|slot| !slot.is_deleted)
     }
 
@@ -51,7 +51,7 @@ impl Model {
             // The Secret is stored in another form, and a password cannot be predicted.
             rendered[0] = object("v1", "Secret", &slot.named("password"), json!({}));
             objects.extend(rendered);
-            let copy = json!({"data": {"site": self.site.to_string()}});
+            let copy = json!({"data": {"site": self.lookup_value.to_string()}});
             objects.extend(slot.looks_up().then(|| object("v1", "ConfigMap", &slot.named("copy"), copy)));
         }
         objects
@@ -64,27 +64,32 @@ impl Model {
         images
     }
 
-    pub(crate) fn site(&self) -> Value {
-        let mut site = object("v1", "ConfigMap", SITE, json!({"data": {"site": self.site.to_string()}}));
-        site["metadata"]["namespace"] = "default".into();
-        site
+    pub(crate) fn lookup_source(&self) -> Value {
+        let mut source = object(
+            "v1",
+            "ConfigMap",
+            LOOKUP_SOURCE,
+            json!({"data": {"site": self.lookup_value.to_string()}}),
+        );
+        source["metadata"]["namespace"] = "default".into();
+        source
     }
 }
 
-impl Slot {
+impl AddonSlot {
     pub(crate) fn name(&self) -> String {
         format!("addon-{}", self.index)
     }
 
     /// The name of one of its objects.
     pub(crate) fn named(&self, part: &str) -> String {
-        format!("{}-life-{}-{part}", self.name(), self.life)
+        format!("{}-life-{}-{part}", self.name(), self.incarnation)
     }
 
     /// The guest `scripted` renders what the values list.
     pub(crate) fn addon(&self) -> Value {
-        let site = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": "default", "name": SITE, "into": self.named("copy")});
-        let lookups = Vec::from_iter(self.looks_up().then_some(site));
+        let lookup = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": "default", "name": LOOKUP_SOURCE, "into": self.named("copy")});
+        let lookups = Vec::from_iter(self.looks_up().then_some(lookup));
         let values = json!({"objects": self.objects("$(release)"), "lookups": lookups});
         let spec = json!({"plugin": "scripted", "targetNamespace": NAMESPACE, "values": values});
         let metadata = json!({"name": self.name(), "namespace": Host::NAMESPACE});

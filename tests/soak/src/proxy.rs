@@ -23,17 +23,17 @@ use tokio::task::JoinSet;
 
 /// What happens to a third of the requests.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Weather {
-    Fair,
+pub(crate) enum ProxyMode {
+    Normal,
     /// They get a 429.
     Throttled,
     /// If they write, they take effect, but their answer is an error.
-    AnswersLost,
+    ResponsesLost,
 }
 
 /// How the proxy ends the open watches.
 #[derive(Clone, Copy)]
-pub(crate) enum Ending {
+pub(crate) enum WatchEnd {
     /// Its connection breaks.
     Dropped,
     /// It is told that its resource version is too old.
@@ -48,9 +48,9 @@ pub(crate) struct Proxy {
 
 struct Shared {
     upstream: kube::Client,
-    weather: Mutex<Weather>,
-    endings: broadcast::Sender<Ending>,
-    harm: Mutex<BTreeMap<&'static str, u32>>,
+    mode: Mutex<ProxyMode>,
+    watch_ends: broadcast::Sender<WatchEnd>,
+    fault_counts: Mutex<BTreeMap<&'static str, u32>>,
 }
 
 impl Proxy {
@@ -61,9 +61,9 @@ impl Proxy {
         let kinds = ["429s", "lost answers", "dropped watches", "expired watches"];
         let shared = Arc::new(Shared {
             upstream: config.try_into()?,
-            weather: Mutex::new(Weather::Fair),
-            endings: broadcast::Sender::new(1),
-            harm: Mutex::new(kinds.map(|kind| (kind, 0)).into()),
+            mode: Mutex::new(ProxyMode::Normal),
+            watch_ends: broadcast::Sender::new(1),
+            fault_counts: Mutex::new(kinds.map(|kind| (kind, 0)).into()),
         });
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let (url, mut task) = (format!("http://{}", listener.local_addr()?), JoinSet::new());
@@ -77,28 +77,28 @@ impl Proxy {
         &self.url
     }
 
-    pub(crate) fn set(&self, weather: Weather) {
-        *self.shared.weather.lock() = weather;
+    pub(crate) fn set(&self, mode: ProxyMode) {
+        *self.shared.mode.lock() = mode;
     }
 
-    pub(crate) fn end_watches(&self, ending: Ending) {
+    pub(crate) fn end_watches(&self, watch_end: WatchEnd) {
         // It fails only if none is open.
-        let _ = self.shared.endings.send(ending);
+        let _ = self.shared.watch_ends.send(watch_end);
     }
 
     pub(crate) fn open_watches(&self) -> usize {
-        self.shared.endings.receiver_count()
+        self.shared.watch_ends.receiver_count()
     }
 
     /// How many requests have suffered each kind of fault.
-    pub(crate) fn harm(&self) -> BTreeMap<&'static str, u32> {
-        self.shared.harm.lock().clone()
+    pub(crate) fn fault_counts(&self) -> BTreeMap<&'static str, u32> {
+        self.shared.fault_counts.lock().clone()
     }
 }
 
 impl Shared {
     fn count(&self, kind: &'static str) {
-        *self.harm.lock().entry(kind).or_default() += 1;
+        *self.fault_counts.lock().entry(kind).or_default() += 1;
     }
 }
 
@@ -109,10 +109,10 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response 
 }
 
 async fn forward(shared: Arc<Shared>, request: Request) -> Result<Response> {
-    let weather = if rand::random_ratio(1, 3) { *shared.weather.lock() } else { Weather::Fair };
+    let mode = if rand::random_ratio(1, 3) { *shared.mode.lock() } else { ProxyMode::Normal };
     let (mut head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
-    if weather == Weather::Throttled {
+    if mode == ProxyMode::Throttled {
         shared.count("429s");
         return Ok(refusal(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests"));
     }
@@ -120,7 +120,7 @@ async fn forward(shared: Arc<Shared>, request: Request) -> Result<Response> {
     let is_write = head.method != Method::GET;
     let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
     let answer = shared.upstream.send(http::Request::from_parts(head, body.to_vec().into())).await?;
-    if is_write && weather == Weather::AnswersLost {
+    if is_write && mode == ProxyMode::ResponsesLost {
         shared.count("lost answers");
         return Ok(refusal(StatusCode::GATEWAY_TIMEOUT, "Timeout"));
     }
@@ -130,19 +130,20 @@ async fn forward(shared: Arc<Shared>, request: Request) -> Result<Response> {
 
 /// Passes on a watch's events until it ends, or is ended.
 fn relay(shared: Arc<Shared>, events: kube::client::Body) -> Body {
-    let start = Some((events, shared.endings.subscribe(), shared, true));
+    let is_between_events = true;
+    let start = Some((events, shared.watch_ends.subscribe(), shared, is_between_events));
     Body::from_stream(stream::unfold(start, async |state| {
-        let (mut events, mut endings, shared, is_between_events) = state?;
+        let (mut events, mut watch_ends, shared, is_between_events) = state?;
         let last = tokio::select! {
             frame = events.frame() => match frame? {
                 Ok(frame) => {
                     let data = frame.into_data().unwrap_or_default();
                     let is_between_events = data.ends_with(b"\n");
-                    return Some((Ok(data), Some((events, endings, shared, is_between_events))));
+                    return Some((Ok(data), Some((events, watch_ends, shared, is_between_events))));
                 }
                 Err(error) => Err(io::Error::other(error)),
             },
-            ending = endings.recv() => if is_between_events && matches!(ending, Ok(Ending::Expired)) {
+            watch_end = watch_ends.recv() => if is_between_events && matches!(watch_end, Ok(WatchEnd::Expired)) {
                 shared.count("expired watches");
                 let event = json!({"type": "ERROR", "object": status(StatusCode::GONE, "Expired")});
                 Ok(Bytes::from(format!("{event}\n")))

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use davit_testbed::{Host, eventually, paths};
 use tokio::time::{Instant, sleep_until};
 
-use crate::rest::Rest;
+use crate::client::AdminClient;
 
 /// The guest `scripted` takes its version from the bytes after this.
 const MARK: &[u8] = b"release=";
@@ -17,13 +17,13 @@ pub(crate) struct Reloader {
     pub(crate) reloads: u32,
     file: PathBuf,
     code: Vec<u8>,
-    rest: Rest,
+    client: AdminClient,
 }
 
 impl Reloader {
-    pub(crate) fn new(host: &Host, rest: Rest) -> Result<Self> {
+    pub(crate) fn new(host: &Host, client: AdminClient) -> Result<Self> {
         let file = host.add_plugin(&paths::guest("scripted")?)?;
-        Ok(Self { reloads: 0, code: fs::read(&file)?, file, rest })
+        Ok(Self { reloads: 0, code: fs::read(&file)?, file, client })
     }
 
     /// The version of the plugin that is loaded.
@@ -52,7 +52,7 @@ impl Reloader {
         // In place, as `cp` does, so that the host may read a half-written file.
         fs::write(&self.file, &self.code)?;
         eventually(&format!("the host to load release {new}"), async || {
-            let plugin = self.rest.find("/apis/davit.dev/v1alpha1/addonplugins/scripted").await?;
+            let plugin = self.client.find("/apis/davit.dev/v1alpha1/addonplugins/scripted").await?;
             let status = &plugin.context("there is no AddonPlugin")?["status"];
             let releases = status["releases"].as_array().map(Vec::as_slice);
             ensure!(

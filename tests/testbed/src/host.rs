@@ -17,7 +17,7 @@ use crate::{Testbed, Usage, User, control_plane, eventually, paths};
 pub struct Host {
     process: Option<Process>,
     user: User,
-    /// Where [`Self::start_observably`] has it listen.
+    /// Where [`Self::start_with_endpoints`] has it listen.
     address: String,
     scratch: Scratch,
 }
@@ -87,7 +87,7 @@ impl Host {
 
     /// Like [`Self::start_with`], but also serves the HTTP endpoints that [`Self::get`] and [`Self::metric`]
     /// read.
-    pub fn start_observably(&mut self, arguments: &[&str]) -> Result<()> {
+    pub fn start_with_endpoints(&mut self, arguments: &[&str]) -> Result<()> {
         let listen = format!("--listen={}", self.address);
         self.start_with(&[arguments, &[&listen]].concat())
     }

@@ -54,10 +54,10 @@ async fn run(client: Client, mut changes: watch::Receiver<BTreeSet<String>>) {
 
 async fn serve(client: &Client, broken: &BTreeSet<String>) -> Result<()> {
     let pods = pin!(watcher(Api::<Pod>::all(client.clone()), watcher::Config::default()).applied_objects());
-    pods.map(|pod| async { tend(client, pod?, broken).await }).buffer_unordered(16).try_collect().await
+    pods.map(|pod| async { sync_pod(client, pod?, broken).await }).buffer_unordered(16).try_collect().await
 }
 
-async fn tend(client: &Client, pod: Pod, broken: &BTreeSet<String>) -> Result<()> {
+async fn sync_pod(client: &Client, pod: Pod, broken: &BTreeSet<String>) -> Result<()> {
     let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
     let outcome = if pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) {
         let this_pod = Preconditions { uid: pod.uid(), resource_version: None };

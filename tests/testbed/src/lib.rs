@@ -26,4 +26,4 @@ pub use self::relay::Relay;
 pub use self::testbed::Testbed;
 pub use self::usage::Usage;
 pub use self::user::User;
-pub use self::wait::{PATIENCE, eventually};
+pub use self::wait::{WAIT_TIMEOUT, eventually};

@@ -54,7 +54,7 @@ impl Testbed {
 
         let controller_manager = control_plane::controller_manager(folder, system.kubeconfig_path())?;
         let client = system.client().await?;
-        furnish(&client).await?;
+        bootstrap(&client).await?;
         while_running(&[&controller_manager], "the controller manager", async || {
             get(&client, "/api/v1/namespaces/default/serviceaccounts/default").await
         })
@@ -118,7 +118,7 @@ impl Testbed {
     }
 
     /// Undoes every [`Self::break_image`].
-    pub fn mend_images(&self) {
+    pub fn fix_images(&self) {
         self.kubelet.broken_images.send_if_modified(|images| !std::mem::take(images).is_empty());
     }
 
@@ -149,7 +149,7 @@ impl Testbed {
 }
 
 /// Adds the node, which gives DaemonSets a pod, and the namespace whose ServiceAccounts are administrators.
-async fn furnish(client: &Client) -> Result<()> {
+async fn bootstrap(client: &Client) -> Result<()> {
     let node = json!({
         "metadata": {"name": "testbed", "labels": {"kubernetes.io/hostname": "testbed", "kubernetes.io/os": "linux"}},
         "status": {"conditions": [{"type": "Ready", "status": "True"}]},

@@ -92,8 +92,8 @@ impl User {
     /// Runs kubectl and returns what it printed. If it fails, the error has its stderr.
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {
         let output = self.kubectl_command()?.args(arguments).output().await.context("cannot run kubectl")?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "kubectl {}: {}", arguments.join(" "), complaint.trim());
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "kubectl {}: {}", arguments.join(" "), stderr.trim());
         Ok(String::from_utf8(output.stdout)?)
     }
 }

@@ -6,17 +6,17 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep, timeout};
 
 /// How long a wait lasts. Only a failing test takes this long, so it allows for a heavily loaded machine.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Repeats `attempt` until it succeeds. Once [`PATIENCE`] runs out, returns its last error.
+/// Repeats `attempt` until it succeeds. Once [`WAIT_TIMEOUT`] runs out, returns its last error.
 pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     let mut pause = Duration::from_millis(20);
     loop {
-        match timeout(PATIENCE, attempt()).await.unwrap_or_else(|silence| Err(silence.into())) {
+        match timeout(WAIT_TIMEOUT, attempt()).await.unwrap_or_else(|silence| Err(silence.into())) {
             Ok(value) => return Ok(value),
             Err(error) if Instant::now() >= deadline => {
-                return Err(error.context(format!("waited {PATIENCE:?} for {what}")));
+                return Err(error.context(format!("waited {WAIT_TIMEOUT:?} for {what}")));
             }
             Err(_) => sleep(pause).await,
         }

@@ -48,7 +48,7 @@ async fn workloads_run_requests_are_audited_and_data_survives_a_restart() -> Res
     testbed.stop_api_server();
     assert!(kubectl("get deployment web").await.is_err());
     testbed.restart_api_server().await?;
-    testbed.mend_images();
+    testbed.fix_images();
     shows("get deployment web", "1/1").await?;
 
     let stranger = testbed.service_account("default", "stranger").await?;

@@ -7,7 +7,7 @@ use crate::support::objects::deployment;
 #[tokio::test]
 async fn diff_groups_the_clusters_status_shows_a_halted_rollout_and_retry_moves_it_on() -> Result<()> {
     let Fleet { rig, edges } = &Fleet::start().await?;
-    let app = |note| set("app", scripted(noting(note)));
+    let app = |note| set("app", scripted(values_with_note(note)));
     rig.hub.apply(&app("$(release)")).await?;
     rig.label("c", json!({"odd": "yes"})).await?;
     rig.set_ready("app", 3).await?;
@@ -47,7 +47,7 @@ async fn diff_groups_the_clusters_status_shows_a_halted_rollout_and_retry_moves_
 
     rig.change_set("app", json!({"template": {"spec": {"timeout": null}}})).await?;
     rig.set_reports("app", "ClustersFailed").await?;
-    edges[1].testbed().mend_images();
+    edges[1].testbed().fix_images();
     davit(rig, "retry app", 0).await?;
     rig.ready("app-b").await?;
     assert_eq!(rig.set_ready("app", 3).await?.version, "v2");

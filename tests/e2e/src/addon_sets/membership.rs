@@ -5,19 +5,20 @@ use crate::support::scripted::names_in;
 
 #[tokio::test]
 async fn addons_follow_the_clusters_and_objects_go_only_if_the_policy_says_so() -> Result<()> {
-    let fleet = Fleet::lease(&[]).await?;
+    let fleet = Fleet::acquire(&[]).await?;
     let Fleet { rig, edges: [a, b, c] } = &fleet;
-    let large = json!({"clusterSelector": {"matchLabels": {"size": "large"}}, "values": noting("large")});
+    let large =
+        json!({"clusterSelector": {"matchLabels": {"size": "large"}}, "values": values_with_note("large")});
     rig.hub
-        .apply(&set("app", scripted(noting("plain"))).with(json!({"spec": {"overrides": [large]}})))
+        .apply(&set("app", scripted(values_with_note("plain"))).with(json!({"spec": {"overrides": [large]}})))
         .await?;
     rig.set_ready("app", 0).await?;
-    rig.enrol("a", a.davit().kubeconfig()).await?;
-    rig.enrol("b", b.davit().kubeconfig()).await?;
+    rig.register("a", a.davit().kubeconfig()).await?;
+    rig.register("b", b.davit().kubeconfig()).await?;
     rig.set_ready("app", 2).await?;
     rig.label("b", json!({"size": "large"})).await?;
-    b.wait_for(&config_map("app"), |live| live["data"]["note"] == "large").await?;
-    rig.enrol("c", c.davit().kubeconfig()).await?;
+    b.wait_for(&config_map_path("app"), |live| live["data"]["note"] == "large").await?;
+    rig.register("c", c.davit().kubeconfig()).await?;
     rig.set_ready("app", 3).await?;
     assert_eq!(fleet.notes("app").await?, ["plain", "large", "plain"]);
 
@@ -35,7 +36,7 @@ async fn addons_follow_the_clusters_and_objects_go_only_if_the_policy_says_so() 
     rig.remove_set("app").await?;
     assert_eq!(rig.hub.list("/api/v1/secrets?labelSelector=davit.dev/stored-for").await?.len(), 0);
     let policy = json!({"spec": {"removalPolicy": "Uninstall"}});
-    rig.hub.apply(&set("app", scripted(noting("again"))).with(policy)).await?;
+    rig.hub.apply(&set("app", scripted(values_with_note("again"))).with(policy)).await?;
     rig.set_ready("app", 3).await?;
     assert_eq!(fleet.notes("app").await?, ["again"; 3]);
     for audit in &audits {
@@ -57,24 +58,24 @@ async fn addons_follow_the_clusters_and_objects_go_only_if_the_policy_says_so() 
 
 #[tokio::test]
 async fn an_addon_waits_for_its_sibling_also_on_a_recreated_cluster() -> Result<()> {
-    let [hub, edge] = Cluster::lease_several().await?;
+    let [hub, edge] = Cluster::acquire_several().await?;
     let rig = fleet::rig(hub, &[]).await?;
-    rig.enrol("a", edge.davit().kubeconfig()).await?;
-    rig.hub.apply(&set("dns", scripted(noting("dns")).with(json!({"dependsOn": ["cni"]})))).await?;
+    rig.register("a", edge.davit().kubeconfig()).await?;
+    rig.hub.apply(&set("dns", scripted(values_with_note("dns")).with(json!({"dependsOn": ["cni"]})))).await?;
     assert_mentions(&rig.set_reports("dns", "Progressing").await?.reason, &["batch 0"]);
     rig.reports("dns-a", &["DependencyNotReady", "cni-a"]).await?;
-    rig.hub.apply(&set("cni", scripted(noting("cni")))).await?;
+    rig.hub.apply(&set("cni", scripted(values_with_note("cni")))).await?;
     rig.set_ready("dns", 1).await?;
 
     // The hub stands in for the new cluster.
     rig.annotate("cni-a", davit_api::keys::HOLD, "true").await?;
     rig.hub.merge(&cluster_path("a"), json!({"spec": {"pause": true}})).await?;
-    rig.enrol("a", rig.hub.davit().kubeconfig()).await?;
+    rig.register("a", rig.hub.davit().kubeconfig()).await?;
     rig.wait_for("cni-a", "missed", |status| !status.is_ready()).await?;
     rig.hub.merge(&cluster_path("a"), json!({"spec": {"pause": false}})).await?;
     rig.reports("dns-a", &["DependencyNotReady", "cni-a"]).await?;
-    assert_eq!(rig.hub.find(&config_map("dns")).await?, None);
+    assert_eq!(rig.hub.find(&config_map_path("dns")).await?, None);
     rig.annotate("cni-a", davit_api::keys::HOLD, Value::Null).await?;
-    rig.hub.wait_for(&config_map("dns"), |_| true).await?;
+    rig.hub.wait_for(&config_map_path("dns"), |_| true).await?;
     rig.set_ready("dns", 1).await.map(drop)
 }

@@ -2,9 +2,9 @@
 
 use super::*;
 use crate::support::fleet::provoke_repair;
-use crate::support::objects::{deployment, note, secret};
+use crate::support::objects::{config_map, deployment, secret};
 use crate::support::scripted::changes;
-use crate::support::webhooks::Server;
+use crate::support::webhooks::WebhookServer;
 
 #[tokio::test]
 async fn a_broken_plugin_file_reaches_only_the_first_cluster_which_rolls_back() -> Result<()> {
@@ -49,7 +49,7 @@ async fn a_broken_plugin_file_reaches_only_the_first_cluster_which_rolls_back() 
         .await?;
     rig.change_set("app", json!({"template": {"spec": {"timeout": null}}, "rollout": {"paused": false}}))
         .await?;
-    rig.wait_for_set("app", "mended", |it| it.reason.is_empty() && it.revision != good.revision).await?;
+    rig.wait_for_set("app", "fixed", |it| it.reason.is_empty() && it.revision != good.revision).await?;
     for edge in edges {
         assert_eq!(image(edge).await?, "app:1.2.0");
     }
@@ -59,16 +59,16 @@ async fn a_broken_plugin_file_reaches_only_the_first_cluster_which_rolls_back() 
 #[tokio::test]
 async fn a_new_engine_is_a_rollout_and_healthy_clusters_roll_back_when_the_old_files_are_gone() -> Result<()>
 {
-    let [hub, edge] = Cluster::lease_several().await?;
+    let [hub, edge] = Cluster::acquire_several().await?;
     let rig = fleet::rig(hub, &[]).await?;
     let (bundle, engine) =
         (rig.host.plugins().join("app"), rig.host.add_plugin(&paths::plugin("manifests")?)?);
-    let render = |name| fs::write(bundle.join("v1/note.yaml"), note(name).to_string());
+    let render = |name| fs::write(bundle.join("v1/note.yaml"), config_map(name).to_string());
     fs::create_dir_all(bundle.join("v1"))?;
     render("old")?;
     fs::write(bundle.join("plugin.yaml"), "{name: app, engine: manifests, defaultVersion: v1}")?;
-    rig.enrol("a", rig.hub.davit().kubeconfig()).await?;
-    rig.enrol("b", edge.davit().kubeconfig()).await?;
+    rig.register("a", rig.hub.davit().kubeconfig()).await?;
+    rig.register("b", edge.davit().kubeconfig()).await?;
     let policy = json!({"spec": {"rollout": {"onFailure": "Rollback"}}});
     rig.hub.apply(&set("app", json!({"plugin": "app", "targetNamespace": "default"})).with(policy)).await?;
     let first = rig.set_ready("app", 2).await?;
@@ -80,7 +80,7 @@ async fn a_new_engine_is_a_rollout_and_healthy_clusters_roll_back_when_the_old_f
         rig.wait_for_set("app", "moved", |it| it.reason.is_empty() && it.revision != first.revision).await?;
     assert_eq!(audit.writes()?, []);
 
-    edge.apply(&note("new")).await?;
+    edge.apply(&config_map("new")).await?;
     let on_first = rig.hub.audit();
     render("new")?;
     let back = rig.set_reports("app", "RolledBack").await?;
@@ -97,7 +97,8 @@ async fn an_edited_source_moves_in_order_and_the_rest_stay_repaired_at_the_old_o
     let mut fleet = Fleet::start().await?;
     let rig = &fleet.rig;
     let source = |note| {
-        secret("source", json!({"values.yaml": noting(note).to_string()})).in_namespace(Host::NAMESPACE)
+        secret("source", json!({"values.yaml": values_with_note(note).to_string()}))
+            .in_namespace(Host::NAMESPACE)
     };
     rig.hub.apply(&source("old")).await?;
     rig.label("c", json!({"ring": "0"})).await?;
@@ -112,11 +113,11 @@ async fn an_edited_source_moves_in_order_and_the_rest_stay_repaired_at_the_old_o
     assert_eq!(fleet.notes("app").await?, ["old", "old", "new"]);
 
     fleet.rig.host.kill();
-    fleet.edges[0].delete(&config_map("app")).await?;
+    fleet.edges[0].delete(&config_map_path("app")).await?;
     let audit = fleet.rig.hub.audit();
     fleet.rig.restart().await?;
     let rig = &fleet.rig;
-    fleet.edges[0].wait_for(&config_map("app"), |_| true).await?;
+    fleet.edges[0].wait_for(&config_map_path("app"), |_| true).await?;
     provoke_repair(&fleet.edges[1], "app").await?;
     rig.settle().await?;
     assert_eq!(fleet.notes("app").await?, ["old", "old", "new"]);
@@ -150,13 +151,13 @@ async fn an_edited_source_moves_in_order_and_the_rest_stay_repaired_at_the_old_o
 
 #[tokio::test]
 async fn a_webhook_that_refuses_holds_the_next_batch() -> Result<()> {
-    let server = Server::start().await?;
-    let rig = fleet::rig(Cluster::lease().await?, &["--allow-webhook-host", &server.address]).await?;
+    let server = WebhookServer::start().await?;
+    let rig = fleet::rig(Cluster::acquire().await?, &["--allow-webhook-host", &server.address]).await?;
     for name in ["a", "b"] {
-        rig.enrol(name, rig.hub.davit().kubeconfig()).await?;
+        rig.register(name, rig.hub.davit().kubeconfig()).await?;
     }
     let gate = |answer| json!({"rollout": {"webhooks": [server.hook("post-batch", answer)]}});
-    let template = scripted(json!({"objects": [note("$(cluster)")]}));
+    let template = scripted(json!({"objects": [config_map("$(cluster)")]}));
     rig.hub.apply(&set("app", template).with(json!({"spec": gate("503")}))).await?;
     let held = rig.set_reports("app", "WebhookFailed").await?;
     assert_eq!(held.outdated, ["b"]);
@@ -169,7 +170,7 @@ async fn a_webhook_that_refuses_holds_the_next_batch() -> Result<()> {
 
 #[tokio::test]
 async fn the_api_server_refuses_a_set_that_could_not_work() -> Result<()> {
-    let hub = Cluster::lease().await?;
+    let hub = Cluster::acquire().await?;
     let plain = set("app", json!({"plugin": "a"}));
     hub.apply(&plain).await?;
     for (spec, complaint) in [

@@ -45,25 +45,25 @@ async fn a_host_carries_on_from_what_each_release_stored() -> Result<()> {
 }
 
 /// The spec of an Addon that the test adopts at v1, upgrades to v2 with steps, and rolls back from v3.
-fn veteran() -> Value {
+fn upgraded_and_rolled_back() -> Value {
     let objects = [
         secret("login", json!({"password": "$(password:admin)"})),
-        config("adopted", json!({"version": "$(version)"})).in_wave(1),
-        note("only-in-$(version)"),
-        note("farewell").annotated(keys::HOOK, "pre-delete").annotated(keys::PRUNE, "false"),
+        config_map_with("adopted", json!({"version": "$(version)"})).in_wave(1),
+        config_map("only-in-$(version)"),
+        config_map("farewell").annotated(keys::HOOK, "pre-delete").annotated(keys::PRUNE, "false"),
         deployment("workload", "app:$(version)"),
     ];
-    let (adopted, patch) = (reference(&note("adopted")), json!({"data": {"version": "moving"}}));
+    let (adopted, patch) = (reference(&config_map("adopted")), json!({"data": {"version": "moving"}}));
     let values = json!({
         "objects": objects,
-        "lookups": [reference(&note("source")).with(json!({"into": "copy"}))],
+        "lookups": [reference(&config_map("source")).with(json!({"into": "copy"}))],
         "steps": [
             {"mergePatch": {"target": adopted, "patch": patch}},
             {"jsonPatch": {"target": adopted, "patch": [{"op": "add", "path": "/data", "value": {}}]}},
-            {"apply": note("scaffold")},
+            {"apply": config_map("scaffold")},
             {"waitUntilHealthy": adopted, "after": true},
         ],
-        "v3": {"objects": ([&objects[..], &[note("Invalid")]].concat())},
+        "v3": {"objects": ([&objects[..], &[config_map("Invalid")]].concat())},
     });
     trying_once(&[]).with(json!({"targetNamespace": "default", "adopt": true, "values": values}))
 }
@@ -71,16 +71,16 @@ fn veteran() -> Value {
 /// One object on each line.
 async fn store_a_bit_of_everything() -> Result<String> {
     let rig = Rig::scripted().await?;
-    rig.hub.apply(&note("source")).await?;
-    rig.hub.apply(&config("adopted", json!({"version": "v0"}))).await?;
+    rig.hub.apply(&config_map("source")).await?;
+    rig.hub.apply(&config_map_with("adopted", json!({"version": "v0"}))).await?;
     for version in ["v1", "v2"] {
-        rig.install("veteran", veteran().with(json!({"version": version}))).await?;
+        rig.install("veteran", upgraded_and_rolled_back().with(json!({"version": version}))).await?;
     }
     rig.change("veteran", json!({"version": "v3"})).await?;
     rig.rolled_back("veteran").await?;
 
-    fleet::enrol(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
-    let values = json!({"objects": [note("from-the-set")]}).to_string();
+    fleet::register(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
+    let values = json!({"objects": [config_map("from-the-set")]}).to_string();
     rig.hub.apply(&secret("values", json!({"values.yaml": values})).in_namespace(Host::NAMESPACE)).await?;
     let template = json!({"plugin": "scripted", "valuesFrom": [{"kind": "Secret", "name": "values"}]});
     let set = json!({"spec": {"clusterSelector": {}, "template": {"spec": template}}});
@@ -134,11 +134,11 @@ async fn restore(hub: &Cluster, stored: &str) -> Result<()> {
             hub.send("PUT", &path, "application/json", &created).await?;
         }
     }
-    fleet::enrol(hub, Host::NAMESPACE, hub.davit().kubeconfig(), json!({})).await.map(drop)
+    fleet::register(hub, Host::NAMESPACE, hub.davit().kubeconfig(), json!({})).await.map(drop)
 }
 
 async fn carries_on_from(stored: &str, plugin: &Path) -> Result<()> {
-    let hub = Cluster::lease().await?;
+    let hub = Cluster::acquire().await?;
     restore(&hub, stored).await?;
     let (login, audit) = (secret("login", json!({})), hub.audit());
     let password = hub.live(&login).await?["data"].take();
@@ -159,7 +159,13 @@ async fn carries_on_from(stored: &str, plugin: &Path) -> Result<()> {
         .env("KUBECONFIG", rig.hub.testbed().admin().kubeconfig_path());
     succeeds(&mut roll_back).await?;
     rig.wait_for("veteran", "back at v1", |status| status.version == "v1").await?;
-    let ours = [&login, &note("adopted"), &note("only-in-v1"), &note("only-in-v2"), &note("farewell")];
+    let ours = [
+        &login,
+        &config_map("adopted"),
+        &config_map("only-in-v1"),
+        &config_map("only-in-v2"),
+        &config_map("farewell"),
+    ];
     assert_eq!(rig.hub.present(&ours).await?, ["login", "adopted", "only-in-v1"]);
     assert_eq!(rig.hub.live(&login).await?["data"], password);
 

@@ -7,42 +7,43 @@ use davit_testbed::{Audit, Testbed, User, eventually};
 use kube::core::{ApiResource, GroupVersionKind, TypeMeta};
 use serde_json::Value;
 
-use super::pool::Lease;
+use super::pool::Reservation;
 
 /// A cluster that one test has to itself. It has Davit's CRDs and namespace, and nothing else.
 pub(crate) struct Cluster {
-    rest: Rest,
-    lease: Lease,
+    client: AdminClient,
+    reservation: Reservation,
 }
 
 impl Cluster {
-    pub(crate) async fn lease() -> Result<Self> {
-        let [cluster] = Self::lease_several().await?;
+    pub(crate) async fn acquire() -> Result<Self> {
+        let [cluster] = Self::acquire_several().await?;
         Ok(cluster)
     }
 
     /// The only way for one test to have more than one.
-    pub(crate) async fn lease_several<const N: usize>() -> Result<[Self; N]> {
+    pub(crate) async fn acquire_several<const N: usize>() -> Result<[Self; N]> {
         let mut clusters = Vec::new();
-        for lease in Lease::take(N.try_into()?).await? {
-            clusters.push(Self { rest: Rest(lease.plane().testbed.client().await?), lease });
+        for reservation in Reservation::take(N.try_into()?).await? {
+            clusters
+                .push(Self { client: AdminClient(reservation.plane().testbed.client().await?), reservation });
         }
         clusters.try_into().map_err(|_| anyhow!("the pool gave too few clusters"))
     }
 
     pub(crate) fn testbed(&self) -> &Testbed {
-        &self.lease.plane().testbed
+        &self.reservation.plane().testbed
     }
 
     /// For a test that stops the server, or changes what it did not create. The cluster is not used again.
-    pub(crate) fn spoil(&mut self) -> &mut Testbed {
-        self.lease.reusable = false;
-        &mut self.lease.plane_mut().testbed
+    pub(crate) fn mark_dirty(&mut self) -> &mut Testbed {
+        self.reservation.reusable = false;
+        &mut self.reservation.plane_mut().testbed
     }
 
     /// The user that hosts act as on this cluster.
     pub(crate) fn davit(&self) -> &User {
-        &self.lease.plane().davit
+        &self.reservation.plane().davit
     }
 
     /// What hosts ask of this cluster from now on, apart from renewing their Lease and probing the server.
@@ -57,17 +58,17 @@ impl Cluster {
 }
 
 impl Deref for Cluster {
-    type Target = Rest;
+    type Target = AdminClient;
 
-    fn deref(&self) -> &Rest {
-        &self.rest
+    fn deref(&self) -> &AdminClient {
+        &self.client
     }
 }
 
 /// Makes requests as an administrator.
-pub(crate) struct Rest(pub(super) kube::Client);
+pub(crate) struct AdminClient(pub(super) kube::Client);
 
-impl Rest {
+impl AdminClient {
     pub(crate) async fn send(
         &self,
         method: &str,
@@ -140,6 +141,13 @@ impl Rest {
         })
         .await
     }
+}
+
+/// How the API server's admission answers a request.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Admission {
+    Allowed,
+    Denied,
 }
 
 /// The HTTP status with which the API server refused a request.

@@ -31,30 +31,35 @@ pub(crate) async fn logged(host: &Host, text: &str) -> Result<String> {
     .await
 }
 
-/// The spec of an Addon that is one ConfigMap of its own name, at [`config_map`].
+/// The spec of an Addon that is one ConfigMap of its own name, at [`config_map_path`].
 pub(crate) fn one_config_map(cluster: &str) -> Value {
     let metadata = json!({"name": "$(instance)"});
     let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"a": "b"}});
     json!({"plugin": "scripted", "clusterName": cluster, "targetNamespace": "default", "values": {"objects": [object]}})
 }
 
-pub(crate) fn config_map(name: &str) -> String {
+pub(crate) fn config_map_path(name: &str) -> String {
     format!("/api/v1/namespaces/default/configmaps/{name}")
 }
 
 /// Deletes the ConfigMap of such an Addon, and waits until a host has put it back.
 pub(crate) async fn provoke_repair(cluster: &Cluster, name: &str) -> Result<()> {
-    cluster.delete(&config_map(name)).await?;
-    cluster.wait_for(&config_map(name), |_| true).await.map(drop)
+    cluster.delete(&config_map_path(name)).await?;
+    cluster.wait_for(&config_map_path(name), |_| true).await.map(drop)
 }
 
 /// Creates or updates the TargetCluster `edge` and its Secret, and returns its path.
-pub(crate) async fn enrol(hub: &Cluster, namespace: &str, kubeconfig: &str, spec: Value) -> Result<String> {
-    enrol_as(hub, json!({"name": "edge", "namespace": namespace}), kubeconfig, spec).await
+pub(crate) async fn register(
+    hub: &Cluster,
+    namespace: &str,
+    kubeconfig: &str,
+    spec: Value,
+) -> Result<String> {
+    register_as(hub, json!({"name": "edge", "namespace": namespace}), kubeconfig, spec).await
 }
 
-/// [`enrol`], with this metadata for both objects.
-pub(crate) async fn enrol_as(
+/// [`register`], with this metadata for both objects.
+pub(crate) async fn register_as(
     hub: &Cluster,
     metadata: Value,
     kubeconfig: &str,

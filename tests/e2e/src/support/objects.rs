@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 pub(crate) const GROUP: &str = "example.com";
 
 /// Variations on an object.
-pub(crate) trait Vary: Sized {
+pub(crate) trait ObjectExt: Sized {
     /// With a merge patch applied.
     fn with(self, patch: Value) -> Value;
 
@@ -30,7 +30,7 @@ pub(crate) trait Vary: Sized {
     }
 }
 
-impl Vary for Value {
+impl ObjectExt for Value {
     fn with(mut self, patch: Value) -> Value {
         json_patch::merge(&mut self, &patch);
         self
@@ -59,13 +59,13 @@ pub(crate) fn namespace(name: &str) -> Value {
     cluster_scoped("v1", "Namespace", name)
 }
 
-pub(crate) fn config(name: &str, data: Value) -> Value {
+pub(crate) fn config_map_with(name: &str, data: Value) -> Value {
     namespaced("v1", "ConfigMap", name).with(json!({"data": data}))
 }
 
 /// A ConfigMap whose content does not matter.
-pub(crate) fn note(name: &str) -> Value {
-    config(name, json!({"key": "value"}))
+pub(crate) fn config_map(name: &str) -> Value {
+    config_map_with(name, json!({"key": "value"}))
 }
 
 pub(crate) fn secret(name: &str, strings: Value) -> Value {
@@ -95,7 +95,7 @@ pub(crate) fn job(name: &str, image: &str) -> Value {
 }
 
 /// A Job that the cluster deletes the moment it ends.
-pub(crate) fn fleeting_job(name: &str, image: &str) -> Value {
+pub(crate) fn self_deleting_job(name: &str, image: &str) -> Value {
     job(name, image).with(json!({"spec": {"ttlSecondsAfterFinished": 0}}))
 }
 

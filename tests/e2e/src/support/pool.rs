@@ -9,22 +9,22 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::cluster::{Rest, code};
+use super::cluster::{AdminClient, code};
 
 /// Each control plane holds about 400 MB.
-static TURNS: Semaphore = Semaphore::const_new(4);
+static PERMITS: Semaphore = Semaphore::const_new(4);
 /// Never dropped: the testbed's watchdogs end these when the tests do.
-static IDLE: Mutex<Vec<Plane>> = Mutex::new(Vec::new());
+static IDLE: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
 
 /// A testbed with Davit's CRDs and namespace.
-pub(super) struct Plane {
+pub(super) struct ControlPlane {
     pub(super) testbed: Testbed,
     /// The user that hosts act as.
     pub(super) davit: User,
     since_clean: Audit,
 }
 
-impl Plane {
+impl ControlPlane {
     async fn start() -> Result<Self> {
         let testbed = Testbed::start().await?;
         Host::prepare(&testbed).await?;
@@ -34,18 +34,18 @@ impl Plane {
 
     /// The audit log tells what was created, whatever its kind and whoever made it.
     async fn clean(mut self) -> Result<Self> {
-        let rest = Rest(self.testbed.client().await?);
+        let client = AdminClient(self.testbed.client().await?);
         for created in self.since_clean.writes()?.iter().rev().filter_map(created_path) {
-            erase(&rest, &created).await?;
+            force_delete(&client, &created).await?;
         }
         eventually("the garbage collector", async || {
             for dependents in ["/apis/apps/v1/replicasets", "/api/v1/pods"] {
-                ensure!(rest.list(dependents).await?.is_empty(), "some of {dependents} are left");
+                ensure!(client.list(dependents).await?.is_empty(), "some of {dependents} are left");
             }
             Ok(())
         })
         .await?;
-        self.testbed.mend_images();
+        self.testbed.fix_images();
         self.since_clean = self.testbed.audit_everyone();
         Ok(self)
     }
@@ -58,59 +58,59 @@ fn created_path(write: &Request) -> Option<String> {
 }
 
 /// Deletes an object, and removes its finalizers so that the deletion waits for no controller.
-async fn erase(rest: &Rest, path: &str) -> Result<()> {
+async fn force_delete(client: &AdminClient, path: &str) -> Result<()> {
     eventually(&format!("{path} to go"), async || {
-        let deleted = rest.delete(path).await;
+        let deleted = client.delete(path).await;
         if code(&deleted) == Some(404) {
             return Ok(());
         }
-        let Some(mut left) = rest.find(path).await? else { return Ok(()) };
+        let Some(mut left) = client.find(path).await? else { return Ok(()) };
         if left["kind"] == "Namespace" {
             left["spec"] = json!({});
-            rest.send("PUT", &format!("{path}/finalize"), "application/json", &left).await?;
+            client.send("PUT", &format!("{path}/finalize"), "application/json", &left).await?;
         } else if left["kind"] != "CustomResourceDefinition" {
-            rest.merge(path, json!({"metadata": {"finalizers": null}})).await?;
+            client.merge(path, json!({"metadata": {"finalizers": null}})).await?;
         }
-        ensure!(rest.find(path).await?.is_none(), "it is still there: {deleted:?}");
+        ensure!(client.find(path).await?.is_none(), "it is still there: {deleted:?}");
         Ok(())
     })
     .await
 }
 
 /// Sole use of a clean control plane.
-pub(super) struct Lease {
+pub(super) struct Reservation {
     /// None once it is given back.
-    plane: Option<Plane>,
+    plane: Option<ControlPlane>,
     pub(super) reusable: bool,
-    _turn: SemaphorePermit<'static>,
+    _permit: SemaphorePermit<'static>,
 }
 
-impl Lease {
+impl Reservation {
     /// Reserves all `count` at once. Tests that each held one and waited for another could deadlock.
     pub(super) async fn take(count: u32) -> Result<Vec<Self>> {
-        let mut turns = TURNS.acquire_many(count).await?;
-        let mut leases = Vec::new();
-        while let Some(turn) = turns.split(1) {
+        let mut permits = PERMITS.acquire_many(count).await?;
+        let mut reservations = Vec::new();
+        while let Some(permit) = permits.split(1) {
             let idle = IDLE.lock().pop();
             let plane = match idle {
                 Some(plane) => plane.clean().await?,
-                None => Plane::start().await?,
+                None => ControlPlane::start().await?,
             };
-            leases.push(Self { plane: Some(plane), reusable: true, _turn: turn });
+            reservations.push(Self { plane: Some(plane), reusable: true, _permit: permit });
         }
-        Ok(leases)
+        Ok(reservations)
     }
 
-    pub(super) fn plane(&self) -> &Plane {
+    pub(super) fn plane(&self) -> &ControlPlane {
         self.plane.as_ref().expect("only drop gives it back")
     }
 
-    pub(super) fn plane_mut(&mut self) -> &mut Plane {
+    pub(super) fn plane_mut(&mut self) -> &mut ControlPlane {
         self.plane.as_mut().expect("only drop gives it back")
     }
 }
 
-impl Drop for Lease {
+impl Drop for Reservation {
     fn drop(&mut self) {
         if self.reusable {
             IDLE.lock().extend(self.plane.take());

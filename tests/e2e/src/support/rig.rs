@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use davit_api::{API_VERSION, Addon, Condition, Phase};
-use davit_testbed::{Host, PATIENCE, paths};
+use davit_testbed::{Host, WAIT_TIMEOUT, paths};
 use futures::TryStreamExt;
 use kube::api::{WatchEvent, WatchParams};
 use kube::{Api, ResourceExt};
@@ -36,7 +36,7 @@ pub(crate) struct Rig {
 impl Rig {
     /// A running host that has the tapp-controller plugin.
     pub(crate) async fn start() -> Result<Self> {
-        let rig = Self::on(Cluster::lease().await?)?;
+        let rig = Self::on(Cluster::acquire().await?)?;
         rig.load(paths::plugin("tapp-controller")?).await?;
         Ok(rig)
     }
@@ -167,7 +167,7 @@ impl Rig {
         let mut changes = pin!(self.addons().watch(&this_one, seen.as_deref().unwrap_or_default()).await?);
         let mut history = Vec::new();
         while seen != latest {
-            let change = timeout(PATIENCE, changes.try_next()).await??.context("the watch ended")?;
+            let change = timeout(WAIT_TIMEOUT, changes.try_next()).await??.context("the watch ended")?;
             if let WatchEvent::Modified(addon) = change {
                 seen = addon.resource_version();
                 history.push(Status::of(addon));

@@ -4,10 +4,10 @@ use anyhow::{Result, bail, ensure};
 use davit_testbed::{Audit, Request, eventually, paths};
 use serde_json::{Value, json};
 
-use super::cluster::Rest;
-use super::objects::Vary;
+use super::cluster::AdminClient;
+use super::objects::ObjectExt;
 use super::status::Status;
-use super::{Cluster, Phase, Rig, addon_path, path_of};
+use super::{Admission, Cluster, Phase, Rig, addon_path, path_of};
 
 /// The spec of an Addon that renders `objects`, and retries every second for as long as a test lasts.
 pub(crate) fn rendering(objects: &[&Value]) -> Value {
@@ -23,7 +23,7 @@ pub(crate) fn trying_once(objects: &[&Value]) -> Value {
 impl Rig {
     /// A running host that has the guest `scripted`.
     pub(crate) async fn scripted() -> Result<Self> {
-        Self::scripted_on(Cluster::lease().await?).await
+        Self::scripted_on(Cluster::acquire().await?).await
     }
 
     pub(crate) async fn scripted_on(hub: Cluster) -> Result<Self> {
@@ -74,7 +74,7 @@ impl Rig {
     }
 }
 
-impl Rest {
+impl AdminClient {
     /// Spares the next host the wait for a killed one's Lease to expire.
     pub(crate) async fn free_lease(&self) -> Result<()> {
         self.delete("/apis/coordination.k8s.io/v1/namespaces/davit-system/leases").await.map(drop)
@@ -106,11 +106,11 @@ impl Rest {
     }
 
     /// Waits until the server refuses, or accepts, a dry run of deleting `object`.
-    pub(crate) async fn wait_until_deletable(&self, object: &Value, wanted: bool) -> Result<()> {
+    pub(crate) async fn wait_for_deletion_to_be(&self, object: &Value, wanted: Admission) -> Result<()> {
         eventually("admission to catch up", async || {
             let dry_run = json!({"dryRun": ["All"]});
             match self.send("DELETE", &path_of(object), "application/json", &dry_run).await {
-                outcome if outcome.is_ok() == wanted => Ok(()),
+                outcome if outcome.is_ok() == (wanted == Admission::Allowed) => Ok(()),
                 outcome => bail!("it answers {outcome:?}"),
             }
         })
@@ -123,19 +123,19 @@ pub(crate) fn changes(audit: &Audit) -> Result<Vec<String>> {
     let is_the_hosts_own =
         |write: &Request| write.namespace == "davit-system" || write.resource == "addonplugins";
     let describe = |write: Request| {
-        let deed = match (write.verb.as_str(), write.code) {
+        let action = match (write.verb.as_str(), write.code) {
             (_, 400..) => "refused",
             ("delete", _) => "delete",
             (_, 201) => "create",
             _ => "update",
         };
-        format!("{deed} {}", write.name)
+        format!("{action} {}", write.name)
     };
     Ok(audit.writes()?.into_iter().filter(|write| !is_the_hosts_own(write)).map(describe).collect())
 }
 
 /// The names in those of the [`changes`] that start with `action`, in order.
-pub(crate) fn names_in(audit: &Audit, deed: &str) -> Result<Vec<String>> {
-    let name = |change: &String| Some(change.strip_prefix(deed)?.trim().to_owned());
+pub(crate) fn names_in(audit: &Audit, action: &str) -> Result<Vec<String>> {
+    let name = |change: &String| Some(change.strip_prefix(action)?.trim().to_owned());
     Ok(changes(audit)?.iter().filter_map(name).collect())
 }

@@ -11,14 +11,14 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 /// It answers `/204` with that status, and so on, and `/silent` never.
-pub(crate) struct Server {
+pub(crate) struct WebhookServer {
     pub(crate) address: String,
     /// The path and the body of each request.
     pub(crate) requests: Arc<Mutex<Vec<(String, Value)>>>,
     _task: JoinSet<std::io::Result<()>>,
 }
 
-impl Server {
+impl WebhookServer {
     pub(crate) async fn start() -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let (address, requests) = (listener.local_addr()?.to_string(), Arc::<Mutex<Vec<_>>>::default());

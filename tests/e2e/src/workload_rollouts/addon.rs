@@ -13,13 +13,13 @@ async fn an_addons_health_follows_its_rollout() -> Result<()> {
     rig.roll_out("web", &[&at("v1")]).await?;
     assert_eq!(images(&rig).await?, "v1=6");
 
-    let pods = Film::start(&rig, PODS).await?;
+    let pods = WatchHistory::start(&rig, PODS).await?;
     rig.hub.testbed().break_image("v2");
     rig.create("web", rendering(&[&at("v2")])).await?;
     rig.hub.wait_for(ROLLOUT, |it| it["status"].to_string().contains("ImagePullBackOff")).await?;
     let waiting = rig.reports("web", &["WorkloadRollout default/web"]).await?;
     assert!(waiting.is(Phase::Checking) && !waiting.is_ready(), "{waiting:?}");
-    rig.hub.testbed().mend_images();
+    rig.hub.testbed().fix_images();
     rig.ready("web").await?;
     assert_eq!(images(&rig).await?, "v2=6");
 

@@ -15,19 +15,20 @@ fn image_and_partition(sets: &[Value]) -> String {
 #[tokio::test]
 async fn a_stateful_sets_partition_falls_batch_by_batch_across_a_kill() -> Result<()> {
     let mut rig = running("StatefulSet").await?;
-    let (sets, pods) = (Film::start(&rig, STATEFUL_SETS).await?, Film::start(&rig, PODS).await?);
+    let (sets, pods) =
+        (WatchHistory::start(&rig, STATEFUL_SETS).await?, WatchHistory::start(&rig, PODS).await?);
     rig.hub.testbed().break_image("v2");
     roll(&rig, "v2", json!({"batchPartition": 1})).await?;
     reaches(&rig, "rollingInBatches Reconciling Progressing: 0 of 1 pods").await?;
     rig.restart().await?;
-    rig.hub.testbed().mend_images();
+    rig.hub.testbed().fix_images();
     reaches(&rig, HELD).await?;
     assert_eq!(images(&rig).await?, "v1=3 v2=3");
 
     roll(&rig, "v2", json!({"batchPartition": null})).await?;
     reaches(&rig, SUCCEEDED).await?;
     assert_eq!(images(&rig).await?, "v2=6");
-    assert_eq!(sets.seen(&rig, image_and_partition).await?, ["v1 0", "v2 6", "v2 5", "v2 3", "v2 0"]);
+    assert_eq!(sets.states(&rig, image_and_partition).await?, ["v1 0", "v2 6", "v2 5", "v2 3", "v2 0"]);
     assert_eq!(pods.capacity(&rig).await?, (5, 6));
     Ok(())
 }
@@ -35,7 +36,7 @@ async fn a_stateful_sets_partition_falls_batch_by_batch_across_a_kill() -> Resul
 #[tokio::test]
 async fn a_revert_replaces_the_broken_pod_that_a_stateful_set_would_wait_for() -> Result<()> {
     let rig = running("StatefulSet").await?;
-    let pods = Film::start(&rig, PODS).await?;
+    let pods = WatchHistory::start(&rig, PODS).await?;
     roll(&rig, "broken", json!({})).await?;
     rig.hub.wait_for(ROLLOUT, |it| it["status"].to_string().contains("ImagePullBackOff")).await?;
     assert_eq!(images(&rig).await?, "broken=1 v1=5");
@@ -46,7 +47,7 @@ async fn a_revert_replaces_the_broken_pod_that_a_stateful_set_would_wait_for() -
 }
 
 /// Stands in for OpenKruise: once the partition is as expected, reports the pods beyond it as updated.
-async fn obey(rig: &Rig, image: &str, partition: u64) -> Result<()> {
+async fn simulate_kruise(rig: &Rig, image: &str, partition: u64) -> Result<()> {
     let is_expected = |set: &Value| {
         set["spec"]["template"]["spec"]["containers"][0]["image"] == image
             && set["spec"]["replicas"] == 6
@@ -70,7 +71,7 @@ async fn report(rig: &Rig, set: &Value, pods: u64, updated: u64) -> Result<()> {
 
 #[tokio::test]
 async fn a_clone_set_is_waited_for_until_its_crd_exists_and_then_for_each_batch() -> Result<()> {
-    let rig = Rig::on(Cluster::lease().await?)?;
+    let rig = Rig::on(Cluster::acquire().await?)?;
     let at = |image| {
         let set = workload("CloneSet", image).with(json!({"apiVersion": "apps.kruise.io/v1alpha1"}));
         rollout(json!({"workload": set}))
@@ -83,7 +84,7 @@ async fn a_clone_set_is_waited_for_until_its_crd_exists_and_then_for_each_batch(
     let mut crd = definition("CloneSet", &["v1alpha1"]).with(names);
     crd["spec"]["versions"][0]["subresources"] = json!({"status": {}});
     rig.hub.apply(&crd).await?;
-    obey(&rig, "v1", 0).await?;
+    simulate_kruise(&rig, "v1", 0).await?;
     reaches(&rig, SUCCEEDED).await?;
 
     rig.hub.apply(&at("v2")).await?;
@@ -93,7 +94,7 @@ async fn a_clone_set_is_waited_for_until_its_crd_exists_and_then_for_each_batch(
         // Old pods, ready as they are, do not count.
         report(&rig, &set, 6, goal - 1).await?;
         reaches(&rig, &format!("rollingInBatches Reconciling Progressing: {} of {goal}", goal - 1)).await?;
-        obey(&rig, "v2", partition).await?;
+        simulate_kruise(&rig, "v2", partition).await?;
     }
     reaches(&rig, SUCCEEDED).await?;
     Ok(())

@@ -8,11 +8,12 @@ const INCREASING: &str =
 #[tokio::test]
 async fn increase_first_never_has_fewer_ready_pods_and_then_costs_nothing() -> Result<()> {
     let mut rig = running("Deployment").await?;
-    let (deployments, pods) = (Film::start(&rig, DEPLOYMENTS).await?, Film::start(&rig, PODS).await?);
+    let (deployments, pods) =
+        (WatchHistory::start(&rig, DEPLOYMENTS).await?, WatchHistory::start(&rig, PODS).await?);
     roll(&rig, "v2", json!({})).await?;
     let status = reaches(&rig, SUCCEEDED).await?;
     assert_eq!([&status["LastSourceRevision"], &status["lastTargetRevision"]], ["v1", "v2"]);
-    assert_eq!(deployments.seen(&rig, sizes).await?.join(", "), INCREASING);
+    assert_eq!(deployments.states(&rig, sizes).await?.join(", "), INCREASING);
     assert_eq!(pods.capacity(&rig).await?, (6, 9));
 
     rig.settle().await?;
@@ -31,11 +32,12 @@ async fn increase_first_never_has_fewer_ready_pods_and_then_costs_nothing() -> R
 #[tokio::test]
 async fn decrease_first_never_has_more_pods() -> Result<()> {
     let rig = running("Deployment").await?;
-    let (deployments, pods) = (Film::start(&rig, DEPLOYMENTS).await?, Film::start(&rig, PODS).await?);
+    let (deployments, pods) =
+        (WatchHistory::start(&rig, DEPLOYMENTS).await?, WatchHistory::start(&rig, PODS).await?);
     roll(&rig, "v2", json!({"rolloutStrategy": "DecreaseFirst"})).await?;
     reaches(&rig, SUCCEEDED).await?;
     assert_eq!(
-        deployments.seen(&rig, sizes).await?.join(", "),
+        deployments.states(&rig, sizes).await?.join(", "),
         "v1=6, v1=6 v2=0, v1=5 v2=0, v1=5 v2=1, v1=3 v2=1, v1=3 v2=3, v1=0 v2=3, v1=0 v2=6, v2=6"
     );
     assert_eq!(pods.capacity(&rig).await?, (3, 6));
@@ -45,7 +47,7 @@ async fn decrease_first_never_has_more_pods() -> Result<()> {
 #[tokio::test]
 async fn a_revert_or_a_third_revision_mid_way_leaves_no_old_one() -> Result<()> {
     let rig = running("Deployment").await?;
-    let pods = Film::start(&rig, PODS).await?;
+    let pods = WatchHistory::start(&rig, PODS).await?;
     for last in ["v1", "v3"] {
         roll(&rig, "v2", json!({"batchPartition": 1})).await?;
         reaches(&rig, HELD).await?;
@@ -62,7 +64,7 @@ async fn a_revert_or_a_third_revision_mid_way_leaves_no_old_one() -> Result<()> 
 #[tokio::test]
 async fn a_broken_revision_stalls_at_the_deadline_and_takes_no_good_pod() -> Result<()> {
     let rig = running("Deployment").await?;
-    let pods = Film::start(&rig, PODS).await?;
+    let pods = WatchHistory::start(&rig, PODS).await?;
     roll(&rig, "broken", json!({})).await?;
     let names_the_cause = |it: &Value| it["status"].to_string().contains("ImagePullBackOff");
     rig.hub.wait_for(ROLLOUT, names_the_cause).await?;
@@ -80,12 +82,12 @@ async fn a_broken_revision_stalls_at_the_deadline_and_takes_no_good_pod() -> Res
 #[tokio::test]
 async fn a_host_killed_mid_batch_is_followed_by_one_that_takes_the_same_steps() -> Result<()> {
     let mut rig = running("Deployment").await?;
-    let deployments = Film::start(&rig, DEPLOYMENTS).await?;
+    let deployments = WatchHistory::start(&rig, DEPLOYMENTS).await?;
     rig.hub.testbed().break_image("v2");
     roll(&rig, "v2", json!({})).await?;
     reaches(&rig, "rollingInBatches Reconciling Progressing: 0 of 1 pods").await?;
     rig.host.kill();
-    rig.hub.testbed().mend_images();
+    rig.hub.testbed().fix_images();
     // And once in the middle of each later batch, as soon as it has raised the target.
     for size in [3, 6] {
         rig.restart().await?;
@@ -95,7 +97,7 @@ async fn a_host_killed_mid_batch_is_followed_by_one_that_takes_the_same_steps() 
     }
     rig.restart().await?;
     reaches(&rig, SUCCEEDED).await?;
-    assert_eq!(deployments.seen(&rig, sizes).await?.join(", "), INCREASING);
+    assert_eq!(deployments.states(&rig, sizes).await?.join(", "), INCREASING);
     Ok(())
 }
 
@@ -122,19 +124,19 @@ async fn deletion_mid_way_leaves_the_pods_unless_the_policy_is_delete() -> Resul
 
 #[tokio::test]
 async fn a_deployment_made_by_others_is_taken_over_and_an_inline_one_is_scaled_in_batches() -> Result<()> {
-    let rig = Rig::on(Cluster::lease().await?)?;
+    let rig = Rig::on(Cluster::acquire().await?)?;
     rig.hub.apply(&workload("Deployment", "v1")).await?;
     rig.hub.wait_for(&format!("{DEPLOYMENTS}/web"), |it| it["status"]["availableReplicas"] == 6).await?;
-    let pods = Film::start(&rig, PODS).await?;
+    let pods = WatchHistory::start(&rig, PODS).await?;
     let spec = json!({"sourceRevisionName": "web", "workload": workload("Deployment", "v2")});
     rig.hub.apply(&rollout(spec)).await?;
     reaches(&rig, SUCCEEDED).await?;
     assert_eq!((images(&rig).await?.as_str(), pods.capacity(&rig).await?), ("v2=6", (6, 9)));
 
-    let deployments = Film::start(&rig, DEPLOYMENTS).await?;
+    let deployments = WatchHistory::start(&rig, DEPLOYMENTS).await?;
     rig.hub.merge(ROLLOUT, json!({"spec": {"rolloutPlan": {"targetSize": 0}}})).await?;
     reaches(&rig, SUCCEEDED).await?;
-    assert_eq!(deployments.seen(&rig, |all| all[0]["spec"]["replicas"].clone()).await?, [6, 5, 3, 0]);
+    assert_eq!(deployments.states(&rig, |all| all[0]["spec"]["replicas"].clone()).await?, [6, 5, 3, 0]);
     assert_eq!(rig.hub.list("/apis/apps/v1/namespaces/default/controllerrevisions").await?.len(), 1);
     Ok(())
 }

@@ -4,7 +4,7 @@ use super::*;
 
 #[tokio::test]
 async fn what_is_not_implemented_or_malformed_is_refused_by_name() -> Result<()> {
-    let cluster = Cluster::lease().await?;
+    let cluster = Cluster::acquire().await?;
     let batch = |batch: Value| json!({"rolloutBatches": [batch]});
     for (plan, words) in [
         (json!({"canaryMetric": [{"name": "errors"}]}), ["canaryMetric", "not implemented"]),
@@ -30,7 +30,7 @@ async fn what_is_not_implemented_or_malformed_is_refused_by_name() -> Result<()>
 }
 
 #[tokio::test]
-async fn a_plan_or_a_workload_that_cannot_work_changes_nothing_until_it_is_mended() -> Result<()> {
+async fn a_plan_or_a_workload_that_cannot_work_changes_nothing_until_it_is_fixed() -> Result<()> {
     let rig = running("Deployment").await?;
     let audit = rig.hub.audit();
     roll(&rig, "v2", json!({"rolloutBatches": [{"replicas": 6}, {}]})).await?;
@@ -52,7 +52,7 @@ async fn a_plan_or_a_workload_that_cannot_work_changes_nothing_until_it_is_mende
 
 #[tokio::test]
 async fn a_hub_only_host_rolls_out_only_where_it_is_given_the_role() -> Result<()> {
-    let rig = crate::manifests::install(Cluster::lease().await?, &["--hub-only"]).await?;
+    let rig = crate::manifests::install(Cluster::acquire().await?, &["--hub-only"]).await?;
     let at = |image| rollout(json!({"workload": workload("StatefulSet", image), "deletionPolicy": "Delete"}));
     rig.hub.apply(&at("v1")).await?;
     assert_mentions(&reaches(&rig, "locatingTargetApp Stalled").await?.to_string(), &["forbidden"]);

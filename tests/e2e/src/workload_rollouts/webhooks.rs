@@ -3,12 +3,12 @@
 use davit_testbed::Host;
 
 use super::*;
-use crate::support::webhooks::Server;
+use crate::support::webhooks::WebhookServer;
 
-impl Server {
+impl WebhookServer {
     /// A rollout at v1, under a host that may call this server.
     async fn rig(&self) -> Result<Rig> {
-        let hub = Cluster::lease().await?;
+        let hub = Cluster::acquire().await?;
         let mut rig = Rig { host: Host::new(hub.davit().clone())?, hub };
         rig.host.start_with(&["--allow-webhook-host", &self.address])?;
         bring_up(&rig, "Deployment").await?;
@@ -18,7 +18,7 @@ impl Server {
 
 #[tokio::test]
 async fn the_four_kinds_are_called_in_order() -> Result<()> {
-    let server = Server::start().await?;
+    let server = WebhookServer::start().await?;
     let rig = server.rig().await?;
     let hooks = ["finalize", "post-batch", "pre-batch", "initialize"]
         .map(|moment| server.hook(moment, "204").with(json!({"metadata": {"team": "shop"}})));
@@ -44,7 +44,7 @@ async fn the_four_kinds_are_called_in_order() -> Result<()> {
 
 #[tokio::test]
 async fn a_refusal_a_redirect_or_silence_holds_the_next_batch() -> Result<()> {
-    let server = Server::start().await?;
+    let server = WebhookServer::start().await?;
     let rig = server.rig().await?;
     for (path, cause) in
         [("503", "it answered 503"), ("307", "it answered 307"), ("silent", "no answer within 1s")]
@@ -66,7 +66,7 @@ async fn a_refusal_a_redirect_or_silence_holds_the_next_batch() -> Result<()> {
 
 #[tokio::test]
 async fn a_host_that_the_operator_has_not_allowed_is_never_called() -> Result<()> {
-    let (allowed, other) = (Server::start().await?, Server::start().await?);
+    let (allowed, other) = (WebhookServer::start().await?, WebhookServer::start().await?);
     let rig = allowed.rig().await?;
     roll(&rig, "v2", json!({"rolloutWebhooks": [other.hook("finalize", "200")]})).await?;
     let status = reaches(&rig, "rolloutFailed Stalled WebhookNotAllowed").await?;

@@ -45,7 +45,7 @@ pub(crate) struct Target {
 #[derive(Deserialize)]
 pub(crate) struct Step {
     #[serde(flatten)]
-    deed: Deed,
+    action: StepAction,
     #[serde(default)]
     pub(crate) after: bool,
     #[serde(default)]
@@ -54,7 +54,7 @@ pub(crate) struct Step {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Deed {
+enum StepAction {
     JsonPatch { target: Target, patch: Value },
     MergePatch { target: Target, patch: Value },
     Apply(Value),
@@ -87,7 +87,7 @@ enum Status {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Condition {
     component: String,
-    r#type: Union,
+    r#type: ConditionType,
     status: Option<bool>,
     #[serde(default)]
     reason: String,
@@ -97,7 +97,7 @@ pub(crate) struct Condition {
 }
 
 #[derive(Deserialize)]
-enum Union {
+enum ConditionType {
     Available,
     Progressing,
     Degraded,
@@ -112,13 +112,13 @@ impl From<Target> for ObjectRef {
 
 impl From<Step> for davit_sdk::Step {
     fn from(step: Step) -> Self {
-        let action = match step.deed {
-            Deed::JsonPatch { target, patch } => Action::JsonPatch(target.into(), patch),
-            Deed::MergePatch { target, patch } => Action::MergePatch(target.into(), patch),
-            Deed::Apply(object) => Action::Apply(object.into()),
-            Deed::WaitUntilHealthy(target) => Action::WaitUntilHealthy(target.into()),
-            Deed::Delete(target) => Action::Delete(target.into()),
-            Deed::Recreate(target) => Action::Recreate(target.into()),
+        let action = match step.action {
+            StepAction::JsonPatch { target, patch } => Action::JsonPatch(target.into(), patch),
+            StepAction::MergePatch { target, patch } => Action::MergePatch(target.into(), patch),
+            StepAction::Apply(object) => Action::Apply(object.into()),
+            StepAction::WaitUntilHealthy(target) => Action::WaitUntilHealthy(target.into()),
+            StepAction::Delete(target) => Action::Delete(target.into()),
+            StepAction::Recreate(target) => Action::Recreate(target.into()),
         };
         if step.irreversible { action.irreversible() } else { action.into() }
     }
@@ -133,10 +133,10 @@ impl From<Override> for (ObjectRef, Verdict) {
 impl From<Condition> for davit_sdk::Condition {
     fn from(Condition { component, r#type, status, reason, message, for_seconds }: Condition) -> Self {
         let mut condition = match r#type {
-            Union::Available => Self::available(&component, status),
-            Union::Progressing => Self::progressing(&component, status),
-            Union::Degraded => Self::degraded(&component, status),
-            Union::Upgradeable => Self::upgradeable(&component, status),
+            ConditionType::Available => Self::available(&component, status),
+            ConditionType::Progressing => Self::progressing(&component, status),
+            ConditionType::Degraded => Self::degraded(&component, status),
+            ConditionType::Upgradeable => Self::upgradeable(&component, status),
         };
         condition.hold_for = for_seconds.map(Duration::from_secs);
         condition.because(reason, message)

@@ -75,7 +75,7 @@ impl describe::Guest for Unruly {
 
 impl render::Guest for Unruly {
     fn render(context: &Context) -> Result<Vec<String>, Error> {
-        let (deed, n) = misbehave(context, "render")?;
+        let (action, n) = misbehave(context, "render")?;
         let name = context.instance_name();
         let plain = config_map(&name, json!({}));
         let beside = |api_version: &str, kind: &str, metadata: Value| {
@@ -84,7 +84,7 @@ impl render::Guest for Unruly {
                 json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}).to_string(),
             ]
         };
-        Ok(match deed.as_str() {
+        Ok(match action.as_str() {
             "" => vec![plain],
             "garbage" => vec![plain, "}{".into()],
             "nameless" => beside("v1", "ConfigMap", json!({})),
@@ -98,7 +98,7 @@ impl render::Guest for Unruly {
                 (0..n.unwrap_or(10_001)).map(|i| config_map(&format!("{name}-{i}"), json!({}))).collect()
             }
             "probe" => vec![config_map(&name, probe(context, n))],
-            _ => return Err(unknown(&deed)),
+            _ => return Err(unknown(&action)),
         })
     }
 }
@@ -106,9 +106,9 @@ impl render::Guest for Unruly {
 impl health::Guest for Unruly {
     fn health(context: &Context, _: Vec<health::Observation>) -> Result<health::Report, Error> {
         let count = match misbehave(context, "health")? {
-            (deed, _) if deed.is_empty() => 0,
-            (deed, n) if deed == "conditions" => n.unwrap_or(1),
-            (deed, _) => return Err(unknown(&deed)),
+            (action, _) if action.is_empty() => 0,
+            (action, n) if action == "conditions" => n.unwrap_or(1),
+            (action, _) => return Err(unknown(&action)),
         };
         let condition = |i| health::Condition {
             component: format!("Part {i}\x1b"),
@@ -125,16 +125,16 @@ impl health::Guest for Unruly {
 
 impl upgrade::Guest for Unruly {
     fn upgrade(context: &Context, _: upgrade::Previous, _: Vec<String>, plan: &Plan) -> Result<(), Error> {
-        let (deed, n) = misbehave(context, "upgrade")?;
+        let (action, n) = misbehave(context, "upgrade")?;
         let own = reference("ConfigMap", None, &context.instance_name());
-        match deed.as_str() {
+        match action.as_str() {
             "" => {}
             "steps" => {
                 (0..n.unwrap_or(usize::MAX)).for_each(|_| plan.wait_until_healthy(Moment::AfterApply, &own))
             }
             "bad-patch" => plan.json_patch(Moment::BeforeApply, &own, "{}"),
             "mark-nothing" => plan.mark_irreversible(),
-            _ => return Err(unknown(&deed)),
+            _ => return Err(unknown(&action)),
         }
         Ok(())
     }
@@ -146,8 +146,9 @@ fn misbehave(context: &Context, export: &str) -> Result<(String, Option<usize>),
     let values: Value = serde_json::from_str(&context.values()).unwrap();
     let n = values["n"].as_u64().map(|n| n as usize);
     let endless = 0..n.unwrap_or(usize::MAX);
-    match values["do"].as_str().filter(|_| values["in"].as_str().unwrap_or("render") == export).unwrap_or("")
-    {
+    let is_for_this_export = values["in"].as_str().unwrap_or("render") == export;
+    let action = if is_for_this_export { values["do"].as_str().unwrap_or("") } else { "" };
+    match action {
         "loop" => spin(),
         "sleep" => monotonic_clock::subscribe_duration(n.unwrap_or(3_600_000) as u64 * 1_000_000).block(),
         "memory" => endless.for_each(|_| std::mem::forget(black_box(Vec::<u8>::with_capacity(MIB)))),
@@ -221,7 +222,7 @@ fn reference(kind: &str, namespace: Option<&str>, name: &str) -> ObjectRef {
     }
 }
 
-fn unknown(deed: &str) -> Error {
-    let message = format!("this export cannot `{deed}`");
+fn unknown(action: &str) -> Error {
+    let message = format!("this export cannot `{action}`");
     Error { reason: "InvalidValues".into(), message, file: None, line: None, values_path: Some("do".into()) }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 /// The simulated state of a container.
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum ContainerState {
     Runs,
     Exits(u8),
     CrashLoops,
@@ -15,7 +15,7 @@ enum Fate {
     AwaitsInit,
 }
 
-impl Fate {
+impl ContainerState {
     fn of(container: &Value, ends: bool, restarts: bool, broken: &BTreeSet<String>) -> Self {
         match container["image"].as_str().unwrap_or_default() {
             image if image.contains("broken") || broken.contains(image) => Self::CannotPull,
@@ -36,26 +36,34 @@ pub(super) fn next(pod: &Value, broken: &BTreeSet<String>, now: Timestamp) -> Op
     let (ends, restarts) = (spec["restartPolicy"] != "Always", spec["restartPolicy"] != "Never");
     let init: Vec<_> = items(&spec["initContainers"])
         .map(|container| {
-            (container, Fate::of(container, container["restartPolicy"] != "Always", restarts, broken))
+            (
+                container,
+                ContainerState::of(container, container["restartPolicy"] != "Always", restarts, broken),
+            )
         })
         .collect();
-    let initialised = init.iter().all(|(_, fate)| matches!(fate, Fate::Runs | Fate::Exits(0)));
+    let initialised =
+        init.iter().all(|(_, state)| matches!(state, ContainerState::Runs | ContainerState::Exits(0)));
     let main: Vec<_> = items(&spec["containers"])
         .map(|container| {
             (
                 container,
-                if initialised { Fate::of(container, ends, restarts, broken) } else { Fate::AwaitsInit },
+                if initialised {
+                    ContainerState::of(container, ends, restarts, broken)
+                } else {
+                    ContainerState::AwaitsInit
+                },
             )
         })
         .collect();
 
-    let any = |wanted| init.iter().chain(&main).any(|(_, fate)| *fate == wanted);
-    let all_main = |wanted| main.iter().all(|(_, fate)| *fate == wanted);
-    let phase = if any(Fate::Exits(1)) {
+    let any = |wanted| init.iter().chain(&main).any(|(_, state)| *state == wanted);
+    let all_main = |wanted| main.iter().all(|(_, state)| *state == wanted);
+    let phase = if any(ContainerState::Exits(1)) {
         "Failed"
-    } else if any(Fate::CannotPull) || !initialised {
+    } else if any(ContainerState::CannotPull) || !initialised {
         "Pending"
-    } else if all_main(Fate::Exits(0)) {
+    } else if all_main(ContainerState::Exits(0)) {
         "Succeeded"
     } else {
         "Running"
@@ -67,8 +75,8 @@ pub(super) fn next(pod: &Value, broken: &BTreeSet<String>, now: Timestamp) -> Op
         json!({"type": kind, "status": status, "reason": reason, "lastTransitionTime": now})
     };
     let unready = if phase == "Succeeded" { "PodCompleted" } else { "ContainersNotReady" };
-    let statuses = |containers: &[(&Value, Fate)]| -> Vec<Value> {
-        containers.iter().map(|(container, fate)| container_status(container, *fate, &now)).collect()
+    let statuses = |containers: &[(&Value, ContainerState)]| -> Vec<Value> {
+        containers.iter().map(|(container, state)| container_status(container, *state, &now)).collect()
     };
     let new = json!({
         "phase": phase,
@@ -76,43 +84,43 @@ pub(super) fn next(pod: &Value, broken: &BTreeSet<String>, now: Timestamp) -> Op
         "conditions": [
             condition("PodScheduled", true, ""),
             condition("Initialized", initialised, "ContainersNotInitialized"),
-            condition("ContainersReady", all_main(Fate::Runs), unready),
-            condition("Ready", all_main(Fate::Runs), unready),
+            condition("ContainersReady", all_main(ContainerState::Runs), unready),
+            condition("Ready", all_main(ContainerState::Runs), unready),
         ],
         "initContainerStatuses": statuses(&init),
         "containerStatuses": statuses(&main),
     });
-    (gist(&new) != gist(old)).then_some(new)
+    (without_times(&new) != without_times(old)).then_some(new)
 }
 
-fn container_status(container: &Value, fate: Fate, now: &str) -> Value {
+fn container_status(container: &Value, state: ContainerState, now: &str) -> Value {
     let (name, image) = (&container["name"], &container["image"]);
     let waiting = |reason: &str, message: String| json!({"waiting": {"reason": reason, "message": message}});
-    let state = match fate {
-        Fate::Runs => json!({"running": {"startedAt": now}}),
-        Fate::Exits(code) => {
+    let reported = match state {
+        ContainerState::Runs => json!({"running": {"startedAt": now}}),
+        ContainerState::Exits(code) => {
             let reason = if code == 0 { "Completed" } else { "Error" };
             json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": now, "finishedAt": now}})
         }
-        Fate::CrashLoops => {
+        ContainerState::CrashLoops => {
             waiting("CrashLoopBackOff", format!("back-off 40s restarting failed container={name}"))
         }
-        Fate::CannotPull => waiting("ImagePullBackOff", format!("Back-off pulling image {image}")),
-        Fate::AwaitsInit => waiting("PodInitializing", String::new()),
+        ContainerState::CannotPull => waiting("ImagePullBackOff", format!("Back-off pulling image {image}")),
+        ContainerState::AwaitsInit => waiting("PodInitializing", String::new()),
     };
     json!({
         "name": name,
         "image": image,
         "imageID": "",
-        "ready": fate == Fate::Runs,
-        "started": fate == Fate::Runs,
-        "restartCount": if fate == Fate::CrashLoops { 3 } else { 0 },
-        "state": state,
+        "ready": state == ContainerState::Runs,
+        "started": state == ContainerState::Runs,
+        "restartCount": if state == ContainerState::CrashLoops { 3 } else { 0 },
+        "state": reported,
     })
 }
 
 /// A status without its times.
-fn gist(status: &Value) -> Vec<&Value> {
+fn without_times(status: &Value) -> Vec<&Value> {
     items(&status["initContainerStatuses"])
         .chain(items(&status["containerStatuses"]))
         .flat_map(|container| {

@@ -18,26 +18,26 @@ use crate::addon;
 /// As many requests at once as the host makes.
 const AT_ONCE: usize = 16;
 /// Without a single change for this long, a run has hung.
-const LONGEST_SILENCE: Duration = Duration::from_secs(180);
+const MAX_SILENCE: Duration = Duration::from_secs(180);
 
-pub(crate) struct Lab {
+pub(crate) struct BenchCluster {
     pub(crate) testbed: Testbed,
     client: Client,
 }
 
-impl Lab {
+impl BenchCluster {
     pub(crate) async fn start() -> Result<Self> {
         let testbed = Testbed::start().await?;
-        let lab = Self { client: testbed.client().await?, testbed };
-        lab.apply(namespace(addon::NAMESPACE)).await?;
-        Ok(lab)
+        let cluster = Self { client: testbed.client().await?, testbed };
+        cluster.apply(namespace(addon::NAMESPACE)).await?;
+        Ok(cluster)
     }
 
     /// A cluster that has Davit's CRDs and namespace.
     pub(crate) async fn hub() -> Result<Self> {
-        let lab = Self::start().await?;
-        Host::prepare(&lab.testbed).await?;
-        Ok(lab)
+        let cluster = Self::start().await?;
+        Host::prepare(&cluster.testbed).await?;
+        Ok(cluster)
     }
 
     /// A host with the addon's bundle, not yet running.
@@ -104,7 +104,7 @@ impl Lab {
     ) -> Result<()> {
         let (mut changes, mut done) = (pin!(self.watch(api_version, kind)), HashSet::new());
         while done.len() < count {
-            let change = tokio::time::timeout(LONGEST_SILENCE, changes.next()).await.ok().flatten();
+            let change = tokio::time::timeout(MAX_SILENCE, changes.next()).await.ok().flatten();
             let change = change.with_context(|| format!("stuck at {} of {count} {kind}s", done.len()))?;
             // After an error the watch restarts by itself.
             done.extend(change.ok().filter(&holds).and_then(|object| object.uid()));

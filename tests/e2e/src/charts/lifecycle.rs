@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 
 use super::*;
 use crate::corpus::serve_load_balancers;
-use crate::support::objects::Vary;
+use crate::support::objects::ObjectExt;
 
 const LOGIN: &str = "/api/v1/namespaces/default/secrets/login";
 const TLS: &str = "/api/v1/namespaces/default/secrets/tls";
@@ -16,7 +16,7 @@ const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/safes
 
 async fn rig() -> Result<Rig> {
     let engine = engine().await?;
-    let rig = Rig::on(Cluster::lease().await?)?;
+    let rig = Rig::on(Cluster::acquire().await?)?;
     rig.host.add_plugin(&engine)?;
     Ok(rig)
 }
@@ -124,7 +124,7 @@ async fn generated_secrets_outlast_restarts_upgrades_and_rollbacks_and_hooks_run
 }
 
 #[tokio::test]
-async fn adopting_a_release_of_helms_keeps_its_pods_and_password_and_repeats_no_install_hook() -> Result<()> {
+async fn adopting_a_helm_release_keeps_its_pods_and_password_and_repeats_no_install_hook() -> Result<()> {
     let mut rig = rig().await?;
     helm_install(&rig.hub, "old", &own_chart("vault"), &["--namespace=default"]).await?;
     let (before, [login, _]) = (pods(&rig.hub).await?, generated(&rig).await?);
@@ -166,7 +166,7 @@ async fn real_charts_install_rest_upgrade_uninstall_and_are_adopted() -> Result<
     let Some(charts) = real_charts()? else { return Ok(()) };
     let mut rig = rig().await?;
     // Helm leaves more behind than the pool's clean-up removes.
-    rig.hub.spoil();
+    rig.hub.mark_dirty();
     let names: Vec<_> = charts.iter().map(|chart| chart.file_name().unwrap().to_str().unwrap()).collect();
     // No pod really answers, so an APIService would never be available.
     let spec = |name: &str| json!({"plugin": name, "targetNamespace": name, "values": {"apiService": {"create": false}}});

@@ -10,17 +10,17 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use tokio::time::{Instant, sleep};
 
-use crate::proxy::{Ending, Proxy, Weather};
+use crate::proxy::{Proxy, ProxyMode, WatchEnd};
 
 #[derive(Clone, Copy)]
 enum Fault {
-    Spell(Weather),
-    EndWatches(Ending),
+    Degrade(ProxyMode),
+    EndWatches(WatchEnd),
     RestartApiServer,
     KillHost,
 }
 
-pub(crate) struct Saboteur {
+pub(crate) struct FaultInjector {
     // Declared first, so that the host is dropped before the proxy and the API server.
     pub(crate) host: Host,
     pub(crate) proxy: Proxy,
@@ -30,53 +30,55 @@ pub(crate) struct Saboteur {
     kills: u32,
 }
 
-impl Saboteur {
+impl FaultInjector {
     /// Starts the host.
     pub(crate) fn start(testbed: Testbed, host: Host, proxy: Proxy, random: StdRng) -> Result<Self> {
-        let mut saboteur = Self { host, proxy, testbed, random, restarts: 0, kills: 0 };
-        saboteur.start_host()?;
-        Ok(saboteur)
+        let mut injector = Self { host, proxy, testbed, random, restarts: 0, kills: 0 };
+        injector.start_host()?;
+        Ok(injector)
     }
 
     /// Injects every fault at least once, and goes on until `end`.
     pub(crate) async fn run(&mut self, end: Instant, may_kill: bool) -> Result<()> {
         let mut faults = vec![
-            Fault::Spell(Weather::Throttled),
-            Fault::Spell(Weather::AnswersLost),
-            Fault::EndWatches(Ending::Dropped),
-            Fault::EndWatches(Ending::Expired),
+            Fault::Degrade(ProxyMode::Throttled),
+            Fault::Degrade(ProxyMode::ResponsesLost),
+            Fault::EndWatches(WatchEnd::Dropped),
+            Fault::EndWatches(WatchEnd::Expired),
             Fault::RestartApiServer,
         ];
-        faults.extend([Fault::KillHost; 2].into_iter().filter(|_| may_kill));
+        if may_kill {
+            faults.extend([Fault::KillHost; 2]);
+        }
         for lap in 0.. {
             faults.shuffle(&mut self.random);
             for fault in &faults {
                 if lap > 0 && Instant::now() >= end {
                     return Ok(());
                 }
-                self.await_work().await?;
+                self.wait_for_watches().await?;
                 self.pause().await?;
-                self.bring(*fault).await?;
+                self.inject(*fault).await?;
             }
         }
         Ok(())
     }
 
-    async fn bring(&mut self, fault: Fault) -> Result<()> {
+    async fn inject(&mut self, fault: Fault) -> Result<()> {
         match fault {
-            Fault::Spell(weather) => {
-                self.proxy.set(weather);
+            Fault::Degrade(mode) => {
+                self.proxy.set(mode);
                 self.pause().await?;
-                self.proxy.set(Weather::Fair);
+                self.proxy.set(ProxyMode::Normal);
             }
-            Fault::EndWatches(ending) => self.proxy.end_watches(ending),
+            Fault::EndWatches(watch_end) => self.proxy.end_watches(watch_end),
             Fault::RestartApiServer => {
                 self.testbed.restart_api_server().await?;
                 self.restarts += 1;
             }
             Fault::KillHost => {
                 self.host.kill();
-                eventually("its watches to end", async || self.require_watches(false)).await?;
+                eventually("its watches to end", async || self.require_watches(|open| open == 0)).await?;
                 self.start_host()?;
                 self.kills += 1;
             }
@@ -86,13 +88,13 @@ impl Saboteur {
 
     /// Waits until the host has open watches. A fault would test nothing while the host still waits for its
     /// Lease.
-    async fn await_work(&self) -> Result<()> {
-        self.host.eventually("the host to be at work", async || self.require_watches(true)).await
+    async fn wait_for_watches(&self) -> Result<()> {
+        self.host.eventually("the host to be at work", async || self.require_watches(|open| open > 0)).await
     }
 
-    fn require_watches(&self, are_wanted: bool) -> Result<()> {
+    fn require_watches(&self, is_wanted: fn(usize) -> bool) -> Result<()> {
         match self.proxy.open_watches() {
-            open if (open > 0) == are_wanted => Ok(()),
+            open if is_wanted(open) => Ok(()),
             open => bail!("it has {open} watches"),
         }
     }
@@ -109,9 +111,9 @@ impl Saboteur {
     }
 }
 
-impl fmt::Display for Saboteur {
+impl fmt::Display for FaultInjector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} host kills, {} API server restarts", self.kills, self.restarts)?;
-        self.proxy.harm().iter().try_for_each(|(kind, count)| write!(f, ", {count} {kind}"))
+        self.proxy.fault_counts().iter().try_for_each(|(kind, count)| write!(f, ", {count} {kind}"))
     }
 }

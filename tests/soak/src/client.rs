@@ -5,18 +5,18 @@ use davit_testbed::eventually;
 use serde_json::{Value, json};
 
 #[derive(Clone)]
-pub(crate) struct Rest(pub(crate) kube::Client);
+pub(crate) struct AdminClient(pub(crate) kube::Client);
 
 /// A write that is safe to repeat, since its answer may be lost with the API server.
 #[derive(Debug)]
-pub(crate) enum Write {
+pub(crate) enum AdminWrite {
     Apply(String, Value),
     /// Does nothing to an object that is absent.
     Merge(String, Value),
     Delete(String),
 }
 
-impl Rest {
+impl AdminClient {
     pub(crate) async fn find(&self, path: &str) -> Result<Option<Value>> {
         self.send("GET", path, "application/json", Vec::new()).await
     }
@@ -27,20 +27,20 @@ impl Rest {
     }
 
     /// Retries until it succeeds, so it survives a restart of the API server.
-    pub(crate) async fn write(&self, write: &Write) -> Result<()> {
+    pub(crate) async fn write(&self, write: &AdminWrite) -> Result<()> {
         let (method, path, content_type, body) = match write {
-            Write::Apply(path, object) => {
+            AdminWrite::Apply(path, object) => {
                 let path = format!("{path}?fieldManager=soak&force=true");
                 ("PATCH", path, "application/apply-patch+yaml", object)
             }
-            Write::Merge(path, patch) => ("PATCH", path.clone(), "application/merge-patch+json", patch),
-            Write::Delete(path) => {
+            AdminWrite::Merge(path, patch) => ("PATCH", path.clone(), "application/merge-patch+json", patch),
+            AdminWrite::Delete(path) => {
                 ("DELETE", path.clone(), "application/json", &json!({"propagationPolicy": "Background"}))
             }
         };
         eventually(&format!("{method} {path}"), async || {
             let answer = self.send(method, &path, content_type, serde_json::to_vec(body)?).await?;
-            anyhow::ensure!(answer.is_some() || !matches!(write, Write::Apply(..)), "it is not served");
+            anyhow::ensure!(answer.is_some() || !matches!(write, AdminWrite::Apply(..)), "it is not served");
             Ok(())
         })
         .await

@@ -8,11 +8,11 @@ use davit_api::keys;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use crate::client::AdminClient;
 use crate::editor::Editor;
+use crate::injector::FaultInjector;
 use crate::model::{ADDONS, Model, NAMESPACE, name_of};
 use crate::reloader::Reloader;
-use crate::rest::Rest;
-use crate::saboteur::Saboteur;
 
 /// How long the host must write nothing.
 const QUIET: Duration = Duration::from_secs(3);
@@ -21,15 +21,15 @@ const QUIET: Duration = Duration::from_secs(3);
 pub(crate) async fn converged(
     editor: &mut Editor,
     reloader: &Reloader,
-    saboteur: &Saboteur,
+    injector: &FaultInjector,
 ) -> Result<Duration> {
     editor.finish().await?;
-    let (start, Saboteur { host, testbed, .. }) = (Instant::now(), saboteur);
+    let (start, FaultInjector { host, testbed, .. }) = (Instant::now(), injector);
     let check = async || {
-        addons(&editor.rest, &editor.model).await?;
-        objects(&editor.rest, &editor.model, &reloader.release()).await?;
-        pods(&editor.rest, &editor.model).await?;
-        revisions(&editor.rest, &editor.model).await
+        addons(&editor.client, &editor.model).await?;
+        objects(&editor.client, &editor.model, &reloader.release()).await?;
+        pods(&editor.client, &editor.model).await?;
+        revisions(&editor.client, &editor.model).await
     };
     let patiently = async || {
         sleep(Duration::from_millis(300)).await;
@@ -51,8 +51,8 @@ pub(crate) async fn converged(
     Ok(took)
 }
 
-async fn addons(rest: &Rest, model: &Model) -> Result<()> {
-    let addons = rest.list(ADDONS).await?;
+async fn addons(client: &AdminClient, model: &Model) -> Result<()> {
+    let addons = client.list(ADDONS).await?;
     for addon in &addons {
         let (metadata, status) = (&addon["metadata"], &addon["status"]);
         let mut conditions = status["conditions"].as_array().into_iter().flatten();
@@ -63,7 +63,7 @@ async fn addons(rest: &Rest, model: &Model) -> Result<()> {
     require_same("Addons", addons.iter().map(|it| name_of(it).into()), model.living().map(|slot| slot.name()))
 }
 
-async fn objects(rest: &Rest, model: &Model, release: &str) -> Result<()> {
+async fn objects(client: &AdminClient, model: &Model, release: &str) -> Result<()> {
     let wanted = model.objects(release);
     // What a WorkloadRollout makes is judged by its pods, for as long as it should exist.
     let rollouts: Vec<_> =
@@ -75,7 +75,8 @@ async fn objects(rest: &Rest, model: &Model, release: &str) -> Result<()> {
         ("apis/apps/v1", "ControllerRevision"),
         ("apis/davit.dev/v1alpha1", "WorkloadRollout"),
     ] {
-        let mut live = rest.list(&format!("/{api}/namespaces/{NAMESPACE}/{}s", kind.to_lowercase())).await?;
+        let mut live =
+            client.list(&format!("/{api}/namespaces/{NAMESPACE}/{}s", kind.to_lowercase())).await?;
         live.retain(|it| !rollouts.iter().any(|name| it["metadata"]["labels"][keys::COMPONENT] == *name));
         let wanted = || wanted.iter().filter(|it| it["kind"] == kind);
         require_same(kind, live.iter().map(|it| name_of(it).into()), wanted().map(|it| name_of(it).into()))?;
@@ -89,8 +90,8 @@ async fn objects(rest: &Rest, model: &Model, release: &str) -> Result<()> {
     Ok(())
 }
 
-async fn pods(rest: &Rest, model: &Model) -> Result<()> {
-    let pods = rest.list(&format!("/api/v1/namespaces/{NAMESPACE}/pods")).await?;
+async fn pods(client: &AdminClient, model: &Model) -> Result<()> {
+    let pods = client.list(&format!("/api/v1/namespaces/{NAMESPACE}/pods")).await?;
     let mut images: Vec<_> =
         pods.iter().filter_map(|pod| pod["spec"]["containers"][0]["image"].as_str()).collect();
     images.sort_unstable();
@@ -98,8 +99,8 @@ async fn pods(rest: &Rest, model: &Model) -> Result<()> {
     Ok(())
 }
 
-async fn revisions(rest: &Rest, model: &Model) -> Result<()> {
-    let secrets = rest.list(&format!("/api/v1/secrets?labelSelector={}", keys::REVISION_OF)).await?;
+async fn revisions(client: &AdminClient, model: &Model) -> Result<()> {
+    let secrets = client.list(&format!("/api/v1/secrets?labelSelector={}", keys::REVISION_OF)).await?;
     let owner = |secret: &Value| {
         Some(secret["metadata"]["annotations"][keys::REVISION_OF].as_str()?.rsplit('/').next()?.into())
     };

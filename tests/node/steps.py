@@ -1,4 +1,4 @@
-"""What an operator does with Davit. Each chapter builds on those before it."""
+"""What an operator does with Davit. Each step builds on those before it."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def web(version: str, timeout: str = "10m") -> Json:
     return {**spec, "values": {"objects": objects}}
 
 
-class Story:
+class Steps:
     def __init__(self, node: Node, release: Path) -> None:
         self.node, self.release, self.volume = node, release, FOLDER / "plugins"
 
@@ -74,13 +74,13 @@ class Story:
         expect("the owners of filled caches", [it.stat().st_uid for it in caches if any(it.iterdir())], [65532] * 2)
 
     def it_installs_an_addon_whose_pod_really_starts(self) -> None:
-        self.ask("tapp", {"plugin": "tapp-controller", "values": {"resources": {"requests": {"cpu": "10m"}}}})
+        self.apply_addon("tapp", {"plugin": "tapp-controller", "values": {"resources": {"requests": {"cpu": "10m"}}}})
         self.reaches("tapp", "Ready")
         self.ready_pods("pods -n kube-system -l app=tapp-controller", 1)
 
     def plugins_from_the_config_map_and_the_volume_are_used_without_a_restart(self) -> None:
         before = self.containers(HOSTS)
-        self.ask("web", web("v1"))
+        self.apply_addon("web", web("v1"))
         eventually("web to wait", lambda: "PluginMissing" in self.addon("web")["status"]["reason"])
         self.node.run(self.release / "davit", "plugin", "push", GUESTS / "scripted.wasm")
         shutil.copy(GUESTS / "minimal.wasm", self.volume)
@@ -91,14 +91,14 @@ class Story:
         expect("the hosts' containers", self.containers(HOSTS), before)
 
     def a_rolling_upgrade_completes(self) -> None:
-        self.ask("web", web("v2"))
+        self.apply_addon("web", web("v2"))
         expect("the version", self.reaches("web", "Ready")["version"], "v2")
         expect("the images that are not on their way out", self.web_images(), ["localhost/web:v2"] * 2)
 
     def a_crashing_upgrade_is_rolled_back_while_the_old_pods_serve(self) -> None:
         self.ready_pods(APP_PODS, 2)
         before = self.containers(APP_PODS)
-        self.ask("web", web("v3", timeout="45s"))
+        self.apply_addon("web", web("v3", timeout="45s"))
         eventually("a pod to crash", lambda: any(it["restartCount"] for it in self.container_statuses(APP_PODS)))
         eventually("the rollback", lambda: self.addon("web")["status"]["reason"].startswith("RolledBack"))
         expect("the version", self.reaches("web", "Stalled")["version"], "v2")
@@ -109,7 +109,7 @@ class Story:
         password = self.node.get("secret web -n default")["data"]
         # No new pod can start, so the upgrade cannot end before the leader does.
         self.node.kubectl(f"cordon {NAME}")
-        self.ask("web", web("v1"))
+        self.apply_addon("web", web("v1"))
         eventually("the upgrade to begin", lambda: "localhost/web:v1" in self.web_images())
         eventually("its status", lambda: self.addon("web")["status"]["phase"] in ["Upgrading", "Checking"])
         revision = self.addon("web")["status"]["revisions"]["applied"]
@@ -142,7 +142,7 @@ class Story:
     def manifests(self) -> str:
         return self.node.run(self.release / "davit", "manifests", "--plugin-claim=plugins")
 
-    def ask(self, name: str, spec: Json) -> None:
+    def apply_addon(self, name: str, spec: Json) -> None:
         metadata = {"name": name, "namespace": "davit-system"}
         self.node.apply({"apiVersion": "davit.dev/v1alpha1", "kind": "Addon", "metadata": metadata, "spec": spec})
 
@@ -184,27 +184,27 @@ class Story:
         return [pod["spec"]["containers"][0]["image"] for pod in pods]
 
 
-def tell(node: Node, release: Path) -> int:
-    story = Story(node, release)
-    chapters = [
-        story.a_node_starts,
-        story.the_image_runs_as_two_restricted_pods_from_the_shipped_manifests,
-        story.it_installs_an_addon_whose_pod_really_starts,
-        story.plugins_from_the_config_map_and_the_volume_are_used_without_a_restart,
-        story.a_rolling_upgrade_completes,
-        story.a_crashing_upgrade_is_rolled_back_while_the_old_pods_serve,
-        story.killing_the_leader_in_an_upgrade_loses_nothing,
-        story.addons_run_on_when_davit_is_deleted_and_installed_again,
+def run_all(node: Node, release: Path) -> int:
+    steps = Steps(node, release)
+    in_order = [
+        steps.a_node_starts,
+        steps.the_image_runs_as_two_restricted_pods_from_the_shipped_manifests,
+        steps.it_installs_an_addon_whose_pod_really_starts,
+        steps.plugins_from_the_config_map_and_the_volume_are_used_without_a_restart,
+        steps.a_rolling_upgrade_completes,
+        steps.a_crashing_upgrade_is_rolled_back_while_the_old_pods_serve,
+        steps.killing_the_leader_in_an_upgrade_loses_nothing,
+        steps.addons_run_on_when_davit_is_deleted_and_installed_again,
     ]
-    for passed, chapter in enumerate(chapters):
+    for passed, step in enumerate(in_order):
         started = time.monotonic()
-        print(f"test {chapter.__name__} ... ", end="", flush=True)
+        print(f"test {step.__name__} ... ", end="", flush=True)
         try:
-            chapter()
+            step()
         except (Failure, LookupError, subprocess.TimeoutExpired) as error:
             print(f"FAILED\n{node.report()}\n\nerror: {error!r}")
-            print(f"{passed} passed, 1 failed, {len(chapters) - passed - 1} skipped")
+            print(f"{passed} passed, 1 failed, {len(in_order) - passed - 1} skipped")
             return 1
         print(f"ok ({time.monotonic() - started:.0f} s)")
-    print(f"{len(chapters)} passed, 0 failed")
+    print(f"{len(in_order)} passed, 0 failed")
     return 0
