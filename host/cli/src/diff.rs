@@ -1,8 +1,9 @@
-//! `davit diff`: runs the engine's planning here, with local plugins, against the live clusters.
+//! `davit diff`: runs the reconciler core's planning locally, with local plugins, against the live clusters.
 
 mod fleet;
 mod local;
 mod print;
+mod result;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -14,9 +15,11 @@ use davit_engine::object::Object;
 use davit_engine::world::{ClusterError, World, Write};
 use serde::Deserialize;
 
-use self::local::LocalPlugins;
+use self::local::LocalPluginWorld;
+use self::result::DiffResult;
 use crate::hub::{self, Hub};
-use crate::table::plain;
+use crate::resources::plugin_of;
+use crate::table::sanitize;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("subject").required(true).multiple(true).args(["addon", "files", "plugin"])))]
@@ -37,17 +40,9 @@ pub(crate) struct Args {
     hub: hub::Args,
 }
 
-/// What a diff comes to. The worst of several is the exit code.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Finding {
-    Same = 0,
-    Differs = 1,
-    Fails = 2,
-}
-
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let hub = args.hub.connect().await?;
-    let world = LocalPlugins::load(hub.world.clone(), &args.directories, args.plugin.as_deref()).await?;
+    let world = LocalPluginWorld::load(hub.world.clone(), &args.directories, args.plugin.as_deref()).await?;
     let mut subjects = Vec::new();
     if let Some(name) = &args.addon {
         subjects.push(hub.addon_or_set(name).await?);
@@ -55,7 +50,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     for file in &args.files {
         subjects.extend(read_subjects(&hub, file).await.with_context(|| file.display().to_string())?);
     }
-    if let (Some(plugin), true) = (world.replaced(), subjects.is_empty()) {
+    if subjects.is_empty()
+        && let Some(plugin) = world.replaced()
+    {
         let sets = hub.sets().await?;
         subjects = hub.list("Addon").await?;
         subjects.retain(|addon| !sets.iter().any(|set| is_addon_of(set, addon)));
@@ -64,37 +61,33 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         ensure!(!subjects.is_empty(), "no Addon or AddonSet uses the plugin {plugin}; pass one with -f");
     }
 
-    let mut worst = Finding::Same;
+    let mut worst = DiffResult::Same;
     for subject in subjects {
         let (target, plugin) = (subject.reference(), plugin_of(&subject));
         ensure!(
-            !world.releases(plugin).is_empty(),
+            !world.releases(&plugin).is_empty(),
             "{target} needs the plugin {}, which is rendered here; pass it with --plugin or --plugins",
-            plain(plugin)
+            sanitize(&plugin)
         );
         let outcome = match subject.kind() {
             "AddonSet" => fleet::preview(&world, &hub.settings, subject).await,
             _ => davit_engine::preview(&world, &hub.settings, subject).await.map(|preview| {
-                let finding = if preview.is_empty() { Finding::Same } else { Finding::Differs };
-                (print::preview(&target.to_string(), &preview), finding)
+                let result = if preview.is_empty() { DiffResult::Same } else { DiffResult::Differs };
+                (print::preview(&target.to_string(), &preview), result)
             }),
         };
         match outcome {
-            Ok((text, finding)) => {
-                worst = worst.max(finding);
+            Ok((text, result)) => {
+                worst = worst.max(result);
                 anstream::print!("{text}");
             }
             Err(problem) => {
-                worst = Finding::Fails;
-                eprintln!("{target} would stall: {}: {}", problem.reason, plain(&problem.message));
+                worst = DiffResult::Fails;
+                eprintln!("{target} would stall: {}: {}", problem.reason, sanitize(&problem.message));
             }
         }
     }
     Ok(ExitCode::from(worst as u8))
-}
-
-fn plugin_of(subject: &Object) -> &str {
-    subject.text(if subject.kind() == "AddonSet" { "/spec/template/spec/plugin" } else { "/spec/plugin" })
 }
 
 /// The Addons and AddonSets in `file`, each with the status of the stored one that it would replace.
@@ -108,7 +101,7 @@ async fn read_subjects(hub: &Hub, file: &Path) -> anyhow::Result<Vec<Object>> {
             _ => {
                 eprintln!(
                     "{}: skipped, since it is no Addon or AddonSet",
-                    plain(&subject.reference().to_string())
+                    sanitize(&subject.reference().to_string())
                 );
                 continue;
             }
@@ -118,11 +111,12 @@ async fn read_subjects(hub: &Hub, file: &Path) -> anyhow::Result<Vec<Object>> {
         }
         let target = subject.reference();
         readable.with_context(|| format!("{target}: spec"))?;
-        // The server knows the unknown and the immutable fields. Whoever may not write gets the diff without it.
+        // A dry run finds unknown fields and changes to immutable ones. Other errors are ignored, so that a
+        // user who may not write still gets the diff.
         if let Err(ClusterError::Invalid(refusal)) =
             hub.world.hub().write(Write::DryRun(subject.clone())).await
         {
-            bail!("{target} would be refused: {}", plain(&refusal));
+            bail!("{target} would be refused: {}", sanitize(&refusal));
         }
         let stored = hub.find(&target).await?;
         subject.set(&["status"], stored.map(|stored| stored.at("/status").clone()));

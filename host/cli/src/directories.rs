@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 
-/// Those given as `--plugins`, or else `plugins` beside this program.
+/// The directories given as `--plugins`, or else `plugins` beside this program.
 pub(crate) fn or_default(given: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     for directory in given {
         ensure!(directory.is_dir(), "--plugins {}: there is no such directory", directory.display());

@@ -8,7 +8,7 @@ use davit_engine::health::{self, Verdict};
 use davit_engine::object::Object;
 use serde_json::{Value, json};
 
-use crate::status::Format;
+use crate::flags::OutputFormat;
 use crate::table::table;
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub(crate) struct Args {
     files: Vec<PathBuf>,
     /// How to print the verdicts
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    output: OutputFormat,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -26,18 +26,18 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     for file in &args.files {
         objects.extend(read_objects(file).with_context(|| file.display().to_string())?);
     }
-    // The objects are evidence for each other: a pod explains its Deployment.
+    // Each object is judged with all the others as evidence: a pod's state explains its Deployment's.
     let verdicts: Vec<_> = objects.iter().map(|object| (object, health::judge(object, &objects))).collect();
     match args.output {
-        Format::Text => print_table(&verdicts),
-        Format::Json => println!("{:#}", verdicts.iter().map(to_json).collect::<Value>()),
+        OutputFormat::Text => print_table(&verdicts),
+        OutputFormat::Json => println!("{:#}", verdicts.iter().map(to_json).collect::<Value>()),
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn read_objects(file: &Path) -> anyhow::Result<Vec<Object>> {
     let bytes = crate::input::read(file)?;
-    // A failed `kubectl get` leaves this, and must not pass for a cluster with nothing wrong.
+    // A failed `kubectl get` gives empty input, which must not look like a cluster with nothing wrong.
     ensure!(!bytes.trim_ascii().is_empty(), "it is empty; expected objects in YAML or JSON");
     davit_yaml::manifests_with_lines(&bytes)?
         .into_iter()
@@ -45,7 +45,7 @@ fn read_objects(file: &Path) -> anyhow::Result<Vec<Object>> {
         .collect()
 }
 
-/// A verdict needs no name, and an excerpt or an object with `generateName` has none.
+/// Gives an object without a name a placeholder: excerpts and objects with `generateName` can be judged too.
 fn named(mut manifest: Value) -> Value {
     let metadata = &manifest["metadata"];
     if (metadata.is_null() || metadata.is_object()) && metadata["name"].is_null() {

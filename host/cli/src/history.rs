@@ -7,8 +7,9 @@ use davit_engine::{Purpose, Revision};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::hub::{self, status_of};
-use crate::status::Format;
+use crate::flags::OutputFormat;
+use crate::hub;
+use crate::resources::status_of;
 use crate::table::table;
 
 #[derive(clap::Args)]
@@ -16,7 +17,7 @@ pub(crate) struct Args {
     /// The Addon, as NAME or NAMESPACE/NAME
     addon: String,
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    output: OutputFormat,
     #[command(flatten)]
     hub: hub::Args,
 }
@@ -24,7 +25,7 @@ pub(crate) struct Args {
 /// A revision without its objects and values, which may be secret.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+struct RevisionRow {
     revision: i64,
     created: Timestamp,
     version: String,
@@ -40,26 +41,26 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let addon = hub.addon(&args.addon).await?;
     let named = status_of(&addon).revisions;
     let revisions = hub.history(&addon).await?;
-    let entries: Vec<_> = revisions.iter().map(|revision| Entry::of(revision, &named)).collect();
+    let rows: Vec<_> = revisions.iter().map(|revision| RevisionRow::of(revision, &named)).collect();
     match args.output {
-        Format::Json => println!("{}", serde_json::to_string_pretty(&entries)?),
-        Format::Text if entries.is_empty() && named.applied.is_some() => {
+        OutputFormat::Json => println!("{}", serde_json::to_string_pretty(&rows)?),
+        OutputFormat::Text if rows.is_empty() && named.applied.is_some() => {
             anyhow::bail!(
                 "its revisions are not in {}; check --host-namespace and --installation",
                 hub.settings.namespace
             )
         }
-        Format::Text if entries.is_empty() => println!("Nothing has been installed yet."),
-        Format::Text => {
+        OutputFormat::Text if rows.is_empty() => println!("Nothing has been installed yet."),
+        OutputFormat::Text => {
             let header =
                 ["REVISION", "CREATED", "VERSION", "PLUGIN", "OBJECTS", "STATE", "CAUSE"].map(String::from);
-            print!("{}", table([header].into_iter().chain(entries.into_iter().map(Entry::cells))));
+            print!("{}", table([header].into_iter().chain(rows.into_iter().map(RevisionRow::cells))));
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-impl Entry {
+impl RevisionRow {
     fn of(revision: &Revision, named: &Revisions) -> Self {
         let roles = [("applied", named.applied), ("healthy", named.healthy), ("failed", named.failed)];
         let render = &revision.render;

@@ -1,21 +1,20 @@
-//! The cluster that Davit runs on, for the commands that look at Addons or ask something of them.
+//! Access to the hub, the cluster that Davit runs on, for the commands that read or annotate Addons.
 
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use davit_api::{API_VERSION, AddonStatus};
+use davit_api::API_VERSION;
 use davit_engine::object::{Object, ObjectRef, Query};
 use davit_engine::world::{ClusterError, World, Write};
 use davit_engine::{Problem, Settings, addon_set};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::kubeconfig::Connection;
+use crate::kubeconfig::KubeconfigArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    connection: Connection,
+    connection: KubeconfigArgs,
     /// The Addons' namespace [default: the host's for one Addon, and all for a list]
     #[arg(long, short)]
     namespace: Option<String>,
@@ -27,12 +26,12 @@ pub(crate) struct Args {
     installation: String,
 }
 
-/// The hub as the person at the keyboard may see it.
+/// A client for the hub, with the user's own credentials.
 pub(crate) struct Hub {
     pub(crate) world: Arc<dyn World>,
     pub(crate) config: kube::Config,
     pub(crate) settings: Settings,
-    /// The namespace asked for, if any.
+    /// The value of `--namespace`, if given.
     pub(crate) scope: Option<String>,
 }
 
@@ -87,14 +86,14 @@ impl Hub {
         let target = self.reference("Addon", name);
         let found = match self.find(&target).await? {
             Some(addon) => Some(addon),
-            None => or_none_if_refused(self.find(&self.reference("AddonSet", name)).await)?,
+            None => or_empty_if_refused(self.find(&self.reference("AddonSet", name)).await)?,
         };
         found.ok_or_else(|| anyhow!("there is no {target}, and no such set; `davit status` lists them all"))
     }
 
-    /// None for someone who may read only Addons.
+    /// The AddonSets. The list is empty for a user who may read only Addons.
     pub(crate) async fn sets(&self) -> anyhow::Result<Vec<Object>> {
-        or_none_if_refused(self.list("AddonSet").await)
+        or_empty_if_refused(self.list("AddonSet").await)
     }
 
     pub(crate) async fn addons_of(&self, set: &Object) -> anyhow::Result<Vec<Object>> {
@@ -116,11 +115,12 @@ impl Hub {
     /// The revisions that can be read, oldest first. It warns of the others.
     pub(crate) async fn history(&self, addon: &Object) -> anyhow::Result<Vec<davit_engine::Revision>> {
         let stored = davit_engine::history(self.world.as_ref(), &self.settings, addon.clone()).await?;
-        let warn = |problem: &Problem| eprintln!("warning: {}", crate::table::plain(&problem.message));
+        let warn = |problem: &Problem| eprintln!("warning: {}", crate::table::sanitize(&problem.message));
         Ok(stored.into_iter().filter_map(|revision| revision.inspect_err(warn).ok()).collect())
     }
 
-    /// Sets annotations, which is how anything is asked of the host: the spec is the user's alone.
+    /// Sets annotations. Commands make their requests to the host this way, because only the user edits the
+    /// spec.
     pub(crate) async fn annotate(&self, addon: &Object, annotations: Value) -> anyhow::Result<()> {
         let target = addon.reference();
         let patch = json!({"metadata": {"uid": addon.uid(), "annotations": annotations}});
@@ -130,14 +130,9 @@ impl Hub {
     }
 }
 
-fn or_none_if_refused<T: Default>(outcome: anyhow::Result<T>) -> anyhow::Result<T> {
+fn or_empty_if_refused<T: Default>(outcome: anyhow::Result<T>) -> anyhow::Result<T> {
     outcome.or_else(|error| match error.downcast_ref() {
         Some(ClusterError::Refused(_)) => Ok(T::default()),
         _ => Err(error),
     })
-}
-
-/// An Addon's status; empty if it has none that can be read.
-pub(crate) fn status_of(addon: &Object) -> AddonStatus {
-    AddonStatus::deserialize(addon.at("/status")).unwrap_or_default()
 }

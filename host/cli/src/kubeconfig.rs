@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 #[derive(clap::Args)]
-pub(crate) struct Connection {
+pub(crate) struct KubeconfigArgs {
     /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config, else the Pod's ServiceAccount]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -15,8 +15,8 @@ pub(crate) struct Connection {
     context: Option<String>,
 }
 
-impl Connection {
-    /// A kubeconfig that is asked for but unusable is an error, never a reason to try another cluster.
+impl KubeconfigArgs {
+    /// A kubeconfig that is named but unusable is an error. It never falls back to another cluster.
     pub(crate) async fn config(&self) -> anyhow::Result<kube::Config> {
         let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
         let paths: Vec<PathBuf> = match (&self.kubeconfig, &listed) {
@@ -32,7 +32,7 @@ impl Connection {
             if let Some(listed) = listed {
                 anyhow::bail!("KUBECONFIG names no file that exists: {}", listed.display());
             }
-            let in_cluster = kube::Config::incluster().ok().filter(|_| self.context.is_none());
+            let in_cluster = if self.context.is_none() { kube::Config::incluster().ok() } else { None };
             return in_cluster.context("no kubeconfig was found; pass --kubeconfig or set KUBECONFIG");
         }
         let mut merged = Kubeconfig::default();
@@ -40,7 +40,7 @@ impl Connection {
             merged =
                 Kubeconfig::read_from(&path).and_then(|next| merged.merge(next)).map_err(
                     |error| match error {
-                        // The parser's message quotes the file, credentials included.
+                        // Drop the parser's message: it quotes the file, credentials included.
                         KubeconfigError::Parse(_) => anyhow!("{} is not a kubeconfig", path.display()),
                         other => anyhow!("{other}"),
                     },

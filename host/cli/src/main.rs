@@ -1,12 +1,13 @@
 //! The `davit` command.
 //!
-//! Each subcommand is a module with its `Args` and a `run`. Exit 0 is success, 1 a failed test or a
-//! difference, and 2 bad input: any `Err` that a command returns.
+//! Each subcommand is a module with its `Args` and a `run`. Exit code 0 means success, 1 a failed test or a
+//! difference, and 2 bad input, which is any `Err` that a command returns.
 
 mod completions;
 mod diff;
 mod directories;
 mod exit;
+mod flags;
 mod health;
 mod history;
 mod hub;
@@ -14,6 +15,7 @@ mod input;
 mod kubeconfig;
 mod manifests;
 mod plugin;
+mod resources;
 mod retry;
 mod rollback;
 mod run;
@@ -22,7 +24,7 @@ mod table;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Installs, watches, upgrades and removes Kubernetes addons, each a sandboxed WebAssembly plugin.
 #[derive(Parser)]
@@ -69,7 +71,7 @@ async fn main() -> ExitCode {
         Command::Retry(args) => retry::run(args).await,
         Command::Health(args) => health::run(args).await,
         Command::Plugin(args) => plugin::run(args).await,
-        Command::Completions(args) => completions::run(args).await,
+        Command::Completions(args) => completions::run(args, Cli::command()).await,
     };
     outcome.unwrap_or_else(|error| exit::report(&error))
 }

@@ -6,7 +6,7 @@ use davit_controller::WebhookHost;
 use davit_deploy::{Image, Installation, LOCAL_IMAGE};
 use davit_engine::Settings;
 
-use crate::run::dns_label;
+use crate::flags::dns_label;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

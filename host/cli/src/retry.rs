@@ -6,7 +6,8 @@ use davit_api::{Condition, keys};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::hub::{self, status_of};
+use crate::hub;
+use crate::resources::status_of;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -23,7 +24,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut prefix = "";
     if subject.kind() == "AddonSet" {
         prefix = "addonset/";
-        // A halted set waits for these, and each remembers its own failure.
+        // A halted set waits for its stalled Addons, and each of them retries only if it is annotated itself.
         for addon in hub.addons_of(&subject).await? {
             if status_of(&addon).condition(Condition::STALLED).is_some_and(Condition::is_true) {
                 hub.annotate(&addon, request.clone()).await?;

@@ -7,8 +7,9 @@ use davit_api::keys;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::hub::{self, status_of};
-use crate::table::plain;
+use crate::hub;
+use crate::resources::status_of;
+use crate::table::sanitize;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -58,7 +59,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let consent = if args.force { keys::ROLLBACK_BY_FORCE } else { "" };
     hub.annotate(&addon, json!({keys::ROLLBACK: format!("{number}{consent}@{}", Timestamp::now())})).await?;
-    println!("{target} is to go back to revision {number} ({}).", plain(version));
+    println!("{target} is to go back to revision {number} ({}).", sanitize(version));
     println!("It stays there until its spec or its plugin changes, or you run `davit retry`.");
     Ok(ExitCode::SUCCESS)
 }

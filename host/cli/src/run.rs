@@ -14,7 +14,8 @@ use davit_engine::Settings;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::kubeconfig::Connection;
+use crate::flags::dns_label;
+use crate::kubeconfig::KubeconfigArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,7 +23,7 @@ pub(crate) struct Args {
     #[arg(long = "plugins", value_name = "DIR", required = true)]
     plugin_directories: Vec<PathBuf>,
     #[command(flatten)]
-    connection: Connection,
+    connection: KubeconfigArgs,
     /// The host's namespace, for revisions and the Lease; whoever can write to it is an administrator
     #[arg(long, short, default_value_t = Settings::default().namespace, value_parser = dns_label)]
     namespace: String,
@@ -102,7 +103,7 @@ fn read_config(path: &Path) -> anyhow::Result<Config> {
 }
 
 fn start_logging(format: LogFormat, level: tracing::Level) {
-    // The Kubernetes client would log each failure once more, and in detail whole responses.
+    // kube_client is off because it would log each failure a second time, and whole responses at debug level.
     let filter = EnvFilter::new(format!("warn,kube_client=off,davit={level}"));
     let log =
         tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
@@ -110,10 +111,6 @@ fn start_logging(format: LogFormat, level: tracing::Level) {
         LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
     }
-}
-
-pub(crate) fn dns_label(text: &str) -> Result<String, &'static str> {
-    davit_api::is_dns_label(text).then(|| text.into()).ok_or("use 1 to 63 of a-z, 0-9 and inner hyphens")
 }
 
 fn period(text: &str) -> Result<Duration, String> {

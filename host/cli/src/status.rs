@@ -18,14 +18,15 @@ use kube::core::{NamespaceResourceScope, PartialObjectMeta};
 use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::json;
 
-use self::detail::Detail;
-use self::overview::Row;
-use self::set::Set;
+use self::detail::AddonDetail;
+use self::overview::AddonRow;
+use self::set::AddonSetView;
+use crate::flags::OutputFormat;
 use crate::hub::{self, Hub};
 
-/// Gathers a burst of changes into one redraw.
-const SETTLE: Duration = Duration::from_millis(300);
-/// An object's health can change while its Addon's status does not.
+/// How long to wait after a change, so that a burst of changes causes one redraw.
+const DEBOUNCE: Duration = Duration::from_millis(300);
+/// How often one Addon's objects are polled: their health can change while its status does not.
 const OBJECT_REFRESH: Duration = Duration::from_secs(2);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
@@ -38,22 +39,15 @@ pub(crate) struct Args {
     #[arg(long, short)]
     watch: bool,
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    output: OutputFormat,
     #[command(flatten)]
     hub: hub::Args,
-}
-
-/// How a command prints its answer.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub(crate) enum Format {
-    Text,
-    Json,
 }
 
 pub(crate) async fn run(Args { addon, watch, output, hub }: Args) -> anyhow::Result<ExitCode> {
     let hub = hub.connect().await?;
     let mut shown = describe(&hub, addon.as_deref(), output).await?;
-    let redraws = watch && output == Format::Text && std::io::stdout().is_terminal();
+    let redraws = watch && output == OutputFormat::Text && std::io::stdout().is_terminal();
     let clear = if redraws { CLEAR_SCREEN } else { "" };
     print!("{clear}{shown}");
     if !watch {
@@ -70,20 +64,20 @@ pub(crate) async fn run(Args { addon, watch, output, hub }: Args) -> anyhow::Res
     let mut changes = futures::stream::select(addons, sets).ready_chunks(4096);
     loop {
         tokio::select! {
-            _ = changes.next() => tokio::time::sleep(SETTLE).await,
+            _ = changes.next() => tokio::time::sleep(DEBOUNCE).await,
             () = tokio::time::sleep(OBJECT_REFRESH), if addon.is_some() => {}
         }
         match describe(&hub, addon.as_deref(), output).await {
             Ok(current) if current == shown => {}
             Ok(current) => {
-                print!("{}{current}", if redraws || output == Format::Json { clear } else { "\n" });
+                print!("{}{current}", if redraws || output == OutputFormat::Json { clear } else { "\n" });
                 shown = current;
             }
-            // An outage, or a deleted Addon, is part of what is being watched.
+            // Keep watching through an outage or a deleted Addon, and print each error once.
             Err(error) if format!("{error:#}") == shown => {}
             Err(error) => {
                 shown = format!("{error:#}");
-                eprintln!("{}", crate::table::plain(&shown));
+                eprintln!("{}", crate::table::sanitize(&shown));
             }
         }
     }
@@ -101,32 +95,33 @@ where
     watcher(api, watcher::Config::default()).default_backoff().map(drop).boxed()
 }
 
-async fn describe(hub: &Hub, name: Option<&str>, format: Format) -> anyhow::Result<String> {
+async fn describe(hub: &Hub, name: Option<&str>, format: OutputFormat) -> anyhow::Result<String> {
     let subject = match name {
         Some(name) => Some(hub.addon_or_set(name).await?),
         None => None,
     };
     let (text, json) = match subject {
         Some(set) if set.kind() == "AddonSet" => {
-            let set = Set::of(&set, &hub.addons_of(&set).await?);
+            let set = AddonSetView::of(&set, &hub.addons_of(&set).await?);
             (set.to_string(), serde_json::to_string_pretty(&set)?)
         }
         Some(addon) => {
-            let detail = Detail::gather(hub, &addon).await;
+            let detail = AddonDetail::gather(hub, &addon).await;
             (detail.to_string(), serde_json::to_string_pretty(&detail)?)
         }
         None => {
             let (addons, sets) = tokio::try_join!(hub.list("Addon"), hub.sets())?;
             let is_alone = |addon: &&_| !sets.iter().any(|set| is_addon_of(set, addon));
-            let alone: Vec<_> = addons.iter().filter(is_alone).map(Row::of).collect();
-            let sets: Vec<_> = sets.iter().map(|set| Set::of(set, &addons)).collect();
+            let alone: Vec<_> = addons.iter().filter(is_alone).map(AddonRow::of).collect();
+            let sets: Vec<_> = sets.iter().map(|set| AddonSetView::of(set, &addons)).collect();
             let mut parts = grid::parts(&sets);
             if parts.is_empty() || !alone.is_empty() {
                 parts.insert(0, overview::text(&alone));
             }
-            let all = json!({"addons": addons.iter().map(Row::of).collect::<Vec<_>>(), "addonSets": sets});
+            let all =
+                json!({"addons": addons.iter().map(AddonRow::of).collect::<Vec<_>>(), "addonSets": sets});
             (parts.join("\n"), format!("{all:#}"))
         }
     };
-    Ok(if format == Format::Json { json + "\n" } else { text })
+    Ok(if format == OutputFormat::Json { json + "\n" } else { text })
 }

@@ -1,4 +1,4 @@
-//! Time that passes only when it is told to.
+//! A virtual clock, which moves only when the simulation advances it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,14 +6,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-/// Clones show the same time.
+/// Clones share one time.
 #[derive(Clone)]
-pub(crate) struct Clock {
+pub(crate) struct VirtualClock {
     start: Timestamp,
     now: Arc<Mutex<Timestamp>>,
 }
 
-impl Clock {
+impl VirtualClock {
     pub(crate) fn starting_at(start: Timestamp) -> Self {
         Self { start, now: Arc::new(Mutex::new(start)) }
     }
@@ -31,7 +31,7 @@ impl Clock {
         self.now().checked_add(delay).unwrap_or(Timestamp::MAX)
     }
 
-    /// Never goes back.
+    /// Has no effect if `time` is in the past.
     pub(crate) fn advance_to(&self, time: Timestamp) {
         let mut now = self.now.lock();
         *now = time.max(*now);

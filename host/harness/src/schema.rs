@@ -1,4 +1,5 @@
-//! Finds unknown, mistyped and missing fields, and says how they were probably meant.
+//! Validates objects against their schemas: finds unknown, mistyped and missing fields, and suggests the
+//! likely spelling.
 
 mod built_in;
 
@@ -8,16 +9,17 @@ use davit_engine::object::Object;
 use serde_json::{Map, Value};
 
 /// Davit's own CustomResourceDefinitions.
-pub(crate) fn own_definitions() -> &'static [Object] {
+pub(crate) fn davit_crds() -> &'static [Object] {
     static DEFINITIONS: OnceLock<Vec<Object>> = OnceLock::new();
     let convert = |definition| Object::try_from(serde_json::to_value(definition).ok()?).ok();
     DEFINITIONS.get_or_init(|| davit_api::crds().into_iter().filter_map(convert).collect())
 }
 
-/// What is wrong with an object of a built-in kind, or of a kind among `definitions`. No value is quoted.
-pub(crate) fn faults<'a>(object: &Object, definitions: impl Iterator<Item = &'a Object>) -> Vec<String> {
+/// The schema violations of an object whose kind is built in, Davit's own, or defined by a CRD among
+/// `definitions`. The messages never quote a value.
+pub(crate) fn violations<'a>(object: &Object, definitions: impl Iterator<Item = &'a Object>) -> Vec<String> {
     let custom = || {
-        let own = own_definitions().iter();
+        let own = davit_crds().iter();
         own.map(|own| own as &Object)
             .chain(definitions)
             .find_map(|definition| defined_schema(definition, object))
@@ -25,9 +27,9 @@ pub(crate) fn faults<'a>(object: &Object, definitions: impl Iterator<Item = &'a 
     let Some(root) = built_in::schema(object.api_version(), object.kind()).or_else(custom) else {
         return Vec::new();
     };
-    let mut walk = Walk { root, faults: Vec::new() };
-    walk.map(root, object.json().as_object().unwrap_or(&Map::new()), &Place::Root);
-    walk.faults
+    let mut validator = SchemaValidator { root, violations: Vec::new() };
+    validator.map(root, object.json().as_object().unwrap_or(&Map::new()), &LazyPath::Root);
+    validator.violations
 }
 
 fn defined_schema<'a>(definition: &'a Object, object: &Object) -> Option<&'a Value> {
@@ -42,14 +44,14 @@ fn defined_schema<'a>(definition: &'a Object, object: &Object) -> Option<&'a Val
         .pointer("/schema/openAPIV3Schema")
 }
 
-/// Where a walk is. It is spelt out only for a fault.
-enum Place<'a> {
+/// The path of the field being validated. It is formatted only if there is a violation to report.
+enum LazyPath<'a> {
     Root,
-    Field(&'a Place<'a>, &'a str),
-    Item(&'a Place<'a>, usize),
+    Field(&'a LazyPath<'a>, &'a str),
+    Item(&'a LazyPath<'a>, usize),
 }
 
-impl std::fmt::Display for Place<'_> {
+impl std::fmt::Display for LazyPath<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Root => Ok(()),
@@ -60,13 +62,13 @@ impl std::fmt::Display for Place<'_> {
     }
 }
 
-struct Walk<'a> {
+struct SchemaValidator<'a> {
     root: &'a Value,
-    faults: Vec<String>,
+    violations: Vec<String>,
 }
 
-impl<'a> Walk<'a> {
-    fn value(&mut self, schema: &'a Value, value: &Value, place: &Place<'_>) {
+impl<'a> SchemaValidator<'a> {
+    fn value(&mut self, schema: &'a Value, value: &Value, path: &LazyPath<'_>) {
         let schema = self.resolve(schema);
         let wanted = schema["type"].as_str();
         let found = type_of(value);
@@ -84,44 +86,45 @@ impl<'a> Walk<'a> {
                 ""
             };
             let wanted = wanted.unwrap_or("integer or string");
-            return self.faults.push(format!("{place}: must be of type {wanted}, not {found}{hint}"));
+            return self.violations.push(format!("{path}: must be of type {wanted}, not {found}{hint}"));
         }
         match (value, schema["enum"].as_array()) {
-            (Value::Object(map), _) => self.map(schema, map, place),
+            (Value::Object(map), _) => self.map(schema, map, path),
             (Value::Array(items), _) => {
                 for (index, item) in items.iter().enumerate() {
-                    self.value(&schema["items"], item, &Place::Item(place, index));
+                    self.value(&schema["items"], item, &LazyPath::Item(path, index));
                 }
             }
             (Value::String(_), Some(choices)) if !choices.contains(value) => {
                 let choices: Vec<_> = choices.iter().filter_map(Value::as_str).collect();
-                self.faults.push(format!("{place}: must be one of {}", choices.join(", ")));
+                self.violations.push(format!("{path}: must be one of {}", choices.join(", ")));
             }
             _ => {}
         }
     }
 
-    fn map(&mut self, schema: &'a Value, map: &Map<String, Value>, place: &Place<'_>) {
-        let at_root = matches!(place, Place::Root);
+    fn map(&mut self, schema: &'a Value, map: &Map<String, Value>, path: &LazyPath<'_>) {
+        let at_root = matches!(path, LazyPath::Root);
         let is_resource = at_root || schema["x-kubernetes-embedded-resource"] == true;
         let known = schema["properties"].as_object();
         for (key, value) in map {
-            let here = Place::Field(place, key);
+            let here = LazyPath::Field(path, key);
             let declared = known.and_then(|known| known.get(key));
             let implied = is_resource && ["apiVersion", "kind", "metadata"].contains(&key.as_str());
             match (declared.or(schema.get("additionalProperties")), known) {
-                // A definition describes no more of the metadata than it constrains.
+                // A CRD's schema lists only the metadata fields that it constrains, so others are not
+                // unknown.
                 (field, _) if implied && field.is_none_or(|field| field.get("$ref").is_none()) => {}
                 (Some(field), _) => self.value(field, value, &here),
                 (None, Some(known)) if schema["x-kubernetes-preserve-unknown-fields"] != true => {
-                    self.faults.push(format!("{here}: unknown field{}", suggestion(key, known.keys())));
+                    self.violations.push(format!("{here}: unknown field{}", suggestion(key, known.keys())));
                 }
                 (None, _) => {}
             }
         }
         for key in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
             if map.get(key).is_none_or(Value::is_null) && schema["properties"][key].get("default").is_none() {
-                self.faults.push(format!("{}: required", Place::Field(place, key)));
+                self.violations.push(format!("{}: required", LazyPath::Field(path, key)));
             }
         }
     }
@@ -129,7 +132,8 @@ impl<'a> Walk<'a> {
     fn resolve(&self, schema: &'a Value) -> &'a Value {
         let pointer = schema["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
         match pointer {
-            // A CRD's defaults, examples and choices may be of any type, though this one says `object`.
+            // A CRD's `default`, `example` and `enum` values may be of any type, although k8s-openapi's
+            // schema for them says `object`.
             Some(pointer) if pointer.ends_with(".JSON") => &Value::Null,
             _ => pointer.and_then(|pointer| self.root.pointer(pointer)).unwrap_or(schema),
         }
@@ -159,7 +163,7 @@ pub(crate) fn suggestion<S: AsRef<str>>(word: &str, candidates: impl IntoIterato
     }
 }
 
-/// Applies an RFC 6902 patch. Unlike a real server, it says where a path goes astray.
+/// Applies an RFC 6902 patch. Unlike a real API server, it says which part of a path does not exist.
 pub(crate) fn json_patched(document: &Value, patch: &Value) -> Result<Value, String> {
     let patch: json_patch::Patch =
         serde_json::from_value(patch.clone()).map_err(|error| format!("it is not a JSON patch: {error}"))?;
@@ -167,15 +171,15 @@ pub(crate) fn json_patched(document: &Value, patch: &Value) -> Result<Value, Str
     for operation in patch.0.chunks(1) {
         if let Err(error) = json_patch::patch(&mut result, operation) {
             let path = error.path.as_str();
-            let cause = dead_end(&result, path).unwrap_or_else(|| error.kind.to_string());
+            let cause = explain_missing_path(&result, path).unwrap_or_else(|| error.kind.to_string());
             return Err(format!("the patch fails at {path}: {cause}"));
         }
     }
     Ok(result)
 }
 
-/// Where a JSON pointer leaves the document.
-fn dead_end(document: &Value, pointer: &str) -> Option<String> {
+/// Describes the first segment of a JSON pointer that the document lacks.
+fn explain_missing_path(document: &Value, pointer: &str) -> Option<String> {
     let ends = pointer.match_indices('/').map(|(index, _)| index).chain([pointer.len()]);
     let end = ends.into_iter().find(|end| document.pointer(&pointer[..*end]).is_none())?;
     let (parent, key) = pointer[..end].rsplit_once('/')?;
@@ -193,8 +197,8 @@ mod tests {
 
     use super::*;
 
-    fn faults_of(object: Value) -> Vec<String> {
-        faults(&object.try_into().unwrap(), std::iter::empty())
+    fn violations_of(object: Value) -> Vec<String> {
+        violations(&object.try_into().unwrap(), std::iter::empty())
     }
 
     #[test]
@@ -204,7 +208,7 @@ mod tests {
                 "resources": {"limits": {"cpu": 0.5, "memory": "1Gi"}}}],
         }});
         assert_eq!(
-            faults_of(pod),
+            violations_of(pod),
             [
                 "metadata.lables: unknown field (did you mean `labels`?)",
                 "spec.containers[0].env[0].value: must be of type string, not integer; quote it",
@@ -215,21 +219,21 @@ mod tests {
     }
 
     #[test]
-    fn a_custom_resource_is_held_to_its_definition() {
+    fn a_custom_resource_is_validated_against_its_crd() {
         let addon = json!({"apiVersion": davit_api::API_VERSION, "kind": "Addon", "metadata": {"name": "a"},
             "spec": {"plugin": "p", "values": {"any": [1]}, "deletionPolicy": "Keep"}});
-        assert_eq!(faults_of(addon), ["spec.deletionPolicy: must be one of Delete, Orphan"]);
+        assert_eq!(violations_of(addon), ["spec.deletionPolicy: must be one of Delete, Orphan"]);
     }
 
     #[test]
-    fn definitions_fit_the_schema_of_definitions() {
-        for definition in own_definitions() {
-            assert_eq!(faults_of(definition.json().clone()), [""; 0]);
+    fn davits_crds_fit_the_crd_schema() {
+        for definition in davit_crds() {
+            assert_eq!(violations_of(definition.json().clone()), [""; 0]);
         }
     }
 
     #[test]
-    fn published_manifests_have_no_faults() {
+    fn published_manifests_fit_their_schemas() {
         let corpus = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/corpus/manifests");
         let Ok(entries) = std::fs::read_dir(corpus) else {
             return eprintln!("SKIPPED: there are no manifests in {corpus}");
@@ -239,11 +243,11 @@ mod tests {
         let objects: Vec<_> =
             files.flat_map(|file| davit_yaml::manifests(&std::fs::read(file).unwrap()).unwrap()).collect();
         assert!(!objects.is_empty());
-        assert_eq!(objects.into_iter().flat_map(faults_of).collect::<Vec<_>>(), [""; 0]);
+        assert_eq!(objects.into_iter().flat_map(violations_of).collect::<Vec<_>>(), [""; 0]);
     }
 
     #[test]
-    fn a_patch_that_goes_astray_says_where() {
+    fn a_failed_patch_names_the_missing_part_of_its_path() {
         let patch = json!([{"op": "replace", "path": "/spec/container/0/image", "value": "i"}]);
         assert_eq!(
             json_patched(&json!({"spec": {"containers": []}}), &patch).unwrap_err(),

@@ -1,14 +1,14 @@
-//! Runs the engine as the host does, but one pass at a time and on a virtual clock.
+//! Runs the reconciler core as the controller does, but one reconcile at a time and on a virtual clock.
 
-mod pass;
-mod stage;
+mod environment;
 mod timeline;
+mod world;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_api::{API_VERSION, AddonStatus};
+use davit_api::{API_VERSION, AddonStatus, Backoff};
 use davit_engine::discovery::Discovery;
 use davit_engine::object::{Object, ObjectRef, Query};
 use davit_engine::plugin::Plugin;
@@ -17,51 +17,55 @@ use davit_engine::{Memory, Settings};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use self::pass::{Followed, Pass};
-pub use self::stage::Fault;
-use self::stage::Stage;
-pub use self::timeline::{Entry, Happening};
-use crate::clock::Clock;
-use crate::server::{Actor, MemoryServer, Server};
+use self::environment::Environment;
+pub use self::environment::WriteFault;
+pub use self::timeline::{Occurrence, TimelineEntry};
+use self::world::{SimulatedWorld, Watches};
+use crate::clock::VirtualClock;
+use crate::server::{Actor, ApiServer, MemoryServer};
 use crate::workloads::PodRule;
 
 /// When an in-memory simulation starts: 2026-01-01T00:00:00Z.
 const EPOCH: Timestamp = Timestamp::constant(1_767_225_600, 0);
 
-/// How often the host may be woken at one instant before it counts as looping.
-const MOST_ROUNDS: usize = 100;
+/// How many rounds of reconciles may run at one instant before they count as a hot loop.
+const MAX_ROUNDS: usize = 100;
+
+/// The delay before a failed reconcile is retried.
+const ERROR_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), max: Duration::from_secs(64) };
 
 /// Why a simulation cannot go on.
 #[derive(Debug, thiserror::Error)]
 pub enum SimulationError {
-    /// The server refused a request that was not the host's.
+    /// The API server refused a request of the test itself, not of the host.
     #[error(transparent)]
     Cluster(#[from] ClusterError),
     /// The object to create is malformed.
     #[error(transparent)]
     Malformed(#[from] davit_engine::object::NotAnObject),
-    /// The host is in a loop.
-    #[error("the host never comes to rest: it was woken {MOST_ROUNDS} times while no time passed")]
+    /// The host is in a hot reconcile loop.
+    #[error("the host never comes to rest: it was woken {MAX_ROUNDS} times while no time passed")]
     NeverSettles,
 }
 
 type Result<T, E = SimulationError> = std::result::Result<T, E>;
 
-/// A host, its cluster and their time. Changes take effect in [`Self::settle`] or [`Self::wait`].
+/// A host, its cluster and a virtual clock. The host reacts to changes only during [`Self::settle`] and
+/// [`Self::wait`].
 pub struct Simulation {
-    stage: Arc<Stage>,
+    environment: Arc<Environment>,
     settings: Settings,
-    /// By namespace and name. None while the host is stopped.
-    host: Option<BTreeMap<(String, String), Task>>,
+    /// By the Addon's namespace and name. None while the host is stopped.
+    host: Option<BTreeMap<(String, String), AddonTask>>,
 }
 
-/// What a running host holds for one Addon.
+/// What a running host keeps in memory for one Addon.
 #[derive(Default)]
-struct Task {
-    memory: Memory,
-    /// None before the first pass.
-    followed: Option<Followed>,
-    due: Option<Timestamp>,
+struct AddonTask {
+    cache: Memory,
+    /// None before the first reconcile.
+    watches: Option<Watches>,
+    requeue_at: Option<Timestamp>,
     failures: u32,
 }
 
@@ -72,53 +76,58 @@ impl Default for Simulation {
 }
 
 impl Simulation {
-    /// A running host with no plugins, on an empty in-memory cluster of this Kubernetes release.
+    /// A running host with no plugins, on an empty in-memory cluster of this Kubernetes version.
     pub fn in_memory(kubernetes_version: &str) -> Self {
-        let clock = Clock::starting_at(EPOCH);
+        let clock = VirtualClock::starting_at(EPOCH);
         Self::new(Arc::new(MemoryServer::new(kubernetes_version, clock.clone())), clock)
     }
 
-    /// The same on a server that has Davit's CRDs. The virtual clock starts at the real time.
-    pub(crate) fn on(server: Arc<dyn Server>) -> Self {
+    /// A running host on a real API server that has Davit's CRDs. The virtual clock starts at the real time.
+    pub(crate) fn on(server: Arc<dyn ApiServer>) -> Self {
         let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or(EPOCH);
-        Self::new(server, Clock::starting_at(now))
+        Self::new(server, VirtualClock::starting_at(now))
     }
 
-    fn new(server: Arc<dyn Server>, clock: Clock) -> Self {
-        let stage = Stage { server, clock, state: Default::default(), killed: Default::default() };
-        Self { stage: Arc::new(stage), settings: Settings::default(), host: Some(BTreeMap::new()) }
+    fn new(server: Arc<dyn ApiServer>, clock: VirtualClock) -> Self {
+        let environment =
+            Environment { server, clock, state: Default::default(), killed: Default::default() };
+        Self {
+            environment: Arc::new(environment),
+            settings: Settings::default(),
+            host: Some(BTreeMap::new()),
+        }
     }
 
     /// Replaces the loaded plugins.
     pub fn set_plugins(&self, plugins: impl IntoIterator<Item = Arc<dyn Plugin>>) {
-        self.stage.state.lock().plugins = plugins.into_iter().collect();
+        self.environment.state.lock().plugins = plugins.into_iter().collect();
     }
 
-    /// Decides the fate of pods from now on. The latest rule that matches a pod wins.
+    /// Decides the state of pods from now on. The latest rule that matches a pod wins.
     pub fn set_pods(&self, rule: impl Into<PodRule>) {
-        self.stage.state.lock().workloads.add_rule(rule.into());
+        self.environment.state.lock().workloads.add_rule(rule.into());
     }
 
-    /// Replaces any earlier fault for the same writes.
-    pub fn inject(&self, fault: Fault) {
-        let faults = &mut self.stage.state.lock().faults;
+    /// Makes writes of the host fail. It replaces any earlier fault for the same writes.
+    pub fn inject(&self, fault: WriteFault) {
+        let faults = &mut self.environment.state.lock().faults;
         faults.retain(|old| (&old.object, old.hub) != (&fault.object, fault.hub));
         faults.push(fault);
     }
 
     /// Ends every injected fault.
     pub fn clear_faults(&self) {
-        self.stage.state.lock().faults.clear();
+        self.environment.state.lock().faults.clear();
     }
 
-    /// Whether the host can reach the clusters that Addons install into. The hub always answers.
+    /// Sets whether the host can reach the clusters that Addons install into. The hub is always reachable.
     pub fn set_reachable(&self, reachable: bool) {
-        self.stage.state.lock().unreachable = !reachable;
+        self.environment.state.lock().unreachable = !reachable;
     }
 
     /// Kills the host right after its next `writes` successful writes, and starts it again.
     pub fn crash_after(&self, writes: usize) {
-        self.stage.state.lock().writes_to_live = Some(writes.max(1));
+        self.environment.state.lock().writes_until_crash = Some(writes.max(1));
     }
 
     /// Stops the host, which forgets all that it had in memory.
@@ -126,12 +135,12 @@ impl Simulation {
         self.host = None;
     }
 
-    /// Starts the host afresh, whether or not it was running.
+    /// Starts the host with empty caches, whether or not it was running.
     pub fn start_host(&mut self) {
         self.host = Some(BTreeMap::new());
     }
 
-    /// The address of the Addon of this name in the host's namespace.
+    /// A reference to the Addon of this name in the host's namespace.
     pub fn addon(&self, name: &str) -> ObjectRef {
         ObjectRef::new(API_VERSION, "Addon", &self.settings.namespace, name)
     }
@@ -162,15 +171,15 @@ impl Simulation {
             self.write(Write::Create(Object::named(&namespace))).await?;
         }
         let status = object.remove(&["status"]);
-        let created = self.stage.write(Actor::User, Write::Create(object)).await?;
+        let created = self.environment.write(Actor::User, Write::Create(object)).await?;
         if let (Some(created), Some(status)) = (created, status) {
             self.write(Write::Status { target: created.reference(), uid: created.uid().into(), status })
                 .await?;
         }
-        Ok(self.stage.server.catch_up().await?)
+        Ok(self.environment.server.catch_up().await?)
     }
 
-    /// Deletes an object as a user. Absence is success.
+    /// Deletes an object as a user. It succeeds if the object does not exist.
     pub async fn delete(&self, target: &ObjectRef) -> Result<()> {
         match self.get(target).await? {
             Some(live) => self.write(Write::Delete { target: target.clone(), uid: live.uid().into() }).await,
@@ -180,7 +189,7 @@ impl Simulation {
 
     /// Makes any write as a user.
     pub async fn write(&self, write: Write) -> Result<()> {
-        self.stage.write(Actor::User, write).await?;
+        self.environment.write(Actor::User, write).await?;
         Ok(())
     }
 
@@ -191,23 +200,23 @@ impl Simulation {
 
     /// The objects that match, as they are now.
     pub async fn read(&self, query: &Query) -> Result<Vec<Object>> {
-        Ok(self.stage.read(query).await?)
+        Ok(self.environment.read(query).await?)
     }
 
     /// What the cluster serves.
     pub async fn discover(&self) -> Result<Arc<Discovery>> {
-        Ok(self.stage.server.discover().await?)
+        Ok(self.environment.server.discover().await?)
     }
 
     /// Every object that anybody wrote in this simulation.
-    pub(crate) fn touched(&self) -> Vec<ObjectRef> {
-        self.stage.state.lock().touched.iter().cloned().collect()
+    pub(crate) fn written_objects(&self) -> Vec<ObjectRef> {
+        self.environment.state.lock().written_objects.iter().cloned().collect()
     }
 
     /// Every object that anybody wrote in this simulation, and that still exists.
     pub async fn objects(&self) -> Result<Vec<Object>> {
         let mut objects = Vec::new();
-        for target in &self.touched() {
+        for target in &self.written_objects() {
             objects.extend(self.get(target).await?);
         }
         Ok(objects)
@@ -215,7 +224,7 @@ impl Simulation {
 
     /// The addons' objects that still exist, as the host last applied them.
     pub async fn installed(&self) -> Result<Vec<Object>> {
-        let applied = self.stage.state.lock().applied.clone();
+        let applied = self.environment.state.lock().applied.clone();
         let mut objects = Vec::new();
         for (target, sent) in applied {
             objects.extend(self.get(&target).await?.map(|_| sent));
@@ -223,34 +232,34 @@ impl Simulation {
         Ok(objects)
     }
 
-    /// Adds a remark to the timeline.
+    /// Adds a note to the timeline.
     pub fn note(&self, text: impl Into<String>) {
-        self.stage.record(Happening::Note(text.into()));
+        self.environment.record(Occurrence::Note(text.into()));
     }
 
     /// Everything that has happened.
-    pub fn timeline(&self) -> Vec<Entry> {
-        self.stage.state.lock().timeline.clone()
+    pub fn timeline(&self) -> Vec<TimelineEntry> {
+        self.environment.state.lock().timeline.clone()
     }
 
     /// How many writes the host has tried.
     pub fn writes(&self) -> usize {
-        self.stage
+        self.environment
             .state
             .lock()
             .timeline
             .iter()
-            .filter(|entry| matches!(entry.what, Happening::Write(..)))
+            .filter(|entry| matches!(entry.what, Occurrence::Write(..)))
             .count()
     }
 
-    /// Lets time pass, settling at each moment that the host asked to be woken.
+    /// Advances the clock, and settles at each time for which a reconcile asked to be requeued.
     pub async fn wait(&mut self, duration: Duration) -> Result<()> {
-        let end = self.stage.clock.after(duration);
+        let end = self.environment.clock.after(duration);
         loop {
             self.settle().await?;
-            let next = self.host.iter().flatten().filter_map(|(_, task)| task.due).min();
-            self.stage.clock.advance_to(next.map_or(end, |next| next.min(end)));
+            let next = self.host.iter().flatten().filter_map(|(_, task)| task.requeue_at).min();
+            self.environment.clock.advance_to(next.map_or(end, |next| next.min(end)));
             if next.is_none_or(|next| next > end) {
                 return Ok(());
             }
@@ -259,64 +268,91 @@ impl Simulation {
 
     /// Runs the cluster and the host until neither has anything to do. No time passes.
     ///
-    /// An Addon gets a pass only when the host first sees it, when something that its last pass
-    /// followed has changed, or when the time that it asked for has come.
+    /// An Addon is reconciled only when the host first sees it, when something that its last reconcile
+    /// watched has changed, or when its requeue time has come.
     pub async fn settle(&mut self) -> Result<()> {
-        for _ in 0..MOST_ROUNDS {
-            self.stage.catch_up().await?;
-            if !self.run_due_passes().await? {
+        for _ in 0..MAX_ROUNDS {
+            self.environment.catch_up().await?;
+            if !self.run_due_reconciles().await? {
                 return Ok(());
             }
         }
         Err(SimulationError::NeverSettles)
     }
 
-    /// Whether any pass was due.
-    async fn run_due_passes(&mut self) -> Result<bool> {
-        let Self { stage, settings, host: Some(tasks) } = self else { return Ok(false) };
-        for addon in stage.read(&Query::all(API_VERSION, "Addon", "")).await? {
+    /// Reconciles each Addon that is due, and returns whether there was any.
+    async fn run_due_reconciles(&mut self) -> Result<bool> {
+        let Self { environment, settings, host: Some(tasks) } = self else { return Ok(false) };
+        for addon in environment.read(&Query::all(API_VERSION, "Addon", "")).await? {
             tasks.entry((addon.namespace().into(), addon.name().into())).or_default();
         }
         let mut ran = false;
         for ((namespace, name), task) in tasks.iter_mut() {
-            if !task.is_due(stage).await? {
+            if !task.is_due(environment).await? {
                 continue;
             }
             ran = true;
-            let pass = Pass::new(stage.clone(), format!("{namespace}/{name}"));
+            let world = SimulatedWorld::new(environment.clone(), format!("{namespace}/{name}"));
             let outcome = tokio::select! {
                 biased;
-                outcome = davit_engine::reconcile(&pass, settings, namespace, name, &mut task.memory) => outcome,
-                () = stage.killed.notified() => break,
+                outcome = davit_engine::reconcile(&world, settings, namespace, name, &mut task.cache) => outcome,
+                () = environment.killed.notified() => break,
             };
-            task.followed = Some(pass.into_followed());
-            task.schedule(outcome, stage);
+            task.watches = Some(world.into_watches());
+            task.schedule(outcome, environment);
         }
-        if stage.state.lock().writes_to_live.take_if(|left| *left == 0).is_some() {
-            stage.record(Happening::Host("killed, and started again".into()));
+        if environment.state.lock().writes_until_crash.take_if(|left| *left == 0).is_some() {
+            environment.record(Occurrence::Host("killed, and started again".into()));
             tasks.clear();
         }
         Ok(ran)
     }
 }
 
-impl Task {
-    async fn is_due(&self, stage: &Stage) -> Result<bool, ClusterError> {
-        match &self.followed {
-            Some(followed) if self.due.is_none_or(|due| due > stage.clock.now()) => {
-                followed.has_changed(stage).await
+impl AddonTask {
+    async fn is_due(&self, environment: &Environment) -> Result<bool, ClusterError> {
+        match &self.watches {
+            Some(watches)
+                if self.requeue_at.is_none_or(|requeue_at| requeue_at > environment.clock.now()) =>
+            {
+                watches.has_changed(environment).await
             }
             _ => Ok(true),
         }
     }
 
-    fn schedule(&mut self, outcome: Result<Option<Timestamp>, ClusterError>, stage: &Stage) {
-        (self.due, self.failures) = match outcome {
-            Ok(due) => (due, 0),
+    fn schedule(&mut self, outcome: Result<Option<Timestamp>, ClusterError>, environment: &Environment) {
+        (self.requeue_at, self.failures) = match outcome {
+            Ok(requeue_at) => (requeue_at, 0),
             Err(error) => {
-                stage.record(Happening::Host(format!("will try again: {error}")));
-                (Some(stage.clock.after(Duration::from_secs(1 << self.failures.min(6)))), self.failures + 1)
+                environment.record(Occurrence::Host(format!("will try again: {error}")));
+                (Some(environment.clock.after(ERROR_BACKOFF.delay(self.failures))), self.failures + 1)
             }
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use davit_engine::world::World;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_addon_is_enqueued_only_by_a_change_to_what_its_reconcile_watched() {
+        let simulation = Simulation::default();
+        let [read, followed, observed] =
+            ["read", "followed", "observed"].map(|name| ObjectRef::new("v1", "ConfigMap", "default", name));
+        let world = SimulatedWorld::new(simulation.environment.clone(), String::new());
+        world.hub().read(&(&read).into()).await.unwrap();
+        world.hub().follow(&(&followed).into()).await.unwrap();
+        world.hub().observe(&observed).await.unwrap();
+        let watches = world.into_watches();
+
+        // Without the host's label, an object is not in the cache that `observe` reads.
+        for (target, enqueues) in [(read, false), (observed, false), (followed, true)] {
+            simulation.create(Object::named(&target)).await.unwrap();
+            assert_eq!(watches.has_changed(&simulation.environment).await, Ok(enqueues), "{target}");
+        }
     }
 }

@@ -10,54 +10,56 @@ use davit_engine::plugin::Plugin;
 use davit_engine::world::ClusterError;
 
 use crate::checks;
-use crate::report::{Outcome, TestResult};
-use crate::scenario::{Mode, Player, Scenario, crash_everywhere};
-use crate::server::{Disposable, Server};
+use crate::report::{TestOutcome, TestResult};
+use crate::scenario::{AssertionMode, Scenario, ScenarioPlugins, ScenarioRunner, crash_everywhere};
+use crate::server::{ApiServer, DisposableServer};
 use crate::simulation::Simulation;
 
 /// A plugin, and how to test it.
-pub struct Suite {
+pub struct TestSuite {
     /// The plugin under test.
     pub plugin: Arc<dyn Plugin>,
-    /// What was loaded from each of the [`Scenario::plugin_files`].
+    /// The plugins loaded from the [`Scenario::plugin_files`], by path.
     pub others: BTreeMap<PathBuf, Arc<dyn Plugin>>,
-    /// Writes snapshots in place of comparing them.
+    /// Writes snapshots instead of comparing them.
     pub update_snapshots: bool,
     /// Reruns each offline scenario that passes with the host killed after each write in turn.
     pub crash_everywhere: bool,
 }
 
-impl Suite {
-    /// With no other plugins and no options.
+impl TestSuite {
+    /// A suite with no other plugins, and all options off.
     pub fn new(plugin: Arc<dyn Plugin>) -> Self {
         Self { plugin, others: BTreeMap::new(), update_snapshots: false, crash_everywhere: false }
     }
 
-    /// The checks that every plugin gets.
+    /// Runs the checks that every plugin gets.
     pub async fn check(&self) -> Vec<TestResult> {
         checks::run(&self.plugin).await
     }
 
-    /// Plays a scenario offline.
-    pub async fn play(&self, scenario: &Scenario) -> TestResult {
+    /// Runs a scenario on the in-memory API server.
+    pub async fn run(&self, scenario: &Scenario) -> TestResult {
         let start = Instant::now();
-        let mut result = self.play_in(scenario, Self::simulate(scenario)).await;
+        let mut result = self.run_in(scenario, scenario.simulation()).await;
         if self.crash_everywhere && !result.failed() {
-            match crash_everywhere(self, scenario).await {
-                Ok(1) => result.remarks.push("survives 1 crash".into()),
-                Ok(crashes) => result.remarks.push(format!("survives {crashes} crashes")),
-                Err((findings, simulation)) => {
-                    (result.outcome, result.timeline) = (Outcome::Failed(findings), simulation.timeline());
+            match crash_everywhere(self.plugins(), scenario).await {
+                Ok(1) => result.notes.push("survives 1 crash".into()),
+                Ok(crashes) => result.notes.push(format!("survives {crashes} crashes")),
+                Err((failures, simulation)) => {
+                    (result.outcome, result.timeline) =
+                        (TestOutcome::Failed(failures), simulation.timeline());
                 }
             }
         }
         TestResult { elapsed: start.elapsed(), ..result }
     }
 
-    /// Plays a scenario on a real server, and removes what it created. An error means that some is left.
-    pub async fn play_on(
+    /// Runs a scenario on a real API server, and deletes what it created. After an error, some of those
+    /// objects may remain.
+    pub async fn run_on(
         &self,
-        server: &Arc<Disposable>,
+        server: &Arc<DisposableServer>,
         scenario: &Scenario,
     ) -> Result<TestResult, ClusterError> {
         let served = server.discover().await?;
@@ -66,38 +68,38 @@ impl Suite {
         {
             let reason =
                 format!("it is for Kubernetes {wanted}, and the server is {}", served.kubernetes_version);
-            return Ok(unplayed(scenario, Outcome::Skipped(reason)));
+            return Ok(result_without_run(scenario, TestOutcome::Skipped(reason)));
         }
-        let result = self.play_in(scenario, Simulation::on(server.clone())).await;
+        let result = self.run_in(scenario, Simulation::on(server.clone())).await;
         server.reset().await?;
         Ok(result)
     }
 
-    pub(crate) fn simulate(scenario: &Scenario) -> Simulation {
-        Simulation::in_memory(scenario.kubernetes_version().unwrap_or(Discovery::DEFAULT_VERSION))
+    fn plugins(&self) -> ScenarioPlugins<'_> {
+        ScenarioPlugins { tested: &self.plugin, others: &self.others }
     }
 
-    async fn play_in(&self, scenario: &Scenario, simulation: Simulation) -> TestResult {
+    async fn run_in(&self, scenario: &Scenario, simulation: Simulation) -> TestResult {
         let start = Instant::now();
-        let mode = if self.update_snapshots { Mode::Update } else { Mode::Judge };
-        let mut player = Player::new(self, scenario, simulation, mode);
-        let outcome = player.play().await.map_or_else(Outcome::Failed, |()| Outcome::Passed);
-        let timeline = player.simulation.timeline();
+        let mode = if self.update_snapshots { AssertionMode::Update } else { AssertionMode::Check };
+        let mut runner = ScenarioRunner::new(self.plugins(), scenario, simulation, mode);
+        let outcome = runner.run().await.map_or_else(TestOutcome::Failed, |()| TestOutcome::Passed);
+        let timeline = runner.simulation.timeline();
         TestResult {
-            remarks: player.remarks,
+            notes: runner.notes,
             timeline,
             elapsed: start.elapsed(),
-            ..unplayed(scenario, outcome)
+            ..result_without_run(scenario, outcome)
         }
     }
 }
 
-fn unplayed(scenario: &Scenario, outcome: Outcome) -> TestResult {
+fn result_without_run(scenario: &Scenario, outcome: TestOutcome) -> TestResult {
     TestResult {
         name: scenario.title(),
         file: Some(scenario.path().into()),
         outcome,
-        remarks: Vec::new(),
+        notes: Vec::new(),
         timeline: Vec::new(),
         elapsed: Default::default(),
     }

@@ -1,19 +1,21 @@
-//! Plays the controllers and kubelets: gives workloads pods, and the status that goes with them.
+//! Simulates the built-in controllers and the kubelets: gives workloads pods, and a matching status.
 //!
-//! Nothing here is stored in the server. It is laid over what is read, so a scenario goes the same
-//! way whether or not the server has controllers and nodes of its own.
+//! Nothing here is stored in the API server. Statuses and pods are overlaid on the results of reads, so a
+//! scenario behaves the same whether or not the server has controllers and nodes of its own.
 
 use std::collections::BTreeMap;
 
+use davit_api::ConditionStatus;
 use davit_engine::object::{Object, ObjectRef, Query};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// How many pods of one template are shown.
-const MOST_PODS: i64 = 5;
+use crate::digest::sha256_hex;
+use crate::object_name::ObjectName;
 
-use crate::scenario::Name;
+/// The most pods that are simulated for one template, whatever the replica count.
+const MAX_PODS: i64 = 5;
 
 /// What becomes of pods.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -28,14 +30,14 @@ pub enum PodState {
     Crashing,
 }
 
-/// What becomes of some pods.
+/// Decides the state of the pods that it selects.
 #[derive(Debug, Clone, Default)]
 pub struct PodRule {
-    /// Their fate.
+    /// The state that the selected pods get.
     pub state: PodState,
-    /// Only those of this workload.
-    pub workload: Option<Name>,
-    /// Only those with an image that contains this text.
+    /// Selects only the pods of this workload.
+    pub workload: Option<ObjectName>,
+    /// Selects only pods with an image that contains this text.
     pub image: Option<String>,
 }
 
@@ -46,17 +48,24 @@ impl From<PodState> for PodRule {
 }
 
 #[derive(Default)]
-pub(crate) struct Workloads {
+pub(crate) struct WorkloadSimulator {
     rules: Vec<PodRule>,
-    /// By UID.
-    played: BTreeMap<String, Played>,
+    /// By the workload's UID.
+    simulated: BTreeMap<String, WorkloadState>,
 }
 
-struct Played {
+struct WorkloadState {
     status: Value,
-    /// The last template whose pods were ready, while they are up.
+    /// The last pod template whose pods became ready, for as long as those pods still run.
     serving: Option<Value>,
     pods: Vec<Object>,
+}
+
+/// Whether a pod's containers are meant to exit.
+#[derive(Clone, Copy, PartialEq)]
+enum PodLifetime {
+    LongRunning,
+    ToCompletion,
 }
 
 /// Whether objects of this kind run pods.
@@ -67,8 +76,8 @@ pub(crate) fn runs_pods(target: &ObjectRef) -> bool {
     )
 }
 
-/// Whether the status of this kind is played.
-pub(crate) fn is_played(target: &ObjectRef) -> bool {
+/// Whether objects of this kind get a simulated status in place of the API server's.
+pub(crate) fn has_simulated_status(target: &ObjectRef) -> bool {
     runs_pods(target)
         || matches!(
             (target.group(), target.kind.as_str()),
@@ -80,69 +89,70 @@ pub(crate) fn is_played(target: &ObjectRef) -> bool {
         )
 }
 
-impl Workloads {
+impl WorkloadSimulator {
     pub(crate) fn add_rule(&mut self, rule: PodRule) {
         self.rules.push(rule);
     }
 
     /// Brings every status up to date with `live`, and returns the workloads whose pods changed.
     pub(crate) fn advance(&mut self, live: &[Object]) -> Vec<(ObjectRef, String)> {
-        let mut before = std::mem::take(&mut self.played);
-        let mut news = Vec::new();
+        let mut before = std::mem::take(&mut self.simulated);
+        let mut changes = Vec::new();
         for object in live {
             let before = before.remove(object.uid());
-            let had = before.as_ref().map(Played::summary);
-            let played = self.play(object, before);
-            if runs_pods(&object.reference()) && had != Some(played.summary()) {
-                news.push((object.reference(), played.summary()));
+            let had = before.as_ref().map(WorkloadState::summary);
+            let simulated = self.simulate(object, before);
+            if runs_pods(&object.reference()) && had != Some(simulated.summary()) {
+                changes.push((object.reference(), simulated.summary()));
             }
-            self.played.insert(object.uid().into(), played);
+            self.simulated.insert(object.uid().into(), simulated);
         }
-        news
+        changes
     }
 
-    /// Replaces the status that the server gave with the one played so far.
+    /// Replaces the status that the API server returned with the simulated one.
     pub(crate) fn overlay(&self, object: &mut Object) {
-        match self.played.get(object.uid()) {
-            Some(played) => object.set(&["status"], played.status.clone()),
-            None if is_played(&object.reference()) => object.set(&["status"], json!({})),
+        match self.simulated.get(object.uid()) {
+            Some(simulated) => object.set(&["status"], simulated.status.clone()),
+            None if has_simulated_status(&object.reference()) => object.set(&["status"], json!({})),
             None => {}
         }
     }
 
-    /// Whether the object is one whose status is played.
-    pub(crate) fn plays(&self, object: &Object) -> bool {
-        self.played.contains_key(object.uid())
+    /// Whether this object has been given a simulated status.
+    pub(crate) fn is_simulated(&self, object: &Object) -> bool {
+        self.simulated.contains_key(object.uid())
     }
 
-    /// The pods of workloads that belong in the answer to `query`.
+    /// The simulated pods that match `query`. A bare Pod is left out, since the API server returns it.
     pub(crate) fn pods(&self, query: &Query) -> impl Iterator<Item = Object> {
         let owned = |pod: &&Object| !pod.items("/metadata/ownerReferences").is_empty();
-        self.played
+        self.simulated
             .values()
-            .flat_map(|played| &played.pods)
+            .flat_map(|simulated| &simulated.pods)
             .filter(owned)
             .filter(|pod| query.matches(pod))
             .cloned()
     }
 
-    fn fate(&self, workload: &Object, template: &Value) -> PodState {
+    fn pod_state(&self, workload: &Object, template: &Value) -> PodState {
         let containers = ["containers", "initContainers"].map(|key| template["spec"][key].as_array());
         let images: Vec<_> =
             containers.iter().flatten().copied().flatten().filter_map(|c| c["image"].as_str()).collect();
         let applies = |rule: &&PodRule| {
-            rule.workload.as_ref().is_none_or(|name| name.fits(&workload.reference()))
+            rule.workload.as_ref().is_none_or(|name| name.matches(&workload.reference()))
                 && rule.image.as_ref().is_none_or(|text| images.iter().any(|image| image.contains(text)))
         };
         self.rules.iter().rfind(applies).map(|rule| rule.state).unwrap_or_default()
     }
 
-    fn play(&self, object: &Object, before: Option<Played>) -> Played {
+    fn simulate(&self, object: &Object, before: Option<WorkloadState>) -> WorkloadState {
         if !runs_pods(&object.reference()) {
-            return Played { status: settled_status(object), serving: None, pods: Vec::new() };
+            return WorkloadState { status: settled_status(object), serving: None, pods: Vec::new() };
         }
         let runs_once =
             object.kind() == "Job" || matches!(object.text("/spec/restartPolicy"), "Never" | "OnFailure");
+        let lifetime = if runs_once { PodLifetime::ToCompletion } else { PodLifetime::LongRunning };
         let serving = match before {
             Some(before) if runs_once && before.pods.iter().all(has_ended) => return before,
             before => before.and_then(|before| before.serving),
@@ -151,9 +161,12 @@ impl Workloads {
             "Pod" => &json!({"spec": object.at("/spec")}),
             _ => object.at("/spec/template"),
         };
-        let serving = serving.filter(|old| self.fate(object, old) != PodState::Crashing);
-        let state =
-            if serving.as_ref() == Some(template) { PodState::Ready } else { self.fate(object, template) };
+        let serving = serving.filter(|old| self.pod_state(object, old) != PodState::Crashing);
+        let state = if serving.as_ref() == Some(template) {
+            PodState::Ready
+        } else {
+            self.pod_state(object, template)
+        };
         let wanted = object.at("/spec/replicas").as_i64().unwrap_or(1).clamp(0, i32::MAX.into());
         let (new, old) = match (state, &serving, object.kind()) {
             (PodState::Ready, ..) | (_, None, _) => (wanted, 0),
@@ -162,25 +175,30 @@ impl Workloads {
             (.., "Deployment") => (wanted.min(1), wanted),
             _ => (wanted.min(1), wanted - wanted.min(1)),
         };
-        let mut pods = pods(object, template, new, state, runs_once);
+        let mut pods = pods(object, template, new, state, lifetime);
         pods.extend(
-            serving.iter().flat_map(|serving| self::pods(object, serving, old, PodState::Ready, false)),
+            serving.iter().flat_map(|serving| {
+                self::pods(object, serving, old, PodState::Ready, PodLifetime::LongRunning)
+            }),
         );
         let status = match (object.kind(), pods.first()) {
             ("Pod", Some(pod)) => pod.at("/status").clone(),
             ("Job", _) => job_status(object, state),
             _ => {
                 let ready = old + if state == PodState::Ready { new } else { 0 };
-                rollout_status(object, Counts { wanted, new, old, ready }, template, serving.as_ref())
+                rollout_status(object, PodCounts { wanted, new, old, ready }, template, serving.as_ref())
             }
         };
-        let serving =
-            if state == PodState::Ready { Some(template.clone()) } else { serving.filter(|_| old > 0) };
-        Played { status, serving, pods }
+        let serving = match state {
+            PodState::Ready => Some(template.clone()),
+            _ if old > 0 => serving,
+            _ => None,
+        };
+        WorkloadState { status, serving, pods }
     }
 }
 
-impl Played {
+impl WorkloadState {
     /// Such as `web:2 ImagePullBackOff, web:1 Ready`.
     fn summary(&self) -> String {
         let describe = |pod: &Object| {
@@ -205,23 +223,25 @@ fn has_ended(pod: &Object) -> bool {
 }
 
 fn template_hash(template: &Value) -> String {
-    crate::digest(template.to_string())[..10].into()
+    sha256_hex(template.to_string())[..10].into()
 }
 
-fn pods(owner: &Object, template: &Value, count: i64, state: PodState, runs_once: bool) -> Vec<Object> {
+fn pods(owner: &Object, template: &Value, count: i64, state: PodState, lifetime: PodLifetime) -> Vec<Object> {
     let waiting = |reason, message| json!({"waiting": {"reason": reason, "message": message}});
-    let (phase, container_state) = match (state, runs_once) {
-        (PodState::Ready, false) => ("Running", json!({"running": {}})),
-        (PodState::Ready, true) => {
+    let (phase, container_state) = match (state, lifetime) {
+        (PodState::Ready, PodLifetime::LongRunning) => ("Running", json!({"running": {}})),
+        (PodState::Ready, PodLifetime::ToCompletion) => {
             ("Succeeded", json!({"terminated": {"exitCode": 0, "reason": "Completed"}}))
         }
         (PodState::Stuck, _) => ("Pending", waiting("ImagePullBackOff", "Back-off pulling image")),
-        (PodState::Crashing, false) => {
+        (PodState::Crashing, PodLifetime::LongRunning) => {
             ("Running", waiting("CrashLoopBackOff", "back-off restarting failed container"))
         }
-        (PodState::Crashing, true) => ("Failed", json!({"terminated": {"exitCode": 1, "reason": "Error"}})),
+        (PodState::Crashing, PodLifetime::ToCompletion) => {
+            ("Failed", json!({"terminated": {"exitCode": 1, "reason": "Error"}}))
+        }
     };
-    let ready = state == PodState::Ready && !runs_once;
+    let ready = state == PodState::Ready && lifetime == PodLifetime::LongRunning;
     let container_status = |container: &Value| {
         json!({
             "name": container["name"], "image": container["image"], "ready": ready, "state": container_state,
@@ -231,7 +251,7 @@ fn pods(owner: &Object, template: &Value, count: i64, state: PodState, runs_once
     let containers = template["spec"]["containers"].as_array().into_iter().flatten();
     let status = json!({
         "phase": phase,
-        "conditions": [condition("Ready", ready, "")],
+        "conditions": [condition("Ready", ready.into(), "")],
         "containerStatuses": containers.map(container_status).collect::<Value>(),
     });
     let hash = template_hash(template);
@@ -259,19 +279,19 @@ fn pods(owner: &Object, template: &Value, count: i64, state: PodState, runs_once
         pod.set(&["status"], status.clone());
         pod
     };
-    (0..count.min(MOST_PODS)).map(pod).collect()
+    (0..count.min(MAX_PODS)).map(pod).collect()
 }
 
-/// Pods that are wanted, of the current template, of the one before, and ready.
-struct Counts {
+/// Numbers of pods: desired, of the current template, of the previous template, and ready.
+struct PodCounts {
     wanted: i64,
     new: i64,
     old: i64,
     ready: i64,
 }
 
-fn rollout_status(object: &Object, counts: Counts, template: &Value, serving: Option<&Value>) -> Value {
-    let Counts { wanted, new, old, ready } = counts;
+fn rollout_status(object: &Object, counts: PodCounts, template: &Value, serving: Option<&Value>) -> Value {
+    let PodCounts { wanted, new, old, ready } = counts;
     let mut status = match object.kind() {
         "DaemonSet" => json!({
             "desiredNumberScheduled": wanted, "currentNumberScheduled": new + old, "numberMisscheduled": 0,
@@ -290,15 +310,20 @@ fn rollout_status(object: &Object, counts: Counts, template: &Value, serving: Op
         status["conditions"] = json!([
             condition(
                 "Available",
-                available,
+                available.into(),
                 if available { "MinimumReplicasAvailable" } else { "MinimumReplicasUnavailable" }
             ),
-            condition("Progressing", true, if done { "NewReplicaSetAvailable" } else { "ReplicaSetUpdated" }),
+            condition(
+                "Progressing",
+                ConditionStatus::True,
+                if done { "NewReplicaSetAvailable" } else { "ReplicaSetUpdated" }
+            ),
         ]);
     } else if object.kind() == "StatefulSet" {
         let revision = |template| format!("{}-{}", object.name(), template_hash(template));
         status["updateRevision"] = revision(template).into();
-        status["currentRevision"] = revision(serving.filter(|_| ready < wanted).unwrap_or(template)).into();
+        let current = if ready < wanted { serving.unwrap_or(template) } else { template };
+        status["currentRevision"] = revision(current).into();
         status["currentReplicas"] = if old > 0 { old } else { new }.into();
     }
     status
@@ -308,11 +333,11 @@ fn job_status(job: &Object, state: PodState) -> Value {
     let mut status = match state {
         PodState::Ready => json!({
             "succeeded": job.at("/spec/completions").as_i64().unwrap_or(1),
-            "conditions": [condition("Complete", true, "CompletionsReached")],
+            "conditions": [condition("Complete", ConditionStatus::True, "CompletionsReached")],
         }),
         PodState::Stuck => json!({"active": 1}),
         PodState::Crashing => {
-            json!({"failed": 1, "conditions": [condition("Failed", true, "BackoffLimitExceeded")]})
+            json!({"failed": 1, "conditions": [condition("Failed", ConditionStatus::True, "BackoffLimitExceeded")]})
         }
     };
     status["startTime"] = job.at("/metadata/creationTimestamp").clone();
@@ -326,10 +351,10 @@ fn settled_status(object: &Object) -> Value {
         "Service" if object.text("/spec/type") != "LoadBalancer" => json!({"loadBalancer": {}}),
         "Service" | "Ingress" => json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}),
         "PersistentVolumeClaim" => json!({"phase": "Bound"}),
-        "APIService" => json!({"conditions": [condition("Available", true, "Passed")]}),
+        "APIService" => json!({"conditions": [condition("Available", ConditionStatus::True, "Passed")]}),
         "HorizontalPodAutoscaler" => {
             json!({"observedGeneration": generation, "desiredReplicas": 1, "conditions": [
-                condition("AbleToScale", true, "ReadyForNewScale"), condition("ScalingActive", true, "ValidMetricFound"),
+                condition("AbleToScale", ConditionStatus::True, "ReadyForNewScale"), condition("ScalingActive", ConditionStatus::True, "ValidMetricFound"),
             ]})
         }
         _ => json!({
@@ -339,6 +364,6 @@ fn settled_status(object: &Object) -> Value {
     }
 }
 
-fn condition(kind: &str, holds: bool, reason: &str) -> Value {
-    json!({"type": kind, "status": if holds { "True" } else { "False" }, "reason": reason})
+fn condition(kind: &str, status: ConditionStatus, reason: &str) -> Value {
+    json!({"type": kind, "status": status, "reason": reason})
 }

@@ -10,25 +10,25 @@ use davit_engine::world::World;
 use davit_engine::{Preview, Problem, Settings};
 use futures::StreamExt;
 
-use super::Finding;
 use super::print::{self, HEADING, styled};
-use crate::table::plain;
+use super::result::DiffResult;
+use crate::table::sanitize;
 
-/// Clusters asked at once. Each holds a render.
-const WIDTH: usize = 16;
-/// Of the clusters in a group.
-const MOST_NAMED: usize = 12;
+/// How many clusters are previewed at once. Each preview holds a render in memory.
+const MAX_CONCURRENT_PREVIEWS: usize = 16;
+/// How many of a group's clusters are listed by name.
+const MAX_NAMED_CLUSTERS: usize = 12;
 
-enum Outcome {
+enum ClusterDiff {
     Preview(Preview),
     Removal(RemovalPolicy),
     Failure(Problem),
 }
 
-/// Clusters that fare alike, and the outcome on the first of them.
-struct Group {
+/// Clusters with the same diff, and the diff of the first of them.
+struct ClusterGroup {
     clusters: Vec<String>,
-    outcome: Outcome,
+    outcome: ClusterDiff,
 }
 
 /// What `set` would do to each cluster once all its batches had run.
@@ -36,15 +36,15 @@ pub(super) async fn preview(
     world: &dyn World,
     settings: &Settings,
     set: Object,
-) -> Result<(String, Finding), Problem> {
+) -> Result<(String, DiffResult), Problem> {
     let subject = set.reference().to_string();
-    let look = async |(cluster, prospect)| {
+    let preview_cluster = async |(cluster, prospect)| {
         let outcome = match prospect {
             Prospect::Addon(addon) => davit_engine::preview(world, settings, addon)
                 .await
-                .map_or_else(Outcome::Failure, Outcome::Preview),
-            Prospect::Removal(policy) => Outcome::Removal(policy),
-            Prospect::Conflict(other) => Outcome::Failure(Problem {
+                .map_or_else(ClusterDiff::Failure, ClusterDiff::Preview),
+            Prospect::Removal(policy) => ClusterDiff::Removal(policy),
+            Prospect::Conflict(other) => ClusterDiff::Failure(Problem {
                 reason: "Conflict".into(),
                 message: format!("{other} exists, and is not this set's"),
             }),
@@ -52,24 +52,30 @@ pub(super) async fn preview(
         (cluster, outcome)
     };
     let prospects = addon_set::prospects(world, settings, set).await?;
-    let groups = group(futures::stream::iter(prospects).map(look).buffer_unordered(WIDTH).collect().await);
-    let finding = groups.iter().map(|group| group.outcome.finding()).max();
-    Ok((text(&subject, &groups), finding.unwrap_or(Finding::Same)))
+    let groups = group(
+        futures::stream::iter(prospects)
+            .map(preview_cluster)
+            .buffer_unordered(MAX_CONCURRENT_PREVIEWS)
+            .collect()
+            .await,
+    );
+    let result = groups.iter().map(|group| group.outcome.result()).max();
+    Ok((text(&subject, &groups), result.unwrap_or(DiffResult::Same)))
 }
 
-impl Outcome {
-    fn finding(&self) -> Finding {
+impl ClusterDiff {
+    fn result(&self) -> DiffResult {
         match self {
-            Self::Preview(preview) if preview.is_empty() => Finding::Same,
-            Self::Preview(_) | Self::Removal(_) => Finding::Differs,
-            Self::Failure(_) => Finding::Fails,
+            Self::Preview(preview) if preview.is_empty() => DiffResult::Same,
+            Self::Preview(_) | Self::Removal(_) => DiffResult::Differs,
+            Self::Failure(_) => DiffResult::Fails,
         }
     }
 
-    /// Equal for outcomes that are alike.
-    fn gist(&self) -> String {
+    /// Clusters with equal keys are shown as one group.
+    fn grouping_key(&self) -> String {
         match self {
-            Self::Preview(preview) => print::gist(preview),
+            Self::Preview(preview) => print::grouping_key(preview),
             Self::Removal(policy) => format!("{policy:?}"),
             Self::Failure(Problem { reason, message }) => format!("{reason}: {message}"),
         }
@@ -86,21 +92,27 @@ impl Outcome {
     }
 }
 
-/// Changes first and failures last; among each, the larger groups first.
-fn group(mut outcomes: Vec<(String, Outcome)>) -> Vec<Group> {
+/// Groups clusters by their diff. Changes come first and failures last, and within each the larger groups.
+fn group(mut outcomes: Vec<(String, ClusterDiff)>) -> Vec<ClusterGroup> {
     outcomes.sort_by(|(one, _), (other, _)| one.cmp(other));
-    let gists: Vec<_> = outcomes.iter().map(|(_, outcome)| outcome.gist()).collect();
+    let grouping_keys: Vec<_> = outcomes.iter().map(|(_, outcome)| outcome.grouping_key()).collect();
     let mut groups = BTreeMap::new();
-    for ((cluster, outcome), gist) in outcomes.into_iter().zip(&gists) {
-        // Many addons are told their cluster's name, which would make a group of each cluster.
-        let is_unique = gists.iter().filter(|other| *other == gist).count() == 1;
-        let gist = if is_unique { without_word(gist, &cluster) } else { gist.clone() };
-        groups.entry(gist).or_insert(Group { clusters: Vec::new(), outcome }).clusters.push(cluster);
+    for ((cluster, outcome), grouping_key) in outcomes.into_iter().zip(&grouping_keys) {
+        // Many addons put the cluster's name in their objects. Mask it, or each cluster would be its own
+        // group.
+        let is_unique = grouping_keys.iter().filter(|other| *other == grouping_key).count() == 1;
+        let grouping_key =
+            if is_unique { without_word(grouping_key, &cluster) } else { grouping_key.clone() };
+        groups
+            .entry(grouping_key)
+            .or_insert(ClusterGroup { clusters: Vec::new(), outcome })
+            .clusters
+            .push(cluster);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by_cached_key(|Group { clusters, outcome }| {
-        let finding = outcome.finding();
-        (finding != Finding::Differs, finding, Reverse(clusters.len()), clusters.first().cloned())
+    groups.sort_by_cached_key(|ClusterGroup { clusters, outcome }| {
+        let result = outcome.result();
+        (result != DiffResult::Differs, result, Reverse(clusters.len()), clusters.first().cloned())
     });
     groups
 }
@@ -118,25 +130,25 @@ fn without_word(text: &str, word: &str) -> String {
     rest + &text[from..]
 }
 
-fn text(subject: &str, groups: &[Group]) -> String {
-    let count = |group: &Group| match group.clusters.len() {
+fn text(subject: &str, groups: &[ClusterGroup]) -> String {
+    let count = |group: &ClusterGroup| match group.clusters.len() {
         1 => format!("1 cluster {}", group.outcome.summary()),
         many => format!("{many} clusters {}", group.outcome.summary()),
     };
     let mut lines = vec![styled(HEADING, &format!("{subject}:"))];
-    for group @ Group { clusters, outcome } in groups {
-        let mut names = clusters.iter().take(MOST_NAMED).cloned().collect::<Vec<_>>().join(", ");
-        if clusters.len() > MOST_NAMED {
-            names = format!("{names} and {} more", clusters.len() - MOST_NAMED);
+    for group @ ClusterGroup { clusters, outcome } in groups {
+        let mut names = clusters.iter().take(MAX_NAMED_CLUSTERS).cloned().collect::<Vec<_>>().join(", ");
+        if clusters.len() > MAX_NAMED_CLUSTERS {
+            names = format!("{names} and {} more", clusters.len() - MAX_NAMED_CLUSTERS);
         }
         lines.extend([String::new(), styled(HEADING, &format!("=== {}: {names}", count(group)))]);
         let example = format!("On {}", clusters.first().map_or("", String::as_str));
         lines.extend(match outcome {
-            Outcome::Preview(preview) if !preview.is_empty() => {
+            ClusterDiff::Preview(preview) if !preview.is_empty() => {
                 Some(print::preview(&example, preview).trim_end().into())
             }
-            Outcome::Failure(_) => Some(plain(&format!("{example}: {}", outcome.gist()))),
-            Outcome::Preview(_) | Outcome::Removal(_) => None,
+            ClusterDiff::Failure(_) => Some(sanitize(&format!("{example}: {}", outcome.grouping_key()))),
+            ClusterDiff::Preview(_) | ClusterDiff::Removal(_) => None,
         });
     }
     let totals = match groups {
@@ -155,12 +167,12 @@ mod tests {
     use super::*;
 
     /// `key` becomes `value`, next to a field that differs on each cluster.
-    fn setting(cluster: &str, value: &str) -> (String, Outcome) {
+    fn setting(cluster: &str, value: &str) -> (String, ClusterDiff) {
         let object = |value| json!({"address": format!("{cluster}0"), "key": value});
         let target = ObjectRef::new("v1", "ConfigMap", "ns", "c");
         let change = Change { target, effect: Effect::Update, before: object("old"), after: object(value) };
         let preview = Preview { version: Some("v2".into()), changes: vec![change], ..Preview::default() };
-        (cluster.into(), Outcome::Preview(preview))
+        (cluster.into(), ClusterDiff::Preview(preview))
     }
 
     #[test]
@@ -172,9 +184,9 @@ mod tests {
         let failure = Problem { reason: "InvalidValues".into(), message: "no\u{1b}[2J".into() };
         outcomes.extend([
             setting("prod", "prod"),
-            ("broken".into(), Outcome::Failure(failure)),
-            ("same".into(), Outcome::Preview(Preview::default())),
-            ("old".into(), Outcome::Removal(RemovalPolicy::Uninstall)),
+            ("broken".into(), ClusterDiff::Failure(failure)),
+            ("same".into(), ClusterDiff::Preview(Preview::default())),
+            ("old".into(), ClusterDiff::Removal(RemovalPolicy::Uninstall)),
         ]);
         let text = text("AddonSet ns/dns", &group(outcomes));
         assert!(text.contains("On broken: InvalidValues: no [2J"), "{text}");

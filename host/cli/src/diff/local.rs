@@ -1,4 +1,4 @@
-//! The live clusters, with the plugins on this machine.
+//! A `World` with the live clusters, but with plugins loaded from local files.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,14 +10,14 @@ use davit_engine::plugin::Plugin;
 use davit_engine::world::{Cluster, ClusterError, Event, Target, World};
 use jiff::Timestamp;
 
-pub(super) struct LocalPlugins {
+pub(super) struct LocalPluginWorld {
     live: Arc<dyn World>,
     loaded: Arc<Snapshot>,
-    /// Stands in for every release of its name.
+    /// The plugin given as `--plugin`. It replaces every loaded release of the same name.
     replacement: Option<Arc<dyn Plugin>>,
 }
 
-impl LocalPlugins {
+impl LocalPluginWorld {
     pub(super) async fn load(
         live: Arc<dyn World>,
         directories: &[PathBuf],
@@ -39,7 +39,7 @@ impl LocalPlugins {
 }
 
 #[async_trait]
-impl World for LocalPlugins {
+impl World for LocalPluginWorld {
     fn releases(&self, plugin: &str) -> Vec<Arc<dyn Plugin>> {
         match self.replaced() == Some(plugin) {
             true => self.replacement.iter().cloned().collect(),

@@ -7,14 +7,14 @@ use davit_engine::{Change, Effect, Preview};
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use crate::table::plain;
+use crate::table::sanitize;
 
 pub(super) const HEADING: Style = Style::new().bold();
 const ADDED: Style = AnsiColor::Green.on_default();
 const REMOVED: Style = AnsiColor::Red.on_default();
 const CONTEXT_LINES: usize = 3;
-/// Past this, the diff of a huge CRD is longer than need be, but still right.
-const DIFF_TIME: Duration = Duration::from_secs(2);
+/// After this long, the diff of a huge CRD is no longer minimal, but it is still correct.
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) fn preview(subject: &str, preview: &Preview) -> String {
     let outcome = match &preview.version {
@@ -24,7 +24,7 @@ pub(super) fn preview(subject: &str, preview: &Preview) -> String {
         None => "a repair".into(),
     };
     let mut lines = vec![styled(HEADING, &format!("{subject}: {outcome}"))];
-    lines.extend(preview.actions.iter().map(|action| plain(&format!("  would {action}"))));
+    lines.extend(preview.actions.iter().map(|action| sanitize(&format!("  would {action}"))));
     lines.extend(preview.changes.iter().flat_map(|it| change(it, CONTEXT_LINES)));
     let count =
         |effects: &[Effect]| preview.changes.iter().filter(|change| effects.contains(&change.effect)).count();
@@ -36,10 +36,10 @@ pub(super) fn preview(subject: &str, preview: &Preview) -> String {
     lines.join("\n") + "\n"
 }
 
-/// What changes, without the lines around it, which hold whatever is peculiar to a cluster.
-pub(super) fn gist(preview: &Preview) -> String {
+/// The changes without context lines, which differ from cluster to cluster. Clusters are grouped by this.
+pub(super) fn grouping_key(preview: &Preview) -> String {
     let changes = preview.changes.iter().flat_map(|it| change(it, 0));
-    let version = preview.version.clone().filter(|_| !preview.is_empty());
+    let version = if preview.is_empty() { None } else { preview.version.clone() };
     version.into_iter().chain(preview.actions.clone()).chain(changes).collect::<Vec<_>>().join("\n")
 }
 
@@ -56,7 +56,7 @@ fn change(Change { target, effect, before, after }: &Change, context: usize) -> 
         return lines;
     }
     let [before, after] = [before, after].map(yaml);
-    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&before, &after);
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&before, &after);
     for (index, hunk) in diff.grouped_ops(context).iter().enumerate() {
         lines.extend((index > 0).then(|| "  ...".into()));
         lines.extend(hunk.iter().flat_map(|operation| diff.iter_changes(operation)).map(|line| {
@@ -79,7 +79,7 @@ fn yaml(object: &Value) -> String {
 }
 
 pub(super) fn styled(style: Style, text: &str) -> String {
-    format!("{style}{}{style:#}", plain(text))
+    format!("{style}{}{style:#}", sanitize(text))
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use tokio::process::Command;
 
 const WASI: &str = "wasm32-wasip2";
 const BARE: &str = "wasm32-unknown-unknown";
-/// Every Rust toolchain has the linker of WASI builds, and it makes a component of a bare module too.
+/// Every Rust toolchain ships the WASI linker, which also turns a module without WASI into a component.
 const BARE_LINKER: (&str, &str) = ("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_LINKER", "wasm-component-ld");
 const INSTALL_RUST: &str = "install Rust from https://rustup.rs";
 
@@ -54,7 +54,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Asks in `folder`, where a toolchain file may pick the compiler.
+/// The first of `candidates` that is installed. Runs rustc in `folder`, where a toolchain file may select the
+/// compiler.
 async fn installed_target<'a>(folder: &Path, candidates: &[&'a str]) -> anyhow::Result<&'a str> {
     let rustc = env::var_os("RUSTC").unwrap_or_else(|| OsString::from("rustc"));
     for target in candidates {
@@ -97,7 +98,7 @@ fn components(messages: &str, folder: &Path) -> Vec<(String, PathBuf)> {
     messages.lines().filter_map(component).collect()
 }
 
-/// Replaces `path` in one step, since a running host may be watching its folder. Returns the size.
+/// Replaces `path` atomically, since a running host may be watching its folder. Returns the size.
 fn publish(file: &Path, path: &Path) -> std::io::Result<u64> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let partial = path.with_file_name(format!(".{}.partial", std::process::id()));

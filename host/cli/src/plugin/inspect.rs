@@ -9,9 +9,11 @@ use davit_engine::plugin::{Description, Plugin};
 use davit_sandbox::printable;
 use serde_json::{Value, json};
 
-use super::source::Source;
+use super::source::PluginArgs;
+use crate::flags::OutputFormat;
 
-/// Kinds through which a plugin can gain rights that its permissions do not give: group, kinds, and what to call them.
+/// Kinds through which a plugin can gain rights beyond its permissions: the API group, the kinds, and the
+/// name that the warning uses for them.
 const ESCALATIONS: [(&str, &[&str], &str); 6] = [
     ("rbac.authorization.k8s.io", &["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"], "RBAC"),
     (
@@ -24,29 +26,23 @@ const ESCALATIONS: [(&str, &[&str], &str); 6] = [
     ("batch", &["Job", "CronJob"], "pods"),
     ("davit.dev", &["Addon", "AddonSet", "AddonPlugin", "WorkloadRollout"], "Davit's own resources"),
 ];
-/// Deeper values are left to the JSON output.
-const VALUES_DEPTH: usize = 3;
+/// Values that are nested deeper appear only in the JSON output.
+const MAX_VALUES_DEPTH: usize = 3;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    source: Source,
+    source: PluginArgs,
     /// A summary, or the whole description with its schemas
-    #[arg(short, long, value_enum, default_value_t = Output::Text)]
-    output: Output,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
+    #[arg(short, long, value_enum, default_value_t = OutputFormat::Text)]
+    output: OutputFormat,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let plugin = args.source.load_any().await?;
     match args.output {
-        Output::Text => print_text(&plugin),
-        Output::Json => println!("{:#}", to_json(&plugin)?),
+        OutputFormat::Text => print_text(&plugin),
+        OutputFormat::Json => println!("{:#}", to_json(&plugin)?),
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -119,11 +115,12 @@ fn rules(rules: &[Rule]) -> Vec<String> {
 
 /// A line for each property of a schema, and one for its description.
 fn values(schema: &Value, depth: usize) -> Vec<String> {
+    if depth >= MAX_VALUES_DEPTH {
+        return Vec::new();
+    }
     let mut lines = Vec::new();
     let margin = "  ".repeat(depth);
-    for (key, property) in
-        schema["properties"].as_object().into_iter().flatten().filter(|_| depth < VALUES_DEPTH)
-    {
+    for (key, property) in schema["properties"].as_object().into_iter().flatten() {
         let inner = values(property, depth + 1);
         let is_required =
             schema["required"].as_array().is_some_and(|required| required.contains(&json!(key)));
@@ -161,7 +158,8 @@ fn kind(schema: &Value) -> String {
         .unwrap_or_else(|| "any".into())
 }
 
-/// Goes by what the plugin asks for: the policy of the host that runs it may be another.
+/// The ways in which the plugin could escalate its privileges. It uses the permissions that the plugin
+/// requests, not the local policy: the host that runs the plugin may have another policy.
 fn escalations(description: &Description) -> Vec<&'static str> {
     let anywhere: Vec<_> =
         description.permissions.write.iter().map(|rule| Rule { namespaces: None, ..rule.clone() }).collect();

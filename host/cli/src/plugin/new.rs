@@ -24,8 +24,8 @@ const PLUGIN: &[(&str, &str)] = embed![
 
 const SDK_FOLDER: &str = "davit-sdk";
 
-/// `templates/sdk` holds links into the checkout, which `cargo package` turns into files. It would
-/// leave out a folder with a `Cargo.toml`, hence that file's other name.
+/// `templates/sdk` holds symlinks into the checkout, which `cargo package` turns into files. `cargo package`
+/// skips any folder with a `Cargo.toml`, so that file is named `Cargo.toml.in` there.
 const SDK: &[(&str, &str)] = embed![
     "Cargo.toml" => "sdk/Cargo.toml.in",
     "LICENSE" => "sdk/LICENSE",
@@ -62,7 +62,7 @@ pub(crate) async fn run(Args { folder }: Args) -> anyhow::Result<ExitCode> {
         outcome => outcome.with_context(|| format!("cannot create {}", folder.display()))?,
     }
     if let Err(error) = fill(&folder, &name) {
-        // The folder is ours, and half a project would be in the way of a second try.
+        // This command created the folder, and a half-written project would block a second attempt.
         let _ = fs::remove_dir_all(&folder);
         return Err(error);
     }
@@ -72,7 +72,7 @@ pub(crate) async fn run(Args { folder }: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The name must do for a plugin, a crate and a Service.
+/// The name must be valid for a plugin, a crate and a Service.
 fn check_name(name: &str) -> anyhow::Result<()> {
     ensure!(
         davit_api::is_dns_label(name) && name.starts_with(|first: char| first.is_ascii_lowercase()),
@@ -103,7 +103,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_must_do_for_a_plugin_a_crate_and_a_service() {
+    fn a_name_must_be_valid_for_a_plugin_a_crate_and_a_service() {
         for good in ["a", "my-addon2", &"a".repeat(63)] {
             assert!(check_name(good).is_ok(), "{good}");
         }

@@ -14,19 +14,19 @@ use davit_engine::Settings;
 use davit_engine::plugin::Plugin;
 use serde_json::json;
 
-use super::source::Source;
-use crate::kubeconfig::Connection;
-use crate::run::dns_label;
+use super::source::PluginArgs;
+use crate::flags::dns_label;
+use crate::kubeconfig::KubeconfigArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    source: Source,
+    source: PluginArgs,
     /// A registry, such as oci://registry.example.com/plugins/name:1.0.0 [default: the host's ConfigMap]
     #[arg(value_name = "URL", conflicts_with_all = ["kubeconfig", "context", "namespace", "file_name"])]
     address: Option<Address>,
     #[command(flatten, next_help_heading = "To the ConfigMap")]
-    connection: Connection,
+    connection: KubeconfigArgs,
     /// The host's namespace
     #[arg(long, short, default_value_t = Settings::default().namespace, value_parser = dns_label)]
     namespace: String,
@@ -58,7 +58,7 @@ struct RegistryArgs {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    // What no host would load is not pushed.
+    // Load the plugin first, so that one that no host could load is not pushed.
     let release = args.source.load_any().await?;
     let (name, version) = (&release.description().name, &release.description().plugin_version);
     let package = Package::read(&args.source.plugin)?;
@@ -71,8 +71,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         None => {
             let file = args.file_name.unwrap_or_else(|| format!("{name}.{}", package.extension()));
-            let place = config_map::push(&args.connection, &args.namespace, &file, &package.bytes).await?;
-            println!("Pushed {name} {version} as {file} in {place}.");
+            let config_map =
+                config_map::push(&args.connection, &args.namespace, &file, &package.bytes).await?;
+            println!("Pushed {name} {version} as {file} in {config_map}.");
             println!("The kubelet delivers it within about a minute; see `kubectl get addonplugin {name}`.");
         }
     }
@@ -121,7 +122,8 @@ impl RegistryArgs {
     fn ca_bundle(&self) -> anyhow::Result<Option<String>> {
         let Some(file) = &self.ca_file else { return Ok(None) };
         let pem = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-        // It is printed, for anyone who may read AddonPlugins.
+        // The file is printed as part of an AddonPlugin, where anyone who may read AddonPlugins would see a
+        // key.
         ensure!(
             !pem.contains("PRIVATE KEY"),
             "{} holds a private key; give only certificates",

@@ -11,13 +11,13 @@ use davit_engine::object::Object;
 use davit_engine::{offline, values};
 use serde_json::Map;
 
-use super::source::Source;
+use super::source::PluginArgs;
 use crate::input;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    source: Source,
+    source: PluginArgs,
     /// The addon version [default: the plugin's]
     #[arg(long)]
     version: Option<String>,
@@ -43,12 +43,12 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     objects: Vec<PathBuf>,
     /// YAML documents, or one JSON array
-    #[arg(short, long, value_enum, default_value_t = Output::Yaml)]
-    output: Output,
+    #[arg(short, long, value_enum, default_value_t = ManifestFormat::Yaml)]
+    output: ManifestFormat,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
+enum ManifestFormat {
     Yaml,
     Json,
 }
@@ -56,12 +56,12 @@ enum Output {
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let request = args.request()?;
     let plugin = args.source.load().await?;
-    // So that a chart's output can be compared with that of `helm template`.
+    // Print a chart's objects as written, so that the output can be compared with that of `helm template`.
     let request = offline::Request { as_written: davit_catalog::is_chart(&plugin), ..request };
     let objects = offline::render(&*plugin, request).await?;
     match args.output {
-        Output::Json => println!("{}", serde_json::to_string_pretty(&objects)?),
-        Output::Yaml => {
+        ManifestFormat::Json => println!("{}", serde_json::to_string_pretty(&objects)?),
+        ManifestFormat::Yaml => {
             let document = |object| davit_yaml::to_string(object).map(|yaml| format!("---\n{yaml}"));
             print!("{}", objects.iter().map(document).collect::<Result<String, _>>()?);
         }

@@ -9,7 +9,7 @@ use davit_catalog::{Options, Release};
 use davit_engine::plugin::Plugin;
 
 #[derive(Clone, clap::Args)]
-pub(crate) struct Source {
+pub(crate) struct PluginArgs {
     /// The path of a .wasm, a bundle or a chart
     #[arg(value_name = "PLUGIN")]
     pub(crate) plugin: PathBuf,
@@ -18,8 +18,8 @@ pub(crate) struct Source {
     directories: Vec<PathBuf>,
 }
 
-impl Source {
-    /// Loads a plugin that an Addon can name.
+impl PluginArgs {
+    /// Loads a plugin that an Addon can use. An engine is refused, since it needs a bundle.
     pub(crate) async fn load(&self) -> anyhow::Result<Arc<Release>> {
         let release = self.load_any().await?;
         ensure!(
@@ -30,10 +30,10 @@ impl Source {
         Ok(Arc::new(release))
     }
 
-    /// Loads a plugin or an engine. From here on, what it prints goes to stderr.
+    /// Loads a plugin or an engine, and sends whatever it prints to stderr.
     pub(crate) async fn load_any(&self) -> anyhow::Result<Release> {
         let log = tracing_subscriber::fmt().with_env_filter("davit_sandbox=info").with_writer(io::stderr);
-        // A command that has set up its own log keeps it.
+        // This fails, harmlessly, if the command has already set up its own logging.
         log.with_ansi(false).with_target(false).without_time().try_init().ok();
 
         let directories = crate::directories::or_default(&self.directories)?;

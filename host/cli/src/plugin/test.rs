@@ -9,20 +9,20 @@ use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use davit_harness::{Disposable, Printer, Scenario, Suite, TestResult, junit};
+use davit_harness::{DisposableServer, ResultPrinter, Scenario, TestResult, TestSuite, junit};
 use futures::{Stream, StreamExt, stream};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinError;
 
-use super::source::Source;
+use super::source::PluginArgs;
 
 const DEFAULT_FOLDER: &str = "scenarios";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    source: Source,
+    source: PluginArgs,
     /// Scenario files, or folders of them [default: ./scenarios, if it exists]
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
@@ -47,12 +47,12 @@ pub(crate) struct Args {
 }
 
 /// Prints each result as it comes.
-struct Log {
-    printer: Printer,
+struct ResultLog {
+    printer: ResultPrinter,
     results: Vec<TestResult>,
 }
 
-impl Log {
+impl ResultLog {
     fn add(&mut self, result: TestResult) {
         print!("{}", self.printer.result(&result));
         self.results.push(result);
@@ -69,18 +69,18 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     );
     let suite = Arc::new(load(&args, &scenarios).await?);
     let colour = io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let mut log = Log { printer: Printer { colour, verbose: args.verbose }, results: Vec::new() };
+    let mut log = ResultLog { printer: ResultPrinter { colour, verbose: args.verbose }, results: Vec::new() };
 
     let checks = async { if args.no_checks { Vec::new() } else { suite.check().await } };
     if let Some(kubeconfig) = &args.kubeconfig {
         checks.await.into_iter().for_each(|result| log.add(result));
-        play_on_cluster(kubeconfig, &suite, &scenarios, &mut log).await?;
+        run_on_cluster(kubeconfig, &suite, &scenarios, &mut log).await?;
     } else {
-        let mut plays = pin!(play_offline(&suite, scenarios).peekable());
-        // Peeking starts the scenarios, beside the checks.
-        let (checked, _) = tokio::join!(checks, plays.as_mut().peek());
+        let mut runs = pin!(run_offline(&suite, scenarios).peekable());
+        // Peeking starts the scenarios, so that they run concurrently with the checks.
+        let (checked, _) = tokio::join!(checks, runs.as_mut().peek());
         checked.into_iter().for_each(|result| log.add(result));
-        while let Some(result) = plays.next().await {
+        while let Some(result) = runs.next().await {
             log.add(result?);
         }
     }
@@ -107,8 +107,8 @@ fn read_scenarios(paths: &[PathBuf]) -> Result<Vec<Scenario>> {
     Ok(scenarios)
 }
 
-async fn load(args: &Args, scenarios: &[Scenario]) -> Result<Suite> {
-    let mut suite = Suite::new(args.source.load().await?);
+async fn load(args: &Args, scenarios: &[Scenario]) -> Result<TestSuite> {
+    let mut suite = TestSuite::new(args.source.load().await?);
     (suite.update_snapshots, suite.crash_everywhere) = (args.update, args.crash_everywhere);
     for file in scenarios.iter().flat_map(Scenario::plugin_files) {
         let mut source = args.source.clone();
@@ -119,41 +119,46 @@ async fn load(args: &Args, scenarios: &[Scenario]) -> Result<Suite> {
     Ok(suite)
 }
 
-/// Plays on all cores, and gives the results in order.
-fn play_offline(
-    suite: &Arc<Suite>,
+/// Runs the scenarios in parallel, and yields the results in order.
+fn run_offline(
+    suite: &Arc<TestSuite>,
     scenarios: Vec<Scenario>,
 ) -> impl Stream<Item = Result<TestResult, JoinError>> {
-    // Two scenarios may write the same snapshot.
+    // With --update, run one at a time: two scenarios may write the same snapshot.
     let at_once = if suite.update_snapshots { 1 } else { scenarios.len().max(1) };
     let start = |scenario| {
         let suite = Arc::clone(suite);
-        tokio::spawn(async move { suite.play(&scenario).await })
+        tokio::spawn(async move { suite.run(&scenario).await })
     };
     stream::iter(scenarios).map(start).buffered(at_once)
 }
 
-async fn play_on_cluster(file: &Path, suite: &Suite, scenarios: &[Scenario], log: &mut Log) -> Result<()> {
+async fn run_on_cluster(
+    file: &Path,
+    suite: &TestSuite,
+    scenarios: &[Scenario],
+    log: &mut ResultLog,
+) -> Result<()> {
     let unusable = || format!("cannot use the kubeconfig {}", file.display());
-    // The parser's own message may quote a credential.
+    // Drop the parser's own message, which may quote a credential.
     let kubeconfig = Kubeconfig::read_from(file)
         .ok()
         .with_context(|| format!("{}: it is missing or malformed", unusable()))?;
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     let config = config.with_context(unusable)?;
-    let server = Disposable::claim(|manager| davit_controller::connect(config.clone(), manager)).await;
+    let server = DisposableServer::claim(|manager| davit_controller::connect(config.clone(), manager)).await;
     let server = Arc::new(server.with_context(|| format!("cannot test on {}", config.cluster_url))?);
 
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let play = async {
+    let run_all = async {
         server.set_up().await.context("cannot install Davit's CRDs")?;
         for scenario in scenarios {
-            log.add(suite.play_on(&server, scenario).await?);
+            log.add(suite.run_on(&server, scenario).await?);
         }
         anyhow::Ok(())
     };
     let finished = tokio::select! {
-        outcome = play => Some(outcome),
+        outcome = run_all => Some(outcome),
         _ = interrupt.recv() => None,
         _ = terminate.recv() => None,
     };

@@ -11,21 +11,22 @@ use davit_engine::world::{Cluster, Target};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::overview::Row;
-use crate::hub::{Hub, status_of};
-use crate::table::{plain, table};
+use super::overview::AddonRow;
+use crate::hub::Hub;
+use crate::resources::{spec_of, status_of};
+use crate::table::{sanitize, table};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Detail {
+pub(super) struct AddonDetail {
     #[serde(flatten)]
-    row: Row,
+    row: AddonRow,
     revisions: Revisions,
     deadline: Option<Timestamp>,
     retry_at: Option<Timestamp>,
     conditions: Vec<Condition>,
     kept_objects: Vec<String>,
-    objects: Vec<Node>,
+    objects: Vec<ObjectNode>,
     /// Why `objects` could not be filled in.
     #[serde(skip_serializing_if = "Option::is_none")]
     objects_error: Option<String>,
@@ -33,17 +34,17 @@ pub(super) struct Detail {
 
 /// An object with its built-in verdict, and its pods if it is a workload.
 #[derive(Serialize)]
-struct Node {
+struct ObjectNode {
     #[serde(flatten)]
     target: ObjectRef,
     #[serde(flatten)]
     verdict: Verdict,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    children: Vec<Node>,
+    children: Vec<ObjectNode>,
 }
 
-impl Detail {
-    /// The Addon's own status is worth showing even if its cluster is out of reach.
+impl AddonDetail {
+    /// Does not fail if the Addon's cluster is unreachable, since its status is still worth showing.
     pub(super) async fn gather(hub: &Hub, addon: &Object) -> Self {
         let status = status_of(addon);
         let (objects, objects_error) = match nodes(hub, addon, &status.related_objects).await {
@@ -52,9 +53,9 @@ impl Detail {
         };
         let progress = status.progress.unwrap_or_default();
         Self {
-            row: Row::of(addon),
+            row: AddonRow::of(addon),
             revisions: status.revisions,
-            deadline: progress.deadline.filter(|_| progress.failure.is_none()).map(|time| time.0),
+            deadline: if progress.failure.is_none() { progress.deadline.map(|time| time.0) } else { None },
             retry_at: progress.retry_at.map(|time| time.0),
             conditions: status.conditions,
             kept_objects: status.kept_objects,
@@ -64,11 +65,11 @@ impl Detail {
     }
 }
 
-async fn nodes(hub: &Hub, addon: &Object, related: &[RelatedObject]) -> anyhow::Result<Vec<Node>> {
+async fn nodes(hub: &Hub, addon: &Object, related: &[RelatedObject]) -> anyhow::Result<Vec<ObjectNode>> {
     if related.is_empty() {
         return Ok(Vec::new());
     }
-    let registered = match addon.text("/spec/clusterName") {
+    let registered = match spec_of(addon).cluster_name.as_str() {
         "" => None,
         name => {
             let target = ObjectRef::new(API_VERSION, "TargetCluster", addon.namespace(), name);
@@ -93,9 +94,12 @@ fn reference(object: &RelatedObject, discovery: &Discovery) -> Option<ObjectRef>
     })
 }
 
-async fn node(cluster: &dyn Cluster, target: ObjectRef) -> Node {
-    let leaf =
-        |target, status, message| Node { target, verdict: Verdict { status, message }, children: Vec::new() };
+async fn node(cluster: &dyn Cluster, target: ObjectRef) -> ObjectNode {
+    let leaf = |target, status, message| ObjectNode {
+        target,
+        verdict: Verdict { status, message },
+        children: Vec::new(),
+    };
     let live = match cluster.read(&(&target).into()).await.map(|mut found| found.pop()) {
         Ok(Some(live)) => live,
         Ok(None) => return leaf(target, HealthStatus::Progressing, "it does not exist".into()),
@@ -106,15 +110,15 @@ async fn node(cluster: &dyn Cluster, target: ObjectRef) -> Node {
         evidence.extend(cluster.read(&query).await.unwrap_or_default());
     }
     let pods = evidence.iter().filter(|object| object.is("", "Pod") && !target.names(object));
-    let children = pods.map(|pod| Node {
+    let children = pods.map(|pod| ObjectNode {
         target: pod.reference(),
         verdict: health::judge(pod, &[]),
         children: Vec::new(),
     });
-    Node { children: children.collect(), verdict: health::judge(&live, &evidence), target }
+    ObjectNode { children: children.collect(), verdict: health::judge(&live, &evidence), target }
 }
 
-impl fmt::Display for Detail {
+impl fmt::Display for AddonDetail {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { row, revisions, .. } = self;
         let named = [
@@ -149,7 +153,7 @@ impl fmt::Display for Detail {
         write!(f, "\n{}", table(rows))?;
 
         if let Some(error) = &self.objects_error {
-            return writeln!(f, "\nIts objects cannot be shown: {}", plain(error));
+            return writeln!(f, "\nIts objects cannot be shown: {}", sanitize(error));
         }
         let mut rows = Vec::new();
         branches(&self.objects, "", &mut rows);
@@ -157,8 +161,8 @@ impl fmt::Display for Detail {
     }
 }
 
-fn branches(nodes: &[Node], indent: &str, rows: &mut Vec<[String; 3]>) {
-    for (index, Node { target, verdict, children }) in nodes.iter().enumerate() {
+fn branches(nodes: &[ObjectNode], indent: &str, rows: &mut Vec<[String; 3]>) {
+    for (index, ObjectNode { target, verdict, children }) in nodes.iter().enumerate() {
         let (branch, below) = if index + 1 == nodes.len() { ("└─", "   ") } else { ("├─", "│  ") };
         rows.push([
             format!("{indent}{branch} {target}"),

@@ -1,20 +1,20 @@
-//! Every AddonSet: a line each, and a grid of clusters by sets.
+//! The table of AddonSets, and a grid with a row for each cluster and a column for each set.
 
 use std::collections::BTreeSet;
 
-use super::overview::brief;
-use super::set::{Member, Set, State};
+use super::overview::truncate_reason;
+use super::set::{AddonSetView, SetClusterState, SetClusterView};
 use crate::table::table;
 
 /// The table of `sets`, which are sorted by namespace, and then each namespace's grid.
-pub(super) fn parts(sets: &[Set]) -> Vec<String> {
+pub(super) fn parts(sets: &[AddonSetView]) -> Vec<String> {
     if sets.is_empty() {
         return Vec::new();
     }
     let header =
         ["NAMESPACE", "ADDONSET", "PLUGIN", "VERSION", "PROGRESS", "READY", "REASON"].map(String::from);
-    let line = |set: &Set| {
-        let (ready, reason) = (if set.ready { "yes" } else { "no" }, brief(&set.status.reason));
+    let line = |set: &AddonSetView| {
+        let (ready, reason) = (if set.ready { "yes" } else { "no" }, truncate_reason(&set.status.reason));
         [&set.namespace, &set.name, &set.plugin, &set.status.version, &set.progress(), ready, &reason]
             .map(String::from)
     };
@@ -22,7 +22,7 @@ pub(super) fn parts(sets: &[Set]) -> Vec<String> {
     [table([header].into_iter().chain(sets.iter().map(line)))].into_iter().chain(grids).collect()
 }
 
-fn grid(sets: &[Set]) -> Option<String> {
+fn grid(sets: &[AddonSetView]) -> Option<String> {
     let clusters: BTreeSet<_> = sets.iter().flat_map(|set| set.members.keys()).collect();
     let corner = format!("CLUSTERS IN {}", sets.first()?.namespace);
     let header: Vec<_> = [corner].into_iter().chain(sets.iter().map(|set| set.name.clone())).collect();
@@ -33,10 +33,10 @@ fn grid(sets: &[Set]) -> Option<String> {
     (!clusters.is_empty()).then(|| table([header].into_iter().chain(rows)))
 }
 
-/// All that is well shows as a bare version, so that the rest stands out.
-fn cell(Member { state, version, .. }: &Member) -> String {
+/// A Ready cluster shows only its version, so that the other states stand out.
+fn cell(SetClusterView { state, version, .. }: &SetClusterView) -> String {
     match state {
-        State::Ready => version.clone(),
+        SetClusterState::Ready => version.clone(),
         _ => format!("{version} {state}").trim_start().into(),
     }
 }
@@ -61,17 +61,17 @@ mod tests {
     }
 
     #[test]
-    fn a_cluster_that_was_to_be_removed_and_is_counts_as_ready() {
+    fn a_cluster_whose_addon_is_removed_as_its_spec_asks_counts_as_ready() {
         let mut conditions = holds("Ready");
         (conditions[0]["status"], conditions[0]["reason"]) = ("False".into(), "Removed".into());
         let spec = json!({"clusterName": "a", "managementState": "Removed"});
         let addon = object("Addon", "dns-a", "dns", spec, json!({"conditions": conditions}));
-        let set = Set::of(&object("AddonSet", "dns", "", json!({}), json!({})), &[addon]);
+        let set = AddonSetView::of(&object("AddonSet", "dns", "", json!({}), json!({})), &[addon]);
         assert_eq!(set.members["a"].state.to_string(), "Ready");
     }
 
     #[test]
-    fn the_grid_shows_where_each_cluster_stands_in_each_set() {
+    fn the_grid_shows_the_state_of_each_cluster_in_each_set() {
         let addon = |set, cluster, version, condition| {
             let status = json!({"version": version, "conditions": holds(condition)});
             object("Addon", &format!("{set}-{cluster}"), set, json!({"clusterName": cluster}), status)
@@ -83,7 +83,7 @@ mod tests {
             addon("dns", "c", "v1", "Ready"),
         ];
         let set = |name, status| {
-            Set::of(
+            AddonSetView::of(
                 &object("AddonSet", name, "", json!({"template": {"spec": {"plugin": "p"}}}), status),
                 &addons,
             )

@@ -1,28 +1,28 @@
-//! Every Addon, a line each.
+//! The table of Addons, with one line for each.
 
 use davit_api::{Condition, keys};
 use davit_engine::object::Object;
 use serde::Serialize;
 
-use crate::hub::status_of;
+use crate::resources::{generation_of, spec_of, status_of};
 use crate::table::table;
 
-/// The most of a reason that a line of the table shows.
+/// How many characters of a reason a table shows.
 const REASON_WIDTH: usize = 100;
 
 /// One Addon in brief.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Row {
+pub(super) struct AddonRow {
     pub(super) namespace: String,
     pub(super) name: String,
     /// The label that names its AddonSet, if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     set: Option<String>,
-    /// Empty for the host's own.
+    /// Empty for the hub.
     pub(super) cluster: String,
     pub(super) plugin: String,
-    /// The last one seen healthy.
+    /// The last version seen healthy.
     pub(super) version: String,
     pub(super) wanted_version: String,
     pub(super) phase: String,
@@ -30,18 +30,18 @@ pub(super) struct Row {
     pub(super) reason: String,
 }
 
-impl Row {
+impl AddonRow {
     pub(super) fn of(addon: &Object) -> Self {
-        let status = status_of(addon);
-        let is_current = status.observed_generation == addon.at("/metadata/generation").as_i64();
+        let (spec, status) = (spec_of(addon), status_of(addon));
+        let is_current = status.observed_generation == generation_of(addon);
         Self {
             namespace: addon.namespace().into(),
             name: addon.name().into(),
             set: addon.label(keys::SET).map(String::from),
-            cluster: addon.text("/spec/clusterName").into(),
-            plugin: addon.text("/spec/plugin").into(),
-            wanted_version: addon.text("/spec/version").into(),
-            phase: addon.text("/status/phase").into(),
+            cluster: spec.cluster_name,
+            plugin: spec.plugin,
+            wanted_version: spec.version,
+            phase: status.phase.map(|phase| phase.to_string()).unwrap_or_default(),
             ready: is_current && status.condition(Condition::READY).is_some_and(Condition::is_true),
             reason: if is_current { status.reason } else { "the host has not seen this spec yet".into() },
             version: status.version,
@@ -52,7 +52,7 @@ impl Row {
         if self.cluster.is_empty() { "(hub)" } else { &self.cluster }
     }
 
-    /// The version that runs, and the one it is to become.
+    /// The running version, followed by the spec's version if that differs.
     pub(super) fn versions(&self) -> String {
         match (self.version.as_str(), self.wanted_version.as_str()) {
             (running, wanted) if wanted.is_empty() || wanted == running => running.into(),
@@ -62,19 +62,19 @@ impl Row {
 }
 
 /// As much of a reason as fits a line of a table.
-pub(super) fn brief(reason: &str) -> String {
+pub(super) fn truncate_reason(reason: &str) -> String {
     let start: String = reason.chars().take(REASON_WIDTH).collect();
     if start.len() < reason.len() { start + "…" } else { start }
 }
 
-pub(super) fn text(rows: &[Row]) -> String {
+pub(super) fn text(rows: &[AddonRow]) -> String {
     if rows.is_empty() {
         return "There are no Addons.\n".into();
     }
     let header =
         ["NAMESPACE", "NAME", "CLUSTER", "PLUGIN", "VERSION", "PHASE", "READY", "REASON"].map(String::from);
-    let line = |row: &Row| {
-        let reason = brief(&row.reason);
+    let line = |row: &AddonRow| {
+        let reason = truncate_reason(&row.reason);
         let ready = if row.ready { "yes" } else { "no" };
         [&row.namespace, &row.name, row.cluster(), &row.plugin, &row.versions(), &row.phase, ready, &reason]
             .map(String::from)
@@ -99,7 +99,7 @@ mod tests {
             "status": {"observedGeneration": 1, "phase": "Running", "version": "v1", "conditions": [ready]},
         });
         assert_eq!(
-            text(&[Row::of(&addon.try_into().unwrap())]),
+            text(&[AddonRow::of(&addon.try_into().unwrap())]),
             "NAMESPACE  NAME  CLUSTER  PLUGIN  VERSION   PHASE    READY  REASON\n\
              ns         a     (hub)    p       v1 -> v2  Running  no     the host has not seen this spec yet\n"
         );

@@ -1,4 +1,4 @@
-//! One AddonSet: how far its rollout has come, and where each cluster stands.
+//! One AddonSet: the progress of its rollout, and the state of each cluster.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,17 +6,17 @@ use std::fmt;
 use davit_api::{AddonSetStatus, Condition, FleetProgress, SkipReason};
 use davit_engine::addon_set::{is_addon_of, is_as_told};
 use davit_engine::object::Object;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::overview::{Row, brief};
-use crate::hub::status_of;
+use super::overview::{AddonRow, truncate_reason};
+use crate::resources::{generation_of, plugin_of, set_status_of, status_of};
 use crate::table::table;
 
 const BAR_WIDTH: u64 = 20;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Set {
+pub(super) struct AddonSetView {
     pub(super) namespace: String,
     pub(super) name: String,
     pub(super) plugin: String,
@@ -24,23 +24,23 @@ pub(super) struct Set {
     #[serde(flatten)]
     pub(super) status: AddonSetStatus,
     /// By cluster.
-    pub(super) members: BTreeMap<String, Member>,
+    pub(super) members: BTreeMap<String, SetClusterView>,
 }
 
 /// One cluster of a set.
 #[derive(Serialize)]
-pub(super) struct Member {
-    pub(super) state: State,
-    /// The last one seen healthy.
+pub(super) struct SetClusterView {
+    pub(super) state: SetClusterState,
+    /// The last version seen healthy.
     pub(super) version: String,
     /// Why its Addon is not Ready.
     pub(super) reason: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub(super) enum State {
+pub(super) enum SetClusterState {
     Ready,
-    /// Its batch has not come.
+    /// The rollout has not reached its batch yet.
     Waiting,
     Working,
     Failed,
@@ -49,7 +49,7 @@ pub(super) enum State {
     Skipped(SkipReason),
 }
 
-impl fmt::Display for State {
+impl fmt::Display for SetClusterState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Skipped(reason) => write!(f, "{reason:?}"),
@@ -58,40 +58,42 @@ impl fmt::Display for State {
     }
 }
 
-impl Set {
-    /// `addons` may hold any others too.
+impl AddonSetView {
+    /// Those of `addons` that do not belong to the set are ignored.
     pub(super) fn of(set: &Object, addons: &[Object]) -> Self {
-        let mut status = AddonSetStatus::deserialize(set.at("/status")).unwrap_or_default();
-        let is_current = status.observed_generation == set.at("/metadata/generation").as_i64();
+        let mut status = set_status_of(set);
+        let is_current = status.observed_generation == generation_of(set);
         if !is_current {
             status.reason = "the host has not seen this spec yet".into();
         }
-        let bare = |state| Member { state, version: String::new(), reason: String::new() };
+        let bare = |state| SetClusterView { state, version: String::new(), reason: String::new() };
         let mut members: BTreeMap<_, _> =
-            status.outdated.iter().map(|name| (name.clone(), bare(State::Waiting))).collect();
+            status.outdated.iter().map(|name| (name.clone(), bare(SetClusterState::Waiting))).collect();
         for addon in addons.iter().filter(|addon| is_addon_of(set, addon)) {
-            let Row { cluster, version, reason, .. } = Row::of(addon);
+            let AddonRow { cluster, version, reason, .. } = AddonRow::of(addon);
             let own = status_of(addon);
-            let is_stalled = own.observed_generation == addon.at("/metadata/generation").as_i64()
+            let is_stalled = own.observed_generation == generation_of(addon)
                 && own.condition(Condition::STALLED).is_some_and(Condition::is_true);
             let state = match () {
-                () if addon.is_terminating() => State::Leaving,
-                () if reason.starts_with("ClusterUnreachable") => State::Skipped(SkipReason::Unreachable),
-                () if is_stalled => State::Failed,
-                () if members.contains_key(&cluster) => State::Waiting,
-                () if is_as_told(addon) => State::Ready,
-                () => State::Working,
+                () if addon.is_terminating() => SetClusterState::Leaving,
+                () if reason.starts_with("ClusterUnreachable") => {
+                    SetClusterState::Skipped(SkipReason::Unreachable)
+                }
+                () if is_stalled => SetClusterState::Failed,
+                () if members.contains_key(&cluster) => SetClusterState::Waiting,
+                () if is_as_told(addon) => SetClusterState::Ready,
+                () => SetClusterState::Working,
             };
-            members.insert(cluster, Member { state, version, reason });
+            members.insert(cluster, SetClusterView { state, version, reason });
         }
         for skipped in &status.skipped {
-            let state = State::Skipped(skipped.reason);
+            let state = SetClusterState::Skipped(skipped.reason);
             members.entry(skipped.name.clone()).or_insert(bare(state)).state = state;
         }
         Self {
             namespace: set.namespace().into(),
             name: set.name().into(),
-            plugin: set.text("/spec/template/spec/plugin").into(),
+            plugin: plugin_of(set),
             ready: is_current && status.condition(Condition::READY).is_some_and(Condition::is_true),
             status,
             members,
@@ -103,7 +105,7 @@ impl Set {
         let AddonSetStatus { clusters, updated_clusters, ready_clusters, rollout, removal, .. } =
             &self.status;
         let share = |part: &u32| (u64::from(*part) * BAR_WIDTH).checked_div((*clusters).into()).unwrap_or(0);
-        // One cluster of many still shows.
+        // Show at least one `>` if any updated cluster is not Ready, even if its share rounds down to zero.
         let updated =
             share(updated_clusters).max(share(ready_clusters) + u64::from(updated_clusters > ready_clusters));
         let mark = |index| match index {
@@ -111,9 +113,9 @@ impl Set {
             _ if index < updated => '>',
             _ => '.',
         };
-        let step = |deed: &str, progress: &Option<FleetProgress>| {
+        let step = |action: &str, progress: &Option<FleetProgress>| {
             let describe = |it: &FleetProgress| {
-                format!(", {deed}batch {} (0 to {})", it.batch, it.batches.saturating_sub(1))
+                format!(", {action}batch {} (0 to {})", it.batch, it.batches.saturating_sub(1))
             };
             progress.as_ref().map(describe).unwrap_or_default()
         };
@@ -122,7 +124,7 @@ impl Set {
     }
 }
 
-impl fmt::Display for Set {
+impl fmt::Display for AddonSetView {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let AddonSetStatus { revision, completed_revision: completed, version, reason, .. } = &self.status;
         let revisions = match completed {
@@ -144,8 +146,8 @@ impl fmt::Display for Set {
         let mut members: Vec<_> = self.members.iter().collect();
         members
             .sort_by_cached_key(|(cluster, _)| self.status.outdated.iter().position(|name| name == *cluster));
-        let rows = members.into_iter().map(|(cluster, Member { state, version, reason })| {
-            [cluster.clone(), version.clone(), state.to_string(), brief(reason)]
+        let rows = members.into_iter().map(|(cluster, SetClusterView { state, version, reason })| {
+            [cluster.clone(), version.clone(), state.to_string(), truncate_reason(reason)]
         });
         let header = ["CLUSTER", "VERSION", "STATE", "REASON"].map(String::from);
         write!(f, "\n{}", table([header].into_iter().chain(rows)))

@@ -1,4 +1,4 @@
-//! A plugin author's path, with a `davit` that knows nothing of this checkout.
+//! A plugin author's workflow, with a `davit` binary that runs outside this checkout.
 
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
@@ -13,27 +13,28 @@ const WASI: &str = "wasm32-wasip2";
 const BARE: &str = "wasm32-unknown-unknown";
 
 /// An empty folder outside the checkout, and a copy of `davit` on the PATH.
-struct Desk {
+struct AuthorWorkdir {
     root: TempDir,
     path: OsString,
 }
 
-impl Desk {
+impl AuthorWorkdir {
     fn new() -> Self {
         let root = TempDir::new().unwrap();
         let bin = root.path().join("bin");
         fs::create_dir(&bin).unwrap();
-        // By another process: a file that this one had open for writing could be busy when it is run.
+        // Copy in a child process: a file that this process had open for writing could fail to run with
+        // ETXTBSY.
         assert!(Command::new("cp").arg(env!("CARGO_BIN_EXE_davit")).arg(&bin).status().unwrap().success());
-        let mut desk = Self { root, path: env::var_os("PATH").unwrap() };
-        desk.put_first_on_path(bin);
-        desk
+        let mut workdir = Self { root, path: env::var_os("PATH").unwrap() };
+        workdir.put_first_on_path(bin);
+        workdir
     }
 
     fn with_rust() -> Self {
-        let mut desk = Self::new();
-        assert!(desk.find_rust(&[WASI, BARE]), "Rust has no WebAssembly target; run make plugins");
-        desk
+        let mut workdir = Self::new();
+        assert!(workdir.find_rust(&[WASI, BARE]), "Rust has no WebAssembly target; run make plugins");
+        workdir
     }
 
     fn put_first_on_path(&mut self, folder: PathBuf) {
@@ -42,9 +43,9 @@ impl Desk {
 
     /// Finds a Rust with one of these targets: the user's, else the fallback that `make plugins` fetches.
     fn find_rust(&mut self, targets: &[&str]) -> bool {
-        let has_target = |desk: &Self| {
+        let has_target = |workdir: &Self| {
             let has = |target| format!(r#"test -d "$(rustc --print target-libdir --target {target})""#);
-            targets.iter().any(|target| desk.shell(&has(target)).status.success())
+            targets.iter().any(|target| workdir.shell(&has(target)).status.success())
         };
         if !has_target(self) {
             let home_cache = || env::home_dir().unwrap().join(".cache");
@@ -105,12 +106,12 @@ fn apply_diff(project: &Path, diff: &str) {
 
 #[test]
 fn the_tutorial_works_as_written() {
-    let desk = Desk::with_rust();
-    let project = desk.root.path().join("web");
+    let workdir = AuthorWorkdir::with_rust();
+    let project = workdir.root.path().join("web");
     for (language, body) in blocks("writing-a-plugin.md") {
         match language.as_str() {
-            "sh" if project.exists() => drop(desk.succeeds(&format!("cd web\n{body}"))),
-            "sh" => drop(desk.succeeds(&body)),
+            "sh" if project.exists() => drop(workdir.succeeds(&format!("cd web\n{body}"))),
+            "sh" => drop(workdir.succeeds(&body)),
             "diff" => apply_diff(&project, &body),
             "yaml" => {
                 let file = body.lines().next().unwrap().strip_prefix("# ").unwrap();
@@ -119,83 +120,84 @@ fn the_tutorial_works_as_written() {
             other => panic!("nothing checks a block of {other}"),
         }
     }
-    assert!(desk.succeeds("davit plugin render web/dist/web.wasm").contains("user: admin"));
+    assert!(workdir.succeeds("davit plugin render web/dist/web.wasm").contains("user: admin"));
 }
 
 #[test]
 fn lookups_hooks_health_steps_and_bundles_work_through_the_sdk() {
-    let desk = Desk::with_rust();
+    let workdir = AuthorWorkdir::with_rust();
     let probe = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/authoring/probe");
-    desk.succeeds(&format!("davit plugin new probe; cp -R '{probe}' .; davit plugin build probe"));
-    desk.succeeds("davit plugin test probe/dist/probe.wasm probe/scenarios --no-checks");
+    workdir.succeeds(&format!("davit plugin new probe; cp -R '{probe}' .; davit plugin build probe"));
+    workdir.succeeds("davit plugin test probe/dist/probe.wasm probe/scenarios --no-checks");
 
     let as_engine = "+++ src/lib.rs\n@@\n-export!(Probe);\n+export!(Probe, engine = \"probe\");\n";
-    apply_diff(&desk.root.path().join("probe"), as_engine);
-    desk.succeeds("davit plugin build probe");
-    desk.succeeds(
+    apply_diff(&workdir.root.path().join("probe"), as_engine);
+    workdir.succeeds("davit plugin build probe");
+    workdir.succeeds(
         "mkdir notes; echo '{name: notes, engine: probe}' > notes/plugin.yaml; echo notes > notes/name.txt",
     );
     let render = "davit plugin render notes --plugins probe/dist";
-    let rendered = desk.succeeds(&format!("printf ahoy > notes/text.txt; {render}"));
+    let rendered = workdir.succeeds(&format!("printf ahoy > notes/text.txt; {render}"));
     assert!(
         rendered.contains("paths: name.txt plugin.yaml text.txt") && rendered.contains("text: ahoy"),
         "{rendered}"
     );
-    let refusal = desk.refuses(&format!("echo > notes/text.txt; {render}"));
+    let refusal = workdir.refuses(&format!("echo > notes/text.txt; {render}"));
     assert!(refusal.contains("text.txt:1: write something"), "{refusal}");
 }
 
 #[test]
 fn without_wasi_a_plugin_still_builds_draws_random_bytes_and_explains_its_panics() {
-    let mut desk = Desk::new();
-    if !desk.find_rust(&[BARE]) {
+    let mut workdir = AuthorWorkdir::new();
+    if !workdir.find_rust(&[BARE]) {
         // The test runner would swallow `eprintln!`.
         let notice = format!("SKIPPED: the build without WASI; run `rustup target add {BARE}`\n");
         return std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
     }
-    desk.succeeds("davit plugin new plugins/bare-web");
+    workdir.succeeds("davit plugin new plugins/bare-web");
     let diff = r#"+++ src/lib.rs
 @@
          let name = cx.instance_name();
 +        assert!(self.replicas != 13, "unlucky {}", cx.password("a").len());
 "#;
-    apply_diff(&desk.root.path().join("plugins/bare-web"), diff);
-    desk.succeeds(&format!("davit plugin build plugins/bare-web --target {BARE} --out-dir out"));
-    assert!(desk.succeeds("davit plugin render out/bare-web.wasm").contains("nginx:1.29.0"));
-    let trap = desk.refuses("davit plugin render out/bare-web.wasm --set replicas=13");
+    apply_diff(&workdir.root.path().join("plugins/bare-web"), diff);
+    workdir.succeeds(&format!("davit plugin build plugins/bare-web --target {BARE} --out-dir out"));
+    assert!(workdir.succeeds("davit plugin render out/bare-web.wasm").contains("nginx:1.29.0"));
+    let trap = workdir.refuses("davit plugin render out/bare-web.wasm --set replicas=13");
     assert!(trap.contains("src/lib.rs") && trap.contains("unlucky 32"), "{trap}");
 }
 
 #[test]
 fn new_leaves_an_existing_folder_alone_and_creates_none_for_a_bad_name() {
-    let desk = Desk::new();
-    desk.succeeds("mkdir web; echo mine > web/Cargo.toml");
-    assert!(desk.refuses("davit plugin new web").contains("web exists already"));
-    assert!(desk.refuses("davit plugin new My_Web").contains("such as my-addon"));
-    assert_eq!(desk.succeeds("ls . web; cat web/Cargo.toml"), ".:\nbin\nweb\n\nweb:\nCargo.toml\nmine\n");
+    let workdir = AuthorWorkdir::new();
+    workdir.succeeds("mkdir web; echo mine > web/Cargo.toml");
+    assert!(workdir.refuses("davit plugin new web").contains("web exists already"));
+    assert!(workdir.refuses("davit plugin new My_Web").contains("such as my-addon"));
+    assert_eq!(workdir.succeeds("ls . web; cat web/Cargo.toml"), ".:\nbin\nweb\n\nweb:\nCargo.toml\nmine\n");
 }
 
 #[test]
 fn build_names_the_remedy_for_a_missing_project_target_or_compiler() {
-    let desk = Desk::new();
-    assert!(desk.refuses("davit plugin build").contains("davit plugin new NAME"));
-    desk.succeeds(r#"davit plugin new web; printf '#!/bin/sh\necho /nowhere\n' > bin/rustc"#);
-    fs::set_permissions(desk.root.path().join("bin/rustc"), fs::Permissions::from_mode(0o755)).unwrap();
+    let workdir = AuthorWorkdir::new();
+    assert!(workdir.refuses("davit plugin build").contains("davit plugin new NAME"));
+    workdir.succeeds(r#"davit plugin new web; printf '#!/bin/sh\necho /nowhere\n' > bin/rustc"#);
+    fs::set_permissions(workdir.root.path().join("bin/rustc"), fs::Permissions::from_mode(0o755)).unwrap();
     assert!(
-        desk.refuses("RUSTC=$PWD/bin/rustc davit plugin build web")
+        workdir
+            .refuses("RUSTC=$PWD/bin/rustc davit plugin build web")
             .contains("rustup target add wasm32-wasip2")
     );
-    assert!(desk.refuses("RUSTC=$PWD/absent davit plugin build web").contains("https://rustup.rs"));
+    assert!(workdir.refuses("RUSTC=$PWD/absent davit plugin build web").contains("https://rustup.rs"));
 }
 
 #[test]
 fn the_commands_in_the_reference_pages_work() {
-    let desk = Desk::new();
+    let workdir = AuthorWorkdir::new();
     for page in ["contract.md", "machine-api.md", "tapp-controller.md"] {
         let scripts: Vec<_> = blocks(page).into_iter().filter(|(language, _)| language == "sh").collect();
         assert!(!scripts.is_empty(), "{page} has no commands");
         for (_, script) in scripts {
-            assert_ne!(desk.succeeds(&format!("cd '{CHECKOUT}'\n{script}")), "", "{script}");
+            assert_ne!(workdir.succeeds(&format!("cd '{CHECKOUT}'\n{script}")), "", "{script}");
         }
     }
 }

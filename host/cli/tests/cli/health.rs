@@ -51,7 +51,7 @@ fn json_output_has_one_verdict_for_each_object_even_without_a_name() {
 }
 
 #[test]
-fn a_name_cannot_drive_the_terminal() {
+fn a_name_cannot_inject_terminal_escapes() {
     let (_, table, _) = health(&["-"], r#"{apiVersion: v1, kind: Service, metadata: {name: "a\e[2J\nb"}}"#);
     assert!(table.contains("a [2J b"), "{table}");
 }

@@ -9,17 +9,17 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// A working directory, with `plugins` and `guests` linked into it.
-struct Desk(TempDir);
+struct PluginWorkdir(TempDir);
 
-impl Desk {
+impl PluginWorkdir {
     fn new() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
+        let workdir = Self(tempfile::tempdir().unwrap());
         for folder in ["plugins", "guests"] {
             let built = checkout().join("target").join(folder);
             assert!(built.is_dir(), "run make {folder}");
-            std::os::unix::fs::symlink(built, desk.0.path().join(folder)).unwrap();
+            std::os::unix::fs::symlink(built, workdir.0.path().join(folder)).unwrap();
         }
-        desk
+        workdir
     }
 
     fn append(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -34,7 +34,7 @@ impl Desk {
             .unwrap();
     }
 
-    /// Runs `davit plugin` with these words. Gives stdout on exit 0, and stderr on exit 2.
+    /// Runs `davit plugin` with these arguments. Returns stdout on exit code 0, and stderr on exit code 2.
     fn run(&self, words: &str) -> Result<String, String> {
         let output = Command::new(env!("CARGO_BIN_EXE_davit"))
             .arg("plugin")
@@ -67,35 +67,35 @@ fn yaml_blocks(page: &str) -> Vec<String> {
 
 #[test]
 fn every_flag_of_render_reaches_the_plugin() {
-    let desk = Desk::new();
+    let workdir = PluginWorkdir::new();
     let text =
         "$(version) $(instance) $(kubernetes) $(serves:a.io/v1) $(serves:b.io/v1/B) $(serves:batch/v1beta1)";
     let object =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"text": text}});
-    desk.append(
+    workdir.append(
         "values.json",
         json!({"objects": [object], "refuseRender": "the next file was not merged"}).to_string(),
     );
-    desk.append("more.yaml", "refuseRender: null\nlookups: []");
-    desk.append(
+    workdir.append("more.yaml", "refuseRender: null\nlookups: []");
+    workdir.append(
         "found.yaml",
         "{apiVersion: c.io/v1, kind: C, metadata: {name: c, namespace: ns}, data: {k: v}}",
     );
     let words = r#"render guests/scripted.wasm --version v2 --name it --namespace ns --kube-version 1.21
         --api-versions a.io/v1,b.io/v1/B --values values.json --values more.yaml --objects found.yaml
         --set lookups=[{"apiVersion":"c.io/v1","kind":"C","name":"c","into":"b"}]"#;
-    let objects = desk.json(words);
+    let objects = workdir.json(words);
     assert_eq!(objects[0]["metadata"], json!({"name": "a", "namespace": "ns"}));
     assert_eq!(objects[0]["data"]["text"], "v2 it v1.21.0 true true true");
     assert_eq!(objects[1]["data"], json!({"k": "v", "found": "true"}));
-    assert_eq!(json!(davit_yaml::documents(desk.run(words).unwrap().as_bytes()).unwrap()), objects);
+    assert_eq!(json!(davit_yaml::documents(workdir.run(words).unwrap().as_bytes()).unwrap()), objects);
 }
 
 #[test]
 fn bad_input_exits_2_with_the_cause_and_prints_no_object() {
-    let desk = Desk::new();
-    desk.append("bad.yaml", "a: 1\nb: [");
-    desk.append("policy/policy.yaml", "defaults: {permissions: {}}");
+    let workdir = PluginWorkdir::new();
+    workdir.append("bad.yaml", "a: 1\nb: [");
+    workdir.append("policy/policy.yaml", "defaults: {permissions: {}}");
     let cases = [
         ("tapp-controller", "tapp-controller: there is no such file"),
         ("bad.yaml", "bad.yaml: it is not a WebAssembly component"),
@@ -116,21 +116,21 @@ fn bad_input_exits_2_with_the_cause_and_prints_no_object() {
         ("guests/unruly.wasm --api-versions a/b/c", "is no API"),
     ];
     for (words, cause) in cases {
-        let error = desk.run(&format!("render {words}")).unwrap_err();
+        let error = workdir.run(&format!("render {words}")).unwrap_err();
         assert!(error.contains(cause), "{words}: {error}");
     }
 }
 
 #[test]
 fn inspect_warns_only_of_a_plugin_that_can_make_itself_an_administrator() {
-    let desk = Desk::new();
-    let text = desk.run("inspect plugins/tapp-controller.wasm").unwrap();
+    let workdir = PluginWorkdir::new();
+    let text = workdir.run("inspect plugins/tapp-controller.wasm").unwrap();
     for expected in
         ["v1.2.1 (default)", "rbac: \"cluster-admin\" | \"minimal\"", "can make itself an administrator"]
     {
         assert!(text.contains(expected), "{text}");
     }
-    let text = desk.run("inspect guests/unruly.wasm").unwrap();
+    let text = workdir.run("inspect guests/unruly.wasm").unwrap();
     assert!(
         text.contains("Writes:        ConfigMap in $target") && !text.contains("administrator"),
         "{text}"
@@ -139,17 +139,17 @@ fn inspect_warns_only_of_a_plugin_that_can_make_itself_an_administrator() {
 
 #[test]
 fn the_manuals_bundle_renders_under_the_manuals_policy() {
-    let desk = Desk::new();
+    let workdir = PluginWorkdir::new();
     for block in yaml_blocks("bundles.md") {
-        desk.append(block.lines().next().unwrap().rsplit(' ').next().unwrap(), &block);
+        workdir.append(block.lines().next().unwrap().rsplit(' ').next().unwrap(), &block);
     }
-    desk.append("policy/policy.yaml", &yaml_blocks("plugins.md")[0]);
+    workdir.append("policy/policy.yaml", &yaml_blocks("plugins.md")[0]);
     let motd = |more: &str| {
-        desk.json(&format!("render motd --plugins plugins --plugins policy {more}"))[0]["data"]["motd"]
+        workdir.json(&format!("render motd --plugins plugins --plugins policy {more}"))[0]["data"]["motd"]
             .clone()
     };
     assert_eq!([motd(""), motd("--set text=Hello")], ["Ahoy, from v1.0.0", "Hello, from v1.0.0"]);
-    let description = desk.json("inspect motd --plugins plugins --plugins policy");
+    let description = workdir.json("inspect motd --plugins plugins --plugins policy");
     assert_eq!([&description["name"], &description["limits"]["time"]], ["motd", "10s"]);
 }
 
@@ -164,16 +164,16 @@ fn real_manifests_render_unchanged_within_the_default_limits() {
         corpus.map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with("SOURCES.tsv")).collect();
     assert!(!addons.is_empty());
     for addon in addons {
-        let (desk, mut expected) = (Desk::new(), Vec::new());
-        desk.append("real/plugin.yaml", "name: real\nengine: manifests");
+        let (workdir, mut expected) = (PluginWorkdir::new(), Vec::new());
+        workdir.append("real/plugin.yaml", "name: real\nengine: manifests");
         let files = fs::read_dir(&addon)
             .map_or_else(|_| vec![addon.clone()], |files| files.map(|file| file.unwrap().path()).collect());
         for file in files {
             let yaml = fs::read(&file).unwrap();
             expected.extend(davit_yaml::manifests(&yaml).unwrap());
-            desk.append(&format!("real/v1/{}", file.file_name().unwrap().display()), yaml);
+            workdir.append(&format!("real/v1/{}", file.file_name().unwrap().display()), yaml);
         }
-        let rendered = desk.json("render real --plugins plugins");
+        let rendered = workdir.json("render real --plugins plugins");
         assert_eq!(rendered.as_array().unwrap().len(), expected.len(), "{}", addon.display());
         for object in expected {
             assert!(

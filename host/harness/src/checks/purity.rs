@@ -6,40 +6,47 @@ use davit_engine::object::{Object, ObjectRef};
 use davit_engine::plugin::{Answer, CallError, Context, HealthReport, Observation, Plugin, Rendered, Seed};
 use serde_json::json;
 
-use super::Verdict;
-use crate::report::{Finding, fingerprinted, yaml};
+use super::recorder::CaseOutcome;
+use crate::report::{TestFailure, redact_secret_with_hashes, yaml};
 use crate::workloads::runs_pods;
 
-/// More lookups than a health call has any use for.
-const MOST_LOOKUPS: usize = 64;
+/// Stops a `health` that asks for lookups without end. No real one needs this many.
+const MAX_LOOKUPS: usize = 64;
 
-/// Renders again in the same context, and then with other random numbers but what was kept.
-pub(super) async fn check_repeats(plugin: &dyn Plugin, context: &Context, first: &Rendered) -> Verdict {
+/// Renders again in the same context, and then with another random seed and the values that the first render
+/// kept. Both must give the same objects as the first.
+pub(super) async fn check_deterministic(
+    plugin: &dyn Plugin,
+    context: &Context,
+    first: &Rendered,
+) -> CaseOutcome {
     let mut reseeded = Context { seed: Seed(context.seed.0.map(|byte| !byte)), ..context.clone() };
     reseeded.kept.extend(first.kept.clone());
     let unkept = "the objects depend on random numbers, so every upgrade would change them; \
                   keep what is generated, and do not iterate over hash maps";
     for (context, complaint) in [(context, "the same input gave other objects"), (&reseeded, unkept)] {
-        let text = |objects: &[Object]| yaml(&objects.iter().cloned().map(fingerprinted).collect::<Vec<_>>());
+        let text = |objects: &[Object]| {
+            yaml(&objects.iter().cloned().map(redact_secret_with_hashes).collect::<Vec<_>>())
+        };
         match plugin.render(context).await {
             Ok(again) if again.objects == first.objects => {}
             Ok(again) => {
-                return Finding::new(complaint)
+                return TestFailure::new(complaint)
                     .with_diff(&text(&first.objects), &text(&again.objects))
                     .into();
             }
-            Err(error) => return Finding::new(format!("the second render failed: {error}")).into(),
+            Err(error) => return TestFailure::new(format!("the second render failed: {error}")).into(),
         }
     }
-    Verdict::Holds
+    CaseOutcome::Passed
 }
 
 /// Asks for the health of objects that are all absent, and then of objects that have no status yet.
-pub(super) async fn health_faults(
+pub(super) async fn health_failures(
     plugin: &dyn Plugin,
     context: &Context,
     objects: &[Object],
-) -> Vec<Finding> {
+) -> Vec<TestFailure> {
     let objects: Vec<_> = objects.iter().filter(|object| object.annotation(keys::HOOK).is_none()).collect();
     let absent = |object: &Object| Observation {
         target: object.reference(),
@@ -56,26 +63,26 @@ pub(super) async fn health_faults(
         ("every object is absent", objects.iter().copied().map(absent).collect()),
         ("no object has a status yet", objects.iter().copied().map(blank).collect()),
     ];
-    let mut findings = Vec::new();
+    let mut failures = Vec::new();
     for (situation, observations) in situations {
-        let fault = match ask(plugin, context.clone(), &observations).await {
-            Ok(report) => false_comfort(&report, &observations),
+        let problem = match call_health(plugin, context.clone(), &observations).await {
+            Ok(report) => falsely_healthy(&report, &observations),
             Err(error) => Some(format!("`health` fails: {error}")),
         };
-        findings.extend(fault.map(|fault| Finding::new(format!("when {situation}, {fault}"))));
+        failures.extend(problem.map(|problem| TestFailure::new(format!("when {situation}, {problem}"))));
     }
-    findings
+    failures
 }
 
 /// Calls `health`, with every lookup finding nothing.
-async fn ask(
+async fn call_health(
     plugin: &dyn Plugin,
     mut context: Context,
     objects: &[Observation],
 ) -> Result<HealthReport, CallError> {
     loop {
         match plugin.health(&context, objects).await {
-            Err(CallError::Missing(query)) if context.lookups.len() < MOST_LOOKUPS => {
+            Err(CallError::Missing(query)) if context.lookups.len() < MAX_LOOKUPS => {
                 context.lookups.push(Answer { query, objects: Vec::new() });
             }
             outcome => return outcome,
@@ -83,8 +90,9 @@ async fn ask(
     }
 }
 
-/// How a report makes out that all is well although no workload runs. A plugin may excuse some of them.
-fn false_comfort(report: &HealthReport, observations: &[Observation]) -> Option<String> {
+/// Describes how a report claims health although no workload runs. A plugin may override the verdict on some
+/// workloads, but not on all.
+fn falsely_healthy(report: &HealthReport, observations: &[Observation]) -> Option<String> {
     let down = observations
         .iter()
         .filter(|seen| runs_pods(&seen.target) && seen.verdict.status != HealthStatus::Healthy);

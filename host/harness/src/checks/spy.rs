@@ -1,4 +1,4 @@
-//! Watches how the engine really calls a plugin.
+//! Records the calls that the reconciler core makes to a plugin.
 
 use std::sync::Arc;
 
@@ -12,28 +12,28 @@ use parking_lot::Mutex;
 
 use crate::schema;
 
-/// Passes every call on, and notes what the checks need.
-pub(super) struct Spy {
+/// Forwards every call to the plugin, and records what the checks need.
+pub(super) struct PluginSpy {
     plugin: Arc<dyn Plugin>,
     pub(super) first_render: Mutex<Option<(Context, Rendered)>>,
-    /// Where a JSON patch of `upgrade` fails on the object that it was planned for.
-    pub(super) astray_patch: Mutex<Option<String>>,
+    /// Why a JSON patch from `upgrade` fails on the live object that it targets, if one does.
+    pub(super) failed_patch: Mutex<Option<String>>,
     pub(super) refused_upgrade: Mutex<bool>,
 }
 
-impl Spy {
+impl PluginSpy {
     pub(super) fn on(plugin: &Arc<dyn Plugin>) -> Arc<Self> {
         Arc::new(Self {
             plugin: plugin.clone(),
             first_render: Mutex::default(),
-            astray_patch: Mutex::default(),
+            failed_patch: Mutex::default(),
             refused_upgrade: Mutex::default(),
         })
     }
 }
 
 #[async_trait]
-impl Plugin for Spy {
+impl Plugin for PluginSpy {
     fn description(&self) -> &Description {
         self.plugin.description()
     }
@@ -65,7 +65,7 @@ impl Plugin for Spy {
         let outcome = self.plugin.upgrade(context, previous, live).await;
         *self.refused_upgrade.lock() = matches!(outcome, Err(CallError::Refused(_)));
         let steps = outcome?;
-        *self.astray_patch.lock() = steps.iter().find_map(|step| {
+        *self.failed_patch.lock() = steps.iter().find_map(|step| {
             let Action::JsonPatch(target, patch) = &step.action else { return None };
             let object = live
                 .iter()

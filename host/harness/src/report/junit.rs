@@ -1,13 +1,13 @@
 //! Results in the JUnit XML that CI systems read.
 
-use super::text::printable;
-use super::{Outcome, Printer, TestResult};
+use super::result::{TestOutcome, TestResult};
+use super::text::{ResultPrinter, printable};
 
 /// One `testsuite` named after the plugin.
 pub fn junit(plugin: &str, results: &[TestResult]) -> String {
     let plugin = escape(plugin);
     let failures = results.iter().filter(|result| result.failed()).count();
-    let skipped = results.iter().filter(|result| matches!(result.outcome, Outcome::Skipped(_))).count();
+    let skipped = results.iter().filter(|result| matches!(result.outcome, TestOutcome::Skipped(_))).count();
     let seconds: f64 = results.iter().map(|result| result.elapsed.as_secs_f64()).sum();
     let cases: String = results.iter().map(|result| case(&plugin, result)).collect();
     format!(
@@ -27,11 +27,11 @@ fn case(plugin: &str, result: &TestResult) -> String {
         None => ("checks", String::new()),
     };
     let body = match &result.outcome {
-        Outcome::Passed => String::new(),
-        Outcome::Skipped(reason) => format!(r#"<skipped message="{}"/>"#, escape(reason)),
-        Outcome::Failed(findings) => {
-            let message = findings.first().map(|finding| escape(&finding.message)).unwrap_or_default();
-            let explanation = Printer { colour: false, verbose: true }.explanation(result);
+        TestOutcome::Passed => String::new(),
+        TestOutcome::Skipped(reason) => format!(r#"<skipped message="{}"/>"#, escape(reason)),
+        TestOutcome::Failed(failures) => {
+            let message = failures.first().map(|failure| escape(&failure.message)).unwrap_or_default();
+            let explanation = ResultPrinter { colour: false, verbose: true }.explanation(result);
             let lines: Vec<_> = explanation.lines().map(escape).collect();
             format!(r#"<failure message="{message}">{}</failure>"#, lines.join("\n"))
         }

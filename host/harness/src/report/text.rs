@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use similar::{ChangeTag, TextDiff};
 
-use super::{Finding, Outcome, TestResult};
-use crate::simulation::{Entry, Happening};
+use super::result::{TestFailure, TestOutcome, TestResult};
+use crate::simulation::{Occurrence, TimelineEntry};
 
 const BOLD: &str = "1";
 const DIM: &str = "2";
@@ -13,37 +13,38 @@ const RED: &str = "31";
 const GREEN: &str = "32";
 const YELLOW: &str = "33";
 
-/// How much of the end of a timeline is shown unless all is asked for.
+/// How many of a timeline's last lines are shown without `--verbose`.
 const TIMELINE_LINES: usize = 40;
 
-/// Writes results as lines of text. Control characters from plugins and files never get through.
+/// Formats results as text. Control characters from plugins and files are replaced.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Printer {
+pub struct ResultPrinter {
     /// Whether to use a terminal's colours.
     pub colour: bool,
     /// Whether to show whole timelines, of passing scenarios too.
     pub verbose: bool,
 }
 
-impl Printer {
-    /// One line for a test that passed; for one that failed, also where, how, and what led there.
+impl ResultPrinter {
+    /// One line for a test that passed. For one that failed, also each failure and the timeline.
     pub fn result(&self, result: &TestResult) -> String {
-        let (verdict, remarks) = match &result.outcome {
-            Outcome::Passed => (self.paint(GREEN, "ok  "), result.remarks.join("; ")),
-            Outcome::Skipped(reason) => (self.paint(YELLOW, "SKIP"), reason.clone()),
-            Outcome::Failed(_) => (self.paint(RED, "FAIL"), String::new()),
+        let (label, notes) = match &result.outcome {
+            TestOutcome::Passed => (self.paint(GREEN, "ok  "), result.notes.join("; ")),
+            TestOutcome::Skipped(reason) => (self.paint(YELLOW, "SKIP"), reason.clone()),
+            TestOutcome::Failed(_) => (self.paint(RED, "FAIL"), String::new()),
         };
-        let remarks = if remarks.is_empty() { remarks } else { self.paint(DIM, &format!(" ({remarks})")) };
+        let notes = if notes.is_empty() { notes } else { self.paint(DIM, &format!(" ({notes})")) };
         let explanation =
             if result.failed() || self.verbose { self.explanation(result) } else { String::new() };
         let gap = if explanation.is_empty() { "" } else { "\n" };
-        format!("{verdict}  {}{remarks}\n{explanation}{gap}", printable(&result.name))
+        format!("{label}  {}{notes}\n{explanation}{gap}", printable(&result.name))
     }
 
     /// The closing line.
     pub fn summary(&self, results: &[TestResult], elapsed: Duration) -> String {
         let failed = results.iter().filter(|result| result.failed()).count();
-        let skipped = results.iter().filter(|result| matches!(result.outcome, Outcome::Skipped(_))).count();
+        let skipped =
+            results.iter().filter(|result| matches!(result.outcome, TestOutcome::Skipped(_))).count();
         let mut parts = vec![format!("{} passed", results.len() - failed - skipped)];
         parts.extend((failed > 0).then(|| self.paint(RED, &format!("{failed} failed"))));
         parts.extend((skipped > 0).then(|| self.paint(YELLOW, &format!("{skipped} skipped"))));
@@ -51,26 +52,26 @@ impl Printer {
     }
 
     pub(super) fn explanation(&self, result: &TestResult) -> String {
-        let findings = match &result.outcome {
-            Outcome::Failed(findings) => &findings[..],
+        let failures = match &result.outcome {
+            TestOutcome::Failed(failures) => &failures[..],
             _ => &[],
         };
         let blocks =
-            findings.iter().map(|finding| self.finding(finding)).chain([self.timeline(&result.timeline)]);
+            failures.iter().map(|failure| self.failure(failure)).chain([self.timeline(&result.timeline)]);
         let indented =
             |lines: Vec<String>| lines.iter().map(|line| format!("      {line}\n")).collect::<String>();
         blocks.filter(|lines| !lines.is_empty()).map(|lines| format!("\n{}", indented(lines))).collect()
     }
 
-    fn finding(&self, finding: &Finding) -> Vec<String> {
-        let place = finding.place.iter().map(|place| {
-            let step = place.step.map(|step| format!(", step {step}")).unwrap_or_default();
-            printable(&format!("{}:{}{step}", place.file.display(), place.line))
+    fn failure(&self, failure: &TestFailure) -> Vec<String> {
+        let location = failure.location.iter().map(|location| {
+            let step = location.step.map(|step| format!(", step {step}")).unwrap_or_default();
+            printable(&format!("{}:{}{step}", location.file.display(), location.line))
         });
         let mut lines: Vec<_> =
-            place.chain(finding.message.lines().map(|line| self.paint(BOLD, line))).collect();
-        lines.extend(finding.detail.lines().map(|line| format!("  {}", printable(line))));
-        if let Some((expected, found)) = finding.diff.as_deref() {
+            location.chain(failure.message.lines().map(|line| self.paint(BOLD, line))).collect();
+        lines.extend(failure.detail.lines().map(|line| format!("  {}", printable(line))));
+        if let Some((expected, found)) = failure.diff.as_deref() {
             lines.push(format!("  {}  {}", self.paint(RED, "- expected"), self.paint(GREEN, "+ found")));
             let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(expected, found);
             for (index, hunk) in diff.grouped_ops(3).iter().enumerate() {
@@ -88,18 +89,18 @@ impl Printer {
         lines
     }
 
-    fn timeline(&self, entries: &[Entry]) -> Vec<String> {
+    fn timeline(&self, entries: &[TimelineEntry]) -> Vec<String> {
         let hidden = if self.verbose { 0 } else { entries.len().saturating_sub(TIMELINE_LINES) };
         let heading = match hidden {
             _ if entries.is_empty() => None,
             0 => Some("Timeline:".into()),
             _ => Some(format!("Timeline (--verbose shows {hidden} earlier lines):")),
         };
-        let line = |entry: &Entry| {
+        let line = |entry: &TimelineEntry| {
             let text = format!("  {entry}").replace('\n', " ");
             match entry.what {
-                Happening::Note(_) => self.paint(BOLD, &text),
-                Happening::Write(_, Some(_)) => self.paint(RED, &text),
+                Occurrence::Note(_) => self.paint(BOLD, &text),
+                Occurrence::Write(_, Some(_)) => self.paint(RED, &text),
                 _ => printable(&text),
             }
         };

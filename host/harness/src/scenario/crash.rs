@@ -1,38 +1,37 @@
-//! Shows that the host may be killed after any write of a scenario.
+//! `--crash-everywhere`: checks that the host may be killed after any write of a scenario.
 
 use davit_api::{API_VERSION, keys};
 use davit_engine::object::Object;
 use serde_json::{Value, json};
 
-use super::Scenario;
+use super::file::Scenario;
 use super::format::Step;
-use super::play::{Mode, Player};
-use crate::report::{Finding, fingerprinted, yaml};
-use crate::simulation::{Happening, Simulation};
-use crate::suite::Suite;
+use super::runner::{AssertionMode, ScenarioPlugins, ScenarioRunner};
+use crate::report::{TestFailure, redact_secret_with_hashes, yaml};
+use crate::simulation::{Occurrence, Simulation};
 
-/// Reruns the scenario once for each write, and returns how many there were.
+/// Reruns the scenario once for each write, with a crash after it, and returns the number of writes.
 ///
-/// The state must be as without the crash after every step. A crash can make the host forget a refused
-/// write and retry early, so where writes are refused only the end is compared.
+/// After every step, the state must equal that of the run without a crash. A crash can make the host forget a
+/// refused write and retry early, so a scenario with a `refuse` step is compared only at its end.
 pub(crate) async fn crash_everywhere(
-    suite: &Suite,
+    plugins: ScenarioPlugins<'_>,
     scenario: &Scenario,
-) -> Result<usize, (Vec<Finding>, Simulation)> {
+) -> Result<usize, (Vec<TestFailure>, Simulation)> {
     let steps = &scenario.file.steps;
     let only_the_end = steps.iter().any(|step| matches!(step, Step::Refuse(_)));
-    let player = || Player::new(suite, scenario, Suite::simulate(scenario), Mode::Rehearse);
+    let runner = || ScenarioRunner::new(plugins, scenario, scenario.simulation(), AssertionMode::Skip);
 
-    let mut undisturbed = player();
+    let mut undisturbed = runner();
     let expected = match states(&mut undisturbed, steps).await {
         Ok(states) => states,
-        Err(findings) => return Err((findings, undisturbed.simulation)),
+        Err(failures) => return Err((failures, undisturbed.simulation)),
     };
     let writes = undisturbed.simulation.timeline().into_iter().map(|entry| entry.what);
-    let writes: Vec<_> = writes.filter(|what| matches!(what, Happening::Write(_, None))).collect();
+    let writes: Vec<_> = writes.filter(|what| matches!(what, Occurrence::Write(_, None))).collect();
 
     for (write, number) in writes.iter().zip(1..) {
-        let mut crashing = player();
+        let mut crashing = runner();
         crashing.simulation.crash_after(number);
         let difference = |found: Vec<(usize, Vec<Value>)>| {
             let mut pairs = expected.iter().zip(&found).skip(if only_the_end {
@@ -41,45 +40,52 @@ pub(crate) async fn crash_everywhere(
                 0
             });
             let ((index, expected), (_, found)) = pairs.find(|(expected, found)| expected != found)?;
-            let finding =
-                Finding::new("the state after this step differs").with_diff(&yaml(expected), &yaml(found));
-            Some(vec![finding.at(scenario.place(&format!("/steps/{index}")))])
+            let failure = TestFailure::new("the state after this step differs")
+                .with_diff(&yaml(expected), &yaml(found));
+            Some(vec![failure.at(scenario.location(&format!("/steps/{index}")))])
         };
-        if let Some(mut findings) = states(&mut crashing, steps).await.map_or_else(Some, difference) {
+        if let Some(mut failures) = states(&mut crashing, steps).await.map_or_else(Some, difference) {
             let write = write.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-            for finding in &mut findings {
-                finding.message =
-                    format!("with the host killed after write {number} ({write}), {}", finding.message);
+            for failure in &mut failures {
+                failure.message =
+                    format!("with the host killed after write {number} ({write}), {}", failure.message);
             }
-            return Err((findings, crashing.simulation));
+            return Err((failures, crashing.simulation));
         }
     }
     Ok(writes.len())
 }
 
-/// The position of each step that acts, and the state after it.
-async fn states(player: &mut Player<'_>, steps: &[Step]) -> Result<Vec<(usize, Vec<Value>)>, Vec<Finding>> {
-    player.set_up().await?;
+/// Runs the scenario, and returns the index of each step other than `expect` and `snapshot` with the state
+/// after it.
+async fn states(
+    runner: &mut ScenarioRunner<'_>,
+    steps: &[Step],
+) -> Result<Vec<(usize, Vec<Value>)>, Vec<TestFailure>> {
+    runner.set_up().await?;
     let mut states = Vec::new();
     for (index, _) in
         steps.iter().enumerate().filter(|(_, step)| !matches!(step, Step::Expect(_) | Step::Snapshot(_)))
     {
-        player.step(index).await?;
+        runner.step(index).await?;
         let objects =
-            player.simulation.objects().await.map_err(|error| vec![Finding::new(error.to_string())])?;
+            runner.simulation.objects().await.map_err(|error| vec![TestFailure::new(error.to_string())])?;
         let objects = objects.into_iter().filter(|object| object.label(keys::REVISION_OF).is_none());
-        states.push((index, objects.map(essence).collect()));
+        states.push((index, objects.map(comparable_state).collect()));
     }
     Ok(states)
 }
 
-/// An object without the bookkeeping that depends on how many requests it took.
-fn essence(mut object: Object) -> Value {
+/// An object without the fields that depend on how many requests it took to write it.
+fn comparable_state(mut object: Object) -> Value {
     for field in ["uid", "resourceVersion", "generation", "managedFields", "creationTimestamp"] {
         object.remove(&["metadata", field]);
     }
     object.remove(&["metadata", "annotations", keys::STEP]);
-    if let Some(status) = object.remove(&["status"]).filter(|_| object.api_version() == API_VERSION) {
+    let status = object.remove(&["status"]);
+    if object.api_version() == API_VERSION
+        && let Some(status) = status
+    {
         let conditions = status["conditions"].as_array().into_iter().flatten();
         let conditions =
             conditions.map(|condition| json!([condition["type"], condition["status"], condition["reason"]]));
@@ -89,5 +95,5 @@ fn essence(mut object: Object) -> Value {
             json!({"phase": status["phase"], "version": status["version"], "conditions": conditions}),
         );
     }
-    fingerprinted(object)
+    redact_secret_with_hashes(object)
 }

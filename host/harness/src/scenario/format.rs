@@ -1,4 +1,5 @@
-//! The scenario file. Doc comments here are the descriptions in its JSON Schema.
+//! The format of a scenario file. The doc comments of the derived types are the descriptions in its JSON
+//! Schema, and their names are its definitions: see docs/scenario.schema.json.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -13,12 +14,12 @@ use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::name::Name;
-use super::path::Path;
+use super::path::FieldPath;
+use crate::object_name::ObjectName;
 use crate::workloads::PodState;
 
 /// Values by path, such as `spec.ports[0].port`.
-pub(super) type Fields = Distinct<Path, Value>;
+pub(super) type FieldValues = UniqueKeyMap<FieldPath, Value>;
 
 /// A story of an addon's life, for `davit plugin test`.
 #[derive(Deserialize, JsonSchema)]
@@ -50,9 +51,9 @@ pub(super) enum Step {
     /// Someone else creates objects.
     Create(Vec<Map<String, Value>>),
     /// Someone else sets fields of objects.
-    Edit(Distinct<Name, Fields>),
+    Edit(UniqueKeyMap<ObjectName, FieldValues>),
     /// Someone else deletes an object.
-    Delete(Name),
+    Delete(ObjectName),
     /// Decides what becomes of pods from now on.
     Pods(ShortOr<PodState, SomePods>),
     /// The cluster refuses the host's next writes.
@@ -75,7 +76,7 @@ pub(super) struct SomePods {
     /// What becomes of them.
     pub(super) are: PodState,
     /// Only the pods of this workload.
-    pub(super) of: Option<Name>,
+    pub(super) of: Option<ObjectName>,
     /// Only pods with an image that contains this text.
     pub(super) image: Option<String>,
 }
@@ -84,9 +85,9 @@ pub(super) struct SomePods {
 #[serde(deny_unknown_fields)]
 pub(super) struct Refusal {
     /// Only writes to this object. The default is any of the addon's objects.
-    pub(super) object: Option<Name>,
+    pub(super) object: Option<ObjectName>,
     /// How many writes, 1 by default. `always` lasts until a refusal with 0.
-    pub(super) times: Option<Times>,
+    pub(super) times: Option<RefusalCount>,
     /// What the cluster says.
     pub(super) message: Option<String>,
 }
@@ -109,15 +110,15 @@ pub(super) struct Expectation {
     /// Text that status.reason contains.
     pub(super) reason: Option<String>,
     /// The Addon's conditions, by type.
-    pub(super) conditions: Distinct<String, ShortOr<Truth, ExpectedCondition>>,
+    pub(super) conditions: UniqueKeyMap<String, ShortOr<ExpectedStatus, ExpectedCondition>>,
     /// Fields of the Addon's status.
-    pub(super) status: Fields,
+    pub(super) status: FieldValues,
     /// Objects that exist, and fields that they have.
-    pub(super) objects: Distinct<Name, Fields>,
+    pub(super) objects: UniqueKeyMap<ObjectName, FieldValues>,
     /// Objects that do not exist.
-    pub(super) absent: Vec<Name>,
+    pub(super) absent: Vec<ObjectName>,
     /// Of the objects that the host applied, exactly these exist.
-    pub(super) installed: Option<Vec<Name>>,
+    pub(super) installed: Option<Vec<ObjectName>>,
     /// The reasons of events since the previous `expect`. An empty list means that there was none.
     pub(super) events: Option<Vec<String>>,
     /// How many writes the host made since the previous `expect`.
@@ -128,7 +129,7 @@ pub(super) struct Expectation {
 #[serde(deny_unknown_fields)]
 pub(super) struct ExpectedCondition {
     /// Whether it holds.
-    pub(super) status: Option<Truth>,
+    pub(super) status: Option<ExpectedStatus>,
     /// Its reason, exactly.
     pub(super) reason: Option<String>,
     /// Text that its message contains.
@@ -154,9 +155,9 @@ impl TryFrom<String> for ExpectedPhase {
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
-pub(super) struct Truth(pub(super) ConditionStatus);
+pub(super) struct ExpectedStatus(pub(super) ConditionStatus);
 
-impl TryFrom<Value> for Truth {
+impl TryFrom<Value> for ExpectedStatus {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
@@ -168,9 +169,9 @@ impl TryFrom<Value> for Truth {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Value")]
-pub(super) struct Times(pub(super) u64);
+pub(super) struct RefusalCount(pub(super) u64);
 
-impl TryFrom<Value> for Times {
+impl TryFrom<Value> for RefusalCount {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
@@ -179,7 +180,7 @@ impl TryFrom<Value> for Times {
     }
 }
 
-/// Gives a type with a conversion of its own the schema of what it converts from.
+/// Implements `JsonSchema` for a `#[serde(try_from)]` type, with the schema of the form that users write.
 macro_rules! written_as {
     ($($name:ty => |$generator:pat_param| $schema:tt)+) => {$(
         impl JsonSchema for $name {
@@ -200,10 +201,10 @@ macro_rules! written_as {
 
 written_as! {
     ExpectedPhase => |generator| {"anyOf": [generator.subschema_for::<Phase>(), {"const": "Gone"}]}
-    Truth => |_| {"enum": [true, false, "True", "False", "Unknown"]}
-    Times => |_| {"anyOf": [{"type": "integer", "minimum": 0}, {"const": "always"}]}
-    Name => |_| {"type": "string", "pattern": "^[A-Z][^/]*(/[^/]+){1,2}$"}
-    Path => |_| {"type": "string"}
+    ExpectedStatus => |_| {"enum": [true, false, "True", "False", "Unknown"]}
+    RefusalCount => |_| {"anyOf": [{"type": "integer", "minimum": 0}, {"const": "always"}]}
+    ObjectName => |_| {"type": "string", "pattern": "^[A-Z][^/]*(/[^/]+){1,2}$"}
+    FieldPath => |_| {"type": "string"}
 }
 
 /// An Addon's spec in which any field may be left out or null.
@@ -219,7 +220,7 @@ fn partial_spec(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": ["object", "null"], "properties": properties, "additionalProperties": false})
 }
 
-/// One word, or a map that says more. Unlike an untagged enum, it keeps the errors of each.
+/// A single word, or a map with more detail. Unlike `#[serde(untagged)]`, it keeps each form's own errors.
 #[derive(PartialEq, JsonSchema)]
 #[schemars(untagged, inline, description = "")]
 pub(super) enum ShortOr<Short, Long> {
@@ -258,15 +259,15 @@ impl<'de, Short: Deserialize<'de>, Long: Deserialize<'de>> Deserialize<'de> for 
 /// A map in which a repeated key is an error, where YAML would silently drop the first.
 #[derive(PartialEq, JsonSchema)]
 #[schemars(transparent, inline, description = "")]
-pub(super) struct Distinct<K, V>(BTreeMap<K, V>);
+pub(super) struct UniqueKeyMap<K, V>(BTreeMap<K, V>);
 
-impl<K, V> Default for Distinct<K, V> {
+impl<K, V> Default for UniqueKeyMap<K, V> {
     fn default() -> Self {
         Self(BTreeMap::new())
     }
 }
 
-impl<K, V> Deref for Distinct<K, V> {
+impl<K, V> Deref for UniqueKeyMap<K, V> {
     type Target = BTreeMap<K, V>;
 
     fn deref(&self) -> &Self::Target {
@@ -274,23 +275,23 @@ impl<K, V> Deref for Distinct<K, V> {
     }
 }
 
-impl<'de, K: Deserialize<'de> + Ord, V: Deserialize<'de>> Deserialize<'de> for Distinct<K, V> {
+impl<'de, K: Deserialize<'de> + Ord, V: Deserialize<'de>> Deserialize<'de> for UniqueKeyMap<K, V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Visitor<K, V>(PhantomData<(K, V)>);
 
         impl<'de, K: Deserialize<'de> + Ord, V: Deserialize<'de>> de::Visitor<'de> for Visitor<K, V> {
-            type Value = Distinct<K, V>;
+            type Value = UniqueKeyMap<K, V>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("a map")
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-                BTreeMap::deserialize(MapAccessDeserializer::new(map)).map(Distinct)
+                BTreeMap::deserialize(MapAccessDeserializer::new(map)).map(UniqueKeyMap)
             }
         }
 
-        // The YAML reader refuses a repeated key in a struct.
+        // Ask for a struct, because the YAML reader refuses a repeated key only in structs.
         deserializer.deserialize_struct("", &[], Visitor(PhantomData))
     }
 }

@@ -9,20 +9,20 @@ use crate::schema::suggestion;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Path {
+pub(super) struct FieldPath {
     text: String,
-    parts: Vec<Part>,
+    parts: Vec<PathSegment>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Part {
+enum PathSegment {
     Key(String),
     Index(usize),
     /// The first item whose field has this value.
     Where(String, String),
 }
 
-impl TryFrom<String> for Path {
+impl TryFrom<String> for FieldPath {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -32,18 +32,18 @@ impl TryFrom<String> for Path {
     }
 }
 
-fn parse(mut rest: &str) -> Option<Vec<Part>> {
+fn parse(mut rest: &str) -> Option<Vec<PathSegment>> {
     let mut parts = Vec::new();
     loop {
         let key;
         (key, rest) = rest.split_at(rest.find(['.', '[', ']']).unwrap_or(rest.len()));
-        parts.push(Part::Key(Some(key).filter(|key| !key.is_empty())?.into()));
+        parts.push(PathSegment::Key(Some(key).filter(|key| !key.is_empty())?.into()));
         while let Some(opened) = rest.strip_prefix('[') {
             let selector;
             (selector, rest) = opened.split_once(']')?;
             parts.push(match selector.split_once('=') {
-                Some((key, value)) => Part::Where(key.into(), value.into()),
-                None => Part::Index(selector.parse().ok()?),
+                Some((key, value)) => PathSegment::Where(key.into(), value.into()),
+                None => PathSegment::Index(selector.parse().ok()?),
             });
         }
         if rest.is_empty() {
@@ -53,26 +53,27 @@ fn parse(mut rest: &str) -> Option<Vec<Part>> {
     }
 }
 
-impl fmt::Display for Path {
+impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
 }
 
-impl Path {
+impl FieldPath {
     pub(super) fn starts_with(&self, key: &str) -> bool {
-        matches!(self.parts.first(), Some(Part::Key(first)) if first == key)
+        matches!(self.parts.first(), Some(PathSegment::Key(first)) if first == key)
     }
 
-    /// The value at the path, or where the path leaves `root`.
+    /// The value at the path, or a message about the first segment that `root` lacks.
     pub(super) fn get<'a>(&self, root: &'a Value) -> Result<&'a Value, String> {
         self.parts.iter().try_fold(root, |parent, part| match part {
-            Part::Key(key) => parent.get(key).ok_or_else(|| no_key(parent, key)),
+            PathSegment::Key(key) => parent.get(key).ok_or_else(|| no_key(parent, key)),
             _ => Ok(&parent[part.position(parent)?]),
         })
     }
 
-    /// Merges `value` in at the path, making maps on the way. Null removes the field or the item.
+    /// Merges `value` in at the path, and creates missing maps on the way. Null removes the field or the
+    /// item.
     pub(super) fn set(&self, root: &mut Value, value: &Value) -> Result<(), String> {
         let mut slot = root;
         for (part, remaining) in self.parts.iter().zip((0..self.parts.len()).rev()) {
@@ -82,12 +83,12 @@ impl Path {
             }
             let position = part.position(slot);
             slot = match (part, slot) {
-                (Part::Key(key), Value::Object(map)) if removes => {
+                (PathSegment::Key(key), Value::Object(map)) if removes => {
                     map.remove(key);
                     return Ok(());
                 }
-                (Part::Key(key), Value::Object(map)) => map.entry(key).or_insert(Value::Null),
-                (Part::Key(key), other) => return Err(no_key(other, key)),
+                (PathSegment::Key(key), Value::Object(map)) => map.entry(key).or_insert(Value::Null),
+                (PathSegment::Key(key), other) => return Err(no_key(other, key)),
                 (_, Value::Array(items)) if removes => {
                     items.remove(position?);
                     return Ok(());
@@ -100,7 +101,7 @@ impl Path {
     }
 }
 
-impl Part {
+impl PathSegment {
     fn position(&self, list: &Value) -> Result<usize, String> {
         match (self, list.as_array()) {
             (Self::Index(index), Some(items)) if *index < items.len() => Ok(*index),
@@ -135,8 +136,8 @@ mod tests {
 
     use super::*;
 
-    fn path(text: &str) -> Path {
-        Path::try_from(text.to_string()).unwrap()
+    fn path(text: &str) -> FieldPath {
+        FieldPath::try_from(text.to_string()).unwrap()
     }
 
     #[test]
@@ -151,7 +152,7 @@ mod tests {
     #[test]
     fn malformed_paths_are_refused() {
         for text in ["", "a.", ".a", "a..b", "a[", "a[x]", "a]", "a[0]b", "[0]"] {
-            assert!(Path::try_from(text.to_string()).is_err(), "{text}");
+            assert!(FieldPath::try_from(text.to_string()).is_err(), "{text}");
         }
     }
 

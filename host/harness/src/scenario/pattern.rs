@@ -10,17 +10,17 @@ const MATCHERS: [&str; 4] = ["$contains", "$remember", "$same", "$differs"];
 
 /// One place where a value is not as expected.
 pub(super) struct Mismatch {
-    /// The keys and positions below the expected value.
+    /// The path from the root of the expected value to the mismatch, as keys and list indexes.
     pub(super) below: Vec<String>,
     pub(super) expected: Value,
     pub(super) found: Value,
 }
 
-/// Holds the values that were remembered, by label.
+/// Compares values, and keeps those that `$remember` stored, by label.
 #[derive(Default)]
-pub(super) struct Matcher(BTreeMap<String, Value>);
+pub(super) struct ValueMatcher(BTreeMap<String, Value>);
 
-impl Matcher {
+impl ValueMatcher {
     pub(super) fn compare(&mut self, expected: &Value, found: &Value) -> Vec<Mismatch> {
         let label = |label: &Value| label.as_str().unwrap_or_default().to_string();
         let matches = match (as_matcher(expected), expected, found) {
@@ -71,7 +71,8 @@ fn as_matcher(value: &Value) -> Option<(&str, &Value)> {
     MATCHERS.contains(&key.as_str()).then_some((key, argument))
 }
 
-/// Refuses a misspelt matcher, and a label that is not among `remembered`, to which it adds.
+/// Refuses a misspelt matcher, and a label that is not in `remembered`. Adds the label of each `$remember` to
+/// that list.
 pub(super) fn check(expected: &Value, remembered: &mut Vec<String>) -> Result<(), String> {
     match (as_matcher(expected), expected) {
         (Some(("$contains", wanted)), _) => check(wanted, remembered)?,
@@ -107,8 +108,8 @@ mod tests {
 
     use super::*;
 
-    fn places(expected: Value, found: Value) -> Vec<String> {
-        Matcher::default()
+    fn mismatched_paths(expected: Value, found: Value) -> Vec<String> {
+        ValueMatcher::default()
             .compare(&expected, &found)
             .iter()
             .map(|mismatch| mismatch.below.join("/"))
@@ -118,26 +119,32 @@ mod tests {
     #[test]
     fn maps_may_have_more_keys_but_lists_no_more_items() {
         let found = json!({"a": 1, "b": [{"c": 1, "d": 2}], "e": [1, 2]});
-        assert_eq!(places(json!({"b": [{"c": 1}], "z": null}), found.clone()), [""; 0]);
-        assert_eq!(places(json!({"a": null, "b": [{"c": "1"}], "e": [1]}), found), ["a", "b/0/c", "e"]);
+        assert_eq!(mismatched_paths(json!({"b": [{"c": 1}], "z": null}), found.clone()), [""; 0]);
+        assert_eq!(
+            mismatched_paths(json!({"a": null, "b": [{"c": "1"}], "e": [1]}), found),
+            ["a", "b/0/c", "e"]
+        );
     }
 
     #[test]
     fn contains_looks_into_texts_and_lists() {
         let found = json!({"text": "web:v1", "list": [{"a": 1}, {"a": 2, "b": 3}]});
         assert_eq!(
-            places(json!({"text": {"$contains": ":v1"}, "list": {"$contains": {"a": 2}}}), found.clone()),
+            mismatched_paths(
+                json!({"text": {"$contains": ":v1"}, "list": {"$contains": {"a": 2}}}),
+                found.clone()
+            ),
             [""; 0]
         );
         assert_eq!(
-            places(json!({"text": {"$contains": ":v2"}, "list": {"$contains": {"a": 3}}}), found),
+            mismatched_paths(json!({"text": {"$contains": ":v2"}, "list": {"$contains": {"a": 3}}}), found),
             ["list", "text"]
         );
     }
 
     #[test]
     fn a_missing_field_is_neither_remembered_nor_different() {
-        let mut matcher = Matcher::default();
+        let mut matcher = ValueMatcher::default();
         let mut holds = |expected: Value, found: Value| matcher.compare(&expected, &found).is_empty();
         assert!(!holds(json!({"$remember": "x"}), Value::Null));
         assert!(holds(json!({"$remember": "x"}), json!(1)));

@@ -1,4 +1,4 @@
-//! Keeps what the host applied in a file, to be reviewed and compared.
+//! Snapshot files: the objects that the host applied, stored for review and comparison.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -8,7 +8,14 @@ use davit_api::keys;
 use davit_engine::object::Object;
 use serde_json::{Map, Value};
 
-use crate::report::{Finding, conceal, yaml};
+use crate::report::{TestFailure, redact_secret, yaml};
+
+/// What to do about a snapshot file that is missing, or differs from the objects.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OnDifference {
+    Fail,
+    Overwrite,
+}
 
 pub(super) fn is_valid_name(name: &str) -> bool {
     !name.is_empty()
@@ -16,28 +23,33 @@ pub(super) fn is_valid_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
 }
 
-/// Compares `objects` with the file, by value. With `update` it writes a file that differs, and says so.
-pub(super) fn settle(file: &Path, objects: Vec<Object>, update: bool) -> Result<Option<String>, Finding> {
+/// Compares `objects` with the file, as parsed values. If it overwrites the file, it returns a note that says
+/// so.
+pub(super) fn compare(
+    file: &Path,
+    objects: Vec<Object>,
+    on_difference: OnDifference,
+) -> Result<Option<String>, TestFailure> {
     let name = file.display();
-    let found: Vec<_> = objects.into_iter().map(unmarked).collect();
+    let found: Vec<_> = objects.into_iter().map(without_host_metadata).collect();
     let stored = match fs::read(file) {
         Ok(bytes) => davit_yaml::documents(&bytes).map_err(|error| format!("{name}: {error}")),
         Err(error) if error.kind() == ErrorKind::NotFound => Err(format!("{name} does not exist")),
-        Err(error) => return Err(Finding::new(format!("cannot read {name}: {error}"))),
+        Err(error) => return Err(TestFailure::new(format!("cannot read {name}: {error}"))),
     };
     match stored {
         Ok(stored) if stored == found => Ok(None),
-        _ if update => {
+        _ if on_difference == OnDifference::Overwrite => {
             let written =
                 file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, text(&found)));
-            written.map_err(|error| Finding::new(format!("cannot write {name}: {error}")))?;
+            written.map_err(|error| TestFailure::new(format!("cannot write {name}: {error}")))?;
             Ok(Some(format!("wrote {name}")))
         }
         Ok(stored) => {
             let message = format!("the objects differ from {name}; if that is intended, run with --update");
-            Err(Finding::new(message).with_diff(&text(&stored), &text(&found)))
+            Err(TestFailure::new(message).with_diff(&text(&stored), &text(&found)))
         }
-        Err(cause) => Err(Finding::new(format!("{cause}; run with --update to write it"))),
+        Err(cause) => Err(TestFailure::new(format!("{cause}; run with --update to write it"))),
     }
 }
 
@@ -45,7 +57,7 @@ fn text(objects: &[Value]) -> String {
     objects.iter().map(yaml).collect::<Vec<_>>().join("---\n")
 }
 
-fn unmarked(mut object: Object) -> Value {
+fn without_host_metadata(mut object: Object) -> Value {
     object.remove(&["metadata", "uid"]);
     object.remove(&["metadata", "resourceVersion"]);
     for map in ["labels", "annotations"] {
@@ -56,5 +68,5 @@ fn unmarked(mut object: Object) -> Value {
             object.remove(&["metadata", map]);
         }
     }
-    conceal(object, |_| "(hidden)".into())
+    redact_secret(object, |_| "(hidden)".into())
 }

@@ -8,7 +8,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration;
 use serde_json::Value;
 
-/// Each schema is generated when it is first asked for.
+/// Returns the schema of the wanted kind from among those listed. Each is generated on first use.
 macro_rules! schema_among {
     ($wanted:expr, $($($module:ident)::+ { $($kind:ident),+ })+) => {{
         $({

@@ -1,4 +1,4 @@
-//! A real API server on loan: it must look unused, and is handed back as it was.
+//! Runs scenarios on a real API server. The cluster must look unused, and is left as it was found.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,38 +11,38 @@ use davit_engine::world::{Cluster, ClusterError, Write};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{Actor, Server};
+use super::api::{Actor, ApiServer};
 use crate::schema;
 
-/// What a fresh cluster has. kind adds the last.
+/// The namespaces of a new cluster. The last one exists only on kind clusters.
 const SYSTEM_NAMESPACES: [&str; 5] =
     ["default", "kube-node-lease", "kube-public", "kube-system", "local-path-storage"];
 
-/// How long the server's own controllers get for one job.
-const PATIENCE: Duration = Duration::from_secs(90);
+/// How long to wait for the cluster's controllers to establish CRDs and finish deletions.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Wraps a real server. It refuses to change any object that was not created through it.
-pub struct Disposable {
+pub struct DisposableServer {
     as_host: Arc<dyn Cluster>,
     as_user: Arc<dyn Cluster>,
-    state: Mutex<State>,
+    state: Mutex<DisposableServerState>,
 }
 
 #[derive(Default)]
-struct State {
+struct DisposableServerState {
     discovery: Arc<Discovery>,
-    /// Oldest first.
+    /// The objects that were created through this wrapper, oldest first.
     created: Vec<ObjectRef>,
-    /// How many of those are the host's own CRDs and namespace, which last from scenario to scenario.
+    /// How many of `created` are Davit's own CRDs and namespace, which are kept between scenarios.
     fixtures: usize,
-    /// Objects on which the server has yet to act.
+    /// Written CRDs and terminating objects, which `catch_up` has yet to wait for.
     pending: Vec<ObjectRef>,
 }
 
-impl Disposable {
+impl DisposableServer {
     /// Refuses a server that looks in use. Nothing is written before [`Self::set_up`].
     ///
-    /// `connect` gives the cluster as a field manager writes to it. Its discovery must not be cached.
+    /// `connect` returns a client that writes as the given field manager. It must not cache discovery.
     pub async fn claim(
         connect: impl Fn(&str) -> Result<Arc<dyn Cluster>, ClusterError>,
     ) -> Result<Self, ClusterError> {
@@ -62,7 +62,7 @@ impl Disposable {
             return Ok(Self {
                 as_host,
                 as_user: server,
-                state: Mutex::new(State { discovery, ..State::default() }),
+                state: Mutex::new(DisposableServerState { discovery, ..DisposableServerState::default() }),
             });
         }
         let examples: Vec<_> = found.iter().take(3).map(|object| object.reference().to_string()).collect();
@@ -75,7 +75,7 @@ impl Disposable {
     /// Installs Davit's CRDs and namespace. Call [`Self::clean_up`] afterwards, even if this fails.
     pub async fn set_up(&self) -> Result<(), ClusterError> {
         let namespace = Object::named(&ObjectRef::new("v1", "Namespace", "", &Settings::default().namespace));
-        for object in schema::own_definitions().iter().cloned().chain([namespace]) {
+        for object in schema::davit_crds().iter().cloned().chain([namespace]) {
             self.write(Actor::User, Write::Create(object)).await?;
             self.state.lock().fixtures += 1;
         }
@@ -115,9 +115,9 @@ impl Disposable {
     async fn remove(&self, target: &ObjectRef) -> Result<(), ClusterError> {
         let Some(live) = self.get(target).await? else { return Ok(()) };
         let delete = Write::Delete { target: target.clone(), uid: live.uid().into() };
-        if self.write(Actor::User, delete).await?.is_some_and(|held| is_held_by_others(&held)) {
-            let release = json!({"metadata": {"finalizers": null}});
-            self.write(Actor::User, Write::MergePatch(target.clone(), release)).await?;
+        if self.write(Actor::User, delete).await?.is_some_and(|held| has_third_party_finalizer(&held)) {
+            let remove_finalizers = json!({"metadata": {"finalizers": null}});
+            self.write(Actor::User, Write::MergePatch(target.clone(), remove_finalizers)).await?;
         }
         Ok(())
     }
@@ -135,13 +135,14 @@ impl Disposable {
             .any(|created| created.identity() == target.identity() || holds_it(created))
     }
 
-    /// Whether the server has done what it does by itself about this object.
+    /// Whether the cluster's controllers are done with this object: a CRD is served or fully removed, and a
+    /// deleted object is gone or waits only for a third party's finalizer.
     async fn is_settled(&self, target: &ObjectRef) -> Result<bool, ClusterError> {
         let live = self.get(target).await?;
-        if !is_definition(target) {
-            return Ok(live.is_none_or(|live| is_held_by_others(&live)));
+        if !is_crd(target) {
+            return Ok(live.is_none_or(|live| has_third_party_finalizer(&live)));
         }
-        // Each connection finds the address of a kind in what it discovered last.
+        // Refresh both clients: each maps a kind to its URL by its own last discovery.
         self.as_host.discover().await?;
         let discovery = self.as_user.discover().await?;
         let mut served = discovery.resources.iter().flat_map(|(api_version, kinds)| {
@@ -160,7 +161,7 @@ impl Disposable {
 }
 
 #[async_trait]
-impl Server for Disposable {
+impl ApiServer for DisposableServer {
     async fn discover(&self) -> Result<Arc<Discovery>, ClusterError> {
         Ok(self.state.lock().discovery.clone())
     }
@@ -177,7 +178,7 @@ impl Server for Disposable {
         }
         let is_known = self.state.lock().created.contains(&target);
         if !is_known && self.get(&target).await?.is_none() {
-            // Noted before the request, so that an interrupt in its middle leaves nothing behind.
+            // Record it before the request, so that it is cleaned up even if the request is interrupted.
             let creates = matches!(write, Write::Create(_) | Write::Apply(_));
             self.state.lock().created.extend(creates.then(|| target.clone()));
         } else if !self.is_ours(&target) && !matches!(write, Write::Create(_)) {
@@ -186,7 +187,7 @@ impl Server for Disposable {
             )));
         }
         let result = cluster.write(write).await?;
-        if is_definition(&target) || result.as_ref().is_some_and(Object::is_terminating) {
+        if is_crd(&target) || result.as_ref().is_some_and(Object::is_terminating) {
             self.state.lock().pending.push(target);
         }
         Ok(result)
@@ -194,7 +195,7 @@ impl Server for Disposable {
 
     async fn catch_up(&self) -> Result<(), ClusterError> {
         let pending = std::mem::take(&mut self.state.lock().pending);
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + SETTLE_TIMEOUT;
         for target in &pending {
             while !self.is_settled(target).await? && Instant::now() < deadline {
                 tokio::time::sleep(Duration::from_millis(50)).await;
@@ -204,12 +205,12 @@ impl Server for Disposable {
     }
 }
 
-fn is_definition(target: &ObjectRef) -> bool {
+fn is_crd(target: &ObjectRef) -> bool {
     (target.group(), target.kind.as_str()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
 /// Whether it has a finalizer that Kubernetes will not remove by itself.
-fn is_held_by_others(object: &Object) -> bool {
+fn has_third_party_finalizer(object: &Object) -> bool {
     let finalizers = object.items("/metadata/finalizers").iter().filter_map(|finalizer| finalizer.as_str());
     finalizers
         .into_iter()

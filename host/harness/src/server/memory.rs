@@ -10,47 +10,48 @@ use davit_engine::world::{ClusterError, Write};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Actor, Server, ownership, rules};
-use crate::clock::Clock;
+use super::api::{Actor, ApiServer};
+use super::{managed_fields, rules};
+use crate::clock::VirtualClock;
 use crate::schema;
 
-const DEFINITION: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
+const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
 /// The group, kind, namespace and name.
-type Key = (String, String, String, String);
+type StorageKey = (String, String, String, String);
 
-pub(crate) struct MemoryServer(Mutex<Store>);
+pub(crate) struct MemoryServer(Mutex<ObjectStorage>);
 
-struct Store {
-    clock: Clock,
+struct ObjectStorage {
+    clock: VirtualClock,
     built_in: Discovery,
     served: Arc<Discovery>,
-    objects: BTreeMap<Key, Object>,
-    /// The source of resource versions and UIDs.
+    objects: BTreeMap<StorageKey, Object>,
+    /// Counts the changes. Resource versions and UIDs are derived from it.
     changes: u64,
     caught_up: bool,
 }
 
 impl MemoryServer {
-    /// Serves the APIs of a Kubernetes release and Davit's own, and has the usual namespaces.
-    pub(crate) fn new(kubernetes_version: &str, clock: Clock) -> Self {
+    /// Serves the APIs of a Kubernetes version and Davit's own, and has the usual namespaces.
+    pub(crate) fn new(kubernetes_version: &str, clock: VirtualClock) -> Self {
         let mut built_in = Discovery::built_in(kubernetes_version);
-        schema::own_definitions().iter().for_each(|definition| serve(&mut built_in, definition));
+        schema::davit_crds().iter().for_each(|crd| serve(&mut built_in, crd));
         let served = Arc::new(built_in.clone());
-        let mut store =
-            Store { clock, built_in, served, objects: BTreeMap::new(), changes: 1, caught_up: true };
+        let mut storage =
+            ObjectStorage { clock, built_in, served, objects: BTreeMap::new(), changes: 1, caught_up: true };
         for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
             let mut namespace = Object::named(&ObjectRef::new("v1", "Namespace", "", name));
             rules::fill_in_defaults(&mut namespace);
-            store.mark_as_new(&mut namespace);
-            store.commit(namespace);
+            storage.mark_as_new(&mut namespace);
+            storage.commit(namespace);
         }
-        Self(Mutex::new(store))
+        Self(Mutex::new(storage))
     }
 }
 
 #[async_trait]
-impl Server for MemoryServer {
+impl ApiServer for MemoryServer {
     async fn discover(&self) -> Result<Arc<Discovery>, ClusterError> {
         Ok(self.0.lock().served.clone())
     }
@@ -64,16 +65,16 @@ impl Server for MemoryServer {
     }
 
     async fn catch_up(&self) -> Result<(), ClusterError> {
-        let mut store = self.0.lock();
-        while !std::mem::replace(&mut store.caught_up, true) {
-            store.empty_deleted_containers();
-            store.establish_definitions();
+        let mut storage = self.0.lock();
+        while !std::mem::replace(&mut storage.caught_up, true) {
+            storage.cascade_deletions();
+            storage.establish_crds();
         }
         Ok(())
     }
 }
 
-impl Store {
+impl ObjectStorage {
     fn read(&self, query: &Query) -> Vec<Object> {
         if self.served.resource(&query.api_version, &query.kind).is_none() {
             return Vec::new();
@@ -81,7 +82,7 @@ impl Store {
         let first = (group_of(&query.api_version).into(), query.kind.clone(), String::new(), String::new());
         let of_kind = self.objects.range(first..).take_while(|(key, _)| key.1 == query.kind);
         let found = of_kind.map(|(_, object)| object).filter(|object| query.matches(object));
-        found.map(|object| seen_as(object, &query.api_version)).collect()
+        found.map(|object| at_api_version(object, &query.api_version)).collect()
     }
 
     fn write(&mut self, manager: &str, write: Write) -> Result<Option<Object>, ClusterError> {
@@ -90,7 +91,7 @@ impl Store {
         if !self.served.resource(&target.api_version, &target.kind).ok_or_else(unserved)?.namespaced {
             target.namespace.clear();
         }
-        let live = self.objects.get(&key(&target)).map(|live| seen_as(live, &target.api_version));
+        let live = self.objects.get(&key(&target)).map(|live| at_api_version(live, &target.api_version));
         let existing = || live.as_ref().ok_or_else(|| ClusterError::NotFound(format!("{target} not found")));
         let next = match write {
             Write::Create(_) if live.is_some() => return Err(conflict(&target, "it already exists")),
@@ -108,13 +109,13 @@ impl Store {
                 self.patched(existing()?, patched, manager)?
             }
             Write::Status { uid, status, .. } => {
-                let mut next = with_uid(existing()?, &uid)?.clone();
+                let mut next = require_uid(existing()?, &uid)?.clone();
                 next.set(&["status"], status);
                 self.validate(&next)?;
                 next
             }
             Write::Delete { uid, .. } => match &live {
-                Some(live) => self.terminating(with_uid(live, &uid)?),
+                Some(live) => self.terminating(require_uid(live, &uid)?),
                 None => return Ok(None),
             },
         };
@@ -131,13 +132,13 @@ impl Store {
         let blank = Object::named(target);
         let before = live.unwrap_or(&blank);
         if !wanted.uid().is_empty() {
-            with_uid(before, wanted.uid())?;
+            require_uid(before, wanted.uid())?;
         }
-        let mut next = into_object(target, ownership::apply(before, wanted, manager))?;
+        let mut next = into_object(target, managed_fields::apply(before, wanted, manager))?;
         self.validate(&next)?;
         rules::fill_in_defaults(&mut next);
         match live {
-            Some(live) => successor(at_version(live, wanted.resource_version())?, next),
+            Some(live) => checked_update(require_resource_version(live, wanted.resource_version())?, next),
             None => {
                 self.require_namespace(target)?;
                 self.mark_as_new(&mut next);
@@ -148,16 +149,16 @@ impl Store {
 
     fn patched(&self, live: &Object, patched: Value, manager: &str) -> Result<Object, ClusterError> {
         let mut next = into_object(&live.reference(), patched)?;
-        at_version(live, next.resource_version())?;
-        with_uid(live, next.uid())?;
+        require_resource_version(live, next.resource_version())?;
+        require_uid(live, next.uid())?;
         next.remove(&["status"]);
         if let Some(status) = live.json().get("status") {
             next.set(&["status"], status.clone());
         }
         self.validate(&next)?;
         rules::fill_in_defaults(&mut next);
-        ownership::record_update(live, &mut next, manager);
-        successor(live, next)
+        managed_fields::record_update(live, &mut next, manager);
+        checked_update(live, next)
     }
 
     fn terminating(&self, live: &Object) -> Object {
@@ -170,9 +171,9 @@ impl Store {
     }
 
     fn validate(&self, object: &Object) -> Result<(), ClusterError> {
-        let mut faults = schema::faults(object, self.definitions());
-        faults.extend(rules::contradiction(object));
-        if faults.is_empty() { Ok(()) } else { Err(invalid(&object.reference(), &faults.join("; "))) }
+        let mut violations = schema::violations(object, self.crds());
+        violations.extend(rules::selector_mismatch(object));
+        if violations.is_empty() { Ok(()) } else { Err(invalid(&object.reference(), &violations.join("; "))) }
     }
 
     fn require_namespace(&self, target: &ObjectRef) -> Result<(), ClusterError> {
@@ -196,12 +197,12 @@ impl Store {
         }
     }
 
-    /// Stores the object, or drops it if it is deleted and nothing holds it back.
+    /// Stores the object, or removes it if it is terminating and has neither finalizers nor contents left.
     fn commit(&mut self, mut object: Object) -> Option<Object> {
         self.changes += 1;
-        self.caught_up &= !object.is_terminating() && !object.is(DEFINITION.0, DEFINITION.1);
+        self.caught_up &= !object.is_terminating() && !object.is(CRD.0, CRD.1);
         let key = key(&object.reference());
-        if self.is_released(&object) {
+        if self.is_finalized(&object) {
             self.objects.remove(&key);
             return None;
         }
@@ -210,13 +211,13 @@ impl Store {
         Some(object)
     }
 
-    fn is_released(&self, object: &Object) -> bool {
+    fn is_finalized(&self, object: &Object) -> bool {
         object.is_terminating()
             && object.items("/metadata/finalizers").is_empty()
             && !self.objects.values().any(|other| contains(object, other))
     }
 
-    fn empty_deleted_containers(&mut self) {
+    fn cascade_deletions(&mut self) {
         let deleted: Vec<_> =
             self.objects.values().filter(|object| object.is_terminating()).cloned().collect();
         for container in deleted {
@@ -225,32 +226,31 @@ impl Store {
             for object in contents.map(|object| self.terminating(object)).collect::<Vec<_>>() {
                 self.commit(object);
             }
-            if self.is_released(&container) {
+            if self.is_finalized(&container) {
                 self.commit(container);
             }
         }
     }
 
-    fn establish_definitions(&mut self) {
+    fn establish_crds(&mut self) {
         let mut served = self.built_in.clone();
-        for mut definition in self.definitions().cloned().collect::<Vec<_>>() {
-            serve(&mut served, &definition);
-            let mut stored = definition.items("/status/storedVersions").to_vec();
-            let storing =
-                definition.items("/spec/versions").iter().find(|version| version["storage"] == true);
+        for mut crd in self.crds().cloned().collect::<Vec<_>>() {
+            serve(&mut served, &crd);
+            let mut stored = crd.items("/status/storedVersions").to_vec();
+            let storing = crd.items("/spec/versions").iter().find(|version| version["storage"] == true);
             stored
                 .extend(storing.map(|version| version["name"].clone()).filter(|name| !stored.contains(name)));
             let status = json!({
-                "acceptedNames": definition.at("/spec/names"),
+                "acceptedNames": crd.at("/spec/names"),
                 "conditions": [
                     {"type": "NamesAccepted", "status": "True", "reason": "NoConflicts"},
                     {"type": "Established", "status": "True", "reason": "InitialNamesAccepted"},
                 ],
                 "storedVersions": stored,
             });
-            if *definition.at("/status") != status {
-                definition.set(&["status"], status);
-                self.commit(definition);
+            if *crd.at("/status") != status {
+                crd.set(&["status"], status);
+                self.commit(crd);
             }
         }
         if *self.served != served {
@@ -258,24 +258,23 @@ impl Store {
         }
     }
 
-    fn definitions(&self) -> impl Iterator<Item = &Object> {
-        self.objects.iter().filter(|(key, _)| (&*key.0, &*key.1) == DEFINITION).map(|(_, object)| object)
+    fn crds(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter().filter(|(key, _)| (&*key.0, &*key.1) == CRD).map(|(_, object)| object)
     }
 }
 
 /// Adds the kind that a CustomResourceDefinition defines.
-fn serve(discovery: &mut Discovery, definition: &Object) {
+fn serve(discovery: &mut Discovery, crd: &Object) {
     let resource = Resource {
-        plural: definition.text("/spec/names/plural").into(),
-        namespaced: definition.text("/spec/scope") == "Namespaced",
+        plural: crd.text("/spec/names/plural").into(),
+        namespaced: crd.text("/spec/scope") == "Namespaced",
     };
-    let served = definition.items("/spec/versions").iter().filter(|version| version["served"] == true);
+    let served = crd.items("/spec/versions").iter().filter(|version| version["served"] == true);
     for version in
-        served.filter_map(|version| version["name"].as_str()).chain(definition.at("/spec/version").as_str())
+        served.filter_map(|version| version["name"].as_str()).chain(crd.at("/spec/version").as_str())
     {
-        let kinds =
-            discovery.resources.entry(format!("{}/{version}", definition.text("/spec/group"))).or_default();
-        kinds.insert(definition.text("/spec/names/kind").into(), resource.clone());
+        let kinds = discovery.resources.entry(format!("{}/{version}", crd.text("/spec/group"))).or_default();
+        kinds.insert(crd.text("/spec/names/kind").into(), resource.clone());
     }
 }
 
@@ -283,12 +282,12 @@ fn serve(discovery: &mut Discovery, definition: &Object) {
 fn contains(container: &Object, object: &Object) -> bool {
     match (container.group(), container.kind()) {
         ("", "Namespace") => object.namespace() == container.name(),
-        DEFINITION => object.is(container.text("/spec/group"), container.text("/spec/names/kind")),
+        CRD => object.is(container.text("/spec/group"), container.text("/spec/names/kind")),
         _ => false,
     }
 }
 
-fn successor(live: &Object, mut next: Object) -> Result<Object, ClusterError> {
+fn checked_update(live: &Object, mut next: Object) -> Result<Object, ClusterError> {
     if let Some(cause) = rules::forbidden_change(live, &next) {
         return Err(invalid(&live.reference(), &cause));
     }
@@ -304,7 +303,7 @@ fn next_generation(object: &mut Object) {
     }
 }
 
-fn with_uid<'a>(live: &'a Object, uid: &str) -> Result<&'a Object, ClusterError> {
+fn require_uid<'a>(live: &'a Object, uid: &str) -> Result<&'a Object, ClusterError> {
     if live.uid() == uid {
         Ok(live)
     } else {
@@ -312,7 +311,7 @@ fn with_uid<'a>(live: &'a Object, uid: &str) -> Result<&'a Object, ClusterError>
     }
 }
 
-fn at_version<'a>(live: &'a Object, version: &str) -> Result<&'a Object, ClusterError> {
+fn require_resource_version<'a>(live: &'a Object, version: &str) -> Result<&'a Object, ClusterError> {
     let current = version.is_empty() || version == live.resource_version();
     if current { Ok(live) } else { Err(conflict(&live.reference(), "the object has been modified")) }
 }
@@ -322,14 +321,14 @@ fn into_object(target: &ObjectRef, value: Value) -> Result<Object, ClusterError>
     object.ok_or_else(|| invalid(target, "its apiVersion, kind, namespace and name cannot change"))
 }
 
-/// Versions of one kind differ only in name here: nothing is converted.
-fn seen_as(object: &Object, api_version: &str) -> Object {
+/// Changes only `apiVersion`: this server does not convert between the versions of a kind.
+fn at_api_version(object: &Object, api_version: &str) -> Object {
     let mut object = object.clone();
     object.set(&["apiVersion"], api_version);
     object
 }
 
-fn key(target: &ObjectRef) -> Key {
+fn key(target: &ObjectRef) -> StorageKey {
     (target.group().into(), target.kind.clone(), target.namespace.clone(), target.name.clone())
 }
 

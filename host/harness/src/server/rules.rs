@@ -1,4 +1,4 @@
-//! What an API server does to particular kinds: the few defaults and refusals that upgrades meet.
+//! Per-kind behaviour of an API server: the few defaults and validations that matter to upgrades.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -42,19 +42,21 @@ pub(super) fn fill_in_defaults(object: &mut Object) {
     }
 }
 
-/// Why `old` cannot become `new`, in the server's words.
+/// Why `old` cannot be updated to `new`, worded as a real API server would.
 pub(super) fn forbidden_change(old: &Object, new: &Object) -> Option<String> {
     let of_kind = IMMUTABLE.iter().filter(|(group, kind, _)| old.is(group, kind)).map(|rule| rule.2);
-    let sealed = ["/data", "/binaryData"].into_iter().filter(|_| old.at("/immutable") == true);
-    let field = of_kind.chain(sealed).find(|field| old.at(field) != new.at(field))?;
+    let immutable_data = if old.at("/immutable") == true { &["/data", "/binaryData"][..] } else { &[] };
+    let field = of_kind.chain(immutable_data.iter().copied()).find(|field| old.at(field) != new.at(field))?;
     let cause = if field == "/roleRef" { "cannot change roleRef" } else { "field is immutable" };
     Some(format!("{}: Invalid value: {cause}", field[1..].replace('/', ".")))
 }
 
-/// Why the server would refuse an object that fits its schema.
-pub(super) fn contradiction(object: &Object) -> Option<String> {
-    let selector =
-        object.at("/spec/selector/matchLabels").as_object().filter(|_| object.group() == "apps")?;
+/// The error for a workload whose selector does not match its pod template. No schema catches this.
+pub(super) fn selector_mismatch(object: &Object) -> Option<String> {
+    if object.group() != "apps" {
+        return None;
+    }
+    let selector = object.at("/spec/selector/matchLabels").as_object()?;
     let labels = object.at("/spec/template/metadata/labels");
     let unmatched = selector.iter().any(|(key, value)| labels[key] != *value);
     unmatched.then(|| "spec.template.metadata.labels: `selector` does not match template `labels`".into())
@@ -64,13 +66,13 @@ pub(super) fn has_generation(object: &Object) -> bool {
     !["", "rbac.authorization.k8s.io"].contains(&object.group())
 }
 
-/// Whether the change from `old` to `new` starts a new generation.
+/// Whether the change from `old` to `new` increments `metadata.generation`.
 pub(super) fn is_new_generation(old: &Object, new: &Object) -> bool {
     fn content(object: &Object) -> impl Iterator<Item = (&String, &Value)> {
         let fields = object.json().as_object().into_iter().flatten();
         fields.filter(|(key, _)| !["apiVersion", "metadata", "status"].contains(&key.as_str()))
     }
-    // A Deployment hands its annotations on to its ReplicaSets, so they count as part of its spec.
+    // A Deployment copies its annotations to its ReplicaSets, so they count as part of its spec.
     let annotations = "/metadata/annotations";
     !content(old).eq(content(new))
         || (old.is("apps", "Deployment") && old.at(annotations) != new.at(annotations))

@@ -3,41 +3,43 @@
 use std::fmt;
 use std::time::Duration;
 
+use davit_api::AddonStatus;
 use davit_engine::object::ObjectRef;
 use davit_engine::world::{ClusterError, Event, Write};
+use serde::Deserialize;
 
 /// One line of a timeline.
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct TimelineEntry {
     /// Virtual time since the start.
     pub at: Duration,
     /// What happened then.
-    pub what: Happening,
+    pub what: Occurrence,
 }
 
 /// Something that happened.
 #[derive(Debug, Clone)]
-pub enum Happening {
-    /// A remark by whoever drives the simulation.
+pub enum Occurrence {
+    /// A note from the scenario or check that drives the simulation.
     Note(String),
-    /// The host made a write, dry runs aside.
+    /// The host sent a write, which failed if there is an error. Dry runs are not recorded.
     Write(Write, Option<ClusterError>),
     /// The host recorded an event.
     Event(Event),
     /// The pods of a workload changed.
     Pods(ObjectRef, String),
-    /// The host was killed, or failed a pass.
+    /// The host was killed, or a reconcile returned an error.
     Host(String),
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for TimelineEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = self.at.as_secs();
         write!(f, "{}:{:02}:{:02}  {}", seconds / 3600, seconds / 60 % 60, seconds % 60, self.what)
     }
 }
 
-impl fmt::Display for Happening {
+impl fmt::Display for Occurrence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Note(text) => f.write_str(text),
@@ -58,10 +60,11 @@ fn describe(write: &Write) -> String {
         Write::JsonPatch(..) | Write::MergePatch(..) => format!("patch   {target}"),
         Write::Delete { .. } => format!("delete  {target}"),
         Write::Status { status, .. } => {
-            let text = |key| status[key].as_str().unwrap_or_default();
-            let state = format!("{} {}", text("phase"), text("version"));
-            let reason =
-                if text("reason").is_empty() { String::new() } else { format!(" ({})", text("reason")) };
+            // A ClusterOperator's status has none of these fields, so only its name is shown.
+            let AddonStatus { phase, version, reason, .. } =
+                AddonStatus::deserialize(status).unwrap_or_default();
+            let state = format!("{} {version}", phase.map(|phase| phase.to_string()).unwrap_or_default());
+            let reason = if reason.is_empty() { reason } else { format!(" ({reason})") };
             format!("status  {}: {}{reason}", target.name, state.trim())
         }
     }

@@ -3,17 +3,22 @@
 use davit_api::{ConditionStatus, ConditionType};
 use davit_engine::health::{HealthStatus, Verdict};
 use davit_engine::plugin::{Action, CallError, HealthReport, Observation, Refusal, ReportedCondition};
-use davit_harness::{Outcome, Printer, Suite};
+use davit_harness::{ResultPrinter, TestOutcome, TestSuite};
 use serde_json::json;
 
-use crate::sample::{IMAGE, Sample, deployment, patch_image};
+use crate::sample::{IMAGE, SamplePlugin, deployment, patch_image};
 
-async fn output(plugin: Sample) -> String {
-    Suite::new(plugin.loaded()).check().await.iter().map(|result| Printer::default().result(result)).collect()
+async fn output(plugin: SamplePlugin) -> String {
+    TestSuite::new(plugin.loaded())
+        .check()
+        .await
+        .iter()
+        .map(|result| ResultPrinter::default().result(result))
+        .collect()
 }
 
 /// Exactly one check fails, and the output has each of `parts`.
-async fn assert_caught(plugin: Sample, parts: &[&str]) {
+async fn assert_caught(plugin: SamplePlugin, parts: &[&str]) {
     let output = output(plugin).await;
     assert_eq!(output.lines().filter(|line| line.starts_with("FAIL")).count(), 1, "{output}");
     for part in parts {
@@ -22,20 +27,24 @@ async fn assert_caught(plugin: Sample, parts: &[&str]) {
 }
 
 #[tokio::test]
-async fn a_sound_plugin_passes_every_check() {
-    for result in Suite::new(Sample::default().loaded()).check().await {
-        assert!(matches!(result.outcome, Outcome::Passed), "{}", Printer::default().result(&result));
-        assert_eq!(result.remarks, ["3 cases"]);
+async fn a_correct_plugin_passes_every_check() {
+    for result in TestSuite::new(SamplePlugin::default().loaded()).check().await {
+        assert!(
+            matches!(result.outcome, TestOutcome::Passed),
+            "{}",
+            ResultPrinter::default().result(&result)
+        );
+        assert_eq!(result.notes, ["3 cases"]);
     }
 }
 
 #[tokio::test]
 async fn a_misspelt_field_is_named_with_its_object_and_its_likely_spelling() {
-    let plugin = Sample {
+    let plugin = SamplePlugin {
         tamper: |_, objects| {
             objects[0]["spec"]["template"]["spec"]["containers"][0]["imagePulPolicy"] = json!("Never")
         },
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
     let fault =
         "spec.template.spec.containers[0].imagePulPolicy: unknown field (did you mean `imagePullPolicy`?)";
@@ -55,7 +64,7 @@ async fn an_always_healthy_plugin_is_caught() {
         "the Addon is Running although none of its pods ever started",
         "Deployment web/web: web:v1 ImagePullBackOff",
     ];
-    assert_caught(Sample { health, ..Sample::default() }, &parts).await;
+    assert_caught(SamplePlugin { health, ..SamplePlugin::default() }, &parts).await;
 }
 
 #[tokio::test]
@@ -72,7 +81,7 @@ async fn an_always_available_component_is_caught() {
         Ok(HealthReport { conditions: vec![available], ..HealthReport::default() })
     };
     let parts = ["`health` reports Web as Available, although Deployment web/web has no pods"];
-    assert_caught(Sample { health, ..Sample::default() }, &parts).await;
+    assert_caught(SamplePlugin { health, ..SamplePlugin::default() }, &parts).await;
 }
 
 #[tokio::test]
@@ -82,14 +91,14 @@ async fn a_health_that_needs_every_object_to_exist_is_caught() {
         false => Err(CallError::Trapped("unwrap of None".into())),
     };
     let parts = ["when every object is absent, `health` fails: unwrap of None"];
-    assert_caught(Sample { health, ..Sample::default() }, &parts).await;
+    assert_caught(SamplePlugin { health, ..SamplePlugin::default() }, &parts).await;
 }
 
 #[tokio::test]
-async fn a_patch_on_a_wrong_path_is_shown_where_it_goes_astray() {
-    let plugin = Sample {
+async fn a_patch_on_a_wrong_path_is_shown_with_the_missing_field() {
+    let plugin = SamplePlugin {
         upgrade: |context| Ok(patch_image("replace", "/spec/template/spec/container/0/image", context)),
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
     let parts = [
         "v1 to v2 with the example `defaults`: a patch from `upgrade` cannot be applied",
@@ -100,26 +109,26 @@ async fn a_patch_on_a_wrong_path_is_shown_where_it_goes_astray() {
 
 #[tokio::test]
 async fn a_patch_that_a_real_server_would_silently_drop_is_caught() {
-    let merge = Sample {
+    let merge = SamplePlugin {
         upgrade: |_| Ok(Action::MergePatch(deployment(), json!({"spec": {"replica": 0}}))),
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
     assert_caught(merge, &["spec.replica: unknown field (did you mean `replicas`?)"]).await;
-    let add = Sample {
+    let add = SamplePlugin {
         upgrade: |context| Ok(patch_image("add", "/spec/template/spec/image", context)),
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
     assert_caught(add, &["spec.template.spec.image: unknown field"]).await;
 }
 
 #[tokio::test]
 async fn an_upgrade_that_changes_an_immutable_field_is_caught() {
-    let plugin = Sample {
+    let plugin = SamplePlugin {
         tamper: |context, objects| {
             objects[0]["spec"]["selector"]["matchLabels"]["version"] = json!(context.version);
             objects[0]["spec"]["template"]["metadata"]["labels"]["version"] = json!(context.version);
         },
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
     assert_caught(
         plugin,
@@ -130,11 +139,11 @@ async fn an_upgrade_that_changes_an_immutable_field_is_caught() {
 
 #[tokio::test]
 async fn a_generated_value_that_is_not_kept_is_caught_but_not_shown() {
-    let plugin = Sample {
+    let plugin = SamplePlugin {
         tamper: |context, objects| {
             objects[1]["stringData"]["token"] = json!(format!("hush{}", context.seed.0[0]))
         },
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
     let output = output(plugin).await;
     assert!(
@@ -146,16 +155,16 @@ async fn a_generated_value_that_is_not_kept_is_caught_but_not_shown() {
 
 #[tokio::test]
 async fn an_object_outside_the_permissions_is_caught() {
-    let plugin = Sample {
+    let plugin = SamplePlugin {
         tamper: |_, objects| objects[1]["metadata"]["namespace"] = json!("kube-system"),
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
     assert_caught(plugin, &["Forbidden", "Secret kube-system/login", "(an earlier check failed)"]).await;
 }
 
 #[tokio::test]
 async fn an_upgrade_that_the_plugin_refuses_is_left_out_and_counted() {
-    let plugin = Sample {
+    let plugin = SamplePlugin {
         upgrade: |context| match context.version.as_str() {
             "v3" => Err(CallError::Refused(Box::new(Refusal {
                 message: "reinstall".into(),
@@ -163,7 +172,7 @@ async fn an_upgrade_that_the_plugin_refuses_is_left_out_and_counted() {
             }))),
             _ => Ok(patch_image("replace", IMAGE, context)),
         },
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
     let output = output(plugin).await;
     assert!(
@@ -174,12 +183,12 @@ async fn an_upgrade_that_the_plugin_refuses_is_left_out_and_counted() {
 
 #[tokio::test]
 async fn a_volume_that_the_host_keeps_is_no_leftover() {
-    let mut plugin = Sample {
+    let mut plugin = SamplePlugin {
         tamper: |_, objects| {
             objects
                 .push(json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "data"}}))
         },
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
     let rule = serde_json::from_value(json!({"kinds": ["PersistentVolume"]})).unwrap();
     plugin.description.permissions.write.push(rule);

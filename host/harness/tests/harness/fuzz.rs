@@ -1,4 +1,4 @@
-//! Mutated scenarios, renders and stored revisions, taken through the whole engine.
+//! Mutated scenarios, renders and stored revisions, run through the whole reconciler core.
 
 use std::io::Read;
 use std::time::Duration;
@@ -7,14 +7,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::{Condition, keys};
 use davit_engine::object::{Object, Query};
 use davit_engine::offline;
-use davit_harness::{Printer, Scenario, Simulation, SimulationError, Suite};
+use davit_harness::{ResultPrinter, Scenario, Simulation, SimulationError, TestSuite};
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
 use serde_json::{Value, json};
 
-use crate::sample::{Sample, config_map};
+use crate::sample::{SamplePlugin, config_map};
 
-type Outcome<T> = Result<T, SimulationError>;
+type SimulationResult<T> = Result<T, SimulationError>;
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
@@ -29,10 +29,10 @@ fn fuzz_scenarios() {
     ];
     let samples =
         [davit_fuzz::yaml_files(&folders).unwrap(), davit_fuzz::examples("scenarios.md").unwrap()].concat();
-    let (suite, folder) = (Suite::new(Sample::default().loaded()), tempfile::tempdir().unwrap());
+    let (suite, folder) = (TestSuite::new(SamplePlugin::default().loaded()), tempfile::tempdir().unwrap());
     let read = |input: &[u8]| match Scenario::parse(&folder.path().join("a.yaml"), input.into()) {
         Ok(scenario) => {
-            let printed = Printer::default().result(&block_on(suite.play(&scenario)));
+            let printed = ResultPrinter::default().result(&block_on(suite.run(&scenario)));
             assert!(!printed.contains('\u{1b}'), "a scenario's text can steer the terminal: {printed:?}");
             true
         }
@@ -54,7 +54,7 @@ fn fuzz_values_schemas() {
         "$defs": {"a": {"type": "string", "pattern": "^a+$", "default": "a", "enum": ["a"]}},
     });
     let read = |input: &Value| {
-        let mut plugin = Sample::default();
+        let mut plugin = SamplePlugin::default();
         plugin.description.values_schema = input.get("schema").cloned();
         let values = input["values"].as_object().cloned().unwrap_or_default();
         block_on(offline::render(&plugin, offline::Request { values, ..Default::default() })).is_ok()
@@ -62,8 +62,8 @@ fn fuzz_values_schemas() {
     davit_fuzz::json(300, vec![json!({"schema": schema, "values": {"a": "a", "list": [{}]}})], read).unwrap();
 }
 
-/// The sample at v1, and beside it a stranger's ConfigMap.
-async fn installed(plugin: Sample) -> Outcome<Simulation> {
+/// The sample at v1, beside a ConfigMap that it does not own.
+async fn installed(plugin: SamplePlugin) -> SimulationResult<Simulation> {
     let mut simulation = Simulation::default();
     simulation.set_plugins([plugin.loaded()]);
     simulation.create(Object::named(&config_map("site"))).await?;
@@ -72,19 +72,19 @@ async fn installed(plugin: Sample) -> Outcome<Simulation> {
     Ok(simulation)
 }
 
-async fn is_ready(simulation: &Simulation) -> Outcome<bool> {
+async fn is_ready(simulation: &Simulation) -> SimulationResult<bool> {
     let status = simulation.status("web").await?.unwrap_or_default();
     Ok(status.condition(Condition::READY).is_some_and(Condition::is_true))
 }
 
-/// Whatever went before, the host comes to rest after each change, and leaves the stranger's object alone.
-async fn upgrade_and_remove(mut simulation: Simulation) -> Outcome<()> {
-    let strangers = simulation.get(&config_map("site")).await?;
+/// Whatever happened before, the host settles after each change and leaves the foreign ConfigMap alone.
+async fn upgrade_and_remove(mut simulation: Simulation) -> SimulationResult<()> {
+    let foreign_objects = simulation.get(&config_map("site")).await?;
     simulation.change("web", json!({"version": "v3", "values": null})).await?;
     simulation.wait(Duration::from_secs(400)).await?;
     simulation.delete(&simulation.addon("web")).await?;
     simulation.wait(Duration::from_secs(60)).await?;
-    assert!(strangers.is_some() && simulation.get(&config_map("site")).await? == strangers);
+    assert!(foreign_objects.is_some() && simulation.get(&config_map("site")).await? == foreign_objects);
     Ok(())
 }
 
@@ -106,7 +106,7 @@ fn fuzz_renders() {
     samples.push(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "stringData": {"a": "b"}, "data": {"c": "ZA=="}}));
 
     let render = async |object: &Value| {
-        let mut plugin = Sample::default();
+        let mut plugin = SamplePlugin::default();
         plugin.description.permissions =
             serde_json::from_value(json!({"write": [{"kinds": ["*"]}], "read": [{"kinds": ["*"]}]})).unwrap();
         plugin.tamper = |context, objects| {
@@ -118,14 +118,14 @@ fn fuzz_renders() {
         let is_accepted = is_ready(&simulation).await?;
         upgrade_and_remove(simulation).await.map(|()| is_accepted)
     };
-    // The sandbox hands on only what is an object.
+    // The sandbox lets only well-formed objects reach the core.
     let read = |object: &Value| Object::try_from(object.clone()).is_ok() && block_on(render(object)).unwrap();
     davit_fuzz::json(60, samples, read).unwrap();
 }
 
 /// The sample at v2, and the Secret of that revision.
-async fn upgraded() -> Outcome<(Simulation, Object)> {
-    let mut simulation = installed(Sample::default()).await?;
+async fn upgraded() -> SimulationResult<(Simulation, Object)> {
+    let mut simulation = installed(SamplePlugin::default()).await?;
     simulation.change("web", json!({"version": "v2", "values": {"extras": ["b"]}})).await?;
     simulation.settle().await?;
     let secrets = simulation.read(&Query::all("v1", "Secret", "davit-system")).await?;

@@ -1,11 +1,11 @@
-//! The harness and the engine together, with plugins written natively.
+//! The harness and the reconciler core together, with plugins in native Rust instead of WebAssembly.
 
 #![cfg(test)]
 
 mod checks;
-mod engine;
 mod fuzz;
 mod properties;
+mod reconcile;
 mod sample;
 mod scenarios;
 mod simulation;

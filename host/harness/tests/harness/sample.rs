@@ -1,4 +1,4 @@
-//! A small, sound plugin, and the means to break it.
+//! A small, correct plugin, with hooks through which tests break it.
 
 use std::sync::Arc;
 
@@ -15,16 +15,16 @@ pub(crate) const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
 /// Installs a Deployment and a Secret into `web`, and a ConfigMap for each name in the value `extras`.
 /// The Secret holds a kept password, and an address that is looked up in the ConfigMap `site`.
-pub(crate) struct Sample {
+pub(crate) struct SamplePlugin {
     pub(crate) description: Description,
     pub(crate) digest: fn() -> &'static str,
-    /// Changes the render: the Deployment, the Secret, then the extras.
+    /// Edits the rendered objects, which come in this order: the Deployment, the Secret, the extras.
     pub(crate) tamper: fn(&Context, &mut Vec<Value>),
     pub(crate) health: fn(&[Observation]) -> Result<HealthReport, CallError>,
     pub(crate) upgrade: fn(&Context) -> Result<Action, CallError>,
 }
 
-impl Default for Sample {
+impl Default for SamplePlugin {
     fn default() -> Self {
         let description = json!({
             "name": "web",
@@ -47,7 +47,7 @@ impl Default for Sample {
     }
 }
 
-impl Sample {
+impl SamplePlugin {
     pub(crate) fn loaded(self) -> Arc<dyn Plugin> {
         Arc::new(self)
     }
@@ -69,7 +69,7 @@ pub(crate) fn patch_image(op: &str, path: &str, context: &Context) -> Action {
 }
 
 #[async_trait]
-impl Plugin for Sample {
+impl Plugin for SamplePlugin {
     fn description(&self) -> &Description {
         &self.description
     }

@@ -4,27 +4,27 @@ use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use davit_harness::{Printer, Scenario, Suite, TestResult, junit};
+use davit_harness::{ResultPrinter, Scenario, TestResult, TestSuite, junit};
 use serde_json::{Value, json};
 
-use crate::sample::Sample;
+use crate::sample::SamplePlugin;
 
 const MANUAL: &str = include_str!("../../../../docs/scenarios.md");
 
-fn suite() -> Suite {
-    Suite::new(Sample::default().loaded())
+fn suite() -> TestSuite {
+    TestSuite::new(SamplePlugin::default().loaded())
 }
 
-async fn play_at(suite: &Suite, path: &Path, text: &str) -> TestResult {
-    suite.play(&Scenario::parse(path, text.into()).unwrap()).await
+async fn run_at(suite: &TestSuite, path: &Path, text: &str) -> TestResult {
+    suite.run(&Scenario::parse(path, text.into()).unwrap()).await
 }
 
-async fn play(suite: &Suite, text: &str) -> TestResult {
-    play_at(suite, Path::new("scenarios/web.yaml"), text).await
+async fn run(suite: &TestSuite, text: &str) -> TestResult {
+    run_at(suite, Path::new("scenarios/web.yaml"), text).await
 }
 
 fn printed(result: &TestResult) -> String {
-    Printer::default().result(result)
+    ResultPrinter::default().result(result)
 }
 
 /// The manual's fenced block that contains `text`.
@@ -35,8 +35,8 @@ fn block(text: &str) -> &'static str {
 
 #[tokio::test]
 async fn the_manuals_scenario_of_lookups_and_kept_values_passes_through_every_crash() {
-    let result = play(&Suite { crash_everywhere: true, ..suite() }, block("$remember: first")).await;
-    assert!(!result.failed() && result.remarks[0].starts_with("survives"), "{}", printed(&result));
+    let result = run(&TestSuite { crash_everywhere: true, ..suite() }, block("$remember: first")).await;
+    assert!(!result.failed() && result.notes[0].starts_with("survives"), "{}", printed(&result));
 }
 
 #[tokio::test]
@@ -52,7 +52,7 @@ steps:
         Deployment/web:
           spec.template.spec.containers[0].image: web:v2
 ";
-    let output = printed(&play(&suite(), scenario).await);
+    let output = printed(&run(&suite(), scenario).await);
     let mut printed = output.lines();
     for shown in block("FAIL").lines() {
         let fits =
@@ -84,7 +84,7 @@ async fn every_kind_of_expectation_can_fail() {
         ("writes: 0", "writes since the previous expect, not 0"),
     ] {
         let output = printed(
-            &play(&suite(), &format!("steps:\n- install: {{}}\n- expect:\n    {expectation}\n")).await,
+            &run(&suite(), &format!("steps:\n- install: {{}}\n- expect:\n    {expectation}\n")).await,
         );
         assert!(
             output.contains("scenarios/web.yaml:4, step 2") && output.contains(complaint),
@@ -103,7 +103,7 @@ async fn a_step_that_cannot_be_carried_out_fails_at_its_line() {
         ("create: [{apiVersion: a.b/v1, kind: C, metadata: {name: c}}]", "does not serve a.b/v1 C"),
     ] {
         let output = printed(
-            &play(&suite(), &format!("steps:\n- install: {{}}\n- {step}\n- expect: {{writes: 0}}")).await,
+            &run(&suite(), &format!("steps:\n- install: {{}}\n- {step}\n- expect: {{writes: 0}}")).await,
         );
         assert!(
             output.contains("scenarios/web.yaml:3, step 2") && output.contains(complaint),
@@ -117,7 +117,7 @@ async fn no_failure_shows_a_secrets_value() {
     for fields in ["stringData.url: x", "stringData: {url: x}", "data.url: x", "data: []"] {
         let scenario =
             format!("steps: [{{install: {{}}}}, {{expect: {{objects: {{Secret/login: {{{fields}}}}}}}}}]");
-        let output = printed(&play(&suite(), &scenario).await);
+        let output = printed(&run(&suite(), &scenario).await);
         assert!(output.contains("a Secret's values are not shown"), "{output}");
         assert!(!output.contains("localhost") && !output.contains("aHR0cHM6"), "{output}");
     }
@@ -129,15 +129,15 @@ async fn a_snapshot_is_written_only_on_request_and_then_compared() {
     let (path, file) = (folder.path().join("s.yaml"), folder.path().join("snapshots/web.yaml"));
     let at = |version: &str| format!("steps: [{{install: {{version: {version}}}}}, {{snapshot: web}}]");
 
-    assert!(printed(&play_at(&suite(), &path, &at("v1")).await).contains("run with --update to write it"));
+    assert!(printed(&run_at(&suite(), &path, &at("v1")).await).contains("run with --update to write it"));
     assert!(!file.exists());
-    assert!(!play_at(&Suite { update_snapshots: true, ..suite() }, &path, &at("v1")).await.failed());
+    assert!(!run_at(&TestSuite { update_snapshots: true, ..suite() }, &path, &at("v1")).await.failed());
     let written = fs::read_to_string(&file).unwrap();
     assert!(written.contains("password: (hidden)") && !written.contains("davit.dev"), "{written}");
 
     fs::write(&file, written.replace('\n', "\r\n")).unwrap();
-    assert!(!play_at(&suite(), &path, &at("v1")).await.failed());
-    let output = printed(&play_at(&suite(), &path, &at("v2")).await);
+    assert!(!run_at(&suite(), &path, &at("v1")).await.failed());
+    let output = printed(&run_at(&suite(), &path, &at("v2")).await);
     let changed =
         |sign, image| output.lines().any(|line| line.trim_start().starts_with(sign) && line.contains(image));
     assert!(changed('-', "web:v1") && changed('+', "web:v2"), "{output}");
@@ -145,13 +145,13 @@ async fn a_snapshot_is_written_only_on_request_and_then_compared() {
 
 #[tokio::test]
 async fn another_release_can_be_swapped_in() {
-    let mut next = Sample {
+    let mut next = SamplePlugin {
         digest: || "sha256:02",
         tamper: |_, objects| objects[0]["spec"]["replicas"] = json!(3),
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
     next.description.plugin_version.major = 2;
-    let suite = Suite { others: [("scenarios/next.wasm".into(), next.loaded())].into(), ..suite() };
+    let suite = TestSuite { others: [("scenarios/next.wasm".into(), next.loaded())].into(), ..suite() };
     let scenario = "
 steps:
   - install: {}
@@ -160,38 +160,38 @@ steps:
   - plugin: missing
   - expect: {conditions: {PluginLoaded: false}}
 ";
-    let result = play(&suite, scenario).await;
+    let result = run(&suite, scenario).await;
     assert!(!result.failed(), "{}", printed(&result));
 }
 
 #[tokio::test]
 async fn crashing_everywhere_finds_a_state_that_depends_on_where_the_host_died() {
     static RENDERS: AtomicU64 = AtomicU64::new(0);
-    let impure = Sample {
+    let impure = SamplePlugin {
         tamper: |_, objects| {
             objects[0]["spec"]["minReadySeconds"] = RENDERS.fetch_add(1, Ordering::Relaxed).into()
         },
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
-    let suite = Suite { crash_everywhere: true, ..Suite::new(impure.loaded()) };
-    let output = printed(&play(&suite, "steps: [{install: {}}, {expect: {phase: Running}}]").await);
+    let suite = TestSuite { crash_everywhere: true, ..TestSuite::new(impure.loaded()) };
+    let output = printed(&run(&suite, "steps: [{install: {}}, {expect: {phase: Running}}]").await);
     assert!(output.contains("with the host killed after write 1 (patch Addon davit-system/web)"), "{output}");
     assert!(output.contains("minReadySeconds") && output.contains("killed, and started again"), "{output}");
 }
 
 #[tokio::test]
-async fn a_host_that_is_woken_for_ever_is_reported() {
+async fn a_hot_reconcile_loop_is_reported() {
     static LOOKS: AtomicU64 = AtomicU64::new(0);
     let digest = || &*format!("sha256:{}", LOOKS.fetch_add(1, Ordering::Relaxed)).leak();
-    let suite = Suite::new(Sample { digest, ..Sample::default() }.loaded());
-    let output = printed(&play(&suite, "steps: [{install: {}}, {expect: {phase: Running}}]").await);
+    let suite = TestSuite::new(SamplePlugin { digest, ..SamplePlugin::default() }.loaded());
+    let output = printed(&run(&suite, "steps: [{install: {}}, {expect: {phase: Running}}]").await);
     assert!(output.contains("step 1") && output.contains("the host never comes to rest"), "{output}");
 }
 
 #[tokio::test]
 async fn markup_and_control_characters_stay_text() {
     let result =
-        play(&suite(), r#"{scenario: "<a> & \"b\" \e[2J", steps: [{expect: {phase: Running}}]}"#).await;
+        run(&suite(), r#"{scenario: "<a> & \"b\" \e[2J", steps: [{expect: {phase: Running}}]}"#).await;
     assert!(!printed(&result).contains('\x1b'));
     let report = junit("web", &[result]);
     assert!(report.contains(r#"tests="1" failures="1""#), "{report}");
@@ -229,12 +229,12 @@ fn the_schema_accepts_every_shipped_scenario_and_refuses_unknown_keys() {
 }
 
 #[tokio::test]
-async fn a_refusal_or_a_pod_rule_heeds_the_namespace_and_refuses_a_misspelt_kind() {
+async fn a_refusal_or_a_pod_rule_respects_the_namespace_and_refuses_a_misspelt_kind() {
     for step in ["refuse: {times: always, object: NAME}", "pods: {are: stuck, of: NAME}"] {
         let outcome = async |name| {
             let step = step.replace("NAME", name);
             let text = format!("scenario: s\nsteps: [{step}, install: {{}}, expect: {{phase: Running}}]");
-            let result = play(&suite(), &text).await;
+            let result = run(&suite(), &text).await;
             (result.failed(), printed(&result).contains("has no kind"))
         };
         assert_eq!(outcome("Deployment/elsewhere/web").await, (false, false), "{step}");

@@ -121,7 +121,7 @@ async fn preconditions_and_missing_namespaces_are_refused() {
 }
 
 #[tokio::test]
-async fn a_finalizer_holds_its_object_and_so_its_definition() {
+async fn a_finalizer_blocks_the_deletion_of_its_object_and_of_its_crd() {
     let mut simulation = Simulation::default();
     let definition = json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "cats.a.b"},

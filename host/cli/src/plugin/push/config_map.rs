@@ -7,16 +7,16 @@ use davit_engine::object::{Object, ObjectRef};
 use davit_engine::world::{ClusterError, Write};
 use serde_json::json;
 
-use crate::kubeconfig::Connection;
+use crate::kubeconfig::KubeconfigArgs;
 
 /// The API server's limit for all of a ConfigMap's values together.
 const CAPACITY: usize = 1 << 20;
-/// Each lost race means that another push has succeeded.
-const TRIES: usize = 10;
+/// Attempts on a write conflict. Each conflict means that another push has succeeded, so few are needed.
+const MAX_ATTEMPTS: usize = 10;
 
-/// Writes one file, leaves the others alone, and says where.
+/// Writes one file into the ConfigMap, leaves its other files alone, and returns a reference to it.
 pub(super) async fn push(
-    connection: &Connection,
+    connection: &KubeconfigArgs,
     namespace: &str,
     file: &str,
     bytes: &[u8],
@@ -25,7 +25,7 @@ pub(super) async fn push(
     check_room(&Object::named(&target), file, bytes.len())?;
     let cluster = davit_controller::connect(connection.config().await?, "davit-plugin-push")?;
     let content = json!({file: BASE64_STANDARD.encode(bytes)});
-    for _ in 0..TRIES {
+    for _ in 0..MAX_ATTEMPTS {
         let stored =
             cluster.read(&(&target).into()).await.with_context(|| format!("cannot read {target}"))?;
         let write = match stored.first() {
@@ -72,7 +72,7 @@ fn check_room(stored: &Object, file: &str, size: usize) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A name that a ConfigMap takes as a key, and that the host takes neither for scratch nor for its policy.
+/// Accepts a valid ConfigMap key that the host will load: not a hidden or temporary file, nor policy.yaml.
 pub(super) fn file_name(text: &str) -> Result<String, &'static str> {
     let is_valid = text.len() <= 253
         && !text.starts_with('.')

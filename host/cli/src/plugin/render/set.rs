@@ -21,11 +21,12 @@ pub(super) fn parse(assignment: &str) -> Result<Map<String, Value>> {
 }
 
 fn path(key: &str) -> Vec<String> {
-    // No argument of a command can hold a NUL.
+    // NUL is a safe placeholder for an escaped dot, since no command-line argument can contain it.
     key.replace(r"\.", "\0").split('.').map(|part| part.replace('\0', ".")).collect()
 }
 
-/// Text stays text, unless it is a list, a map or a quoted string in YAML, or reads back the same as JSON.
+/// A YAML list, map or quoted string is parsed. So is a JSON number, boolean or null that serialises back to
+/// the same text. Anything else stays a string.
 fn value(text: &str) -> Result<Value> {
     if text.starts_with(['[', '{', '"', '\'']) {
         let values = davit_yaml::values(format!("value: {text}").as_bytes());

@@ -1,70 +1,21 @@
-//! Objects as a scenario names them: `Kind/name`, `Kind/namespace/name` or `Kind.group/name`.
-
-use std::fmt;
+//! Finds the object that a scenario names in the simulated cluster.
 
 use davit_engine::discovery::Discovery;
-use davit_engine::object::{Object, ObjectRef, Query, group_of};
-use serde::Deserialize;
+use davit_engine::object::{Object, Query, group_of};
 
+use crate::object_name::ObjectName;
 use crate::schema::suggestion;
 use crate::simulation::Simulation;
 
-/// One object, by as much of its address as is given.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Name {
-    kind: String,
-    group: Option<String>,
-    namespace: Option<String>,
-    name: String,
-}
-
-impl TryFrom<String> for Name {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        const FORM: &str = "name an object as Kind/name or Kind/namespace/name, such as Deployment/web";
-        let parts: Vec<_> = text.split('/').collect();
-        let (kind, namespace, name) = match parts[..] {
-            _ if parts.contains(&"") || !text.starts_with(char::is_uppercase) => return Err(FORM),
-            [kind, name] => (kind, None, name),
-            [kind, namespace, name] => (kind, Some(namespace.into()), name),
-            _ => return Err(FORM),
-        };
-        let (kind, group) =
-            kind.split_once('.').map_or((kind, None), |(kind, group)| (kind, Some(group.into())));
-        Ok(Self { kind: kind.into(), group, namespace, name: name.into() })
-    }
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.kind)?;
-        self.group.iter().try_for_each(|group| write!(f, ".{group}"))?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, "/{namespace}"))?;
-        write!(f, "/{}", self.name)
-    }
-}
-
-impl Name {
-    /// The shortest name of an object.
-    pub(super) fn of(object: &Object) -> Self {
-        Self { kind: object.kind().into(), group: None, namespace: None, name: object.name().into() }
-    }
-
-    pub(crate) fn fits(&self, target: &ObjectRef) -> bool {
-        (&self.kind, &self.name) == (&target.kind, &target.name)
-            && self.group.as_ref().is_none_or(|group| group == target.group())
-            && self.namespace.as_ref().is_none_or(|namespace| *namespace == target.namespace)
-    }
-
-    /// Itself, unless its kind looks misspelt.
+impl ObjectName {
+    /// A copy of this name, or an error if its kind looks misspelt.
     pub(super) async fn checked(&self, simulation: &Simulation) -> Result<Self, String> {
         self.api_versions(&*simulation.discover().await.map_err(|error| error.to_string())?)?;
         Ok(self.clone())
     }
 
-    /// A kind that looks misspelt is an error, so that it does not pass as absent.
+    /// The API versions that serve this kind. A kind that looks misspelt is an error; otherwise an `absent`
+    /// expectation with a typo would always pass.
     fn api_versions<'a>(&self, discovery: &'a Discovery) -> Result<Vec<&'a str>, String> {
         let serving = discovery.resources.iter().filter(|(api_version, kinds)| {
             kinds.contains_key(&self.kind)
@@ -84,9 +35,9 @@ impl Name {
     pub(super) async fn find(&self, simulation: &Simulation) -> Result<Option<Object>, String> {
         let discovery = simulation.discover().await.map_err(|error| error.to_string())?;
         let mut api_versions = self.api_versions(&discovery)?;
-        // Fields are read in the version in which the object was written.
+        // Prefer the API version in which the object was written, so that it has the expected fields.
         let written = simulation
-            .touched()
+            .written_objects()
             .into_iter()
             .find(|target| (&target.kind, &target.name) == (&self.kind, &self.name));
         api_versions
@@ -100,7 +51,7 @@ impl Name {
             found.extend(
                 objects
                     .into_iter()
-                    .filter(|object| self.fits(&object.reference()) && is_new(object))
+                    .filter(|object| self.matches(&object.reference()) && is_new(object))
                     .collect::<Vec<_>>(),
             );
         }
@@ -114,7 +65,7 @@ impl Name {
         }
     }
 
-    /// The object, or an error that says what does exist.
+    /// The object, or an error that suggests a similar name that does exist.
     pub(super) async fn get(&self, simulation: &Simulation) -> Result<Object, String> {
         if let Some(object) = self.find(simulation).await? {
             return Ok(object);

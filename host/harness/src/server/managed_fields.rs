@@ -4,7 +4,7 @@ use davit_engine::object::Object;
 use serde_json::{Map, Value, json};
 
 /// A tree in the `FieldsV1` format, where `{}` stands for a whole value.
-type Fields = Map<String, Value>;
+type FieldSet = Map<String, Value>;
 
 /// The fields of `metadata` that a manager can own.
 const OWNABLE_METADATA: [&str; 4] = ["labels", "annotations", "finalizers", "ownerReferences"];
@@ -13,11 +13,11 @@ const OWNABLE_METADATA: [&str; 4] = ["labels", "annotations", "finalizers", "own
 pub(super) fn apply(live: &Object, wanted: &Object, manager: &str) -> Value {
     let wanted = ownable(wanted);
     let claimed = changed(&Value::Null, &wanted);
-    let mut entries = Entries::of(live);
+    let mut entries = ManagedFields::of(live);
     let mut result = live.json().clone();
     remove(&mut result, &std::mem::take(entries.fields_of(manager, "Apply")));
     json_patch::merge(&mut result, &wanted);
-    entries.give(claimed, manager, "Apply");
+    entries.assign(claimed, manager, "Apply");
     result["metadata"]["managedFields"] = entries.into_json(live.api_version());
     result
 }
@@ -25,18 +25,18 @@ pub(super) fn apply(live: &Object, wanted: &Object, manager: &str) -> Value {
 /// Records that `manager` changed `old` into `new` by a patch.
 pub(super) fn record_update(old: &Object, new: &mut Object, manager: &str) {
     let (before, after) = (ownable(old), ownable(new));
-    let mut entries = Entries::of(new);
-    entries.take(&changed(&after, &before));
-    entries.give(changed(&before, &after), manager, "Update");
+    let mut entries = ManagedFields::of(new);
+    entries.disown(&changed(&after, &before));
+    entries.assign(changed(&before, &after), manager, "Update");
     new.set(&["metadata", "managedFields"], entries.into_json(old.api_version()));
 }
 
 fn ownable(object: &Object) -> Value {
     let is_content = |key: &String| !["apiVersion", "kind", "metadata", "status"].contains(&key.as_str());
     let content = object.json().as_object().into_iter().flatten().filter(|(key, _)| is_content(key));
-    let mut result: Fields = content.map(|(key, value)| (key.clone(), value.clone())).collect();
+    let mut result: FieldSet = content.map(|(key, value)| (key.clone(), value.clone())).collect();
     let present = |key: &str| Some((key.to_string(), object.at("/metadata").get(key)?.clone()));
-    let metadata: Fields = OWNABLE_METADATA.into_iter().filter_map(present).collect();
+    let metadata: FieldSet = OWNABLE_METADATA.into_iter().filter_map(present).collect();
     if !metadata.is_empty() {
         result.insert("metadata".into(), metadata.into());
     }
@@ -44,7 +44,7 @@ fn ownable(object: &Object) -> Value {
 }
 
 /// The fields that `new` has, and `old` lacks or has with another value.
-fn changed(old: &Value, new: &Value) -> Fields {
+fn changed(old: &Value, new: &Value) -> FieldSet {
     let children = new.as_object().into_iter().flatten();
     let different = children.filter(|(key, value)| !value.is_null() && old[key] != **value);
     let field = |(key, value): (&String, &Value)| {
@@ -56,7 +56,7 @@ fn changed(old: &Value, new: &Value) -> Fields {
 }
 
 /// Removes `fields` from `value`, and the maps that this empties.
-fn remove(value: &mut Value, fields: &Fields) {
+fn remove(value: &mut Value, fields: &FieldSet) {
     let Value::Object(map) = value else { return };
     for (name, below) in fields {
         let (Some(key), Some(below)) = (name.strip_prefix("f:"), below.as_object()) else { continue };
@@ -68,7 +68,7 @@ fn remove(value: &mut Value, fields: &Fields) {
     }
 }
 
-fn subtract(fields: &mut Fields, taken: &Fields) {
+fn subtract(fields: &mut FieldSet, taken: &FieldSet) {
     fields.retain(|name, below| match (below, taken.get(name)) {
         (Value::Object(below), Some(Value::Object(taken))) if !taken.is_empty() => {
             subtract(below, taken);
@@ -79,9 +79,9 @@ fn subtract(fields: &mut Fields, taken: &Fields) {
 }
 
 /// The manager, the operation and the fields of each entry.
-struct Entries(Vec<(String, String, Fields)>);
+struct ManagedFields(Vec<(String, String, FieldSet)>);
 
-impl Entries {
+impl ManagedFields {
     fn of(object: &Object) -> Self {
         let parse = |entry: &Value| {
             let text = |key: &str| Some(entry[key].as_str()?.to_string());
@@ -90,21 +90,21 @@ impl Entries {
         Self(object.items("/metadata/managedFields").iter().filter_map(parse).collect())
     }
 
-    fn fields_of(&mut self, manager: &str, operation: &str) -> &mut Fields {
+    fn fields_of(&mut self, manager: &str, operation: &str) -> &mut FieldSet {
         let index = self.0.iter().position(|entry| entry.0 == manager && entry.1 == operation);
         let index = index.unwrap_or_else(|| {
-            self.0.push((manager.into(), operation.into(), Fields::new()));
+            self.0.push((manager.into(), operation.into(), FieldSet::new()));
             self.0.len() - 1
         });
         &mut self.0[index].2
     }
 
-    fn take(&mut self, fields: &Fields) {
+    fn disown(&mut self, fields: &FieldSet) {
         self.0.iter_mut().for_each(|entry| subtract(&mut entry.2, fields));
     }
 
-    fn give(&mut self, fields: Fields, manager: &str, operation: &str) {
-        self.take(&fields);
+    fn assign(&mut self, fields: FieldSet, manager: &str, operation: &str) {
+        self.disown(&fields);
         let owned = self.fields_of(manager, operation);
         let mut union = Value::Object(std::mem::take(owned));
         json_patch::merge(&mut union, &fields.into());
@@ -115,7 +115,7 @@ impl Entries {
 
     fn into_json(self, api_version: &str) -> Value {
         let entries = self.0.into_iter().filter(|entry| !entry.2.is_empty());
-        let entry = |(manager, operation, fields): (String, String, Fields)| {
+        let entry = |(manager, operation, fields): (String, String, FieldSet)| {
             let mut entry = json!({
                 "manager": manager, "operation": operation, "apiVersion": api_version, "fieldsType": "FieldsV1",
             });

@@ -1,4 +1,4 @@
-//! Promises of the engine that need a plugin which can be counted or changed.
+//! Guarantees of the reconciler core whose tests must count a plugin's calls or change its behaviour.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -7,12 +7,12 @@ use davit_api::{Condition, Phase, keys};
 use davit_engine::object::ObjectRef;
 use davit_engine::plugin::HealthReport;
 use davit_engine::world::{ClusterError, Write};
-use davit_harness::{Fault, Simulation};
+use davit_harness::{Simulation, WriteFault};
 use serde_json::{Value, json};
 
-use crate::sample::{Sample, config_map, deployment};
+use crate::sample::{SamplePlugin, config_map, deployment};
 
-async fn installed(sample: Sample) -> Simulation {
+async fn installed(sample: SamplePlugin) -> Simulation {
     let mut simulation = Simulation::default();
     simulation.set_plugins([sample.loaded()]);
     simulation.install("web", json!({"plugin": "web"})).await.unwrap();
@@ -21,22 +21,22 @@ async fn installed(sample: Sample) -> Simulation {
     simulation
 }
 
-fn release(number: u64, sample: Sample) -> Sample {
-    let mut sample = Sample { digest: || "sha256:02", ..sample };
+fn release(number: u64, sample: SamplePlugin) -> SamplePlugin {
+    let mut sample = SamplePlugin { digest: || "sha256:02", ..sample };
     sample.description.plugin_version.major = number;
     sample
 }
 
 #[tokio::test]
-async fn a_settled_addon_costs_no_plugin_call_even_when_it_is_woken() {
+async fn a_settled_addon_costs_no_plugin_call_even_when_it_is_reconciled() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
-    let mut simulation = installed(Sample {
+    let mut simulation = installed(SamplePlugin {
         tamper: |_, _| _ = CALLS.fetch_add(1, Ordering::Relaxed),
         health: |_| {
             CALLS.fetch_add(1, Ordering::Relaxed);
             Ok(HealthReport::default())
         },
-        ..Sample::default()
+        ..SamplePlugin::default()
     })
     .await;
     let calls = CALLS.load(Ordering::Relaxed);
@@ -47,25 +47,25 @@ async fn a_settled_addon_costs_no_plugin_call_even_when_it_is_woken() {
 
 #[tokio::test]
 async fn a_new_release_with_the_same_objects_changes_nothing() {
-    let mut simulation = installed(Sample::default()).await;
+    let mut simulation = installed(SamplePlugin::default()).await;
     let writes = simulation.writes();
-    simulation.set_plugins([release(2, Sample::default()).loaded()]);
+    simulation.set_plugins([release(2, SamplePlugin::default()).loaded()]);
     simulation.wait(Duration::from_hours(1)).await.unwrap();
     assert_eq!(simulation.writes(), writes);
 }
 
 #[tokio::test]
 async fn removing_the_newer_release_does_not_bring_back_the_older() {
-    let mut simulation = installed(Sample::default()).await;
-    let extra = Sample {
+    let mut simulation = installed(SamplePlugin::default()).await;
+    let extra = SamplePlugin {
         tamper: |_, objects| {
             objects.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "new"}}))
         },
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
-    simulation.set_plugins([Sample::default().loaded(), release(2, extra).loaded()]);
+    simulation.set_plugins([SamplePlugin::default().loaded(), release(2, extra).loaded()]);
     simulation.settle().await.unwrap();
-    simulation.set_plugins([Sample::default().loaded()]);
+    simulation.set_plugins([SamplePlugin::default().loaded()]);
     simulation.settle().await.unwrap();
 
     let status = simulation.status("web").await.unwrap().unwrap();
@@ -76,7 +76,7 @@ async fn removing_the_newer_release_does_not_bring_back_the_older() {
 
 #[tokio::test]
 async fn a_plugin_that_must_always_be_managed_stays_managed_and_says_so() {
-    let mut sample = Sample::default();
+    let mut sample = SamplePlugin::default();
     sample.description.always_managed = true;
     let mut simulation = installed(sample).await;
     for state in ["Unmanaged", "Removed"] {
@@ -104,14 +104,14 @@ async fn what_the_workload_creates_is_kept_by_the_same_rules_as_the_rest() {
             created("PersistentVolumeClaim", "data", None),
         ]
     }
-    let mut sample = Sample {
+    let mut sample = SamplePlugin {
         tamper: |_, objects| {
             objects.extend(named_by_plugin().map(|mut object| {
                 object["metadata"]["annotations"][keys::CREATED_BY_WORKLOAD] = "true".into();
                 object
             }));
         },
-        ..Sample::default()
+        ..SamplePlugin::default()
     };
     sample.description.permissions.write[0].kinds.push("PersistentVolumeClaim".into());
     let mut simulation = installed(sample).await;
@@ -131,9 +131,10 @@ async fn what_the_workload_creates_is_kept_by_the_same_rules_as_the_rest() {
 #[tokio::test]
 async fn of_equal_releases_the_preferred_one_renders_whatever_their_digests() {
     for digest in [(|| "sha256:00") as fn() -> _, || "sha256:ff"] {
-        let patched = Sample { digest, tamper: |_, objects| objects.truncate(1), ..Sample::default() };
+        let patched =
+            SamplePlugin { digest, tamper: |_, objects| objects.truncate(1), ..SamplePlugin::default() };
         let mut simulation = Simulation::default();
-        simulation.set_plugins([patched.loaded(), Sample::default().loaded()]);
+        simulation.set_plugins([patched.loaded(), SamplePlugin::default().loaded()]);
         simulation.install("web", json!({"plugin": "web"})).await.unwrap();
         simulation.settle().await.unwrap();
         assert!(simulation.get(&deployment()).await.unwrap().is_some());
@@ -142,8 +143,8 @@ async fn of_equal_releases_the_preferred_one_renders_whatever_their_digests() {
 }
 
 #[tokio::test]
-async fn an_addon_restored_without_its_status_is_not_withdrawn_for_one_object_that_cannot_be_repaired() {
-    let mut simulation = installed(Sample::default()).await;
+async fn an_addon_restored_without_its_status_is_not_uninstalled_for_one_object_that_cannot_be_repaired() {
+    let mut simulation = installed(SamplePlugin::default()).await;
     simulation.wait(Duration::from_hours(1)).await.unwrap();
     simulation.stop_host();
     let addon = simulation.get(&simulation.addon("web")).await.unwrap().unwrap();
@@ -151,7 +152,7 @@ async fn an_addon_restored_without_its_status_is_not_withdrawn_for_one_object_th
     simulation.write(loss).await.unwrap();
     simulation.delete(&deployment()).await.unwrap();
     let object = Some("Deployment/web".to_owned().try_into().unwrap());
-    simulation.inject(Fault { object, times: u64::MAX, ..Fault::default() });
+    simulation.inject(WriteFault { object, times: u64::MAX, ..WriteFault::default() });
     simulation.start_host();
 
     let login = ObjectRef::new("v1", "Secret", "web", "login");
@@ -162,7 +163,7 @@ async fn an_addon_restored_without_its_status_is_not_withdrawn_for_one_object_th
 
 #[tokio::test]
 async fn a_newer_hubs_work_is_overwritten_only_with_consent_that_names_it() {
-    let mut simulation = installed(Sample::default()).await;
+    let mut simulation = installed(SamplePlugin::default()).await;
     let annotate = |target, key: &str, value: &str| {
         Write::MergePatch(target, json!({"metadata": {"annotations": {key: value}}}))
     };
@@ -186,14 +187,14 @@ async fn a_newer_hubs_work_is_overwritten_only_with_consent_that_names_it() {
 }
 
 #[tokio::test]
-async fn an_orphan_loses_its_marks_despite_a_passing_error_and_no_lasting_one_holds_up_the_deletion() {
-    let (refusal, outage) = (Fault::default().error, ClusterError::Unreachable("503".into()));
+async fn orphaning_retries_a_transient_error_and_a_permanent_one_does_not_block_the_deletion() {
+    let (refusal, outage) = (WriteFault::default().error, ClusterError::Unreachable("503".into()));
     let still_marked = Some("davit/davit-system/web");
     for (times, error, owner) in [(1, &refusal, None), (2, &outage, None), (u64::MAX, &refusal, still_marked)]
     {
-        let mut simulation = installed(Sample::default()).await;
+        let mut simulation = installed(SamplePlugin::default()).await;
         simulation.change("web", json!({"deletionPolicy": "Orphan"})).await.unwrap();
-        simulation.inject(Fault { times, error: error.clone(), ..Fault::default() });
+        simulation.inject(WriteFault { times, error: error.clone(), ..WriteFault::default() });
         simulation.delete(&simulation.addon("web")).await.unwrap();
         simulation.wait(Duration::from_mins(2)).await.unwrap();
         assert_eq!(simulation.status("web").await.unwrap(), None);

@@ -1,65 +1,79 @@
-//! Carries out a scenario's steps.
+//! Runs a scenario's steps.
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use davit_engine::object::Object;
-use davit_engine::plugin::Description;
+use davit_engine::plugin::{Description, Plugin};
 use davit_engine::world::{ClusterError, Write};
 use serde_json::{Map, Value, json};
 
-use super::expect::Judge;
-use super::format::{Fields, HostCommand, Refusal, ShortOr, Step};
-use super::name::Name;
-use super::pattern::Matcher;
-use super::{Scenario, snapshot};
-use crate::report::Finding;
-use crate::simulation::{Fault, Simulation, SimulationError};
-use crate::suite::Suite;
+use super::expect::ExpectationChecker;
+use super::file::Scenario;
+use super::format::{FieldValues, HostCommand, Refusal, ShortOr, Step};
+use super::pattern::ValueMatcher;
+use super::snapshot::{self, OnDifference};
+use crate::object_name::ObjectName;
+use crate::report::TestFailure;
+use crate::simulation::{Simulation, SimulationError, WriteFault};
 use crate::workloads::PodRule;
 
-type Failed = Box<dyn Error + Send + Sync>;
+type StepError = Box<dyn Error + Send + Sync>;
 
 /// What `expect` and `snapshot` steps do.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Mode {
-    Judge,
-    /// Like `Judge`, but snapshots are written.
+pub(crate) enum AssertionMode {
+    Check,
+    /// Like `Check`, but snapshots are written.
     Update,
-    /// Nothing: the caller judges.
-    Rehearse,
+    /// They are skipped, because the caller compares the states itself.
+    Skip,
+}
+
+/// The plugins that a scenario can load.
+#[derive(Clone, Copy)]
+pub(crate) struct ScenarioPlugins<'a> {
+    pub(crate) tested: &'a Arc<dyn Plugin>,
+    /// Those that `plugin` steps swap in, by path.
+    pub(crate) others: &'a BTreeMap<PathBuf, Arc<dyn Plugin>>,
 }
 
 /// One run of a scenario.
-pub(crate) struct Player<'a> {
-    suite: &'a Suite,
+pub(crate) struct ScenarioRunner<'a> {
+    plugins: ScenarioPlugins<'a>,
     scenario: &'a Scenario,
-    mode: Mode,
+    mode: AssertionMode,
     pub(crate) simulation: Simulation,
-    matcher: Matcher,
+    matcher: ValueMatcher,
     /// The length of the timeline at the previous `expect`.
-    judged: usize,
-    /// What is worth saying even if it passes.
-    pub(crate) remarks: Vec<String>,
+    checked_entries: usize,
+    /// Notes to print even if the scenario passes.
+    pub(crate) notes: Vec<String>,
 }
 
-impl<'a> Player<'a> {
-    pub(crate) fn new(suite: &'a Suite, scenario: &'a Scenario, simulation: Simulation, mode: Mode) -> Self {
-        simulation.set_plugins([suite.plugin.clone()]);
+impl<'a> ScenarioRunner<'a> {
+    pub(crate) fn new(
+        plugins: ScenarioPlugins<'a>,
+        scenario: &'a Scenario,
+        simulation: Simulation,
+        mode: AssertionMode,
+    ) -> Self {
+        simulation.set_plugins([plugins.tested.clone()]);
         Self {
-            suite,
+            plugins,
             scenario,
             mode,
             simulation,
-            matcher: Matcher::default(),
-            judged: 0,
-            remarks: Vec::new(),
+            matcher: ValueMatcher::default(),
+            checked_entries: 0,
+            notes: Vec::new(),
         }
     }
 
-    /// Plays every step, up to the first that fails.
-    pub(crate) async fn play(&mut self) -> Result<(), Vec<Finding>> {
+    /// Runs every step, up to the first that fails.
+    pub(crate) async fn run(&mut self) -> Result<(), Vec<TestFailure>> {
         self.set_up().await?;
         for index in 0..self.scenario.file.steps.len() {
             self.step(index).await?;
@@ -67,44 +81,49 @@ impl<'a> Player<'a> {
         Ok(())
     }
 
-    pub(super) async fn set_up(&self) -> Result<(), Vec<Finding>> {
+    pub(super) async fn set_up(&self) -> Result<(), Vec<TestFailure>> {
         for (index, object) in self.scenario.file.given.iter().enumerate() {
             self.create(object).await.map_err(|error| self.failure(&format!("/given/{index}"), error))?;
         }
         Ok(())
     }
 
-    pub(super) async fn step(&mut self, index: usize) -> Result<(), Vec<Finding>> {
+    pub(super) async fn step(&mut self, index: usize) -> Result<(), Vec<TestFailure>> {
         let at = format!("/steps/{index}");
         let step = &self.scenario.file.steps[index];
         self.simulation.note(format!("step {}: {}", index + 1, title(step)));
         match step {
-            Step::Expect(_) | Step::Snapshot(_) if self.mode == Mode::Rehearse => Ok(()),
+            Step::Expect(_) | Step::Snapshot(_) if self.mode == AssertionMode::Skip => Ok(()),
             Step::Expect(expectation) => {
                 let timeline = self.simulation.timeline();
-                let judge = Judge {
+                let checker = ExpectationChecker {
                     scenario: self.scenario,
                     simulation: &self.simulation,
-                    addon: &self.suite.plugin.description().name,
-                    recent: &timeline[std::mem::replace(&mut self.judged, timeline.len())..],
+                    addon: &self.plugins.tested.description().name,
+                    recent: &timeline[std::mem::replace(&mut self.checked_entries, timeline.len())..],
                     matcher: &mut self.matcher,
-                    findings: Vec::new(),
+                    failures: Vec::new(),
                 };
-                judge.check(&format!("{at}/expect"), expectation).await
+                checker.check(&format!("{at}/expect"), expectation).await
             }
             Step::Snapshot(name) => {
                 let file = self.scenario.beside(format!("snapshots/{name}.yaml"));
                 let objects = self.simulation.installed().await.map_err(|error| self.failure(&at, error))?;
-                let remark = snapshot::settle(&file, objects, self.mode == Mode::Update);
-                self.remarks.extend(remark.map_err(|finding| vec![finding.at(self.scenario.place(&at))])?);
+                let on_difference = if self.mode == AssertionMode::Update {
+                    OnDifference::Overwrite
+                } else {
+                    OnDifference::Fail
+                };
+                let note = snapshot::compare(&file, objects, on_difference);
+                self.notes.extend(note.map_err(|failure| vec![failure.at(self.scenario.location(&at))])?);
                 Ok(())
             }
             action => self.act(action).await.map_err(|error| self.failure(&at, error)),
         }
     }
 
-    async fn act(&mut self, step: &Step) -> Result<(), Failed> {
-        let name = &self.suite.plugin.description().name;
+    async fn act(&mut self, step: &Step) -> Result<(), StepError> {
+        let name = &self.plugins.tested.description().name;
         let addon = self.simulation.addon(name);
         let needs_addon = matches!(step, Step::Change(_) | Step::Annotate(_) | Step::Uninstall);
         if needs_addon && self.simulation.get(&addon).await?.is_none() {
@@ -139,16 +158,16 @@ impl<'a> Player<'a> {
             }),
             Step::Refuse(refusal) => {
                 let object = self.checked(refusal.object.as_ref()).await?;
-                self.simulation.inject(Fault { object, ..fault(refusal) });
+                self.simulation.inject(WriteFault { object, ..fault(refusal) });
             }
             Step::Wait(interval) => self.simulation.wait(interval.0).await?,
             Step::Host(HostCommand::Stop) => self.simulation.stop_host(),
             Step::Host(HostCommand::Start | HostCommand::Restart) => self.simulation.start_host(),
             Step::Plugin(which) => self.simulation.set_plugins(match which.as_str() {
                 "missing" => None,
-                "tested" => Some(self.suite.plugin.clone()),
+                "tested" => Some(self.plugins.tested.clone()),
                 file => Some(Arc::clone(
-                    self.suite.others.get(&self.scenario.beside(file)).ok_or("it was not loaded")?,
+                    self.plugins.others.get(&self.scenario.beside(file)).ok_or("it was not loaded")?,
                 )),
             }),
             Step::Expect(_) | Step::Snapshot(_) => {}
@@ -158,17 +177,17 @@ impl<'a> Player<'a> {
 
     async fn create(&self, object: &Map<String, Value>) -> Result<(), SimulationError> {
         let object = Object::try_from(Value::from(object.clone()))?;
-        create_given(&self.simulation, self.suite.plugin.description(), object).await
+        create_given(&self.simulation, self.plugins.tested.description(), object).await
     }
 
-    async fn checked(&self, name: Option<&Name>) -> Result<Option<Name>, String> {
+    async fn checked(&self, name: Option<&ObjectName>) -> Result<Option<ObjectName>, String> {
         match name {
             Some(name) => name.checked(&self.simulation).await.map(Some),
             None => Ok(None),
         }
     }
 
-    async fn edit_all(&self, edits: &BTreeMap<Name, Fields>) -> Result<(), Failed> {
+    async fn edit_all(&self, edits: &BTreeMap<ObjectName, FieldValues>) -> Result<(), StepError> {
         for (name, fields) in edits {
             let live = name.get(&self.simulation).await?;
             let (mut content, mut with_status) = (live.json().clone(), live.json().clone());
@@ -182,7 +201,7 @@ impl<'a> Player<'a> {
                 self.simulation.write(Write::JsonPatch(target.clone(), patch)).await?;
             }
             if with_status != *live.json() {
-                if crate::workloads::is_played(&target) {
+                if crate::workloads::has_simulated_status(&target) {
                     return Err(format!("the status of {name} is simulated; use a `pods` step").into());
                 }
                 let status = with_status["status"].take();
@@ -192,12 +211,12 @@ impl<'a> Player<'a> {
         Ok(())
     }
 
-    fn failure(&self, pointer: &str, error: impl ToString) -> Vec<Finding> {
-        vec![Finding::new(error.to_string()).at(self.scenario.place(pointer))]
+    fn failure(&self, pointer: &str, error: impl ToString) -> Vec<TestFailure> {
+        vec![TestFailure::new(error.to_string()).at(self.scenario.location(pointer))]
     }
 }
 
-/// Where a plugin's objects go when its Addon, in the host's namespace, names no target.
+/// The namespace of a plugin's objects if its Addon is in the host's namespace and sets no `targetNamespace`.
 pub(crate) fn default_namespace(plugin: &Description) -> String {
     plugin.default_namespace.clone().unwrap_or_else(|| davit_engine::Settings::default().namespace)
 }
@@ -217,14 +236,14 @@ pub(crate) async fn create_given(
     simulation.create(object).await
 }
 
-fn fault(refusal: &Refusal) -> Fault {
-    let mut fault = Fault::default();
+fn fault(refusal: &Refusal) -> WriteFault {
+    let mut fault = WriteFault::default();
     fault.times = refusal.times.map_or(fault.times, |times| times.0);
     fault.error = refusal.message.clone().map_or(fault.error, ClusterError::Refused);
     fault
 }
 
-/// The step in a few words. Values may be secret, so it shows none.
+/// The step's title in the timeline. It shows no values, since they may be secret.
 fn title(step: &Step) -> String {
     let with_version =
         |verb: &str, spec: &Map<String, Value>| match spec.get("version").and_then(Value::as_str) {
@@ -238,7 +257,7 @@ fn title(step: &Step) -> String {
         Step::Annotate(annotations) => format!("annotate {}", list(annotations.keys().cloned().collect())),
         Step::Uninstall => "uninstall".into(),
         Step::Create(_) => "create".into(),
-        Step::Edit(edits) => format!("edit {}", list(edits.keys().map(Name::to_string).collect())),
+        Step::Edit(edits) => format!("edit {}", list(edits.keys().map(ObjectName::to_string).collect())),
         Step::Delete(name) => format!("delete {name}"),
         Step::Pods(ShortOr::Short(state)) => format!("pods {state:?}").to_lowercase(),
         Step::Pods(ShortOr::Long(pods)) => format!("some pods {:?}", pods.are).to_lowercase(),
