@@ -10,34 +10,35 @@ use http::{StatusCode, header};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
-use crate::cluster::Roster;
-use crate::lease::Pulse;
+use crate::cache::{Informer, Store};
+use crate::lease::ElectionHealth;
 use crate::metrics::Metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// What the endpoints report.
-pub(crate) struct Vitals {
+pub(crate) struct HostHealth {
     pub(crate) metrics: Arc<Metrics>,
-    pub(crate) pulse: Pulse,
+    pub(crate) election_health: ElectionHealth,
     pub(crate) lease_duration: Duration,
-    /// The watch on Addons, while this host leads.
-    pub(crate) addons: Mutex<Weak<Roster>>,
+    /// The informer for Addons, while this host is the leader.
+    pub(crate) addons: Mutex<Weak<Informer<Store>>>,
 }
 
-impl Vitals {
-    /// An outage of the hub does not count, since a restart would not mend it.
+impl HostHealth {
+    /// An outage of the hub does not fail this check, because a restart would not fix it.
     fn liveness(&self) -> Result<(), &'static str> {
-        let is_turning = self.pulse.asked_within(Duration::from_secs(60) + self.lease_duration * 2);
-        is_turning.then_some(()).ok_or("the election loop has stopped")
+        let is_running =
+            self.election_health.attempted_within(Duration::from_secs(60) + self.lease_duration * 2);
+        is_running.then_some(()).ok_or("the election loop has stopped")
     }
 
-    /// A standby is ready too, or no rolling update would end.
+    /// A standby counts as ready. Otherwise a rolling update of the host would never finish.
     fn readiness(&self) -> Result<(), &'static str> {
-        if !self.pulse.has_begun() {
+        if !self.election_health.has_started() {
             return Err("the host is still loading its plugins");
         }
-        if !self.pulse.answered_within(self.lease_duration) {
+        if !self.election_health.succeeded_within(self.lease_duration) {
             return Err("the Lease cannot be read or renewed");
         }
         match self.addons.lock().upgrade() {
@@ -47,21 +48,23 @@ impl Vitals {
     }
 }
 
-pub(crate) async fn serve(listener: TcpListener, vitals: Arc<Vitals>) {
-    type Shared = State<Arc<Vitals>>;
+pub(crate) async fn serve(listener: TcpListener, health: Arc<HostHealth>) {
+    type HealthState = State<Arc<HostHealth>>;
     let router = Router::new()
-        .route("/healthz", get(async |vitals: Shared| verdict(vitals.liveness())))
-        .route("/readyz", get(async |vitals: Shared| verdict(vitals.readiness())))
+        .route("/healthz", get(async |health: HealthState| response(health.liveness())))
+        .route("/readyz", get(async |health: HealthState| response(health.readiness())))
         .route(
             "/metrics",
-            get(async |vitals: Shared| ([(header::CONTENT_TYPE, OPEN_METRICS)], vitals.metrics.encode())),
+            get(async |health: HealthState| {
+                ([(header::CONTENT_TYPE, OPEN_METRICS)], health.metrics.encode())
+            }),
         );
-    if let Err(error) = axum::serve(listener, router.with_state(vitals)).await {
+    if let Err(error) = axum::serve(listener, router.with_state(health)).await {
         tracing::error!(%error, "the health and metrics endpoints have stopped");
     }
 }
 
-fn verdict(check: Result<(), &str>) -> (StatusCode, String) {
+fn response(check: Result<(), &str>) -> (StatusCode, String) {
     match check {
         Ok(()) => (StatusCode::OK, "ok\n".into()),
         Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),

@@ -1,11 +1,11 @@
 //! Leader election on a Lease.
 //!
-//! A leader may write until two thirds of the lease have passed since it *began* its last renewal. A
-//! standby takes over only after it has seen no renewal for the whole lease. Each measures on its own
-//! clock, so clock skew does not matter, and the last third is the margin for writes under way.
+//! A leader may write until two thirds of the lease duration have passed since it *began* its last renewal.
+//! A standby takes over only after it has seen no renewal for the whole duration. Each measures on its own
+//! clock, so clock skew does not matter. The last third is the margin for writes that are in flight.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use davit_engine::object::Query;
 use http::Method;
@@ -13,109 +13,104 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::{Api, Failure, Request, Scope};
+use crate::client::{ApiClient, ApiError, ApiRequest, ClockReading, QueryScope, WriteFence};
 
-/// Says whether this host may write at this instant.
-#[derive(Clone, Default)]
-pub(crate) struct Fence(Arc<Mutex<Option<Moment>>>);
-
-/// The monotonic clock stands still while a machine is suspended, and the wall clock can be set back.
-#[derive(Clone, Copy)]
-struct Moment(Instant, SystemTime);
-
-impl Moment {
-    fn now() -> Self {
-        Self(Instant::now(), SystemTime::now())
-    }
-}
-
-impl Fence {
-    pub(crate) fn is_open(&self) -> bool {
-        let now = Moment::now();
-        self.0.lock().is_some_and(|deadline| now.0 < deadline.0 && now.1 < deadline.1)
-    }
-
-    fn extend(&self, from: Moment, lease: Duration) {
-        let life = lease * 2 / 3;
-        *self.0.lock() = Some(Moment(from.0 + life, from.1 + life));
-    }
-
-    fn close(&self) {
-        *self.0.lock() = None;
-    }
-}
-
-/// One host's candidacy.
-pub(crate) struct Election {
-    api: Api,
-    leases: Scope,
+/// Acquires and renews the Lease for this host.
+pub(crate) struct LeaderElector {
+    api: ApiClient,
+    leases: QueryScope,
     name: String,
     identity: String,
     duration: Duration,
-    /// The Lease as last seen, and since when it has been so. Null if there was none.
-    seen: Option<(Value, Instant)>,
-    /// Of the current term. Each term has its own, so what an earlier one left running stays shut out.
-    fence: Fence,
-    pulse: Pulse,
+    /// The Lease as last read, or null if there was none, and when this host first saw it in that state.
+    observed: Option<(Value, Instant)>,
+    /// Each period of leadership has its own fence, so that tasks left over from an earlier one can never
+    /// write.
+    fence: WriteFence,
+    election_health: ElectionHealth,
 }
 
-/// When the election last asked the hub, and when it last had an answer.
+/// When the elector last tried to read or renew the Lease, and when it last succeeded.
 #[derive(Clone, Default)]
-pub(crate) struct Pulse(Arc<Mutex<(Option<Instant>, Option<Instant>)>>);
+pub(crate) struct ElectionHealth(Arc<Mutex<ElectionTimes>>);
 
-impl Pulse {
-    /// True before the first attempt too.
-    pub(crate) fn asked_within(&self, time: Duration) -> bool {
-        self.0.lock().0.is_none_or(|at| at.elapsed() < time)
+#[derive(Default)]
+struct ElectionTimes {
+    last_attempt: Option<Instant>,
+    last_success: Option<Instant>,
+}
+
+impl ElectionHealth {
+    /// Also true before the first attempt.
+    pub(crate) fn attempted_within(&self, time: Duration) -> bool {
+        self.0.lock().last_attempt.is_none_or(|at| at.elapsed() < time)
     }
 
-    pub(crate) fn has_begun(&self) -> bool {
-        self.0.lock().0.is_some()
+    pub(crate) fn has_started(&self) -> bool {
+        self.0.lock().last_attempt.is_some()
     }
 
-    pub(crate) fn answered_within(&self, time: Duration) -> bool {
-        self.0.lock().1.is_some_and(|at| at.elapsed() < time)
+    pub(crate) fn succeeded_within(&self, time: Duration) -> bool {
+        self.0.lock().last_success.is_some_and(|at| at.elapsed() < time)
     }
 
-    fn beat(&self, was_answered: bool) {
+    fn record<T>(&self, result: &Result<T, ApiError>) {
         let (mut times, now) = (self.0.lock(), Some(Instant::now()));
-        *times = (now, if was_answered { now } else { times.1 });
+        times.last_attempt = now;
+        if result.is_ok() {
+            times.last_success = now;
+        }
     }
 }
 
-impl Election {
-    pub(crate) fn new(api: Api, namespace: &str, name: String, duration: Duration, pulse: Pulse) -> Self {
-        let leases = Scope::known(Query::all("coordination.k8s.io/v1", "Lease", namespace), "leases");
+impl LeaderElector {
+    pub(crate) fn new(
+        api: ApiClient,
+        namespace: &str,
+        name: String,
+        duration: Duration,
+        election_health: ElectionHealth,
+    ) -> Self {
+        let leases = QueryScope::known(Query::all("coordination.k8s.io/v1", "Lease", namespace), "leases");
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "davit".into());
         let identity = format!("{host}_{:016x}", rand::random::<u64>());
-        Self { api, leases, name, identity, duration, seen: None, fence: Fence::default(), pulse }
+        Self {
+            api,
+            leases,
+            name,
+            identity,
+            duration,
+            observed: None,
+            fence: WriteFence::default(),
+            election_health,
+        }
     }
 
-    /// Waits to become the leader, and returns the new term's fence.
-    pub(crate) async fn win(&mut self) -> Fence {
-        self.fence = Fence::default();
-        let mut announced = String::new();
+    /// Waits to become the leader, and returns the fence for this period of leadership.
+    pub(crate) async fn acquire(&mut self) -> WriteFence {
+        self.fence = WriteFence::default();
+        let mut logged = String::new();
         loop {
-            let news = match self.attempt(Self::is_free).await {
+            let message = match self.try_acquire_or_renew(Self::is_free).await {
                 Ok(true) => return self.fence.clone(),
                 Ok(false) => format!("standing by: {} holds the Lease {}", self.holder(), self.name),
                 Err(failure) => format!("cannot stand for the Lease {}: {failure}", self.name),
             };
-            if news != announced {
-                tracing::info!("{news}");
-                announced = news;
+            if message != logged {
+                tracing::info!("{message}");
+                logged = message;
             }
             sleep(self.interval().min(Duration::from_secs(1))).await;
         }
     }
 
-    /// Renews until another host has had the Lease. While renewals fail the fence shuts by itself, and
-    /// it opens again only if nobody has led in between.
-    pub(crate) async fn keep(&mut self) {
-        let mut pause = self.interval();
+    /// Renews the Lease, and returns once another host has held it. While renewals fail, the fence closes
+    /// by itself. It opens again only if no other host has led in the meantime.
+    pub(crate) async fn keep_renewing(&mut self) {
+        let mut delay = self.interval();
         loop {
-            sleep(pause).await;
-            pause = match self.attempt(Self::is_ours).await {
+            sleep(delay).await;
+            delay = match self.try_acquire_or_renew(Self::is_ours).await {
                 Ok(true) => self.interval(),
                 Ok(false) => return self.fence.close(),
                 Err(failure) => {
@@ -127,54 +122,60 @@ impl Election {
     }
 
     /// Stops all writes, and lets a standby take over at once.
-    pub(crate) async fn resign(&mut self) -> Result<(), Failure> {
+    pub(crate) async fn step_down(&mut self) -> Result<(), ApiError> {
         self.fence.close();
-        self.look().await?;
-        if let Some((mut lease, _)) = self.seen.clone().filter(|_| self.is_ours()) {
+        self.fetch_lease().await?;
+        if self.is_ours()
+            && let Some((mut lease, _)) = self.observed.clone()
+        {
             lease["spec"]["holderIdentity"] = Value::Null;
-            self.api.send(Request::new(Method::PUT, self.leases.object_path(&self.name), &lease)).await?;
+            self.api.send(ApiRequest::new(Method::PUT, self.leases.object_path(&self.name), &lease)).await?;
         }
         Ok(())
     }
 
-    /// Whether this host now holds the Lease, which it takes only if `may_take`.
-    async fn attempt(&mut self, may_take: fn(&Self) -> bool) -> Result<bool, Failure> {
+    /// Reads the Lease, and writes it if `may_acquire` allows. Returns whether this host now holds it.
+    async fn try_acquire_or_renew(&mut self, may_acquire: fn(&Self) -> bool) -> Result<bool, ApiError> {
         let outcome = async {
-            self.look().await?;
-            if !may_take(self) {
+            self.fetch_lease().await?;
+            if !may_acquire(self) {
                 return Ok(false);
             }
-            self.take().await.map(|()| true)
+            self.write_lease().await.map(|()| true)
         };
         let outcome = outcome.await;
-        self.pulse.beat(outcome.is_ok());
+        self.election_health.record(&outcome);
         outcome
     }
 
-    async fn look(&mut self) -> Result<(), Failure> {
-        let lease = match self.api.fetch::<Value>(Request::get(self.leases.object_path(&self.name))).await {
+    async fn fetch_lease(&mut self) -> Result<(), ApiError> {
+        let lease = match self.api.fetch::<Value>(ApiRequest::get(self.leases.object_path(&self.name))).await
+        {
             Err(failure) if failure.is_missing_object() => Value::Null,
             found => found?,
         };
-        let is_news = match &self.seen {
-            // The holder of a deleted Lease may write until its time is up, so it is still waited for.
-            Some((seen, _)) if lease.is_null() && !seen.is_null() => {
-                self.seen = self.seen.take().map(|(seen, since)| (json!({"spec": seen["spec"]}), since));
+        let has_changed = match &self.observed {
+            // The holder of a deleted Lease may still write until it expires, so keep waiting for that.
+            Some((observed, _)) if lease.is_null() && !observed.is_null() => {
+                self.observed =
+                    self.observed.take().map(|(observed, since)| (json!({"spec": observed["spec"]}), since));
                 false
             }
-            Some((seen, _)) => seen["spec"] != lease["spec"] || seen["metadata"] != lease["metadata"],
+            Some((observed, _)) => {
+                observed["spec"] != lease["spec"] || observed["metadata"] != lease["metadata"]
+            }
             None => true,
         };
-        if is_news {
-            self.seen = Some((lease, Instant::now()));
+        if has_changed {
+            self.observed = Some((lease, Instant::now()));
         }
         Ok(())
     }
 
-    /// Conditional on the Lease being as last seen.
-    async fn take(&mut self) -> Result<(), Failure> {
-        let (began, now) = (Moment::now(), format!("{:.6}", jiff::Timestamp::now()));
-        let old = self.seen.as_ref().map_or(&Value::Null, |(lease, _)| lease);
+    /// Names this host as the holder. It fails with a conflict if the Lease has changed since it was read.
+    async fn write_lease(&mut self) -> Result<(), ApiError> {
+        let (began, now) = (ClockReading::now(), format!("{:.6}", jiff::Timestamp::now()));
+        let old = self.observed.as_ref().map_or(&Value::Null, |(lease, _)| lease);
         let (is_ours, transitions) = (self.is_ours(), old["spec"]["leaseTransitions"].as_i64());
         let spec = json!({
             "holderIdentity": self.identity,
@@ -185,18 +186,23 @@ impl Election {
         });
         let lease = |metadata: &Value| json!({"metadata": metadata, "spec": spec});
         let request = match &old["metadata"] {
-            Value::Null => {
-                Request::new(Method::POST, self.leases.collection_path(), &lease(&json!({"name": self.name})))
-            }
-            metadata => Request::new(Method::PUT, self.leases.object_path(&self.name), &lease(metadata)),
+            Value::Null => ApiRequest::new(
+                Method::POST,
+                self.leases.collection_path(),
+                &lease(&json!({"name": self.name})),
+            ),
+            metadata => ApiRequest::new(Method::PUT, self.leases.object_path(&self.name), &lease(metadata)),
         };
-        self.seen = Some((self.api.fetch(request).await?, Instant::now()));
+        self.observed = Some((self.api.fetch(request).await?, Instant::now()));
         self.fence.extend(began, self.duration);
         Ok(())
     }
 
     fn holder(&self) -> &str {
-        self.seen.as_ref().and_then(|(lease, _)| lease["spec"]["holderIdentity"].as_str()).unwrap_or_default()
+        self.observed
+            .as_ref()
+            .and_then(|(lease, _)| lease["spec"]["holderIdentity"].as_str())
+            .unwrap_or_default()
     }
 
     fn is_ours(&self) -> bool {
@@ -204,33 +210,14 @@ impl Election {
     }
 
     fn is_free(&self) -> bool {
-        let has_expired = self.seen.as_ref().is_some_and(|(lease, since)| {
-            let promised = lease["spec"]["leaseDurationSeconds"].as_u64().map(Duration::from_secs);
-            since.elapsed() >= promised.unwrap_or(self.duration)
+        let has_expired = self.observed.as_ref().is_some_and(|(lease, since)| {
+            let declared = lease["spec"]["leaseDurationSeconds"].as_u64().map(Duration::from_secs);
+            since.elapsed() >= declared.unwrap_or(self.duration)
         });
         self.holder().is_empty() || self.is_ours() || has_expired
     }
 
     fn interval(&self) -> Duration {
         self.duration / 5
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_fence_shuts_after_two_thirds_of_the_lease_on_either_clock() {
-        let (fence, lease, now) = (Fence::default(), Duration::from_secs(300), Moment::now());
-        let is_open_after = |monotonic: u64, wall: u64| {
-            let ago = Duration::from_secs;
-            fence.extend(Moment(now.0 - ago(monotonic), now.1 - ago(wall)), lease);
-            fence.is_open()
-        };
-        assert!(!fence.is_open());
-        assert!(is_open_after(100, 100));
-        assert!(!is_open_after(200, 0));
-        assert!(!is_open_after(0, 200));
     }
 }

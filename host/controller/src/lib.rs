@@ -1,40 +1,43 @@
-//! Runs Davit's engine against Kubernetes.
+//! Runs Davit's reconciler core against Kubernetes.
+//!
+//! A module imports only from the rows below its own:
 //!
 //! ```text
-//! host ── lease        stands for election; its fence guards every write
-//!  └─ term             lives while this host leads
-//!      ├─ queue        one task per object, woken through `follow`
-//!      │   ├─ addons   the engine's World
-//!      │   ├─ addon_sets
-//!      │   ├─ workload_rollouts
-//!      │   └─ fleet    TargetClusters and their connections
-//!      ├─ plugins      the catalog, and AddonPlugin objects
-//!      ├─ sources      what the catalog is to pull from registries
-//!      └─ cluster      the engine's Cluster: requests, discovery, watches, caches
+//! host, standalone     the `davit run` process; cluster access for the other commands
+//! reconcilers          one module per custom resource, and the `LeaderContext` that they share
+//! options, endpoints   the host's configuration; /healthz, /readyz and /metrics
+//! queue, lease         one task per object, with retries; leader election
+//! plugins, webhooks    the loaded plugins; calls to a rollout's webhooks
+//! cluster              the core's `Cluster`: a client and its caches, for the hub and each TargetCluster
+//! cache                watches, stores, indexes, cached queries and cached discovery
+//! client               HTTP requests, kubeconfigs, credentials, discovery, connecting to a cluster
+//! reconcile_context    what one reconcile watches, and how a change enqueues it again
+//! concurrency          how many reconciles run at once
+//! backoff, metrics, task
 //! ```
 //!
-//! To reconcile another kind, implement `queue::Reconciler` and add it to `Term::serve`.
+//! To reconcile another kind, implement `queue::Reconciler` and add it to `reconcilers::run_all`.
 
-mod addon_sets;
-mod addons;
 mod backoff;
+mod cache;
+mod client;
 mod cluster;
+mod concurrency;
 mod endpoints;
-mod events;
-mod fleet;
-mod follow;
 mod host;
 mod lease;
 mod metrics;
+mod options;
 mod plugins;
 mod queue;
-mod sources;
+mod reconcile_context;
+mod reconcilers;
+mod standalone;
 mod task;
-mod term;
 mod webhooks;
-mod workload_rollouts;
 
-pub use self::cluster::connect;
-pub use self::fleet::{CredentialCommand, inspect};
-pub use self::host::{Options, run};
+pub use self::client::CredentialCommand;
+pub use self::host::run;
+pub use self::options::Options;
+pub use self::standalone::{connect, inspect};
 pub use self::webhooks::WebhookHost;

@@ -1,7 +1,9 @@
-//! Prometheus metrics. No label holds an error's text, and only clusters and plugins are named.
+//! Prometheus metrics. To bound their cardinality, no label holds an error message, and the only objects
+//! that labels name are clusters and plugins.
 
 use std::time::Duration;
 
+use davit_api::Phase;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -9,23 +11,21 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::cluster::Key;
-
-type By<const LABELS: usize, M> = Family<[(&'static str, String); LABELS], M>;
-type Timings<const LABELS: usize> = Family<[(&'static str, String); LABELS], Histogram, fn() -> Histogram>;
+type Labelled<const LABELS: usize, M> = Family<[(&'static str, String); LABELS], M>;
+type Histograms<const LABELS: usize> = Family<[(&'static str, String); LABELS], Histogram, fn() -> Histogram>;
 
 pub(crate) struct Metrics {
-    reconciles: By<2, Counter>,
-    reconcile_time: Timings<1>,
-    queued: By<1, Gauge>,
-    requests: By<2, Counter>,
+    reconciles: Labelled<2, Counter>,
+    reconcile_time: Histograms<1>,
+    queued: Labelled<1, Gauge>,
+    requests: Labelled<2, Counter>,
     watches: Gauge,
-    plugin_calls: By<3, Counter>,
-    plugin_time: Timings<1>,
-    plugin_loads: By<1, Counter>,
-    addons: By<1, Gauge>,
+    plugin_calls: Labelled<3, Counter>,
+    plugin_time: Histograms<1>,
+    plugin_loads: Labelled<1, Counter>,
+    addons: Labelled<1, Gauge>,
     repairs: Counter,
-    reachable: By<2, Gauge>,
+    reachable: Labelled<2, Gauge>,
     leader: Gauge,
     registry: Registry,
 }
@@ -36,39 +36,44 @@ impl Default for Metrics {
             registry.register(name, help, metric.clone());
             metric
         }
-        let timings =
-            || Timings::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 10)));
+        let histograms =
+            || Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 10)));
         let mut registry = Registry::with_prefix("davit");
         let r = &mut registry;
         Self {
-            reconciles: add(r, "reconciles", "Passes over an object", By::default()),
-            reconcile_time: add(r, "reconcile_duration_seconds", "How long a pass takes", timings()),
-            queued: add(r, "queue_depth", "Objects that wait for their turn", By::default()),
-            requests: add(r, "api_requests", "Requests to the API servers of all clusters", By::default()),
+            reconciles: add(r, "reconciles", "Passes over an object", Labelled::default()),
+            reconcile_time: add(r, "reconcile_duration_seconds", "How long a pass takes", histograms()),
+            queued: add(r, "queue_depth", "Objects that wait for their turn", Labelled::default()),
+            requests: add(
+                r,
+                "api_requests",
+                "Requests to the API servers of all clusters",
+                Labelled::default(),
+            ),
             watches: add(r, "watches", "Watches on all clusters", Gauge::default()),
-            plugin_calls: add(r, "plugin_calls", "Calls into a plugin", By::default()),
-            plugin_time: add(r, "plugin_call_duration_seconds", "How long a call takes", timings()),
-            plugin_loads: add(r, "plugin_loads", "Attempts to load a plugin file", By::default()),
-            addons: add(r, "addons", "The Addons that this host reconciles", By::default()),
+            plugin_calls: add(r, "plugin_calls", "Calls into a plugin", Labelled::default()),
+            plugin_time: add(r, "plugin_call_duration_seconds", "How long a call takes", histograms()),
+            plugin_loads: add(r, "plugin_loads", "Attempts to load a plugin file", Labelled::default()),
+            addons: add(r, "addons", "The Addons that this host reconciles", Labelled::default()),
             repairs: add(r, "drift_repairs", "Repairs of edited or deleted objects", Counter::default()),
-            reachable: add(r, "cluster_reachable", "1 if the TargetCluster answers", By::default()),
+            reachable: add(r, "cluster_reachable", "1 if the TargetCluster answers", Labelled::default()),
             leader: add(r, "leader", "1 if this host holds its Lease", Gauge::default()),
             registry,
         }
     }
 }
 
-/// Adds one to a gauge for as long as it lives.
-pub(crate) struct Counted(Gauge);
+/// Increments a gauge, and decrements it when dropped.
+pub(crate) struct GaugeGuard(Gauge);
 
-impl Counted {
+impl GaugeGuard {
     fn new(gauge: &Gauge) -> Self {
         gauge.inc();
         Self(gauge.clone())
     }
 }
 
-impl Drop for Counted {
+impl Drop for GaugeGuard {
     fn drop(&mut self) {
         self.0.dec();
     }
@@ -90,11 +95,11 @@ impl Metrics {
             .observe(elapsed.as_secs_f64());
     }
 
-    pub(crate) fn queued(&self, reconciler: &str) -> Counted {
-        Counted::new(&self.queued.get_or_create(&[("reconciler", reconciler.into())]))
+    pub(crate) fn queued(&self, reconciler: &str) -> GaugeGuard {
+        GaugeGuard::new(&self.queued.get_or_create(&[("reconciler", reconciler.into())]))
     }
 
-    /// `code` is none if no answer came.
+    /// `code` is `None` if there was no response.
     pub(crate) fn requested(&self, method: &http::Method, code: Option<u16>) {
         let code = match code {
             None => "none".into(),
@@ -104,30 +109,35 @@ impl Metrics {
         self.requests.get_or_create(&[("method", method.to_string()), ("code", code)]).inc();
     }
 
-    pub(crate) fn watching(&self) -> Counted {
-        Counted::new(&self.watches)
+    pub(crate) fn watching(&self) -> GaugeGuard {
+        GaugeGuard::new(&self.watches)
     }
 
-    pub(crate) fn addon_in(&self, phase: &str) -> Counted {
-        Counted::new(&self.addons.get_or_create(&[("phase", phase.into())]))
+    pub(crate) fn addon_in(&self, phase: Phase) -> GaugeGuard {
+        GaugeGuard::new(&self.addons.get_or_create(&[("phase", phase.to_string())]))
     }
 
     pub(crate) fn repaired(&self) {
         self.repairs.inc();
     }
 
-    /// None takes the cluster off the page.
-    pub(crate) fn cluster_reachable(&self, cluster: &Key, is_reachable: Option<bool>) {
-        let labels = [("cluster_namespace", cluster.namespace.clone()), ("cluster", cluster.name.clone())];
-        match is_reachable {
-            Some(is_reachable) => drop(self.reachable.get_or_create(&labels).set(is_reachable.into())),
-            None => drop(self.reachable.remove(&labels)),
-        }
+    /// Records whether the last probe of a TargetCluster succeeded.
+    pub(crate) fn cluster_probed<T, E>(&self, namespace: &str, name: &str, result: &Result<T, E>) {
+        self.reachable.get_or_create(&cluster_labels(namespace, name)).set(result.is_ok().into());
     }
 
-    pub(crate) fn leading(&self) -> Counted {
-        Counted::new(&self.leader)
+    /// Stops exporting the TargetCluster's series.
+    pub(crate) fn remove_cluster(&self, namespace: &str, name: &str) {
+        self.reachable.remove(&cluster_labels(namespace, name));
     }
+
+    pub(crate) fn leading(&self) -> GaugeGuard {
+        GaugeGuard::new(&self.leader)
+    }
+}
+
+fn cluster_labels(namespace: &str, name: &str) -> [(&'static str, String); 2] {
+    [("cluster_namespace", namespace.into()), ("cluster", name.into())]
 }
 
 impl davit_catalog::Observer for Metrics {

@@ -1,5 +1,5 @@
-//! Calls webhooks. Tenants choose the URLs and the host's network is not theirs, so a request goes only
-//! to a host that the operator has named, and only its status comes back.
+//! Calls the webhooks of rollouts. Tenants choose the URLs, and must not get access to the host's network.
+//! So a request goes only to a host that the operator has allowed, and only the status code is returned.
 
 use std::error::Error;
 use std::fmt;
@@ -25,13 +25,14 @@ impl FromStr for WebhookHost {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parse = || {
             let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:[]".contains(&byte));
-            // Through the parser that reads webhooks' URLs, so that both spell a host the same way.
-            let url = Url::parse(&format!("http://{text}")).ok().filter(|_| is_plain)?;
+            if !is_plain {
+                return None;
+            }
+            // Use the parser that reads webhook URLs, so that both normalise a host name in the same way.
+            let url = Url::parse(&format!("http://{text}")).ok()?;
             let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-            Some(Self {
-                host: url.host_str()?.into(),
-                port: url.port_or_known_default().filter(|_| has_port),
-            })
+            let port = if has_port { url.port_or_known_default() } else { None };
+            Some(Self { host: url.host_str()?.into(), port })
         };
         parse().ok_or("write HOST or HOST:PORT, with no scheme, path or wildcard")
     }
@@ -45,30 +46,30 @@ impl fmt::Display for WebhookHost {
 }
 
 impl WebhookHost {
-    fn covers(&self, url: &Url) -> bool {
+    fn matches(&self, url: &Url) -> bool {
         let port = if self.port.is_some() { url.port_or_known_default() } else { url.port() };
         url.host_str() == Some(&self.host) && port == self.port
     }
 }
 
-pub(crate) struct Webhooks {
+pub(crate) struct WebhookClient {
     allowed: Vec<WebhookHost>,
-    /// Apart from `https`, since that one cannot be made on a machine with no root certificates.
+    /// Separate from `https`, because that client cannot be built on a machine with no root certificates.
     http: OnceCell<Client>,
     https: OnceCell<Client>,
 }
 
-impl Webhooks {
+impl WebhookClient {
     pub(crate) fn new(allowed: Vec<WebhookHost>) -> Self {
         Self { allowed, http: OnceCell::new(), https: OnceCell::new() }
     }
 
-    fn admit(&self, url: &str) -> Result<Url, String> {
+    fn parse_allowed(&self, url: &str) -> Result<Url, String> {
         let url = Url::parse(url).map_err(|error| format!("its URL is not valid: {error}"))?;
         let (Some(host), "http" | "https") = (url.host_str(), url.scheme()) else {
             return Err("its URL must start with http:// or https://".into());
         };
-        if self.allowed.iter().any(|allowed| allowed.covers(&url)) {
+        if self.allowed.iter().any(|allowed| allowed.matches(&url)) {
             return Ok(url);
         }
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
@@ -93,13 +94,13 @@ impl Webhooks {
 }
 
 #[async_trait]
-impl Caller for Webhooks {
+impl Caller for WebhookClient {
     fn check(&self, url: &str) -> Result<(), String> {
-        self.admit(url).map(drop)
+        self.parse_allowed(url).map(drop)
     }
 
     async fn call(&self, request: Request<'_>) -> Result<u16, String> {
-        let url = self.admit(request.url)?;
+        let url = self.parse_allowed(request.url)?;
         let method = match request.method {
             WebhookMethod::Post => Method::POST,
             WebhookMethod::Get => Method::GET,
@@ -110,7 +111,7 @@ impl Caller for Webhooks {
             client.request(method, url).json(&request.body).timeout(request.timeout).send().await
         };
         match exchange.await {
-            Ok(answer) => Ok(answer.status().as_u16()),
+            Ok(response) => Ok(response.status().as_u16()),
             Err(error) if error.is_timeout() => {
                 Err(format!("no answer within {}", Interval(request.timeout)))
             }
@@ -137,16 +138,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::task::Task;
+    use crate::task::BackgroundTask;
 
-    struct Server {
+    struct TestServer {
         address: SocketAddr,
         /// The method and body of each request for `/ok`.
         seen: Arc<Mutex<Vec<String>>>,
-        _task: Task,
+        _task: BackgroundTask,
     }
 
-    impl Server {
+    impl TestServer {
         async fn start() -> Self {
             let seen = Arc::<Mutex<Vec<String>>>::default();
             let log = seen.clone();
@@ -160,47 +161,51 @@ mod tests {
                 .route("/hang", any(std::future::pending::<()>));
             let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
             let address = listener.local_addr().unwrap();
-            Self { address, seen, _task: Task::spawn(async { axum::serve(listener, routes).await.unwrap() }) }
+            Self {
+                address,
+                seen,
+                _task: BackgroundTask::spawn(async { axum::serve(listener, routes).await.unwrap() }),
+            }
         }
 
-        fn allowed(&self) -> Webhooks {
+        fn allowed(&self) -> WebhookClient {
             allowing(&[&self.address.to_string()])
         }
 
-        async fn put(&self, webhooks: &Webhooks, path: &str, timeout: Duration) -> Result<u16, String> {
+        async fn put(&self, webhooks: &WebhookClient, path: &str, timeout: Duration) -> Result<u16, String> {
             let url = &format!("http://{}{path}?token=hunter2", self.address);
             webhooks.call(Request { method: WebhookMethod::Put, url, body: json!({"a": 1}), timeout }).await
         }
     }
 
-    const AMPLE: Duration = Duration::from_secs(60);
+    const LONG_TIMEOUT: Duration = Duration::from_secs(60);
 
-    fn allowing(hosts: &[&str]) -> Webhooks {
-        Webhooks::new(hosts.iter().map(|host| host.parse().unwrap()).collect())
+    fn allowing(hosts: &[&str]) -> WebhookClient {
+        WebhookClient::new(hosts.iter().map(|host| host.parse().unwrap()).collect())
     }
 
     #[tokio::test]
     async fn only_an_allowed_host_gets_a_request() {
-        let server = Server::start().await;
+        let server = TestServer::start().await;
         for webhooks in [allowing(&[]), allowing(&["127.0.0.1"])] {
-            let error = server.put(&webhooks, "/ok", AMPLE).await.unwrap_err();
+            let error = server.put(&webhooks, "/ok", LONG_TIMEOUT).await.unwrap_err();
             assert!(error.contains(&format!("--allow-webhook-host={}", server.address)), "{error}");
             assert!(!error.contains("hunter2"));
         }
-        assert_eq!(server.put(&server.allowed(), "/ok", AMPLE).await, Ok(204));
+        assert_eq!(server.put(&server.allowed(), "/ok", LONG_TIMEOUT).await, Ok(204));
         assert_eq!(*server.seen.lock(), [r#"PUT {"a":1}"#]);
     }
 
     #[tokio::test]
     async fn a_redirect_is_not_followed() {
-        let server = Server::start().await;
-        assert_eq!(server.put(&server.allowed(), "/moved", AMPLE).await, Ok(307));
+        let server = TestServer::start().await;
+        assert_eq!(server.put(&server.allowed(), "/moved", LONG_TIMEOUT).await, Ok(307));
         assert!(server.seen.lock().is_empty());
     }
 
     #[tokio::test]
-    async fn a_server_that_never_answers_is_given_up_on() {
-        let server = Server::start().await;
+    async fn a_request_to_a_server_that_never_responds_times_out() {
+        let server = TestServer::start().await;
         let outcome = server.put(&server.allowed(), "/hang", Duration::from_millis(200)).await;
         assert_eq!(outcome, Err("no answer within 200ms".into()));
     }

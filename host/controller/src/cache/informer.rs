@@ -1,0 +1,234 @@
+//! Runs one watch: it passes every change in a scope to a [`WatchHandler`], and tracks whether the watch is
+//! live.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::Deserialize;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::backoff::{FailureCounter, jittered};
+use crate::client::{
+    ApiClient, ApiError, ApiRequest, DecodedObject, DepthLimitedJson, MAX_RESPONSE_BYTES, QueryScope,
+    not_kubernetes, read, too_long,
+};
+use crate::task::BackgroundTask;
+
+/// The API server is asked to end each watch request after this long. That bounds how long a dead
+/// connection or a revoked permission goes unnoticed.
+const WATCH_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a watch may outlast its timeout, and how long a restarting API server may refuse a watch before
+/// it counts as refused.
+const GRACE_PERIOD: Duration = Duration::from_secs(10);
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+/// Receives the events of a watch.
+#[async_trait]
+pub(crate) trait WatchHandler: Send + Sync + 'static {
+    /// The `Accept` header of the watch. By default, only metadata is fetched.
+    const ACCEPT: &str = METADATA;
+
+    /// Called before each new watch, also after a failure. Returns the resource version to watch from.
+    async fn relist(&self, api: &ApiClient, scope: &QueryScope) -> Result<String, ApiError> {
+        read::current_version(api, scope).await
+    }
+
+    /// One object was added, changed or deleted.
+    fn on_change(&self, change: ObjectChange);
+
+    /// Called at a bookmark and at the end of a watch request: every event up to `version` has been
+    /// delivered.
+    fn on_bookmark(&self, _version: &str) {}
+
+    /// Events may have been missed, or will be from now on.
+    fn on_gap(&self);
+}
+
+pub(crate) struct ObjectChange {
+    pub(super) item: DecodedObject,
+    pub(super) kind: ChangeKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ChangeKind {
+    /// Added or modified.
+    Updated,
+    Deleted,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum WatchState {
+    Starting,
+    Live,
+    /// The watch is expected to recover by itself. Until then, reads must go to the API server.
+    Interrupted,
+    /// The API server refuses the watch. It is retried, but less often.
+    Refused(ApiError),
+}
+
+/// A handler, and the task that watches on its behalf until this is dropped.
+pub(crate) struct Informer<H> {
+    handler: Arc<H>,
+    state: watch::Receiver<WatchState>,
+    _task: BackgroundTask,
+}
+
+impl<H: WatchHandler> Informer<H> {
+    pub(super) fn start(api: ApiClient, scope: QueryScope, handler: H) -> Self {
+        let (handler, (sender, state)) = (Arc::new(handler), watch::channel(WatchState::Starting));
+        let reflector = Reflector { api, scope, handler: handler.clone(), state: sender, last_live: None };
+        Self { handler, state, _task: BackgroundTask::spawn(reflector.run()) }
+    }
+
+    /// The state of the watch, once its first attempt has succeeded or failed.
+    pub(crate) async fn state(&self) -> WatchState {
+        let mut states = self.state.clone();
+        let settled = states.wait_for(|state| *state != WatchState::Starting).await;
+        settled.map_or(WatchState::Interrupted, |state| state.clone())
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        *self.state.borrow() == WatchState::Live
+    }
+}
+
+impl<H> Deref for Informer<H> {
+    type Target = H;
+
+    fn deref(&self) -> &H {
+        &self.handler
+    }
+}
+
+#[derive(Deserialize)]
+struct WatchEvent {
+    r#type: String,
+    object: DepthLimitedJson,
+}
+
+/// Lists and watches in a loop, with backoff.
+struct Reflector<H> {
+    api: ApiClient,
+    scope: QueryScope,
+    handler: Arc<H>,
+    state: watch::Sender<WatchState>,
+    /// When the watch was last live or merely interrupted. `None` until the API server has allowed it once.
+    last_live: Option<Instant>,
+}
+
+impl<H: WatchHandler> Reflector<H> {
+    async fn run(mut self) {
+        let _counted = self.api.client_options().metrics.watching();
+        let mut failures = FailureCounter::default();
+        loop {
+            let (started, rotated) = (Instant::now(), self.api.rotated());
+            let Err(failure) = self.list_and_watch().await;
+            if *self.state.borrow() == WatchState::Live && started.elapsed() > GRACE_PERIOD {
+                failures = FailureCounter::default();
+            }
+            let max_delay = self.record_failure(failure);
+            tokio::select! {
+                () = sleep(failures.next_delay(max_delay)) => {}
+                () = rotated => {}
+            }
+        }
+    }
+
+    /// Updates the state, and returns the maximum delay before the next attempt.
+    fn record_failure(&mut self, failure: ApiError) -> Duration {
+        let is_transient = failure.is_outage() || matches!(failure.code(), Some(404 | 410));
+        if self.last_live.is_some() && (is_transient || *self.state.borrow() == WatchState::Live) {
+            self.last_live = Some(Instant::now());
+        }
+        if is_transient || self.last_live.is_some_and(|at| at.elapsed() < GRACE_PERIOD) {
+            tracing::debug!(watch = %self.scope.query, %failure, "interrupted");
+            self.state.send_replace(WatchState::Interrupted);
+            return Duration::from_secs(5);
+        }
+        let before = self.state.send_replace(WatchState::Refused(failure.clone()));
+        if !matches!(before, WatchState::Refused(_)) {
+            tracing::info!(watch = %self.scope.query, %failure, "refused");
+        }
+        if matches!(before, WatchState::Live | WatchState::Interrupted) {
+            self.handler.on_gap();
+        }
+        Duration::from_secs(30)
+    }
+
+    /// Returns only on failure. The next call lists again and does not resume, because the API server may
+    /// have been restored from a backup or replaced.
+    async fn list_and_watch(&mut self) -> Result<std::convert::Infallible, ApiError> {
+        let mut version = self.handler.relist(&self.api, &self.scope).await?;
+        loop {
+            let (opened, watch_timeout, rotated) =
+                (Instant::now(), jittered(WATCH_TIMEOUT), self.api.rotated());
+            let path = self.scope.list_path(&[
+                ("watch", "true"),
+                ("allowWatchBookmarks", "true"),
+                ("resourceVersion", &version),
+                ("timeoutSeconds", &watch_timeout.as_secs().to_string()),
+            ]);
+            let stream = self.api.stream(ApiRequest::get(path).accepting(H::ACCEPT)).await?;
+            self.mark_live();
+            tokio::select! {
+                ended = timeout(watch_timeout + GRACE_PERIOD, self.consume(stream, &mut version)) => {
+                    ended.map_err(|_| ApiError::NoAnswer("the watch fell silent".into()))??;
+                    // Avoid a hot loop if the server ends every watch immediately.
+                    sleep_until(opened + Duration::from_secs(1)).await;
+                }
+                () = rotated => {}
+            }
+        }
+    }
+
+    fn mark_live(&mut self) {
+        self.last_live = Some(Instant::now());
+        if !matches!(self.state.send_replace(WatchState::Live), WatchState::Starting | WatchState::Live) {
+            self.handler.on_gap();
+        }
+    }
+
+    async fn consume(&self, mut stream: Body, version: &mut String) -> Result<(), ApiError> {
+        let mut line = Vec::new();
+        while let Some(frame) = stream.frame().await {
+            let data =
+                frame.map_err(|error| ApiError::from_transport(&error))?.into_data().unwrap_or_default();
+            for piece in data.split_inclusive(|byte| *byte == b'\n') {
+                line.extend_from_slice(piece);
+                if line.len() > MAX_RESPONSE_BYTES {
+                    return Err(too_long(MAX_RESPONSE_BYTES));
+                }
+                if piece.ends_with(b"\n") {
+                    *version = self.handle_event(&std::mem::take(&mut line))?;
+                }
+            }
+        }
+        self.handler.on_bookmark(version);
+        Ok(())
+    }
+
+    /// Returns the event's resource version.
+    fn handle_event(&self, line: &[u8]) -> Result<String, ApiError> {
+        let WatchEvent { r#type, object } = serde_json::from_slice(line).map_err(|_| not_kubernetes())?;
+        let version = object.value["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+        match r#type.as_str() {
+            "ERROR" => {
+                let code = object.value["code"].as_u64().and_then(|code| code.try_into().ok());
+                return Err(ApiError::from_status(code.unwrap_or(500), object.value));
+            }
+            "BOOKMARK" => self.handler.on_bookmark(&version),
+            other => {
+                self.handler.on_change(ObjectChange {
+                    item: object.into_object(&self.scope)?,
+                    kind: if other == "DELETED" { ChangeKind::Deleted } else { ChangeKind::Updated },
+                });
+            }
+        }
+        Ok(version)
+    }
+}

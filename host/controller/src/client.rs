@@ -1,0 +1,23 @@
+//! Talks to API servers: requests, kubeconfigs, credentials, discovery and connecting. Nothing here caches.
+
+mod api;
+mod connect;
+mod credentials;
+mod decode;
+pub(crate) mod discovery;
+mod error;
+pub(crate) mod events;
+mod fence;
+pub(crate) mod kubeconfig;
+mod lenient;
+pub(crate) mod read;
+mod scope;
+pub(crate) mod write;
+
+pub(crate) use self::api::{ApiClient, ApiRequest, ClientOptions, HttpClient, MAX_RESPONSE_BYTES};
+pub(crate) use self::connect::{ClusterAccess, ClusterInfo, ProbeError, ReachableReason, fetch_cluster_info};
+pub use self::credentials::CredentialCommand;
+pub(crate) use self::decode::{DecodedObject, DepthLimitedJson, SerializedObject};
+pub(crate) use self::error::{ApiError, not_kubernetes, too_long};
+pub(crate) use self::fence::{ClockReading, WriteFence};
+pub(crate) use self::scope::{ObjectKey, QueryScope};

@@ -1,0 +1,293 @@
+//! Requests to one API server. Every request of the host goes through here, so each has a timeout and
+//! counts against the server's concurrency limit, and each write checks the leader's fence.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::Bytes;
+use davit_engine::world::FIELD_MANAGER;
+use http::{Method, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::error::{ApiError, not_kubernetes, too_long};
+use super::fence::WriteFence;
+use crate::metrics::Metrics;
+use crate::reconcile_context::Trigger;
+
+pub(super) const JSON: &str = "application/json";
+/// Per API server, not counting watches.
+const MAX_REQUESTS_IN_FLIGHT: usize = 32;
+/// Ten times the largest object that etcd stores by default. A parsed response takes many times its size in
+/// memory.
+pub(crate) const MAX_RESPONSE_BYTES: usize = 16 << 20;
+/// The same limit for one page of a list.
+const MAX_PAGE_BYTES: usize = 128 << 20;
+
+/// The address of an API server, and the credentials for it.
+#[derive(Clone)]
+pub(crate) struct HttpClient {
+    inner: kube::Client,
+    impersonates: bool,
+}
+
+impl HttpClient {
+    /// Blocks while the kubeconfig's `exec` command runs, if it has one.
+    pub(crate) fn new(mut config: kube::Config) -> Result<Self, ApiError> {
+        // kube's own retries would outlast the timeout, and could repeat a write after the fence has
+        // closed.
+        config.default_retry = false;
+        if config.proxy_url.take().is_some() {
+            tracing::warn!(server = %config.cluster_url, "proxies are not supported; connecting directly");
+        }
+        let impersonates =
+            config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some();
+        let inner = kube::Client::try_from(config)
+            .map_err(|error| ApiError::NoAnswer(format!("the kubeconfig is unusable: {error}")))?;
+        Ok(Self { inner, impersonates })
+    }
+}
+
+/// Settings for all requests to one API server.
+#[derive(Clone)]
+pub(crate) struct ClientOptions {
+    pub(crate) timeout: Duration,
+    pub(crate) field_manager: Arc<str>,
+    /// `None` allows every write.
+    pub(crate) fence: Option<WriteFence>,
+    /// Notified when a request gets no response, or a 401.
+    pub(crate) on_connection_error: Option<Trigger>,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+impl Default for ClientOptions {
+    fn default() -> Self {
+        let (timeout, field_manager) = (Duration::from_secs(30), FIELD_MANAGER.into());
+        Self { timeout, field_manager, fence: None, on_connection_error: None, metrics: Arc::default() }
+    }
+}
+
+pub(crate) struct ApiRequest {
+    method: Method,
+    path: String,
+    accept: &'static str,
+    content_type: &'static str,
+    body: Bytes,
+    max_response_bytes: usize,
+}
+
+impl ApiRequest {
+    pub(crate) fn get(path: impl Into<String>) -> Self {
+        Self {
+            method: Method::GET,
+            path: path.into(),
+            accept: JSON,
+            content_type: JSON,
+            body: Bytes::new(),
+            max_response_bytes: MAX_RESPONSE_BYTES,
+        }
+    }
+
+    pub(crate) fn page(path: String) -> Self {
+        Self { max_response_bytes: MAX_PAGE_BYTES, ..Self::get(path) }
+    }
+
+    pub(crate) fn new(method: Method, path: impl Into<String>, body: &Value) -> Self {
+        Self { method, body: body.to_string().into(), ..Self::get(path) }
+    }
+
+    pub(crate) fn patch(content_type: &'static str, path: String, body: &Value) -> Self {
+        Self { content_type, ..Self::new(Method::PATCH, path, body) }
+    }
+
+    pub(crate) fn accepting(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+}
+
+/// A client for one API server, acting as one user.
+#[derive(Clone)]
+pub(crate) struct ApiClient {
+    server: Arc<ApiServer>,
+    /// The user to impersonate.
+    account: Option<Arc<str>>,
+}
+
+/// What the clients of all users of one API server share.
+struct ApiServer {
+    client: watch::Sender<HttpClient>,
+    client_options: ClientOptions,
+    in_flight: Semaphore,
+    closed: CancellationToken,
+}
+
+impl ApiClient {
+    pub(crate) fn new(client: HttpClient, client_options: ClientOptions) -> Self {
+        let (client, in_flight) = (watch::Sender::new(client), Semaphore::new(MAX_REQUESTS_IN_FLIGHT));
+        Self {
+            server: Arc::new(ApiServer {
+                client,
+                client_options,
+                in_flight,
+                closed: CancellationToken::new(),
+            }),
+            account: None,
+        }
+    }
+
+    pub(crate) fn impersonating(&self, namespace: &str, service_account: &str) -> Self {
+        let account = format!("system:serviceaccount:{namespace}:{service_account}");
+        Self { server: self.server.clone(), account: Some(account.into()) }
+    }
+
+    pub(crate) fn account(&self) -> Option<&Arc<str>> {
+        self.account.as_ref()
+    }
+
+    pub(crate) fn client_options(&self) -> &ClientOptions {
+        &self.server.client_options
+    }
+
+    /// Switches later requests and running watches to `client`, which must point to the same cluster.
+    pub(crate) fn rotate(&self, client: HttpClient) {
+        self.server.client.send_replace(client);
+    }
+
+    /// Completes at the first rotation after this call.
+    pub(crate) fn rotated(&self) -> impl Future<Output = ()> + use<> {
+        let mut clients = self.server.client.subscribe();
+        async move {
+            let _ = clients.changed().await;
+        }
+    }
+
+    /// Fails all requests, including those in flight.
+    pub(crate) fn close(&self) {
+        self.server.closed.cancel();
+    }
+
+    /// The body of a successful response.
+    pub(crate) async fn send(&self, request: ApiRequest) -> Result<Bytes, ApiError> {
+        // The semaphore is never closed, and the timeout bounds how long each permit is held.
+        let _permit = self.server.in_flight.acquire().await;
+        self.with_limits(&request, async {
+            collect(self.send_with_retries(&request).await?, request.max_response_bytes).await
+        })
+        .await
+    }
+
+    pub(crate) async fn fetch<T: DeserializeOwned>(&self, request: ApiRequest) -> Result<T, ApiError> {
+        serde_json::from_slice(&self.send(request).await?).map_err(|_| not_kubernetes())
+    }
+
+    /// Such as `v1.34.3`.
+    pub(crate) async fn kubernetes_version(&self) -> Result<String, ApiError> {
+        let version: Value = self.fetch(ApiRequest::get("/version")).await?;
+        version["gitVersion"].as_str().map(str::to_owned).ok_or_else(not_kubernetes)
+    }
+
+    /// The unread body of a successful response. The timeout applies only until the headers arrive.
+    pub(crate) async fn stream(&self, request: ApiRequest) -> Result<Body, ApiError> {
+        self.with_limits(&request, self.send_with_retries(&request)).await
+    }
+
+    /// Runs `work` under the timeout and the fence, and records its result.
+    async fn with_limits<T>(
+        &self,
+        request: &ApiRequest,
+        work: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        let ApiServer { client_options, closed, .. } = &*self.server;
+        let fence = if request.method == Method::GET { None } else { client_options.fence.as_ref() };
+        let mut work = pin!(work);
+        // Check the fence at every poll, because the process may be suspended while it connects or waits to
+        // retry.
+        let fenced = std::future::poll_fn(|context| match fence {
+            Some(fence) if !fence.is_open() => Poll::Ready(Err(ApiError::NoAnswer(
+                "this host's lease has run out, so it may not write".into(),
+            ))),
+            _ => work.as_mut().poll(context),
+        });
+        let result = tokio::select! {
+            biased;
+            () = closed.cancelled() => return Err(ApiError::NoAnswer("contact with the cluster is lost".into())),
+            result = tokio::time::timeout(client_options.timeout, fenced) => result.unwrap_or_else(|_| {
+                Err(ApiError::NoAnswer(format!("the API server did not answer within {:?}", client_options.timeout)))
+            }),
+        };
+        client_options
+            .metrics
+            .requested(&request.method, result.as_ref().map_or_else(ApiError::code, |_| Some(200)));
+        if let (Some(on_connection_error), Err(failure)) = (&client_options.on_connection_error, &result)
+            && matches!(failure.code(), None | Some(401))
+        {
+            on_connection_error.notify_one();
+        }
+        result
+    }
+
+    /// Retries only after a 429, which means that the server did not process the request.
+    async fn send_with_retries(&self, request: &ApiRequest) -> Result<Body, ApiError> {
+        let mut retry_budget = self.server.client_options.timeout / 2;
+        loop {
+            let client = self.server.client.borrow().clone();
+            let sent = client.inner.send(self.build(request, &client)?).await;
+            let (head, body) = sent.map_err(|error| transport_failure(&error))?.into_parts();
+            if head.status.is_success() {
+                return Ok(body);
+            }
+            let failure =
+                ApiError::from_response(head.status.as_u16(), &collect(body, MAX_RESPONSE_BYTES).await?);
+            let retry_after =
+                head.headers.get(header::RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
+            let delay = Duration::from_secs(retry_after.unwrap_or(1).max(1));
+            match retry_budget.checked_sub(delay) {
+                Some(left) if failure.code() == Some(429) => retry_budget = left,
+                _ => return Err(failure),
+            }
+            tokio::time::sleep(delay).await;
+        }
+    }
+
+    fn build(&self, request: &ApiRequest, client: &HttpClient) -> Result<http::Request<Body>, ApiError> {
+        let mut builder = http::Request::builder()
+            .method(&request.method)
+            .uri(&request.path)
+            .header(header::USER_AGENT, concat!("davit/", env!("CARGO_PKG_VERSION")))
+            .header(header::ACCEPT, request.accept)
+            .header(header::CONTENT_TYPE, request.content_type);
+        if let Some(account) = &self.account {
+            // The kubeconfig's own impersonation headers would replace this user or add groups to it.
+            if client.impersonates {
+                return Err(ApiError::NoAnswer(format!(
+                    "cannot act as {account}: remove `as` and `as-groups` from the kubeconfig"
+                )));
+            }
+            builder = builder.header("impersonate-user", &**account);
+        }
+        let built = builder.body(request.body.clone().into());
+        built.map_err(|error| ApiError::NoAnswer(format!("cannot form the request: {error}")))
+    }
+}
+
+fn transport_failure(error: &kube::Error) -> ApiError {
+    match error {
+        // The message of this error contains the output of a credential command, which may be secret.
+        kube::Error::Auth(_) => ApiError::NoAnswer("the kubeconfig's credentials cannot be renewed".into()),
+        _ => ApiError::from_transport(error),
+    }
+}
+
+async fn collect(body: Body, limit: usize) -> Result<Bytes, ApiError> {
+    match Limited::new(body, limit).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(too_long(limit)),
+        Err(error) => Err(ApiError::from_transport(&*error)),
+    }
+}

@@ -1,0 +1,33 @@
+//! The host's configuration.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use davit_engine::Settings;
+
+use crate::client::CredentialCommand;
+use crate::webhooks::WebhookHost;
+
+/// How a host runs.
+pub struct Options {
+    /// The installation's name and namespace.
+    pub settings: Settings,
+    /// Where plugins are loaded from.
+    pub plugin_directories: Vec<PathBuf>,
+    /// The shard that this host serves. If empty, it serves the objects that have no worker label.
+    pub worker_name: String,
+    /// How long a standby waits for a leader that has stopped renewing the Lease.
+    pub lease_duration: Duration,
+    /// The deadline of each request to any cluster.
+    pub request_timeout: Duration,
+    /// How often each TargetCluster is probed.
+    pub probe_interval: Duration,
+    /// Where to serve health and metrics, if at all.
+    pub listen: Option<SocketAddr>,
+    /// By the name that a TargetCluster's `spec.credentialCommand` refers to.
+    pub credential_commands: BTreeMap<String, CredentialCommand>,
+    /// The only hosts that a rollout's webhooks may be on.
+    pub webhook_hosts: Vec<WebhookHost>,
+}

@@ -1,0 +1,107 @@
+//! Tells the catalog which OCI sources the AddonPlugins list, and gives it their pull Secrets.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use davit_api::{API_VERSION, PluginSource};
+use davit_catalog::{PluginSourceRef, PullConfig, Puller};
+use davit_engine::object::{ObjectRef, Query};
+use davit_engine::world::Cluster;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::cluster::ClusterClient;
+use crate::queue::{ReconcileLoop, ReconcileResult, Requeue};
+use crate::reconcile_context::ReconcileContext;
+use crate::reconcilers::context::LeaderContext;
+
+const PULL_SECRET_KEY: &str = ".dockerconfigjson";
+
+pub(crate) struct PluginSourceController<'a> {
+    leader: &'a LeaderContext,
+    puller: Puller,
+    reconcile_loop: ReconcileLoop,
+    requeue: Requeue,
+    is_synced: bool,
+}
+
+impl<'a> PluginSourceController<'a> {
+    /// Returns once the catalog knows which plugins have sources. It does not wait for any registry.
+    pub(crate) async fn start(leader: &'a LeaderContext, puller: Puller) -> Self {
+        let mut sources = Self {
+            leader,
+            puller,
+            reconcile_loop: ReconcileLoop::new("PluginSource"),
+            requeue: Requeue::At(None),
+            is_synced: false,
+        };
+        sources.reconcile().await;
+        while !sources.is_synced {
+            sources.wait_and_reconcile().await;
+        }
+        sources
+    }
+
+    /// Never returns.
+    pub(crate) async fn keep_current(mut self) {
+        loop {
+            self.wait_and_reconcile().await;
+        }
+    }
+
+    async fn wait_and_reconcile(&mut self) {
+        self.reconcile_loop.wait(self.requeue).await;
+        self.reconcile().await;
+    }
+
+    async fn reconcile(&mut self) {
+        let ctx = self.reconcile_loop.begin();
+        let work = async {
+            sync_sources(self.leader, &ctx, &mut self.puller).await.inspect(|_| self.is_synced = true)
+        };
+        self.requeue = self.reconcile_loop.finish(&ctx, work, &self.leader.metrics).await;
+    }
+}
+
+async fn sync_sources(
+    leader: &LeaderContext,
+    ctx: &Arc<ReconcileContext>,
+    puller: &mut Puller,
+) -> ReconcileResult {
+    let (hub, mut configs) = (ClusterClient::new(&leader.hub, ctx), BTreeMap::new());
+    for plugin in hub.follow(&Query::all(API_VERSION, "AddonPlugin", "")).await? {
+        // Each source is parsed on its own, so that an invalid one does not affect the others.
+        for source in plugin.items("/spec/sources") {
+            let url = source["url"].as_str().unwrap_or_default().into();
+            let config = pull_config(&hub, ctx, &leader.options.settings.namespace, source).await;
+            configs.insert(PluginSourceRef { plugin: plugin.name().into(), url }, config);
+        }
+    }
+    puller.set_sources(configs).await;
+    Ok(None)
+}
+
+async fn pull_config(
+    hub: &ClusterClient,
+    ctx: &ReconcileContext,
+    namespace: &str,
+    source: &Value,
+) -> Result<PullConfig, String> {
+    let source = PluginSource::deserialize(source).map_err(|error| error.to_string())?;
+    let Some(reference) = &source.pull_secret_ref else {
+        return Ok(PullConfig { source, docker_config: None });
+    };
+    let target = ObjectRef::new("v1", "Secret", namespace, &reference.name);
+    let secret = hub.watch_one(&target).await.map_err(|error| {
+        ctx.retry_later();
+        format!("cannot read {target}: {error}")
+    })?;
+    let encoded = secret.as_ref().and_then(|secret| secret.at("/data")[PULL_SECRET_KEY].as_str());
+    let json = encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()).ok_or_else(|| {
+        format!(
+            "there is no {target} with the key {PULL_SECRET_KEY}; see `kubectl create secret docker-registry`"
+        )
+    })?;
+    Ok(PullConfig { source, docker_config: Some(json) })
+}

@@ -1,0 +1,46 @@
+//! Runs the reconciler core for each AddonSet.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use davit_api::API_VERSION;
+use davit_engine::addon_set::{self, Memory};
+use davit_engine::object::ObjectRef;
+
+use super::context::LeaderContext;
+use super::world::HostWorld;
+use crate::client::ObjectKey;
+use crate::cluster::ClusterClient;
+use crate::queue::{ReconcileResult, Reconciler};
+use crate::reconcile_context::ReconcileContext;
+
+/// It needs no concurrency limit: a reconcile talks only to the hub, and a slow webhook delays only its own
+/// AddonSet.
+pub(crate) struct AddonSetController(pub(crate) Arc<LeaderContext>);
+
+#[async_trait]
+impl Reconciler for AddonSetController {
+    const KIND: &str = "AddonSet";
+    const PLURAL: &str = "addonsets";
+    /// A reconcile reads all the set's clusters, and a change on any one of them enqueues another.
+    const MIN_INTERVAL: Duration = Duration::from_millis(500);
+    type Cache = Memory;
+
+    async fn reconcile(
+        &self,
+        key: &ObjectKey,
+        ctx: &Arc<ReconcileContext>,
+        cache: &mut Memory,
+    ) -> ReconcileResult {
+        let leader = &self.0;
+        let target = ObjectRef::new(API_VERSION, Self::KIND, &key.namespace, &key.name);
+        let found = ClusterClient::new(&leader.hub, ctx).watch_one(&target).await?;
+        let Some(set) = found.filter(|set| leader.is_responsible_for(set)) else {
+            *cache = Memory::default();
+            return Ok(None);
+        };
+        let world = HostWorld::new(leader, ctx);
+        addon_set::reconcile(&world, &leader.webhooks, &leader.options.settings, set, cache).await
+    }
+}

@@ -1,0 +1,65 @@
+//! The reconciler core's [`World`], on real clusters.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use davit_engine::object::Object;
+use davit_engine::plugin::Plugin;
+use davit_engine::world::{Cluster, ClusterError, Event, Target, World};
+use jiff::Timestamp;
+
+use super::context::LeaderContext;
+use crate::client::events;
+use crate::cluster::ClusterClient;
+use crate::reconcile_context::ReconcileContext;
+
+/// Serves one reconcile.
+pub(super) struct HostWorld<'a> {
+    leader: &'a LeaderContext,
+    ctx: &'a Arc<ReconcileContext>,
+    pub(super) hub: ClusterClient,
+}
+
+impl<'a> HostWorld<'a> {
+    pub(super) fn new(leader: &'a LeaderContext, ctx: &'a Arc<ReconcileContext>) -> Self {
+        Self { leader, ctx, hub: ClusterClient::new(&leader.hub, ctx) }
+    }
+}
+
+#[async_trait]
+impl World for HostWorld<'_> {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn random_seed(&self) -> [u8; 32] {
+        rand::random()
+    }
+
+    fn hub(&self) -> &dyn Cluster {
+        &self.hub
+    }
+
+    async fn connect(&self, target: Target<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
+        let client = match target.cluster {
+            None => ClusterClient::new(&self.leader.hub, self.ctx),
+            Some(cluster) => {
+                let connection = self.leader.remotes.connect(cluster, self.ctx).await?;
+                let client = ClusterClient::new(&connection, self.ctx);
+                if cluster.spec.pause { client.read_only("the TargetCluster is paused") } else { client }
+            }
+        };
+        Ok(Arc::new(client.impersonating(target.service_account)))
+    }
+
+    fn releases(&self, plugin: &str) -> Vec<Arc<dyn Plugin>> {
+        self.leader.plugins.releases(plugin, self.ctx)
+    }
+
+    async fn emit(&self, subject: &Object, event: Event) {
+        if event.reason == "Repaired" {
+            self.leader.metrics.repaired();
+        }
+        events::emit(self.leader.hub.api(), subject, &event).await;
+    }
+}
