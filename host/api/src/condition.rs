@@ -7,6 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::{Problem, Reason};
+
 /// One aspect of a resource's state.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -63,6 +65,11 @@ impl Condition {
     /// Says which generation was judged.
     pub fn observing(self, observed_generation: Option<i64>) -> Self {
         Self { observed_generation, ..self }
+    }
+
+    /// The reason and the message, for a condition whose reason is one of Davit's.
+    pub fn cause(&self) -> Problem {
+        Reason::from_stored(&self.reason).because(&self.message)
     }
 
     /// Whether the status is `True`.

@@ -56,6 +56,8 @@ pub const STEP: &str = "davit.dev/step";
 pub const RELEASED: &str = "davit.dev/released";
 /// The label by which the Secrets that hold an Addon's revisions are found.
 pub const REVISION_OF: &str = "davit.dev/revision-of";
+/// The type of the Secrets that hold an Addon's revisions.
+pub const REVISION_SECRET_TYPE: &str = "davit.dev/revision";
 
 // What an AddonSet uses.
 

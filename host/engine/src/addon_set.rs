@@ -14,14 +14,14 @@
 //!
 //! `executor` alone does I/O.
 
-mod executor;
 mod fleet;
 mod ledger;
 mod machine;
 mod plan;
-mod report;
+mod reconciler;
+mod status;
 #[cfg(test)]
 mod tests;
 
-pub use self::executor::{Memory, Prospect, prospects, reconcile};
 pub use self::fleet::{addons_of, is_addon_of, is_as_told};
+pub use self::reconciler::{Memory, Prospect, prospects, reconcile};

@@ -12,64 +12,18 @@ mod pod;
 mod summary;
 #[cfg(test)]
 mod tests;
-mod text;
 mod union;
 mod workload;
 
 use davit_api::keys;
-use serde::{Deserialize, Serialize};
 
 use self::conditions::lags;
 pub(crate) use self::events::{operand_versions, status_events};
-pub(crate) use self::summary::{Findings, Summary, is_settled, summarise, unknown_unions};
+pub(crate) use self::summary::{HealthInput, HealthSummary, is_settled, summarise, unknown_unions};
 use self::workload::Workload;
-use crate::object::{Object, Query};
-
-/// How one object is doing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum HealthStatus {
-    /// It does what its spec asks.
-    Healthy,
-    /// It is on its way, or absent.
-    Progressing,
-    /// It is broken.
-    Degraded,
-    /// It was paused on purpose.
-    Suspended,
-    /// Nothing can be said.
-    Unknown,
-}
-
-/// A status and the reason for it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Verdict {
-    /// The judgement.
-    pub status: HealthStatus,
-    /// Why, for people.
-    pub message: String,
-}
-
-impl Verdict {
-    fn healthy(message: impl Into<String>) -> Self {
-        Self { status: HealthStatus::Healthy, message: message.into() }
-    }
-
-    fn progressing(message: impl Into<String>) -> Self {
-        Self { status: HealthStatus::Progressing, message: message.into() }
-    }
-
-    fn degraded(message: impl Into<String>) -> Self {
-        Self { status: HealthStatus::Degraded, message: message.into() }
-    }
-
-    fn suspended(message: impl Into<String>) -> Self {
-        Self { status: HealthStatus::Suspended, message: message.into() }
-    }
-
-    fn unknown(message: impl Into<String>) -> Self {
-        Self { status: HealthStatus::Unknown, message: message.into() }
-    }
-}
+use crate::k8s::{Object, Query};
+pub use crate::plugin::{HealthStatus, Verdict};
+use crate::text;
 
 /// The built-in verdict on a live object. Its message is one bounded line.
 ///
@@ -115,11 +69,6 @@ pub(crate) fn ready_pods(object: &Object) -> i64 {
 /// Why a workload is short of ready pods, if it or `evidence` says.
 pub(crate) fn cause(object: &Object, evidence: &[Object]) -> Option<String> {
     cause::find(object, evidence)
-}
-
-/// Text from a user or a cluster, made fit for a condition.
-pub(crate) fn one_line(message: &str) -> String {
-    text::line(message, text::MAX_MESSAGE)
 }
 
 fn by_kind(object: &Object, evidence: &[Object]) -> Verdict {

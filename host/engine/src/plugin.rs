@@ -2,6 +2,8 @@
 
 mod context;
 mod description;
+pub mod permissions;
+mod verdict;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,9 +16,9 @@ use serde_json::Value;
 
 pub use self::context::{Answer, ClusterFacts, Context, Operation, Seed};
 pub use self::description::{AddonVersion, Description, Example};
-use crate::health::Verdict;
-use crate::object::{Object, ObjectRef, Query};
-use crate::permissions::Permissions;
+use self::permissions::Permissions;
+pub use self::verdict::{HealthStatus, Verdict};
+use crate::k8s::{Object, ObjectRef, Query};
 
 /// One loaded release of a plugin. Every call is a pure function of its arguments.
 #[async_trait]

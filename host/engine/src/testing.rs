@@ -4,10 +4,10 @@ use davit_api::{AddonStatus, keys};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::manifest::Manifest;
-use crate::object::{Object, ObjectRef};
+use crate::addon::revision::{Purpose, Render, Revision, RevisionBasis};
+use crate::k8s::{Object, ObjectRef};
 use crate::plugin::Context;
-use crate::revision::{Purpose, Render, Revision, Succession};
+use crate::render::manifest::Manifest;
 
 /// An object from `API_VERSION/KIND/NAME` and its other fields.
 pub(crate) fn object(path: &str, fields: Value) -> Object {
@@ -35,7 +35,7 @@ pub(crate) fn revision_after(
         secret_values: Default::default(),
     };
     let number = previous.map_or(1, |previous| previous.number + 1);
-    let after = Succession { number, previous, status, new_lineage: "x".into(), now: Timestamp::UNIX_EPOCH };
+    let after = RevisionBasis { number, previous, status, new_lineage: "x".into(), now: Timestamp::UNIX_EPOCH };
     Revision::new(
         if previous.is_some() { Purpose::Upgrade } else { Purpose::Install },
         render,

@@ -16,25 +16,24 @@
 //! Workloads are known by a label, not by a list in the status: however often the target changes, every
 //! Deployment of the component but the target is an old one, and is drained.
 
-mod batch;
-mod executor;
 mod machine;
 mod plan;
-mod report;
+mod reconciler;
+mod scaling;
+mod status;
 mod template;
 #[cfg(test)]
 mod tests;
 mod workload;
 
-use davit_api::{WorkloadKind, WorkloadRolloutSpec, keys};
+use davit_api::{Problem, Reason, WorkloadKind, WorkloadRolloutSpec, keys};
 use serde::Deserialize;
 
-pub use self::executor::{Memory, reconcile};
+pub use self::reconciler::{Memory, reconcile};
 use self::template::Template;
 use self::workload::Workload;
 use crate::digest::digest;
-use crate::object::{Object, ObjectRef, Query};
-use crate::problem::{Problem, Reason};
+use crate::k8s::{Object, ObjectRef, Query};
 
 /// A WorkloadRollout, with its spec read.
 struct Rollout {
@@ -106,12 +105,12 @@ struct Scene {
 
 impl Scene {
     fn workload(&self, target: &ObjectRef) -> Option<Workload<'_>> {
-        self.workloads.iter().find(|object| target.names(object)).map(|it| Workload::new(it, &self.pods))
+        self.workloads.iter().find(|object| target.refers_to(object)).map(|it| Workload::new(it, &self.pods))
     }
 
     /// All but `target`, and but those on their way out.
     fn others(&self, target: &ObjectRef) -> impl Iterator<Item = Workload<'_>> {
-        let others = self.workloads.iter().filter(|it| !target.names(it) && !it.is_terminating());
+        let others = self.workloads.iter().filter(|it| !target.refers_to(it) && !it.is_terminating());
         others.map(|object| Workload::new(object, &[]))
     }
 }

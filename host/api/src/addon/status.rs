@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::{ComponentCondition, Condition};
+use crate::{ComponentCondition, Condition, Problem};
 
 /// The state of an Addon.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -154,7 +154,7 @@ pub struct Progress {
     pub retry_at: Option<Time>,
     /// Why the last try failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub failure: Option<Failure>,
+    pub failure: Option<Problem>,
 }
 
 /// Applying a revision; Checking its health; Confirming one found applied after the status was lost;
@@ -170,15 +170,6 @@ pub enum Activity {
     Withdrawing,
     Withdrawn,
     Removing,
-}
-
-/// What went wrong.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Failure {
-    /// The cause, for programs.
-    pub reason: String,
-    /// The cause, for people.
-    pub message: String,
 }
 
 /// The values of the annotations that ask for something once.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::schema::counts_as_int32;
-use crate::{Condition, Failure};
+use crate::{Condition, Problem};
 
 /// The state of a WorkloadRollout.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -159,7 +159,7 @@ pub struct RolloutAttempt {
     pub most_ready: u32,
     /// Why it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub failure: Option<Failure>,
+    pub failure: Option<Problem>,
     /// A hash of the generation and the retry annotation that it failed at.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub failed_at: String,

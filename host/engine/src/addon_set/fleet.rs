@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use davit_api::{
-    API_VERSION, AddonSetSpec, AddonSpec, Condition, DeletionPolicy, Selector, SkipReason, TargetCluster,
-    keys,
+    API_VERSION, AddonSetSpec, AddonSpec, Condition, DeletionPolicy, Reason, Selector, SkipReason,
+    TargetCluster, keys,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -12,10 +12,9 @@ use serde_json::json;
 use super::ledger::Revision;
 use super::machine::{Member, State};
 use crate::digest::digest;
-use crate::object::{Object, ObjectRef, Query};
-use crate::problem::Reason;
-use crate::values;
-use crate::world::Write;
+use crate::k8s::{Object, ObjectRef, Query};
+use crate::ports::Write;
+use crate::render::values;
 
 const LONGEST_NAME: usize = 253;
 const LONGEST_LABEL: usize = 63;
@@ -221,8 +220,7 @@ impl Place<'_> {
 pub fn is_as_told(addon: &Object) -> bool {
     let ready = addon.condition(Condition::READY);
     let is = |state, reason: Reason| {
-        addon.text("/spec/managementState") == state
-            && ready["reason"].as_str().is_some_and(|it| reason.is(it))
+        addon.text("/spec/managementState") == state && ready["reason"] == reason.as_str()
     };
     addon.at("/status/observedGeneration") == addon.at("/metadata/generation")
         && (ready["status"] == "True" || is("Removed", Reason::Removed) || is("Unmanaged", Reason::Unmanaged))

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use davit_api::{AddonSetSpec, AddonSpec, Override, ValuesSource, keys};
+use davit_api::{AddonSetSpec, AddonSpec, Override, Problem, Reason, ValuesSource, keys};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::digest::digest;
-use crate::object::{Object, ObjectRef, Query};
+use crate::k8s::{Object, ObjectRef, Query};
 use crate::plugin::Plugin;
-use crate::problem::{Problem, Reason};
-use crate::world::Write;
-use crate::{Settings, release};
+use crate::ports::{Settings, Write};
+use crate::render::release;
 
 const FORMAT: &str = "1";
 
@@ -99,7 +98,7 @@ impl Ledger {
                         Revision { id, template, overrides: spec.overrides.clone(), plugin_version }
                     })
             }
-            Err(problem) if !Reason::PluginMissing.is(&problem.reason) => return Err(problem),
+            Err(problem) if problem.reason != Reason::PluginMissing => return Err(problem),
             // After a restart a registry's plugin is missing for a while, which must not turn a rollout round.
             Err(problem) if answering(&self.latest).is_some() => {
                 return if self.is_proven() { Ok(()) } else { Err(problem) };
@@ -177,6 +176,6 @@ impl Shelf {
     }
 
     fn find<'a>(&self, secrets: &'a [Object]) -> Option<&'a Object> {
-        secrets.iter().find(|secret| self.address.names(secret))
+        secrets.iter().find(|secret| self.address.refers_to(secret))
     }
 }

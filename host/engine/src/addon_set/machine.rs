@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use davit_api::{FleetPlan, FleetProgress, MovingCluster, Origin, SkipReason, WebhookType};
+use davit_api::{FleetPlan, FleetProgress, MovingCluster, Origin, Problem, Reason, SkipReason, WebhookType};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::batches::{Gate, clamped_goals, clamped_size};
-use crate::lifecycle::after;
-use crate::problem::{Problem, Reason, some_of};
+use crate::batch::{Gate, clamped_goals, clamped_size};
+use crate::text::join_first;
+use crate::time::after;
 
 /// One cluster of a rollout.
 #[derive(Debug, Clone)]
@@ -48,7 +48,7 @@ impl Member {
 
 /// Their names, and what the first one says.
 pub(super) fn describe(members: &[&Member]) -> String {
-    let names = some_of(members.iter().map(|member| &member.name), ", ");
+    let names = join_first(members.iter().map(|member| &member.name), ", ");
     match members {
         [only] if !only.note.is_empty() => format!("{names} ({})", only.note),
         [first, ..] if !first.note.is_empty() => format!("{names} ({}: {})", first.name, first.note),

@@ -1,17 +1,16 @@
 //! Decides one pass over a set: its next ledger and progress, and the writes to its Addons.
 
 use davit_api::{
-    AddonSetSpec, AddonSetStatus, DeletionPolicy, FleetProgress, OnFleetFailure, Origin, RemovalPolicy,
-    SkipReason, WebhookType, keys,
+    AddonSetSpec, AddonSetStatus, DeletionPolicy, FleetProgress, OnFleetFailure, Origin, Problem, Reason,
+    RemovalPolicy, SkipReason, WebhookType, keys,
 };
 use jiff::Timestamp;
 
 use super::fleet::{Fleet, Place};
 use super::ledger::{Ledger, Revision};
 use super::machine::{self, Errand, Member, Rules, State, Verdict, count};
-use crate::object::Object;
-use crate::problem::{Problem, Reason};
-use crate::world::Write;
+use crate::k8s::Object;
+use crate::ports::Write;
 
 /// All that a pass has read.
 pub(super) struct Situation<'a> {
@@ -226,9 +225,7 @@ fn member(
             Some(completed) => (place.addon.is_none() || place.is_at(completed)).then_some(Origin::Completed),
             None => place.addon.is_none().then_some(Origin::Absent),
         };
-    } else if errand == Errand::Rollback
-        && Reason::PluginMissing.is(member.note.split(':').next().unwrap_or_default())
-    {
+    } else if errand == Errand::Rollback && member.note.starts_with("PluginMissing:") {
         // It never had that revision, and the file is gone. The others must not wait for it.
         member.state = State::Failed;
     }

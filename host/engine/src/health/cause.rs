@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::conditions::{explain, holding};
 use super::pod;
 use super::workload::{Workload, is_workload};
-use crate::object::{Object, Query};
+use crate::k8s::{Object, Query};
 
 /// The pods of a workload or a Job.
 pub(super) fn pods(object: &Object) -> Option<Query> {

@@ -8,8 +8,8 @@ use davit_api::{ComponentCondition, ConditionStatus, ConditionType};
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::text;
 use crate::plugin::ReportedCondition;
+use crate::text;
 
 /// The component under which the host reports on an addon's objects.
 pub(super) const HOST: &str = "Objects";

@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::Verdict;
-use crate::object::Object;
+use crate::k8s::Object;
 
 /// One item of `status.conditions`. What is missing or mistyped reads as empty.
 #[derive(Clone, Copy)]

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use davit_api::{AddonStatus, Condition, ConditionType, OperandVersion};
+use davit_api::{AddonStatus, Condition, ConditionType, OperandVersion, Reason};
 
-use super::text;
-use crate::world::Event;
+use crate::ports::Event;
+use crate::text;
 
 /// The API's limit on an event's note.
 const MAX_NOTE: usize = 1024;
@@ -40,13 +40,12 @@ pub(crate) fn status_events(old: &AddonStatus, new: &AddonStatus) -> Vec<Event> 
     changes.extend(related_change(old, new));
     changes.extend(versions.iter().cloned());
 
-    let event = |reason: &str, note: &str| Event {
-        warning: false,
-        reason: reason.into(),
-        note: text::line(note, MAX_NOTE),
-    };
-    let status = (!changes.is_empty()).then(|| event("OperatorStatusChanged", &changes.join(",")));
-    status.into_iter().chain(versions.iter().map(|note| event("OperatorVersionChanged", note))).collect()
+    let event = |reason, note: &str| Event::normal(reason, text::line(note, MAX_NOTE));
+    let status = (!changes.is_empty()).then(|| event(Reason::OperatorStatusChanged, &changes.join(",")));
+    status
+        .into_iter()
+        .chain(versions.iter().map(|note| event(Reason::OperatorVersionChanged, note)))
+        .collect()
 }
 
 fn condition_change(kind: &str, old: Option<&Condition>, new: Option<&Condition>) -> Option<String> {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Verdict;
 use super::conditions::{LiveCondition, holding, is_observed, is_stale, unobserved, waiting_for};
-use crate::object::{Object, ObjectRef, Query};
+use crate::k8s::{Object, ObjectRef, Query};
 
 pub(super) fn job(job: &Object) -> Verdict {
     if let Some(failed) = holding(job, "Failed") {

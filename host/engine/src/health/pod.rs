@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Verdict;
 use super::conditions::{LiveCondition, explain, holding};
-use crate::object::Object;
+use crate::k8s::Object;
 
 pub(super) fn verdict(pod: &Object) -> Verdict {
     // The kubelet may retry a pod that runs to completion, so only its phase can fail it.

@@ -6,16 +6,17 @@ use davit_api::ConditionType::{Available, Degraded, Progressing, Upgradeable};
 use davit_api::{AddonStatus, ComponentCondition, Condition, ConditionStatus, ConditionType};
 use jiff::Timestamp;
 
+use super::HealthStatus;
 use super::component::{Component, HOST, Severity, sanitise};
 use super::conditions::explain;
 use super::union::union;
 use super::workload::{Workload, is_workload};
-use super::{HealthStatus, text};
 use crate::plugin::{Observation, ReportedCondition};
+use crate::text;
 
 /// What one reconcile found out about an addon.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Findings<'a> {
+pub(crate) struct HealthInput<'a> {
     /// Its objects, with the plugin's overrides applied.
     pub(crate) objects: &'a [Observation],
     /// The plugin's conditions, as it wrote them.
@@ -32,7 +33,7 @@ pub(crate) struct Findings<'a> {
 
 /// The health part of an Addon's next status.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Summary {
+pub(crate) struct HealthSummary {
     /// Which objects or components are not well, and why. It knows no inertia.
     pub(crate) unhealthy: Option<String>,
     /// Whether the Degraded union is True.
@@ -46,8 +47,8 @@ pub(crate) struct Summary {
 }
 
 /// Combines the findings. The result depends on nothing else, not even on the order of their lists.
-pub(crate) fn summarise(findings: Findings<'_>) -> Summary {
-    let Findings { previous, degraded_after, now, .. } = findings;
+pub(crate) fn summarise(findings: HealthInput<'_>) -> HealthSummary {
+    let HealthInput { previous, degraded_after, now, .. } = findings;
     let mut unsettled: Vec<_> = findings.objects.iter().filter(|object| !is_settled(object)).collect();
     unsettled.sort_by_key(|object| (object.verdict.status != HealthStatus::Degraded, &object.target));
 
@@ -73,7 +74,7 @@ pub(crate) fn summarise(findings: Findings<'_>) -> Summary {
         problems.extend(waiting.map(|(_, it)| text::line(&it.message, text::MAX_MESSAGE)));
     }
 
-    Summary {
+    HealthSummary {
         unhealthy: (!problems.is_empty()).then(|| text::listing(problems, "; ")),
         degraded: unions.iter().any(|(kind, it)| *kind == Degraded && it.status == ConditionStatus::True),
         wake_at: unions.iter().filter_map(|(_, it)| it.wake_at).min(),
@@ -110,8 +111,8 @@ pub(crate) fn unknown_unions(
 }
 
 /// What the objects say towards each union.
-fn host_conditions(findings: Findings<'_>, unsettled: &[&Observation]) -> [ReportedCondition; 4] {
-    let Findings { rolling_out, previous, degraded_after, .. } = findings;
+fn host_conditions(findings: HealthInput<'_>, unsettled: &[&Observation]) -> [ReportedCondition; 4] {
+    let HealthInput { rolling_out, previous, degraded_after, .. } = findings;
     let those = |test: &dyn Fn(&Observation) -> bool| -> Vec<_> {
         unsettled.iter().copied().filter(|object| test(object)).collect()
     };

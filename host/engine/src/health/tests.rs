@@ -7,8 +7,8 @@ mod verdicts;
 use davit_api::{AddonStatus, ConditionStatus, ConditionType};
 use jiff::Timestamp;
 
-use super::Summary;
-use crate::object::Object;
+use super::HealthSummary;
+use crate::k8s::Object;
 use crate::plugin::ReportedCondition;
 
 /// An object at generation 2 called `app`, unless `body` has metadata of its own.
@@ -38,7 +38,7 @@ fn reported(
 }
 
 /// Stores a summary as the engine does, through JSON, which keeps whole seconds only.
-fn store(status: &mut AddonStatus, summary: &Summary) {
+fn store(status: &mut AddonStatus, summary: &HealthSummary) {
     status.conditions = summary.unions.clone();
     status.components = summary.components.clone();
     *status = serde_json::from_value(serde_json::to_value(&*status).unwrap()).unwrap();

@@ -6,7 +6,7 @@ use davit_api::{ConditionStatus, ConditionType};
 use jiff::Timestamp;
 
 use super::component::{Component, Severity};
-use super::text;
+use crate::text;
 
 /// The API's limit on a condition's reason.
 const MAX_REASON: usize = 1024;

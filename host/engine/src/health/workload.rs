@@ -2,7 +2,7 @@
 
 use super::Verdict;
 use super::conditions::{LiveCondition, holding, is_observed, unobserved};
-use crate::object::Object;
+use crate::k8s::Object;
 
 /// A Deployment, StatefulSet, DaemonSet or ReplicaSet, with its counts under common names.
 pub(super) struct Workload<'a> {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::object::{Object, ObjectRef, Query};
+use crate::k8s::{Object, ObjectRef, Query};
 
 /// Everything that a plugin's result may depend on. It holds secrets, so it has no `Debug`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

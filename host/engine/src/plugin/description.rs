@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::object::Object;
-use crate::permissions::Permissions;
+use crate::k8s::Object;
+use crate::plugin::permissions::Permissions;
 
 /// Unknown fields are ignored, so that an older host loads a newer plugin. In `permissions` they are
 /// refused, since one might narrow a rule.

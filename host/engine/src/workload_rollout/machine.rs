@@ -4,22 +4,21 @@
 //! be repeated: the host can die between doing it and saving that status.
 
 use davit_api::{
-    BatchRollingState as Batch, DeletionPolicy, RollingState as State, RolloutAttempt, RolloutGoal,
-    RolloutMethod, Webhook, WebhookType, WorkloadKind, WorkloadRolloutStatus as Status, keys,
+    BatchRollingState as Batch, DeletionPolicy, Problem, Reason, RollingState as State, RolloutAttempt,
+    RolloutGoal, RolloutMethod, Webhook, WebhookType, WorkloadKind, WorkloadRolloutStatus as Status, keys,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::batch::{self, Pending};
-use super::report::Standing;
+use super::scaling::{self, Pending};
+use super::status::Standing;
 use super::workload::{Workload, claim, delete, release};
 use super::{Rollout, Scene, Template, plan};
-use crate::batches::Gate;
-use crate::lifecycle::after;
-use crate::object::Object;
-use crate::problem::{Problem, Reason};
-use crate::world::Write;
-use crate::{fields, health};
+use crate::batch::Gate;
+use crate::health;
+use crate::k8s::{Object, managed_fields};
+use crate::ports::Write;
+use crate::time::after;
 
 pub(super) enum Step {
     /// Only the status changes.
@@ -122,7 +121,7 @@ impl<'a> Machine<'a> {
         let is_in_place = template.kind != WorkloadKind::Deployment;
         let unsettled = match live.object.is_terminating() {
             true => Some(format!("{} is being deleted", template.address())),
-            false => batch::observed(&live).err().filter(|_| is_in_place),
+            false => scaling::observed(&live).err().filter(|_| is_in_place),
         };
         if let Some(cause) = unsettled {
             self.status.rolling_state = State::VerifyingSpec;
@@ -130,7 +129,7 @@ impl<'a> Machine<'a> {
         }
         // What kubectl or Helm set would otherwise outlast every revision that leaves it out.
         let is_adopted = is_in_place && !rollout.holds(live.object);
-        Ok(match fields::transfer::fold_patch(live.object, &[], true).filter(|_| is_adopted) {
+        Ok(match managed_fields::transfer::fold_patch(live.object, &[], true).filter(|_| is_adopted) {
             Some(fold) => Step::Write(vec![Write::JsonPatch(template.address(), fold)]),
             None => Step::Preview(template.stamped(rollout, Some(live.object), live.replicas, 0)),
         })
@@ -177,8 +176,8 @@ impl<'a> Machine<'a> {
         let (replicas, partition) = match attempt.method {
             RolloutMethod::Scale => (current, 0),
             RolloutMethod::InPlace => (total, total),
-            RolloutMethod::Pair => match old.iter().chain(&target).try_for_each(batch::drained) {
-                Ok(()) => (batch::starting_size(total, current, &old), 0),
+            RolloutMethod::Pair => match old.iter().chain(&target).try_for_each(scaling::drained) {
+                Ok(()) => (scaling::starting_size(total, current, &old), 0),
                 Err(cause) => return self.wait_for_pods(cause),
             },
         };
@@ -230,9 +229,9 @@ impl<'a> Machine<'a> {
         let (total, strategy) =
             (self.total(), self.rollout.spec.rollout_plan.rollout_strategy.unwrap_or_default());
         let progress = match method {
-            RolloutMethod::Pair => batch::pair(strategy, total, goal, target, &self.old(target)),
-            RolloutMethod::InPlace => batch::in_place(total, goal, target),
-            RolloutMethod::Scale => batch::scale(total < self.status.rollout_original_size, goal, target),
+            RolloutMethod::Pair => scaling::pair(strategy, total, goal, target, &self.old(target)),
+            RolloutMethod::InPlace => scaling::in_place(total, goal, target),
+            RolloutMethod::Scale => scaling::scale(total < self.status.rollout_original_size, goal, target),
         };
         let (state, cause) = match progress {
             Err(Pending::Write(write)) => return Step::Write(vec![*write]),
@@ -272,7 +271,7 @@ impl<'a> Machine<'a> {
     }
 
     fn health(&self, target: &Workload<'_>) -> Standing {
-        match batch::ready(target, RolloutGoal { replicas: target.replicas, max_unavailable: 0 }) {
+        match scaling::ready(target, RolloutGoal { replicas: target.replicas, max_unavailable: 0 }) {
             Ok(()) => Standing::Ready,
             Err(cause) => Standing::Reconciling(Reason::Unhealthy.because(self.with_trouble(cause, target))),
         }
@@ -296,7 +295,8 @@ impl<'a> Machine<'a> {
     }
 
     fn set_finalizer(&self, is_wanted: bool) -> Write {
-        Write::finalizer(&self.rollout.object, keys::ROLLOUT_FINALIZER, is_wanted)
+        let write = if is_wanted { Write::add_finalizer } else { Write::remove_finalizer };
+        write(&self.rollout.object, keys::ROLLOUT_FINALIZER)
     }
 
     fn finalize(&mut self, next: State) -> Step {

@@ -1,15 +1,14 @@
 //! Verifies a spec against the cluster, and turns it into numbers of pods.
 
 use davit_api::{
-    Amount, RollingState, RolloutAttempt, RolloutBatch, RolloutGoal, RolloutMethod, RolloutPlan, WebhookType,
-    WorkloadKind, WorkloadRolloutStatus as Status,
+    Amount, Problem, Reason, RollingState, RolloutAttempt, RolloutBatch, RolloutGoal, RolloutMethod,
+    RolloutPlan, WebhookType, WorkloadKind, WorkloadRolloutStatus as Status,
 };
 
 use super::workload::rival;
-use super::{Rollout, Scene, Template, batch};
-use crate::batches::{self, Misfit};
-use crate::object::Object;
-use crate::problem::{Problem, Reason};
+use super::{Rollout, Scene, Template, scaling};
+use crate::batch::{self, Misfit};
+use crate::k8s::Object;
 
 /// Refuses what no size of workload would make right.
 pub(super) fn check(plan: &RolloutPlan) -> Result<(), Problem> {
@@ -63,7 +62,7 @@ pub(super) fn start(
     let (target, old): (_, Vec<_>) =
         (scene.workload(&template.address()), scene.others(&template.address()).collect());
     let original =
-        batch::sum(&old, |it| it.replicas).saturating_add(target.as_ref().map_or(0, |it| it.replicas));
+        scaling::sum(&old, |it| it.replicas).saturating_add(target.as_ref().map_or(0, |it| it.replicas));
     let total = (plan.target_size)
         .or(template.replicas.filter(|_| !spec.workload.is_empty()))
         .or(before.unfinished_size)
@@ -130,7 +129,7 @@ fn goals(plan: &RolloutPlan, from: u32, to: u32) -> Result<Vec<RolloutGoal>, Mis
     let distance = from.abs_diff(to);
     let sizes: Vec<_> = match (plan.rollout_batches.as_slice(), plan.num_batches) {
         ([], Some(number)) => {
-            batches::even_sizes(distance, number).into_iter().map(|size| Some(Amount::Count(size))).collect()
+            batch::even_sizes(distance, number).into_iter().map(|size| Some(Amount::Count(size))).collect()
         }
         (listed, _) => listed.iter().map(|batch| batch.replicas).collect(),
     };
@@ -141,5 +140,5 @@ fn goals(plan: &RolloutPlan, from: u32, to: u32) -> Result<Vec<RolloutGoal>, Mis
             max_unavailable: slack.map_or(0, |slack| slack.of(distance).min(to)),
         }
     };
-    Ok(batches::exact_goals(&sizes, distance)?.into_iter().enumerate().map(goal).collect())
+    Ok(batch::exact_goals(&sizes, distance)?.into_iter().enumerate().map(goal).collect())
 }

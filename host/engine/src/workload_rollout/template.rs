@@ -1,14 +1,13 @@
 //! The workload that a revision holds, and the revisions that Davit keeps of an inline one.
 
-use davit_api::{WorkloadKind, keys};
+use davit_api::{Problem, Reason, WorkloadKind, keys};
 use serde_json::{Map, Value, json};
 
 use super::Rollout;
 use super::workload::{delete, partition_path};
 use crate::digest::digest;
-use crate::object::{Object, ObjectRef};
-use crate::problem::{Problem, Reason};
-use crate::world::Write;
+use crate::k8s::{Object, ObjectRef};
+use crate::ports::Write;
 
 /// How many revisions of an inline workload are kept.
 const HISTORY_LIMIT: usize = 10;

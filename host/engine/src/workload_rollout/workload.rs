@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::Rollout;
 use crate::health;
-use crate::object::Object;
-use crate::world::Write;
+use crate::k8s::Object;
+use crate::ports::Write;
 
 /// A Deployment, StatefulSet or CloneSet.
 pub(super) struct Workload<'a> {

@@ -7,14 +7,13 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::discovery::Discovery;
-use crate::object::{Object, ObjectRef, Query};
-use crate::permissions::Permissions;
+use crate::batch::webhooks::{Caller, Request};
+use crate::k8s::{Discovery, Object, ObjectRef, Query};
+use crate::plugin::permissions::Permissions;
 use crate::plugin::{
     CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
 };
-use crate::webhooks::{Caller, Request};
-use crate::world::{Cluster, ClusterError, Event, Target, World, Write};
+use crate::ports::{Cluster, ClusterError, Event, Target, World, Write};
 
 #[derive(Default)]
 pub(super) struct Hub(Mutex<Content>);

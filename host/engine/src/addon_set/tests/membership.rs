@@ -88,7 +88,7 @@ fn uninstalls_move_in_batches_and_stop_when_the_label_is_mended() {
 fn a_set_that_goes_with_davit_uninstalls_nothing() {
     let mut model = Model::settled("ab", json!({}));
     model.change(json!({"removalPolicy": "Uninstall"}));
-    let crd = crate::object::ObjectRef::new(
+    let crd = crate::k8s::ObjectRef::new(
         "apiextensions.k8s.io/v1",
         "CustomResourceDefinition",
         "",

@@ -10,9 +10,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::hub::{Hub, release};
-use crate::Settings;
 use crate::addon_set::{Memory, reconcile};
-use crate::object::{Object, ObjectRef};
+use crate::k8s::{Object, ObjectRef};
+use crate::ports::Settings;
 
 pub(super) fn address(kind: &str, name: &str) -> ObjectRef {
     ObjectRef::new(if kind == "Secret" { "v1" } else { API_VERSION }, kind, "fleet", name)

@@ -9,8 +9,8 @@ use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 
 use super::{at, object, reported, store};
-use crate::health::{Findings, Summary, Verdict, judge, summarise, unknown_unions};
-use crate::object::Object;
+use crate::health::{HealthInput, HealthSummary, Verdict, judge, summarise, unknown_unions};
+use crate::k8s::Object;
 use crate::plugin::{Observation, ReportedCondition};
 
 #[derive(Default)]
@@ -30,12 +30,12 @@ impl Addon {
         addon
     }
 
-    fn pass(&mut self, second: i64) -> Summary {
+    fn pass(&mut self, second: i64) -> HealthSummary {
         self.pass_at(at(second))
     }
 
-    fn pass_at(&mut self, now: Timestamp) -> Summary {
-        let summary = summarise(Findings {
+    fn pass_at(&mut self, now: Timestamp) -> HealthSummary {
+        let summary = summarise(HealthInput {
             objects: &self.objects,
             reported: &self.reported,
             rolling_out: self.rolling_out,

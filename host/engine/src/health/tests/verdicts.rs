@@ -3,7 +3,7 @@
 use super::object;
 use crate::health::HealthStatus::{self, Degraded, Healthy, Progressing, Suspended, Unknown};
 use crate::health::{evidence, judge, ready_pods};
-use crate::object::{Object, Query};
+use crate::k8s::{Object, Query};
 
 /// Each case is an object's body, its status, and a part of its message.
 #[track_caller]

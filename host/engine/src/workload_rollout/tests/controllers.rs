@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::object::Object;
+use crate::k8s::Object;
 use crate::testing::object;
 
 /// Pods of this image never become ready.

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::controllers::BROKEN;
 use super::model::{Model, batches, rollout, workload};
+use crate::ports::{ClusterError, Write};
 use crate::testing::object;
-use crate::world::{ClusterError, Write};
 
 fn plan() -> Value {
     json!({"rolloutBatches": batches("2 3 rest")})

@@ -12,13 +12,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::controllers::{BROKEN, Pod, Pods};
-use crate::discovery::Discovery;
-use crate::object::{Object, ObjectRef, Query};
+use crate::batch::webhooks::{Caller, Request};
+use crate::k8s::{Discovery, Object, ObjectRef, Query};
 use crate::plugin::Plugin;
+use crate::ports::{Cluster, ClusterError, Event, Target, World, Write};
 use crate::testing::object;
-use crate::webhooks::{Caller, Request};
 use crate::workload_rollout::{Memory, reconcile};
-use crate::world::{Cluster, ClusterError, Event, Target, World, Write};
 
 pub(super) fn workload(kind: WorkloadKind, image: &str) -> Value {
     let labels = json!({"app": "web"});
@@ -323,7 +322,7 @@ impl World for Model {
     }
 
     async fn emit(&self, _: &Object, event: Event) {
-        self.state().events.push(event.reason);
+        self.state().events.push(event.reason.into());
     }
 }
 

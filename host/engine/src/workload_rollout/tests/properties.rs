@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::controllers::BROKEN;
 use super::model::Model;
-use crate::batches::exact_goals;
+use crate::batch::exact_goals;
 
 #[derive(Debug, Clone)]
 struct Setup {

@@ -1,0 +1,201 @@
+//! The reasons of Davit's conditions and events.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// Declares [`Reason`]. Each wire name is spelled out, so that renaming a variant cannot change the API.
+macro_rules! reasons {
+    (
+        problems { $($problem:ident = $problem_name:literal,)* }
+        others { $($other:ident = $other_name:literal,)* }
+    ) => {
+        /// The machine-readable cause of a condition or an event.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[expect(missing_docs, reason = "the manual explains each")]
+        pub enum Reason {
+            $($problem,)*
+            $($other,)*
+        }
+
+        impl Reason {
+            /// Every reason for a resource not being Ready. `docs/troubleshooting.md` explains each.
+            pub const PROBLEMS: &[Self] = &[$(Self::$problem,)*];
+
+            /// The name that a status or an event holds.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$problem => $problem_name,)*
+                    $(Self::$other => $other_name,)*
+                }
+            }
+
+            pub(crate) fn from_stored(name: &str) -> Self {
+                match name {
+                    $($problem_name => Self::$problem,)*
+                    $($other_name => Self::$other,)*
+                    _ => Self::Unknown,
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    problems {
+        // The input is bad.
+        InvalidSpec = "InvalidSpec",
+        ServiceAccountRequired = "ServiceAccountRequired",
+        AlwaysManaged = "AlwaysManaged",
+        UnknownVersion = "UnknownVersion",
+        InvalidValues = "InvalidValues",
+        DependencyCycle = "DependencyCycle",
+        RollbackRefused = "RollbackRefused",
+        // The plugin or its result is bad.
+        PluginRefused = "PluginRefused",
+        PluginTrapped = "PluginTrapped",
+        PluginTimedOut = "PluginTimedOut",
+        BadResult = "BadResult",
+        Forbidden = "Forbidden",
+        InvalidObject = "InvalidObject",
+        EmptyRender = "EmptyRender",
+        // Something in the cluster is in the way.
+        Conflict = "Conflict",
+        UnknownRevision = "UnknownRevision",
+        RevisionUnreadable = "RevisionUnreadable",
+        AdoptionRestartsPods = "AdoptionRestartsPods",
+        StoredVersionDropped = "StoredVersionDropped",
+        NotUpgradeable = "NotUpgradeable",
+        FieldFight = "FieldFight",
+        // Something else has to happen first.
+        PluginMissing = "PluginMissing",
+        ValuesMissing = "ValuesMissing",
+        ClusterMissing = "ClusterMissing",
+        ClusterUnreachable = "ClusterUnreachable",
+        ApiMissing = "ApiMissing",
+        DependencyNotReady = "DependencyNotReady",
+        DependentsRemain = "DependentsRemain",
+        Held = "Held",
+        Paused = "Paused",
+        Unmanaged = "Unmanaged",
+        Progressing = "Progressing",
+        // An attempt failed.
+        ReadFailed = "ReadFailed",
+        ApplyFailed = "ApplyFailed",
+        DeleteFailed = "DeleteFailed",
+        StepFailed = "StepFailed",
+        HookFailed = "HookFailed",
+        TimedOut = "TimedOut",
+        RolledBack = "RolledBack",
+        // A rollout in batches cannot go on.
+        InvalidPlan = "InvalidPlan",
+        RevisionMissing = "RevisionMissing",
+        WebhookNotAllowed = "WebhookNotAllowed",
+        WebhookFailed = "WebhookFailed",
+        ClustersFailed = "ClustersFailed",
+        ClustersLost = "ClustersLost",
+        ClustersSkipped = "ClustersSkipped",
+        Soaking = "Soaking",
+        // Nothing is left to do.
+        Unhealthy = "Unhealthy",
+        Removed = "Removed",
+    }
+    others {
+        // Conditions.
+        AsExpected = "AsExpected",
+        Adopted = "Adopted",
+        // Events of an Addon.
+        Installed = "Installed",
+        Upgraded = "Upgraded",
+        Recovered = "Recovered",
+        Repaired = "Repaired",
+        Failed = "Failed",
+        OperatorStatusChanged = "OperatorStatusChanged",
+        OperatorVersionChanged = "OperatorVersionChanged",
+        // Events of an AddonSet or a WorkloadRollout.
+        RolloutStarted = "RolloutStarted",
+        RolloutCompleted = "RolloutCompleted",
+        RolloutSucceed = "RolloutSucceed",
+        UninstallStarted = "UninstallStarted",
+        // A TargetCluster's ResourcesUpToDate condition.
+        UpToDate = "UpToDate",
+        UpdateInProgress = "UpdateInProgress",
+        NoWorkloads = "NoWorkloads",
+        ReconcilingError = "ReconcilingError",
+        // Stands for a stored reason that only a newer Davit knows.
+        Unknown = "Unknown",
+    }
+}
+
+impl Reason {
+    /// This reason with a message.
+    pub fn because(self, message: impl Into<String>) -> Problem {
+        Problem { reason: self, message: message.into() }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl From<Reason> for String {
+    fn from(reason: Reason) -> Self {
+        reason.as_str().into()
+    }
+}
+
+impl Serialize for Reason {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl<'de> Deserialize<'de> for Reason {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::from_stored(&String::deserialize(deserializer)?))
+    }
+}
+
+/// What went wrong.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// The cause, for programs.
+    #[schemars(with = "String")]
+    pub reason: Reason,
+    /// The cause, for people.
+    pub message: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_reason_has_its_way_out_in_the_manual() {
+        let manual = include_str!("../../../docs/troubleshooting.md");
+        let reasons = Reason::PROBLEMS;
+        let missing: Vec<_> =
+            reasons.iter().filter(|reason| !manual.contains(&format!("| `{reason}` |"))).collect();
+        assert!(!reasons.is_empty() && missing.is_empty(), "{missing:?}");
+    }
+
+    #[test]
+    fn a_stored_problem_opens_even_with_a_reason_from_a_newer_host() {
+        let read = |reason| Problem::deserialize(json!({"reason": reason, "message": "m"})).unwrap();
+        assert_eq!(read("HookFailed"), Reason::HookFailed.because("m"));
+        assert_eq!(read("NotYetInvented"), Reason::Unknown.because("m"));
+    }
+}

@@ -1,0 +1,8 @@
+//! Pure decisions about one object in the target cluster: adopt it, apply it, repair it, prune it.
+
+pub(super) mod adoption;
+pub(super) mod desired;
+pub(super) mod drift_limit;
+pub(super) mod normalise;
+pub(super) mod prune;
+pub(super) mod step_patch;

@@ -1,0 +1,72 @@
+//! An Addon's status in the form of an OpenShift ClusterOperator.
+
+use davit_api::{AddonStatus, ConditionType, keys};
+use serde_json::{Value, json};
+
+use crate::addon::ownership::Owner;
+use crate::k8s::{Object, ObjectRef};
+
+pub(crate) fn reference(name: &str) -> ObjectRef {
+    ObjectRef::new("config.openshift.io/v1", "ClusterOperator", "", name)
+}
+
+/// It belongs to no revision, so it carries the owner's marks alone.
+pub(crate) fn object(name: &str, owner: &Owner) -> Object {
+    let mut object = Object::named(&reference(name));
+    object.set(&["metadata", "labels", keys::MANAGED], "true");
+    object.set(&["metadata", "annotations", keys::OWNER], owner.to_string());
+    object.set(&["spec"], json!({}));
+    object
+}
+
+/// The status that `live` should have; none if it has it. Its `extension` is somebody else's.
+pub(crate) fn corrected_status(live: &Object, addon: &AddonStatus) -> Option<Value> {
+    let unions = ConditionType::ALL.iter().filter_map(|kind| addon.condition(&kind.to_string()));
+    let conditions = unions.map(|union| {
+        json!({
+            "type": union.kind,
+            "status": union.status,
+            "reason": union.reason,
+            "message": union.message,
+            "lastTransitionTime": union.last_transition_time,
+        })
+    });
+    let mirrored = [
+        ("conditions", conditions.collect()),
+        ("versions", json!(addon.versions)),
+        ("relatedObjects", json!(addon.related_objects)),
+    ];
+    let mut corrected = live.clone();
+    for (field, items) in mirrored {
+        if items != json!(live.items(&format!("/status/{field}"))) {
+            corrected.set(&["status", field], items);
+        }
+    }
+    (corrected != *live).then(|| corrected.at("/status").clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use davit_api::OperandVersion;
+
+    use super::*;
+
+    #[test]
+    fn only_the_mirrored_fields_are_corrected_and_only_once() {
+        let versions = vec![OperandVersion { name: "operator".into(), version: "v2".into() }];
+        let addon = AddonStatus { versions, ..AddonStatus::default() };
+        let mut live = Object::named(&reference("co"));
+        live.set(
+            &["status"],
+            json!({"extension": {"theirs": 1}, "versions": [{"name": "old", "version": "v1"}]}),
+        );
+
+        let status = corrected_status(&live, &addon).unwrap();
+        assert_eq!(
+            status,
+            json!({"extension": {"theirs": 1}, "versions": [{"name": "operator", "version": "v2"}]})
+        );
+        live.set(&["status"], status);
+        assert_eq!(corrected_status(&live, &addon), None);
+    }
+}

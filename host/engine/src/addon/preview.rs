@@ -1,0 +1,135 @@
+//! What a reconcile would do, in a form that is safe to show.
+
+use davit_api::keys;
+use serde_json::Value;
+
+use crate::addon::apply::normalise;
+use crate::addon::stages::Stage;
+use crate::k8s::{Object, ObjectRef};
+use crate::plugin::Action;
+use crate::status::redact::Redactor;
+
+/// What would happen to a cluster.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Preview {
+    /// The addon version of the new revision; none if the applied one stays.
+    pub version: Option<String>,
+    /// Whether the addon as a whole would go.
+    pub uninstalls: bool,
+    /// The hooks and upgrade steps that would run, a line each.
+    pub actions: Vec<String>,
+    /// In the order in which they would happen.
+    pub changes: Vec<Change>,
+}
+
+impl Preview {
+    /// Whether nothing would change but Davit's own records.
+    pub fn is_empty(&self) -> bool {
+        self.actions.is_empty() && self.changes.is_empty()
+    }
+
+    pub(crate) fn actions_of(stages: Vec<Stage>) -> Vec<String> {
+        let describe = |stage| match stage {
+            Stage::Hook(hook, point) => Some(format!("run the {point} hook {}", hook.reference())),
+            Stage::Step(_, step) => {
+                let verb = match step.action {
+                    Action::JsonPatch(..) | Action::MergePatch(..) => "patch",
+                    Action::Apply(_) => "apply",
+                    Action::WaitUntilHealthy(_) => "wait for",
+                    Action::Delete(_) => "DELETE",
+                    Action::Recreate(_) => "DELETE and recreate",
+                };
+                let warning = if step.irreversible { ", which cannot be rolled back" } else { "" };
+                Some(format!("{verb} {}{warning}", step.action.target()))
+            }
+            _ => None,
+        };
+        stages.into_iter().filter_map(describe).collect()
+    }
+}
+
+/// What would happen to one object. Secrets are masked, and what the server or Davit keeps in it is left out.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Change {
+    /// The object.
+    pub target: ObjectRef,
+    /// The kind of change.
+    pub effect: Effect,
+    /// Null if it does not exist yet.
+    pub before: Value,
+    /// Null if it is no longer wanted.
+    pub after: Value,
+}
+
+/// A kind of change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    /// It would be created.
+    Create,
+    /// It would be changed in place.
+    Update,
+    /// It would be deleted, and created as rendered.
+    Recreate,
+    /// It would be deleted.
+    Delete,
+    /// It is no longer wanted, but would stay.
+    Keep,
+}
+
+impl Change {
+    /// None for an update that changes nothing that a person would care about.
+    pub(crate) fn new(
+        effect: Effect,
+        before: Option<Object>,
+        after: Option<Object>,
+        redactor: &Redactor,
+    ) -> Option<Self> {
+        let target = before.as_ref().or(after.as_ref())?.reference();
+        let [mut before, mut after] = [before, after].map(|object| object.map_or(Value::Null, essence));
+        if effect == Effect::Update && before == after {
+            return None;
+        }
+        redactor.mask_pair(&mut before, &mut after);
+        Some(Self { target, effect, before, after })
+    }
+}
+
+fn essence(object: Object) -> Value {
+    let mut object = normalise::normalise(&object);
+    object.remove(&["metadata", "labels", keys::MANAGED]);
+    // kubectl's copy of the object would show a Secret's data once more.
+    for key in [
+        keys::OWNER,
+        keys::REVISION,
+        keys::STEP,
+        keys::RELEASED,
+        "kubectl.kubernetes.io/last-applied-configuration",
+    ] {
+        object.remove(&["metadata", "annotations", key]);
+    }
+    for map in ["labels", "annotations"] {
+        if object.at("/metadata")[map].as_object().is_some_and(serde_json::Map::is_empty) {
+            object.remove(&["metadata", map]);
+        }
+    }
+    object.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::object;
+
+    #[test]
+    fn a_new_revision_mark_alone_is_no_change() {
+        let at = |revision: &str, value: &str| {
+            let metadata = json!({"resourceVersion": revision, "annotations": {keys::REVISION: revision}});
+            Some(object("v1/ConfigMap/c", json!({"metadata": metadata, "data": {"key": value}})))
+        };
+        let change = |before, after| Change::new(Effect::Update, before, after, &Redactor::default());
+        assert_eq!(change(at("1", "a"), at("2", "a")), None);
+        assert_eq!(change(at("1", "a"), at("2", "b")).unwrap().after["metadata"], json!({"name": "c"}));
+    }
+}

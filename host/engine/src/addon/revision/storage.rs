@@ -1,0 +1,195 @@
+//! The stored form of a revision: gzipped JSON in immutable Secrets of the host's namespace.
+//!
+//! The head, `davit.SHELF.NUMBER`, has the keys `format`, `revision` and, when one Secret is too small,
+//! `parts`: the names of further Secrets whose `revision` keys continue its own. The head is written
+//! last and only if absent, so a revision exists whole or not at all, and two hosts cannot both make it.
+
+use std::io::Read;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use davit_api::{AddonSpec, keys};
+use flate2::Compression;
+use flate2::read::{GzDecoder, GzEncoder};
+
+use super::Revision;
+use crate::addon::ownership::Owner;
+use crate::digest::digest;
+use crate::k8s::{Object, ObjectRef, Query};
+
+const FORMAT: &str = "1";
+/// A Secret holds at most 1 MiB.
+const PART_BYTES: usize = 900 * 1024;
+/// Several times what the largest result that a plugin may return comes to.
+const MAX_JSON_BYTES: u64 = 512 << 20;
+
+/// Where one Addon's revisions are kept.
+#[derive(Debug, Clone)]
+pub(crate) struct RevisionStore {
+    namespace: String,
+    id: String,
+    owner: String,
+}
+
+impl RevisionStore {
+    /// An Addon made anew under an old name, for another cluster or plugin, gets another shelf.
+    pub(crate) fn new(host_namespace: &str, owner: &Owner, spec: &AddonSpec) -> Self {
+        let owner = owner.to_string();
+        let id = digest(&(&owner, &spec.plugin, &spec.cluster_name, &spec.instance_name));
+        Self { namespace: host_namespace.into(), id, owner }
+    }
+
+    pub(crate) fn query(&self) -> Query {
+        Query::all("v1", "Secret", &self.namespace).labelled(keys::REVISION_OF, &self.id)
+    }
+
+    pub(crate) fn secret(&self, name: &str) -> ObjectRef {
+        ObjectRef::new("v1", "Secret", &self.namespace, name)
+    }
+
+    /// The number of the revision that a head or a part belongs to.
+    pub(crate) fn number_of(&self, secret_name: &str) -> Option<i64> {
+        let suffix = secret_name.strip_prefix(&format!("davit.{}.", self.id))?;
+        suffix.split('.').next()?.parse::<u32>().ok().map(i64::from)
+    }
+
+    /// The Secrets for `revision`, in the order in which to create them.
+    pub(crate) fn pack(&self, revision: &Revision) -> std::io::Result<Vec<Object>> {
+        let (json, mut compressed) = (serde_json::to_vec(revision)?, Vec::new());
+        // Each part was parsed by itself, but together they may be nested past the parser's limit.
+        serde_json::from_slice::<Revision>(&json).map_err(|_| {
+            std::io::Error::other(
+                "its values, a lookup or an upgrade step are nested too deeply; flatten them",
+            )
+        })?;
+        GzEncoder::new(json.as_slice(), Compression::default()).read_to_end(&mut compressed)?;
+        let head_name = format!("davit.{}.{}", self.id, revision.number);
+        let mut chunks = compressed.chunks(PART_BYTES).map(|chunk| BASE64_STANDARD.encode(chunk));
+        let mut head = self.holding(&head_name, chunks.next().unwrap_or_default());
+        // Named by content, so that the parts of an interrupted try are never taken for these.
+        let mut secrets: Vec<_> =
+            chunks.map(|chunk| self.holding(&format!("{head_name}.{}", digest(&chunk)), chunk)).collect();
+        head.set(&["data", "format"], BASE64_STANDARD.encode(FORMAT));
+        if !secrets.is_empty() {
+            let names: Vec<_> = secrets.iter().map(Object::name).collect();
+            head.set(&["data", "parts"], BASE64_STANDARD.encode(names.join(" ")));
+        }
+        secrets.push(head);
+        Ok(secrets)
+    }
+
+    fn holding(&self, name: &str, encoded: String) -> Object {
+        let mut secret = Object::named(&self.secret(name));
+        secret.set(&["metadata", "labels", keys::REVISION_OF], self.id.as_str());
+        secret.set(&["metadata", "annotations", keys::REVISION_OF], self.owner.as_str());
+        secret.set(&["type"], keys::REVISION_SECRET_TYPE);
+        secret.set(&["immutable"], true);
+        secret.set(&["data", "revision"], encoded);
+        secret
+    }
+}
+
+/// A revision as it was stored. Decoded, it would take ten times the memory.
+#[derive(Clone)]
+pub(crate) struct PackedRevision {
+    format: String,
+    compressed: Vec<u8>,
+}
+
+impl PackedRevision {
+    /// None unless `head` is one. A missing part shows when the revision is opened.
+    pub(crate) fn gather(head: &Object, secrets: &[Object]) -> Option<Self> {
+        let bytes =
+            |secret: &Object, key: &str| BASE64_STANDARD.decode(secret.at("/data")[key].as_str()?).ok();
+        let text = |key| bytes(head, key).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let format = text("format")?;
+        let names = text("parts").unwrap_or_default();
+        let parts = names.split(' ').filter_map(|name| secrets.iter().find(|secret| secret.name() == name));
+        let compressed = [head]
+            .into_iter()
+            .chain(parts)
+            .filter_map(|secret| bytes(secret, "revision"))
+            .flatten()
+            .collect();
+        Some(Self { format, compressed })
+    }
+
+    /// The error completes a sentence that starts with the revision's number.
+    pub(crate) fn open(&self) -> Result<Revision, String> {
+        if self.format != FORMAT {
+            return Err(format!(
+                "has the format {:?}, which a newer Davit wrote; run that version",
+                self.format
+            ));
+        }
+        let damaged = |cause: String| format!("is damaged ({cause}); restore its Secrets from a backup");
+        let mut json = Vec::new();
+        let mut decoder = GzDecoder::new(self.compressed.as_slice()).take(MAX_JSON_BYTES);
+        decoder.read_to_end(&mut json).map_err(|error| damaged(error.to_string()))?;
+        // The parser's own message may quote a secret.
+        serde_json::from_slice(&json).map_err(|error| damaged(format!("bad JSON at byte {}", error.column())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use davit_api::AddonStatus;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{object, revision_after};
+
+    fn store() -> RevisionStore {
+        let owner = Owner { installation: "davit".into(), namespace: "ns".into(), name: "a".into() };
+        RevisionStore::new("davit-system", &owner, &AddonSpec::default())
+    }
+
+    fn open(secrets: &[Object]) -> Result<Revision, String> {
+        PackedRevision::gather(secrets.last().unwrap(), secrets).unwrap().open()
+    }
+
+    #[test]
+    fn a_revision_too_big_for_one_secret_is_split_and_needs_every_part() {
+        let noise: String = (0..80_000).map(|index| digest(&index)).collect();
+        let big = object("v1/ConfigMap/c", json!({"data": {"noise": noise}}));
+        let revision = revision_after(None, &AddonStatus::default(), vec![big]);
+        let secrets = store().pack(&revision).unwrap();
+        assert_eq!(secrets.len(), 2);
+        assert!(secrets.iter().all(|secret| store().number_of(secret.name()) == Some(1)));
+        assert!(PackedRevision::gather(&secrets[0], &secrets).is_none());
+        assert!(open(&secrets) == Ok(revision));
+        assert!(open(&secrets[1..]).err().unwrap().contains("damaged"));
+    }
+
+    #[test]
+    fn every_revision_that_a_release_stored_opens_with_nothing_lost() {
+        let releases =
+            std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/released")).unwrap();
+        let folders = releases.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
+        let stored: String =
+            folders.map(|path| std::fs::read_to_string(path.join("stored.jsonl")).unwrap()).collect();
+        let objects: Vec<Object> = stored.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let heads: Vec<_> =
+            objects.iter().filter(|object| object.text("/type") == keys::REVISION_SECRET_TYPE).collect();
+        assert!(!heads.is_empty());
+        for packed in heads.into_iter().map(|head| PackedRevision::gather(head, &objects).unwrap()) {
+            let written = serde_json::from_reader(GzDecoder::new(packed.compressed.as_slice())).unwrap();
+            let mut lost = json_patch::diff(&written, &json!(packed.open().unwrap())).0;
+            lost.retain(|difference| !matches!(difference, json_patch::PatchOperation::Add(_)));
+            assert_eq!(lost, []);
+        }
+    }
+
+    #[test]
+    fn a_revision_that_would_not_open_is_not_packed() {
+        let mut revision = revision_after(None, &AddonStatus::default(), Vec::new());
+        revision.render.context.values = serde_json::from_str(&("[".repeat(126) + &"]".repeat(126))).unwrap();
+        assert!(store().pack(&revision).unwrap_err().to_string().contains("nested too deeply"));
+    }
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let mut secrets = store().pack(&revision_after(None, &AddonStatus::default(), Vec::new())).unwrap();
+        secrets[0].set(&["data", "format"], BASE64_STANDARD.encode("2"));
+        assert!(open(&secrets).err().unwrap().contains("a newer Davit"));
+    }
+}

@@ -1,0 +1,193 @@
+//! Turns what a reconcile found into the phase, conditions and events that people and tools read.
+
+use davit_api::{Activity, AddonStatus, Condition, ConditionStatus, ConditionType, Phase, Problem, Reason};
+use jiff::Timestamp;
+
+use crate::addon::progress;
+use crate::addon::revision::Purpose;
+use crate::health::{self, HealthSummary};
+use crate::ports::Event;
+use crate::status::redact::Redactor;
+use crate::status::{Conditions, Readiness, new_stall, summary};
+
+/// What one reconcile has found, beyond the progress that it keeps in the status.
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// Why the applied revision was made; none if there is none.
+    pub(crate) purpose: Option<Purpose>,
+    /// A phase that does not follow from the progress: Terminating or Removed.
+    pub(crate) ending: Option<Phase>,
+    /// Why the cluster was not looked at.
+    pub(crate) unobserved: Option<Problem>,
+    /// What must change before the spec can be met.
+    pub(crate) stalled: Option<Problem>,
+    /// What is expected to clear by itself.
+    pub(crate) waiting: Option<Problem>,
+    /// None until health has been judged.
+    pub(crate) health: Option<HealthSummary>,
+    pub(crate) plugin_missing: Option<Problem>,
+    pub(crate) helm_release: Option<String>,
+    /// Why the ClusterOperator is not as it should be.
+    pub(crate) cluster_operator_problem: Option<Problem>,
+}
+
+impl Findings {
+    fn readiness(&self, status: &AddonStatus) -> Readiness {
+        let progress = status.progress.as_ref();
+        let unhealthy = self.health.as_ref().and_then(|summary| summary.unhealthy.clone());
+        if let Some(problem) = self.stalled.clone().or_else(|| self.failure(status)) {
+            return Readiness::Stalled(problem);
+        }
+        if let Some(problem) = self.unobserved.clone() {
+            return match problem.reason {
+                Reason::Unmanaged => Readiness::Unmanaged(problem),
+                _ => Readiness::Unobserved(problem),
+            };
+        }
+        if self.ending == Some(Phase::Removed) {
+            return Readiness::Idle(Reason::Removed.because("managementState is Removed"));
+        }
+        let retrying = progress.and_then(|progress| progress.failure.clone());
+        if let Some(problem) = retrying.or_else(|| self.waiting.clone()) {
+            return Readiness::Reconciling(problem);
+        }
+        match (progress, unhealthy, self.rolled_back(status)) {
+            (Some(_), unhealthy, _) => {
+                let applying =
+                    || format!("applying revision {}", status.revisions.applied.unwrap_or_default());
+                Readiness::Reconciling(Reason::Progressing.because(unhealthy.unwrap_or_else(applying)))
+            }
+            (None, _, Some(problem)) => Readiness::Stalled(problem),
+            (None, Some(cause), _) if self.is_degraded() => {
+                Readiness::Stalled(Reason::Unhealthy.because(cause))
+            }
+            (None, Some(cause), _) => Readiness::Reconciling(Reason::Unhealthy.because(cause)),
+            (None, None, _) if self.health.is_some() => Readiness::Ready,
+            (None, None, _) => Readiness::Reconciling(Reason::Progressing.because("judging health")),
+        }
+    }
+
+    fn failure(&self, status: &AddonStatus) -> Option<Problem> {
+        let withdrawing = progress::activity(status) == Some(Activity::Withdrawing);
+        let mut problem =
+            progress::final_failure(status).filter(|_| !withdrawing && self.unobserved.is_none())?;
+        if self.purpose == Some(Purpose::Upgrade)
+            && status.revisions.healthy.is_none()
+            && !status.version.is_empty()
+        {
+            problem.message += "; it is not rolled back, because an irreversible step has begun";
+        }
+        Some(problem)
+    }
+
+    fn rolled_back(&self, status: &AddonStatus) -> Option<Problem> {
+        let (Some(Purpose::Rollback { to, cause, .. }), Some(rejected)) =
+            (&self.purpose, progress::rejected(status))
+        else {
+            return None;
+        };
+        Some(Reason::RolledBack.because(format!(
+            "revision {rejected} was rolled back to revision {to}: {}; change the spec, or run `davit retry`",
+            cause.message
+        )))
+    }
+
+    fn is_degraded(&self) -> bool {
+        self.health.as_ref().is_some_and(|summary| summary.degraded)
+    }
+
+    /// `working` with its phase, reason and conditions, fit to be shown. `written` is the status before.
+    pub(crate) fn report(
+        &self,
+        working: &AddonStatus,
+        written: &AddonStatus,
+        generation: Option<i64>,
+        redactor: &Redactor,
+        now: Timestamp,
+    ) -> AddonStatus {
+        let mut status = working.clone();
+        status.observed_generation = generation;
+        let degraded =
+            if self.health.is_some() { self.is_degraded() } else { written.phase == Some(Phase::Failed) };
+        status.phase = self.ending.or(Some(progress::phase(working, self.purpose.as_ref(), degraded)));
+
+        let build = Conditions { previous: &written.conditions, generation, now };
+        status.conditions = build.readiness(&self.readiness(working));
+        let plugin_missing = self.plugin_missing.as_ref();
+        status.conditions.push(build.one(Condition::PLUGIN_LOADED, plugin_missing.is_none(), plugin_missing));
+        status.conditions.extend(self.helm_release.clone().map(|message| {
+            let adopted = Reason::Adopted.because(message);
+            build.one(Condition::HELM_RELEASE_REMAINS, ConditionStatus::True, Some(&adopted))
+        }));
+        status.conditions.extend(self.cluster_operator_problem.as_ref().map(|problem| {
+            build.one(Condition::CLUSTER_OPERATOR_SYNCED, ConditionStatus::False, Some(problem))
+        }));
+        self.add_unions(&mut status, written, now);
+        clean(&mut status, redactor);
+        status
+    }
+
+    fn add_unions(&self, status: &mut AddonStatus, written: &AddonStatus, now: Timestamp) {
+        let unions = match (&self.unobserved, &self.health) {
+            _ if self.ending == Some(Phase::Removed) => Vec::new(),
+            (Some(problem), _) => {
+                health::unknown_unions(problem.reason.as_str(), &problem.message, written, now)
+            }
+            (None, Some(summary)) => {
+                status.components.clone_from(&summary.components);
+                summary.unions.clone()
+            }
+            // Part-way through a reconcile they stay as they were, so that none flickers.
+            (None, None) => {
+                let unions =
+                    ConditionType::ALL.iter().filter_map(|kind| written.condition(&kind.to_string()));
+                unions.cloned().collect()
+            }
+        };
+        status.conditions.extend(unions);
+    }
+}
+
+fn clean(status: &mut AddonStatus, redactor: &Redactor) {
+    let failure = status.progress.as_mut().and_then(|progress| progress.failure.as_mut());
+    let messages = (status.conditions.iter_mut().map(|condition| &mut condition.message))
+        .chain(status.components.iter_mut().map(|component| &mut component.message))
+        .chain(failure.map(|failure| &mut failure.message));
+    messages.for_each(|message| redactor.clean(message));
+    status.reason = summary(&status.conditions);
+}
+
+/// Whether `new` only tells of the next small step of a rollout that `old` already reports.
+pub(crate) fn is_progress_only(old: &AddonStatus, new: &AddonStatus) -> bool {
+    let outline = |status: &AddonStatus| {
+        let mut status = status.clone();
+        let is_union = |kind: &str| ConditionType::ALL.iter().any(|union| union.to_string() == kind);
+        status.conditions.retain(|condition| !is_union(&condition.kind));
+        status.conditions.iter_mut().for_each(|condition| condition.message.clear());
+        status.reason.clear();
+        status.components.clear();
+        status.versions.clear();
+        status.progress.iter_mut().for_each(|progress| (progress.deadline, progress.ready_pods) = (None, 0));
+        status
+    };
+    let has_deadline =
+        |status: &AddonStatus| status.progress.as_ref().is_some_and(|progress| progress.deadline.is_some());
+    has_deadline(old) && has_deadline(new) && outline(old) == outline(new)
+}
+
+/// The events that a change of status calls for, once it is written.
+pub(crate) fn events(old: &AddonStatus, new: &AddonStatus) -> Vec<Event> {
+    let warning = if new.phase == Some(Phase::Failed) && old.phase != new.phase {
+        Some(Event::warning(Reason::Failed, &new.reason))
+    } else {
+        // A rollback has sent its own event.
+        let stall = new_stall(&old.conditions, &new.conditions).filter(|it| it.reason != Reason::RolledBack);
+        stall.map(|stall| Event::warning(stall.reason, stall.message))
+    };
+    let mut events = Vec::from_iter(warning);
+    // A first install changes every condition, and has one event of its own.
+    if !old.version.is_empty() || old.phase == Some(Phase::Failed) {
+        events.extend(health::status_events(old, new));
+    }
+    events
+}

@@ -1,0 +1,176 @@
+//! The arithmetic of moving pods or clusters in batches, and the gate between two batches.
+//!
+//! A batch's *size* is what it adds. Its *goal* is how many have moved once it is done. Every list of
+//! goals made here never falls, and ends at the total.
+
+pub mod webhooks;
+
+use std::fmt;
+
+use davit_api::Amount;
+
+/// Why a list of batches does not fit what is to be moved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Misfit {
+    /// The list is empty.
+    #[error("there are no batches; list at least one")]
+    NoBatches,
+    /// A batch before the last, by its index, has no size.
+    #[error("batch {0} has no size; only the last may leave it out, to take the rest")]
+    NoSize(usize),
+    /// The last batch would have nothing to do.
+    #[error(
+        "the batches before the last move {sum} of {total}, which leaves none for it; use fewer or smaller ones"
+    )]
+    NoneLeft {
+        /// Of all sizes but the last.
+        sum: u64,
+        /// How many there are to move.
+        total: u32,
+    },
+    /// The last batch is a count, and not that of the rest.
+    #[error("the batches move {sum} of {total}; leave out the size of the last, so that it takes the rest")]
+    WrongSum {
+        /// Of all sizes.
+        sum: u64,
+        /// How many there are to move.
+        total: u32,
+    },
+}
+
+/// One goal for each of `sizes`, which must fit `total`. Each percentage is rounded up on its own, and
+/// the last batch takes the rest unless it is a count.
+pub(crate) fn exact_goals(sizes: &[Option<Amount>], total: u32) -> Result<Vec<u32>, Misfit> {
+    let (last, earlier) = sizes.split_last().ok_or(Misfit::NoBatches)?;
+    let (mut goals, mut sum) = (Vec::new(), 0);
+    for (index, size) in earlier.iter().enumerate() {
+        sum += u64::from(size.ok_or(Misfit::NoSize(index))?.of(total));
+        goals.push(sum.try_into().unwrap_or(total));
+    }
+    if sum > 0 && sum >= total.into() {
+        return Err(Misfit::NoneLeft { sum, total });
+    }
+    match last {
+        Some(Amount::Count(count)) if sum + u64::from(*count) != u64::from(total) => {
+            Err(Misfit::WrongSum { sum: sum + u64::from(*count), total })
+        }
+        _ => Ok([goals, vec![total]].concat()),
+    }
+}
+
+/// Goals for a `total` of any size: the last of `sizes` repeats, each batch moves at least one, and
+/// those that are not needed are left out. With no sizes, one batch moves all.
+pub(crate) fn clamped_goals(sizes: &[Amount], total: u32) -> Vec<u32> {
+    let (mut goals, mut moved) = (Vec::new(), 0);
+    while moved < total {
+        moved += clamped_size(sizes, goals.len(), total).min(total - moved);
+        goals.push(moved);
+    }
+    goals
+}
+
+/// The most that the batch of this index moves, by the rules of [`clamped_goals`].
+pub(crate) fn clamped_size(sizes: &[Amount], index: usize, total: u32) -> u32 {
+    sizes.get(index).or(sizes.last()).map_or(total, |size| size.of(total)).max(1)
+}
+
+/// `total` in `batches` sizes that differ by one at most, the larger ones last.
+pub(crate) fn even_sizes(total: u32, batches: u32) -> Vec<u32> {
+    (0..batches).map(|index| total / batches + u32::from(index >= batches - total % batches)).collect()
+}
+
+/// The user's say over which batches may run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Gate {
+    /// Stops every batch.
+    pub(crate) paused: bool,
+    /// The index of the last batch that may run.
+    pub(crate) partition: Option<u32>,
+}
+
+/// Why a [`Gate`] stops a batch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hold {
+    /// By `paused`.
+    Paused,
+    /// By a `batchPartition` of this value.
+    Partition(u32),
+}
+
+impl Gate {
+    /// What stops the batch of this index, counted from 0.
+    pub(crate) fn hold(self, batch: u32) -> Option<Hold> {
+        if self.paused {
+            return Some(Hold::Paused);
+        }
+        self.partition.filter(|last| batch > *last).map(Hold::Partition)
+    }
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Paused => f.write_str("it is paused; set paused to false to go on"),
+            Self::Partition(last) => write!(f, "batchPartition is {last}; raise or remove it to go on"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use davit_api::Amount::{Count, Percent};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn amount() -> impl Strategy<Value = Amount> {
+        prop_oneof![(0..12u32).prop_map(Count), (0..120u16).prop_map(Percent), Just(Count(u32::MAX))]
+    }
+
+    #[test]
+    fn only_the_last_batch_may_take_the_rest() {
+        assert_eq!(exact_goals(&[Some(Count(1)), None], 10), Ok(vec![1, 10]));
+        assert_eq!(exact_goals(&[None, Some(Count(1))], 10), Err(Misfit::NoSize(0)));
+    }
+
+    #[test]
+    fn clamped_batches_fit_a_fleet_of_any_size() {
+        let goals = |total| clamped_goals(&[Count(1), Percent(25)], total);
+        assert_eq!(goals(200), [1, 51, 101, 151, 200]);
+        assert_eq!(goals(3), [1, 2, 3]);
+        assert_eq!(goals(0), [0; 0]);
+        assert_eq!(clamped_goals(&[], 7), [7]);
+    }
+
+    #[test]
+    fn an_even_split_puts_the_larger_batches_last() {
+        assert_eq!(even_sizes(5, 5), [1, 1, 1, 1, 1]);
+        assert_eq!(even_sizes(8, 5), [1, 1, 2, 2, 2]);
+        assert_eq!(even_sizes(4, 5), [0, 1, 1, 1, 1]);
+        assert_eq!(even_sizes(9, 4), [2, 2, 2, 3]);
+        assert_eq!(even_sizes(9, 0), [0; 0]);
+    }
+
+    #[test]
+    fn a_partition_lets_its_own_batch_run_and_a_pause_lets_none() {
+        let gate = Gate { paused: false, partition: Some(1) };
+        assert_eq!([0, 1, 2].map(|batch| gate.hold(batch)), [None, None, Some(Hold::Partition(1))]);
+        assert_eq!(Gate { paused: true, ..gate }.hold(0), Some(Hold::Paused));
+    }
+
+    proptest! {
+        #[test]
+        fn goals_never_fall_and_end_at_the_total(
+            sizes in prop::collection::vec(amount(), 0..5),
+            total in 0..60u32,
+        ) {
+            let clamped = clamped_goals(&sizes, total);
+            prop_assert!(clamped.is_sorted_by(|a, b| a < b));
+            prop_assert_eq!(clamped.last().copied().unwrap_or(0), total);
+            if let Ok(exact) = exact_goals(&sizes.iter().copied().map(Some).collect::<Vec<_>>(), total) {
+                prop_assert!(exact.is_sorted());
+                prop_assert_eq!((exact.len(), exact.last()), (sizes.len(), Some(&total)));
+            }
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Kubernetes objects of any kind, references to them, discovery and `managedFields`.
+
+mod discovery;
+pub(crate) mod managed_fields;
+mod object;
+
+pub use self::discovery::{Discovery, Resource};
+pub use self::managed_fields::FIELD_MANAGER;
+pub use self::object::{NotAnObject, Object, ObjectRef, Query, group_of};

@@ -1,0 +1,52 @@
+//! What a cluster serves.
+
+mod built_in;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::object::group_of;
+
+/// One kind at one API version.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Resource {
+    /// The name in URLs, such as `deployments`.
+    pub plural: String,
+    /// False for a cluster-scoped kind.
+    pub namespaced: bool,
+}
+
+/// A cluster's version and APIs.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Discovery {
+    /// Such as `v1.34.3`.
+    pub kubernetes_version: String,
+    /// By API version, then by kind. A group whose discovery fails keeps its last known contents.
+    pub resources: BTreeMap<String, BTreeMap<String, Resource>>,
+    /// Groups whose discovery fails: a kind missing from one of them may still exist.
+    pub failing_groups: BTreeSet<String>,
+}
+
+impl Discovery {
+    /// The kind at exactly this API version.
+    pub fn resource(&self, api_version: &str, kind: &str) -> Option<&Resource> {
+        self.resources.get(api_version)?.get(kind)
+    }
+
+    /// The kind at this API version, else at another of its group, with the version that serves it.
+    pub fn any_version(&self, api_version: &str, kind: &str) -> Option<(&str, &Resource)> {
+        let exact = self.resources.get_key_value(api_version);
+        let siblings = self.resources.iter().filter(|(served, _)| group_of(served) == group_of(api_version));
+        exact
+            .into_iter()
+            .chain(siblings)
+            .find_map(|(served, kinds)| Some((served.as_str(), kinds.get(kind)?)))
+    }
+
+    /// Every API as plugins see it: `apps/v1` and `apps/v1/Deployment`.
+    pub fn api_versions(&self) -> BTreeSet<String> {
+        let entries = self.resources.iter().flat_map(|(version, kinds)| {
+            kinds.keys().map(move |kind| format!("{version}/{kind}")).chain([version.clone()])
+        });
+        entries.collect()
+    }
+}

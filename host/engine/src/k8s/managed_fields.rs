@@ -1,0 +1,316 @@
+//! Reads `metadata.managedFields`, the server's record of who set which field.
+//!
+//! Whoever changes or removes a field takes it out of Davit's entry. So an object has drifted exactly
+//! when that entry no longer lists every rendered field, which is immune to the server's defaulting
+//! and normalising, and needs nothing stored.
+
+pub(crate) mod transfer;
+
+use serde_json::{Map, Value, json};
+
+use super::object::Object;
+
+/// The field manager of every write.
+pub const FIELD_MANAGER: &str = "davit";
+
+/// The `fieldsV1` of Davit's last apply, less what others have taken since; null if there is none.
+pub(crate) fn applied(live: &Object) -> &Value {
+    entries(live)
+        .iter()
+        .find(|entry| is_ours(entry, "Apply"))
+        .map_or(&Value::Null, |entry| &entry["fieldsV1"])
+}
+
+/// Whether Davit has patched the object since it last applied it.
+pub(crate) fn is_patched(live: &Object) -> bool {
+    entries(live).iter().any(is_our_patch)
+}
+
+/// A plugin may render one of Davit's own kinds. The finalizer that the host puts on it is there to stay.
+fn is_our_patch(entry: &Value) -> bool {
+    let only = |fields: &Value, key: &str| keys_of(fields).eq([key]);
+    let fields = &entry["fieldsV1"];
+    is_ours(entry, "Update") && !(only(fields, "f:metadata") && only(&fields["f:metadata"], "f:finalizers"))
+}
+
+/// The fields of `wanted` that Davit no longer owns in `live`, each as a path of `fieldsV1` keys.
+pub(crate) fn unowned_fields(wanted: &Object, live: &Object) -> Vec<Vec<String>> {
+    let mut wanted = wanted.clone();
+    // The server lists no owner for what identifies an object.
+    for path in [
+        &["apiVersion"][..],
+        &["kind"],
+        &["metadata", "name"],
+        &["metadata", "namespace"],
+        &["metadata", "uid"],
+    ] {
+        wanted.remove(path);
+    }
+    if is_blank(wanted.at("/metadata")) {
+        wanted.remove(&["metadata"]);
+    }
+    let mut search = Search { entries: entries(live), path: Vec::new(), lost: Vec::new() };
+    search.visit(wanted.json(), applied(live), live.json());
+    search.lost
+}
+
+/// A walk through a rendered object, Davit's entry and the live object side by side.
+struct Search<'a> {
+    entries: &'a [Value],
+    path: Vec<String>,
+    lost: Vec<Vec<String>>,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, wanted: &Value, owned: &Value, live: &Value) {
+        if owned.as_object().is_some_and(Map::is_empty) {
+            // A leaf is owned whole, unless it is a map whose last key someone removed.
+            if wanted.as_object().is_some_and(|map| {
+                map.iter().any(|(key, value)| !is_blank(value) && is_set(value) && live[key].is_null())
+            }) {
+                self.lost.push(self.path.clone());
+            }
+            return;
+        }
+        match wanted {
+            Value::Object(map) if !map.is_empty() => {
+                map.iter()
+                    .for_each(|(key, value)| self.descend(format!("f:{key}"), value, owned, &live[key]));
+            }
+            Value::Array(items) if owned.is_object() => {
+                for item in items {
+                    let key = keys_of(owned).find(|key| selects(key, item));
+                    let live = live.as_array().and_then(|items| {
+                        items.iter().find(|item| key.is_some_and(|key| selects(key, item)))
+                    });
+                    let key = key.cloned().unwrap_or_else(|| LOST_ITEM.into());
+                    self.descend(key, item, owned, live.unwrap_or(&Value::Null));
+                }
+            }
+            // The server does not always list an empty map or list, so that alone is no sign.
+            _ if is_blank(wanted) && (is_blank(live) || self.is_filled_piecemeal()) => {}
+            _ if owned.is_null() => self.lost.push(self.path.clone()),
+            _ => {}
+        }
+    }
+
+    fn descend(&mut self, key: String, wanted: &Value, owned: &Value, live: &Value) {
+        let owned = &owned[&key];
+        self.path.push(key);
+        self.visit(wanted, owned, live);
+        self.path.pop();
+    }
+
+    /// Whether someone owns single keys or items here, which no apply of an empty field would remove.
+    fn is_filled_piecemeal(&self) -> bool {
+        self.entries.iter().any(|entry| keys_of(at(&entry["fieldsV1"], &self.path)).next().is_some())
+    }
+}
+
+/// Stands in a path for a list item that has no key in Davit's entry.
+const LOST_ITEM: &str = "k:?";
+
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.values().all(is_blank),
+        _ => false,
+    }
+}
+
+/// Whether the server stores `value`, rather than leave it out as a zero.
+fn is_set(value: &Value) -> bool {
+    ![json!(false), json!(0), json!("")].contains(value)
+}
+
+fn keys_of(fields: &Value) -> impl Iterator<Item = &String> {
+    fields.as_object().into_iter().flat_map(Map::keys)
+}
+
+/// Whether a `fieldsV1` key stands for this list item. An item may leave out a key that has a default.
+fn selects(key: &str, item: &Value) -> bool {
+    let parsed = |prefix| serde_json::from_str::<Value>(key.strip_prefix(prefix)?).ok();
+    match (parsed("k:"), parsed("v:")) {
+        (Some(Value::Object(fields)), _) => {
+            fields.keys().any(|name| !item[name].is_null())
+                && fields.iter().all(|(name, value)| {
+                    item[name] == *value || (item[name].is_null() && (name != "protocol" || value == "TCP"))
+                })
+        }
+        (_, Some(value)) => value == *item,
+        _ => false,
+    }
+}
+
+/// Whether Davit still owns the field that `wanted` has at `path`, a list of keys and indexes.
+pub(crate) fn owns(live: &Object, wanted: &Object, path: &[String]) -> bool {
+    let (mut owned, mut value) = (applied(live), wanted.json());
+    for segment in path {
+        if owned.as_object().is_some_and(Map::is_empty) {
+            return true;
+        }
+        (owned, value) = match segment.parse::<usize>() {
+            Ok(index) if value.is_array() => {
+                let key = keys_of(owned).find(|key| selects(key, &value[index]));
+                (key.map_or(&Value::Null, |key| &owned[key]), &value[index])
+            }
+            _ => (&owned[format!("f:{segment}")], &value[segment]),
+        };
+    }
+    !owned.is_null()
+}
+
+/// Whether something other than a person has scaled the workload.
+pub(crate) fn is_autoscaled(live: &Object) -> bool {
+    entries(live)
+        .iter()
+        .any(|entry| entry["subresource"] == "scale" && !manager(entry).starts_with("kubectl"))
+}
+
+/// A copy without the fields that the cluster's own controllers keep, which applying it would fight them for.
+pub(crate) fn without_controlled(live: &Object) -> Object {
+    fn remove<'a>(copy: &mut Object, fields: &'a Value, path: &[&'a str]) {
+        for (key, below) in fields.as_object().into_iter().flatten() {
+            let Some(name) = key.strip_prefix("f:") else { continue };
+            let path = [path, &[name]].concat();
+            match keys_of(below).next() {
+                Some(_) => remove(copy, below, &path),
+                None => drop(copy.remove(&path)),
+            }
+        }
+    }
+    let is_controller = |entry: &&Value| {
+        manager(entry) == "kube-controller-manager"
+            || (!is_on_main_resource(entry) && !manager(entry).starts_with("kubectl"))
+    };
+    let mut copy = live.clone();
+    entries(live).iter().filter(is_controller).for_each(|entry| remove(&mut copy, &entry["fieldsV1"], &[]));
+    copy
+}
+
+/// Who now owns the `lost` fields.
+pub(crate) fn conflicting_managers<'a>(live: &'a Object, lost: &[Vec<String>]) -> Vec<&'a str> {
+    let owns_any =
+        |entry: &&Value| lost.iter().any(|path| !at(&entry["fieldsV1"], up_to_lost_item(path)).is_null());
+    let mut conflicting_managers: Vec<_> =
+        entries(live).iter().filter(owns_any).map(manager).filter(|name| *name != FIELD_MANAGER).collect();
+    conflicting_managers.sort_unstable();
+    conflicting_managers.dedup();
+    conflicting_managers
+}
+
+fn up_to_lost_item(path: &[String]) -> &[String] {
+    path.split(|key| key == LOST_ITEM).next().unwrap_or(path)
+}
+
+fn at<'a>(fields: &'a Value, path: &[String]) -> &'a Value {
+    path.iter().fold(fields, |fields, key| &fields[key])
+}
+
+fn entries(live: &Object) -> &[Value] {
+    live.items("/metadata/managedFields")
+}
+
+fn manager(entry: &Value) -> &str {
+    entry["manager"].as_str().unwrap_or_default()
+}
+
+fn is_ours(entry: &Value, operation: &str) -> bool {
+    manager(entry) == FIELD_MANAGER && entry["operation"] == operation && is_on_main_resource(entry)
+}
+
+fn is_on_main_resource(entry: &Value) -> bool {
+    entry["subresource"].as_str().is_none_or(str::is_empty)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::object;
+
+    pub(super) const PORT_443: &str = r#"k:{"port":443,"protocol":"TCP"}"#;
+    pub(super) const PORT_80: &str = r#"k:{"port":80,"protocol":"TCP"}"#;
+
+    pub(super) fn wanted() -> Object {
+        object(
+            "v1/Service/s",
+            json!({"spec": {"selector": {"app": "a"}, "ports": [{"port": 443}], "externalIPs": []}}),
+        )
+    }
+
+    pub(super) fn live(entries: &[(&str, &str, Value)]) -> Object {
+        let entries = entries.iter().map(|(manager, operation, spec)| {
+            json!({"manager": manager, "operation": operation, "fieldsV1": {"f:spec": spec}})
+        });
+        let mut live = wanted();
+        live.set(&["metadata", "managedFields"], entries.collect::<Value>());
+        live
+    }
+
+    pub(super) fn port(key: &str) -> Value {
+        json!({key: {".": {}, "f:port": {}}})
+    }
+
+    #[test]
+    fn an_object_whose_fields_are_all_listed_has_not_drifted() {
+        let live = live(&[("davit", "Apply", json!({"f:selector": {}, "f:ports": port(PORT_443)}))]);
+        assert_eq!(unowned_fields(&wanted(), &live), Vec::<Vec<String>>::new());
+    }
+
+    #[test]
+    fn a_copy_leaves_out_what_controllers_keep() {
+        let entry = |manager: &str, subresource: &str, fields| json!({"manager": manager, "subresource": subresource, "fieldsV1": fields});
+        let annotation =
+            |key: &str| json!({"f:metadata": {"f:annotations": {".": {}, format!("f:{key}"): {}}}});
+        let entries = [
+            entry("kubectl", "", annotation("by-hand")),
+            entry("kube-controller-manager", "status", annotation("counter")),
+            entry("autoscaler", "scale", json!({"f:spec": {"f:replicas": {}}})),
+        ];
+        let metadata = json!({"annotations": {"by-hand": "1", "counter": "7"}, "managedFields": entries});
+        let live = object(
+            "apps/v1/Deployment/d",
+            json!({"metadata": metadata, "spec": {"replicas": 3, "paused": true}}),
+        );
+        let copy = without_controlled(&live);
+        assert_eq!(copy.at("/metadata/annotations"), &json!({"by-hand": "1"}));
+        assert_eq!(copy.at("/spec"), &json!({"paused": true}));
+    }
+
+    #[test]
+    fn the_hosts_own_finalizer_is_not_a_patch_to_undo() {
+        let mut live = live(&[("davit", "Update", json!({"f:type": {}}))]);
+        assert!(is_patched(&live));
+        let fields = json!({"f:metadata": {"f:finalizers": {".": {}}}});
+        let entry = json!({"manager": "davit", "operation": "Update", "fieldsV1": fields});
+        live.set(&["metadata", "managedFields"], json!([entry]));
+        assert!(!is_patched(&live));
+        assert_eq!(transfer::fold_patch(&live, &[], false), None);
+    }
+
+    #[test]
+    fn an_edited_field_is_lost_to_its_editor() {
+        let live = live(&[
+            ("davit", "Apply", json!({"f:ports": port(PORT_443)})),
+            ("kubectl-edit", "Update", json!({"f:selector": {"f:app": {}}})),
+            ("bystander", "Update", json!({"f:type": {}})),
+        ]);
+        let lost = unowned_fields(&wanted(), &live);
+        assert_eq!(lost, [["f:spec", "f:selector", "f:app"]]);
+        assert_eq!(conflicting_managers(&live, &lost), ["kubectl-edit"]);
+    }
+
+    #[test]
+    fn what_others_put_in_an_empty_field_is_drift_only_if_it_replaces_the_field() {
+        let is_lost = |theirs| {
+            let mut live = live(&[
+                ("davit", "Apply", json!({"f:type": {}})),
+                ("other", "Update", json!({"f:map": theirs})),
+            ]);
+            live.set(&["spec", "map", "key"], "value");
+            !unowned_fields(&object("v1/Service/s", json!({"spec": {"map": {}}})), &live).is_empty()
+        };
+        assert!(is_lost(json!({})) && !is_lost(json!({".": {}, "f:key": {}})));
+    }
+}

@@ -1,0 +1,357 @@
+//! Kubernetes objects of any kind, and the ways to name them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use davit_api::keys;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// A JSON object that has an `apiVersion`, a `kind` and a `metadata.name`.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Object(Value);
+
+/// Why a JSON value is not an [`Object`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("it is not a Kubernetes object: `{0}` must be a non-empty string")]
+pub struct NotAnObject(&'static str);
+
+impl TryFrom<Value> for Object {
+    type Error = NotAnObject;
+
+    fn try_from(value: Value) -> Result<Self, NotAnObject> {
+        let object = Self(value);
+        let required =
+            [("apiVersion", object.api_version()), ("kind", object.kind()), ("metadata.name", object.name())];
+        match required.iter().find(|(_, text)| text.is_empty()) {
+            Some((field, _)) => Err(NotAnObject(field)),
+            None => Ok(object),
+        }
+    }
+}
+
+impl From<Object> for Value {
+    fn from(object: Object) -> Self {
+        object.0
+    }
+}
+
+/// Shows the name alone: the content may be a Secret's.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Object({})", self.reference())
+    }
+}
+
+impl Object {
+    /// An object with a name and nothing else.
+    pub fn named(target: &ObjectRef) -> Self {
+        let mut object = Self(serde_json::json!({
+            "apiVersion": target.api_version,
+            "kind": target.kind,
+            "metadata": {"name": target.name},
+        }));
+        object.set_namespace(&target.namespace);
+        object
+    }
+
+    /// The whole object.
+    pub fn json(&self) -> &Value {
+        &self.0
+    }
+
+    /// The value at a JSON pointer; null if there is none.
+    pub fn at(&self, pointer: &str) -> &Value {
+        self.0.pointer(pointer).unwrap_or(&Value::Null)
+    }
+
+    /// The string at a JSON pointer; empty if there is none.
+    pub fn text(&self, pointer: &str) -> &str {
+        self.at(pointer).as_str().unwrap_or_default()
+    }
+
+    /// The items of the array at a JSON pointer; none if there is no array.
+    pub fn items(&self, pointer: &str) -> &[Value] {
+        self.at(pointer).as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// Such as `apps/v1`.
+    pub fn api_version(&self) -> &str {
+        self.0["apiVersion"].as_str().unwrap_or_default()
+    }
+
+    /// The API group; empty for the core group.
+    pub fn group(&self) -> &str {
+        group_of(self.api_version())
+    }
+
+    /// Such as `Deployment`.
+    pub fn kind(&self) -> &str {
+        self.0["kind"].as_str().unwrap_or_default()
+    }
+
+    /// Whether the object is of this group and kind.
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind() == kind && self.group() == group
+    }
+
+    /// `metadata.name`.
+    pub fn name(&self) -> &str {
+        self.metadata("name")
+    }
+
+    /// Empty for a cluster-scoped object.
+    pub fn namespace(&self) -> &str {
+        self.metadata("namespace")
+    }
+
+    /// Empty unless the object came from a cluster.
+    pub fn uid(&self) -> &str {
+        self.metadata("uid")
+    }
+
+    /// Empty unless the object came from a cluster.
+    pub fn resource_version(&self) -> &str {
+        self.metadata("resourceVersion")
+    }
+
+    /// `metadata.generation`.
+    pub fn generation(&self) -> Option<i64> {
+        self.0["metadata"]["generation"].as_i64()
+    }
+
+    /// The `spec`, read as its type.
+    pub fn spec<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        T::deserialize(&self.0["spec"])
+    }
+
+    /// The `status`, read as its type. One that is absent or unreadable counts as empty.
+    pub fn status<T: DeserializeOwned + Default>(&self) -> T {
+        T::deserialize(&self.0["status"]).unwrap_or_default()
+    }
+
+    /// Whether deletion was asked for, and waits for a finalizer.
+    pub fn is_terminating(&self) -> bool {
+        !self.metadata("deletionTimestamp").is_empty()
+    }
+
+    /// The item of `status.conditions` of this type; null if there is none.
+    pub(crate) fn condition(&self, kind: &str) -> &Value {
+        self.items("/status/conditions").iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+    }
+
+    pub(crate) fn has_finalizer(&self, name: &str) -> bool {
+        self.items("/metadata/finalizers").iter().any(|finalizer| finalizer == name)
+    }
+
+    /// The value of one label.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.0["metadata"]["labels"][key].as_str()
+    }
+
+    /// The value of one annotation.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.0["metadata"]["annotations"][key].as_str()
+    }
+
+    /// Whether it is to stay when it is no longer wanted, if its annotations say.
+    pub fn asks_to_stay(&self) -> Option<bool> {
+        let helm_keeps = |policy: &str| policy.trim().eq_ignore_ascii_case("keep").then_some(true);
+        let own = self.annotation(keys::PRUNE).map(|prune| prune == "false");
+        own.or_else(|| helm_keeps(self.annotation(keys::HELM_RESOURCE_POLICY)?))
+    }
+
+    /// Whether it has the annotation that stops every write on its behalf.
+    pub(crate) fn is_held(&self) -> bool {
+        self.annotation(keys::HOLD).is_some_and(|value| value != "false")
+    }
+
+    /// Where to find this object.
+    pub fn reference(&self) -> ObjectRef {
+        ObjectRef::new(self.api_version(), self.kind(), self.namespace(), self.name())
+    }
+
+    /// Sets the field at `path`, replacing whatever on the way is not a map.
+    pub fn set(&mut self, path: &[&str], value: impl Into<Value>) {
+        let slot = path.iter().fold(&mut self.0, |parent, key| {
+            if !parent.is_object() {
+                *parent = Value::Object(Map::new());
+            }
+            &mut parent[*key]
+        });
+        *slot = value.into();
+    }
+
+    /// Takes out the field at `path`.
+    pub fn remove(&mut self, path: &[&str]) -> Option<Value> {
+        let (last, parents) = path.split_last()?;
+        let parent = parents.iter().try_fold(&mut self.0, |parent, key| parent.get_mut(*key))?;
+        parent.as_object_mut()?.remove(*last)
+    }
+
+    /// Moves the object to a namespace, or out of any if `namespace` is empty.
+    pub fn set_namespace(&mut self, namespace: &str) {
+        if namespace.is_empty() {
+            self.remove(&["metadata", "namespace"]);
+        } else {
+            self.set(&["metadata", "namespace"], namespace);
+        }
+    }
+
+    /// For edits that leave the API version, the kind and the name in place.
+    pub(crate) fn json_mut(&mut self) -> &mut Value {
+        &mut self.0
+    }
+
+    fn metadata(&self, key: &str) -> &str {
+        self.0["metadata"][key].as_str().unwrap_or_default()
+    }
+}
+
+/// The group of an API version: `apps` for `apps/v1`, empty for `v1`.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// The address of one object.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectRef {
+    /// Such as `apps/v1`.
+    pub api_version: String,
+    /// Such as `Deployment`.
+    pub kind: String,
+    /// Empty for a cluster-scoped object.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// `metadata.name`.
+    pub name: String,
+}
+
+impl ObjectRef {
+    /// `namespace` is empty for a cluster-scoped object.
+    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+
+    /// The API group; empty for the core group.
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    /// What stays the same when an object is addressed through another API version.
+    pub fn identity(&self) -> (&str, &str, &str, &str) {
+        (self.group(), &self.kind, &self.namespace, &self.name)
+    }
+
+    /// Whether this is the address of `object`, through any API version.
+    pub fn refers_to(&self, object: &Object) -> bool {
+        self.identity() == (object.group(), object.kind(), object.namespace(), object.name())
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{} {}", self.kind, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
+        }
+    }
+}
+
+/// Selects objects of one kind.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Query {
+    /// Such as `apps/v1`.
+    pub api_version: String,
+    /// Such as `Deployment`.
+    pub kind: String,
+    /// Empty for every namespace, and for a cluster-scoped kind.
+    pub namespace: String,
+    /// Only the object of this name.
+    pub name: Option<String>,
+    /// Only objects with all of these labels.
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Query {
+    /// Every object of a kind in `namespace`, or anywhere if that is empty.
+    pub fn all(api_version: &str, kind: &str, namespace: &str) -> Self {
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: None,
+            labels: BTreeMap::new(),
+        }
+    }
+
+    /// Narrows the query to objects with this label.
+    pub fn labelled(mut self, key: &str, value: &str) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Whether `object` belongs in the answer.
+    pub fn matches(&self, object: &Object) -> bool {
+        object.is(group_of(&self.api_version), &self.kind)
+            && (self.namespace.is_empty()
+                || object.namespace().is_empty()
+                || self.namespace == object.namespace())
+            && self.name.as_ref().is_none_or(|name| name == object.name())
+            && self.labels.iter().all(|(key, value)| object.label(key) == Some(value))
+    }
+}
+
+impl From<&ObjectRef> for Query {
+    fn from(target: &ObjectRef) -> Self {
+        Self {
+            name: Some(target.name.clone()),
+            ..Self::all(&target.api_version, &target.kind, &target.namespace)
+        }
+    }
+}
+
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        ObjectRef::new(&self.api_version, &self.kind, &self.namespace, self.name.as_deref().unwrap_or("*"))
+            .fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_value_without_a_name_is_refused_by_field() {
+        let error = Object::try_from(json!({"apiVersion": "v1", "kind": "Pod", "metadata": 3})).unwrap_err();
+        assert_eq!(error, NotAnObject("metadata.name"));
+        assert_eq!(Object::try_from(json!([1])).unwrap_err(), NotAnObject("apiVersion"));
+    }
+
+    #[test]
+    fn setting_a_field_replaces_a_parent_that_is_no_map() {
+        let mut object = Object::named(&ObjectRef::new("v1", "Pod", "", "p"));
+        object.set(&["spec"], "text");
+        object.set(&["spec", "a"], 1);
+        assert_eq!(object.at("/spec"), &json!({"a": 1}));
+    }
+
+    #[test]
+    fn debug_output_holds_no_content() {
+        let mut secret = Object::named(&ObjectRef::new("v1", "Secret", "ns", "s"));
+        secret.set(&["data", "password"], "hunter2");
+        assert_eq!(format!("{secret:?}"), "Object(Secret ns/s)");
+    }
+}

@@ -1,0 +1,115 @@
+//! Calls a plugin until its snapshot holds everything that it looks up.
+
+use davit_api::{Problem, Reason};
+use serde_json::Value;
+
+use crate::k8s::{Discovery, Object, Query, group_of};
+use crate::plugin::permissions::{Permissions, Rule};
+use crate::plugin::{CallError, Context, Plugin};
+use crate::text::join_first;
+
+/// Each new lookup costs a request and another call, and is then watched.
+const MOST_LOOKUPS: usize = 64;
+
+/// What a plugin may do for one Addon: what it declares, within what the operator allows.
+pub(crate) struct EffectivePermissions<'a> {
+    plugin: &'a dyn Plugin,
+    target_namespace: &'a str,
+}
+
+impl<'a> EffectivePermissions<'a> {
+    pub(crate) fn new(plugin: &'a dyn Plugin, context: &'a Context) -> Self {
+        Self { plugin, target_namespace: &context.target_namespace }
+    }
+
+    pub(crate) fn check_write(&self, target: impl Into<Query>) -> Result<(), Problem> {
+        self.check("write", |permissions| &permissions.write, &target.into())
+    }
+
+    pub(crate) fn check_read(&self, query: &Query) -> Result<(), Problem> {
+        self.check("read", |permissions| &permissions.read, query)
+    }
+
+    fn check(&self, verb: &str, rules: fn(&Permissions) -> &[Rule], query: &Query) -> Result<(), Problem> {
+        let description = self.plugin.description();
+        let sources = [
+            ("its permissions allow", Some(&description.permissions)),
+            ("policy.yaml allows", self.plugin.policy()),
+        ];
+        for (source, rules) in sources.into_iter().filter_map(|(source, set)| Some((source, rules(set?)))) {
+            let group = group_of(&query.api_version);
+            if !rules
+                .iter()
+                .any(|rule| rule.covers(group, &query.kind, &query.namespace, self.target_namespace))
+            {
+                let allowed = if rules.is_empty() { "nothing".into() } else { join_first(rules, "; ") };
+                let message = format!("{} may not {verb} {query}: {source} {allowed}", description.name);
+                return Err(Reason::Forbidden.because(message));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What to fetch for a call that ended in `error`, or why calling again is of no use.
+///
+/// Returns the query as the guest asked it, and as the cluster should be asked.
+pub(crate) fn after_error(
+    error: CallError,
+    export: &str,
+    plugin: &dyn Plugin,
+    context: &Context,
+    discovery: &Discovery,
+) -> Result<(Query, Query), Problem> {
+    let failed = |reason: Reason, cause: &dyn std::fmt::Display| {
+        reason.because(format!("{}: {export} failed: {cause}", plugin.description().name))
+    };
+    match error {
+        CallError::Missing(_) if context.lookups.len() >= MOST_LOOKUPS => Err(failed(
+            Reason::BadResult,
+            &format!("it makes more than {MOST_LOOKUPS} lookups; list objects instead"),
+        )),
+        CallError::Missing(asked) => {
+            let scoped = permitted_query(&asked, plugin, context, discovery)?;
+            Ok((asked, scoped))
+        }
+        CallError::Refused(refusal) => {
+            let reason =
+                if refusal.values_path.is_some() { Reason::InvalidValues } else { Reason::PluginRefused };
+            Err(failed(reason, &format!("{refusal} ({})", refusal.reason)))
+        }
+        CallError::OutOfTime(_) => Err(failed(Reason::PluginTimedOut, &error)),
+        CallError::Trapped(_) => Err(failed(Reason::PluginTrapped, &error)),
+        CallError::BadResult(_) => Err(failed(Reason::BadResult, &error)),
+    }
+}
+
+/// `asked` without a namespace if its kind has none, provided that the plugin may read it.
+pub(crate) fn permitted_query(
+    asked: &Query,
+    plugin: &dyn Plugin,
+    context: &Context,
+    discovery: &Discovery,
+) -> Result<Query, Problem> {
+    let mut query = asked.clone();
+    if discovery
+        .any_version(&query.api_version, &query.kind)
+        .is_some_and(|(_, resource)| !resource.namespaced)
+    {
+        query.namespace.clear();
+    }
+    EffectivePermissions::new(plugin, context).check_read(&query)?;
+    Ok(query)
+}
+
+/// Objects as a lookup returns them: in a fixed order, and without what changes on every write.
+pub(crate) fn normalise_lookup(mut objects: Vec<Object>) -> Vec<Object> {
+    for object in &mut objects {
+        if let Some(Value::Object(metadata)) = object.json_mut().get_mut("metadata") {
+            metadata.remove("managedFields");
+            metadata.remove("resourceVersion");
+        }
+    }
+    objects.sort_by(|a, b| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
+    objects
+}

@@ -1,0 +1,210 @@
+//! A render that has passed every check, sorted for applying.
+
+mod lint;
+pub(crate) mod options;
+pub(crate) mod order;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use davit_api::{Problem, Reason};
+use serde::{Deserialize, Serialize};
+
+use self::options::ObjectOptions;
+use crate::k8s::{Discovery, Object, ObjectRef};
+use crate::plugin::{Action, Step};
+use crate::render::call::EffectivePermissions;
+
+/// What a plugin rendered, with each object's namespace settled.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    /// In apply order.
+    pub objects: Vec<Object>,
+    /// In the order in which they run.
+    pub hooks: Vec<Object>,
+    /// Objects that the workload creates, which Davit only removes.
+    pub(crate) created_by_workload: Vec<WorkloadCreated>,
+}
+
+/// An object that the addon's pods create.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct WorkloadCreated {
+    #[serde(flatten)]
+    pub(crate) target: ObjectRef,
+    /// Whether it stays when it is no longer wanted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) keep: bool,
+}
+
+impl Manifest {
+    /// Accepts a whole render, or none of it.
+    pub(crate) fn check(
+        mut rendered: Vec<Object>,
+        target_namespace: &str,
+        discovery: &Discovery,
+        permissions: &EffectivePermissions,
+    ) -> Result<Self, Problem> {
+        let scopes = Scopes::new(&rendered, target_namespace, discovery);
+        for object in &mut rendered {
+            object.set_namespace(&scopes.place(object.reference()).namespace);
+            check_object(object, permissions)?;
+        }
+        rendered.sort_by_cached_key(|object| (order::ApplyOrder::of(object), object.reference()));
+        // Published manifests that are meant to be combined often repeat a namespace or a CRD.
+        rendered.dedup();
+        check_distinct(&rendered)?;
+
+        let mut manifest = Self::default();
+        for object in rendered {
+            match ObjectOptions::of(&object) {
+                options if options.created_by_workload => manifest
+                    .created_by_workload
+                    .push(WorkloadCreated { target: object.reference(), keep: options.keep }),
+                options if options.hooks.is_empty() => manifest.objects.push(object),
+                _ => manifest.hooks.push(object),
+            }
+        }
+        Ok(manifest)
+    }
+
+    /// Accepts a whole upgrade plan towards this manifest, or none of it.
+    pub(crate) fn check_steps(
+        &self,
+        mut steps: Vec<Step>,
+        target_namespace: &str,
+        discovery: &Discovery,
+        permissions: &EffectivePermissions,
+    ) -> Result<Vec<Step>, Problem> {
+        let scopes = Scopes::new(&self.objects, target_namespace, discovery);
+        for (index, step) in steps.iter_mut().enumerate() {
+            let target = scopes.place(step.action.target());
+            let refuse = |cause: &str| {
+                Reason::BadResult.because(format!("upgrade step {}: {target} {cause}", index + 1))
+            };
+            lint::name(&target).map_err(|cause| refuse(&cause))?;
+            match &step.action {
+                Action::WaitUntilHealthy(_) => {
+                    permissions.check_write(&target).or_else(|_| permissions.check_read(&(&target).into()))?
+                }
+                _ => permissions.check_write(&target)?,
+            }
+            match &mut step.action {
+                Action::Apply(object) => {
+                    object.set_namespace(&target.namespace);
+                    check_object(object, permissions)?;
+                }
+                Action::JsonPatch(_, patch) if json_patch::Patch::deserialize(&*patch).is_err() => {
+                    return Err(refuse("gets a patch that is not a list of RFC 6902 operations"));
+                }
+                Action::MergePatch(_, patch) if !patch.is_object() => {
+                    return Err(refuse("gets a merge patch that is no map"));
+                }
+                Action::Recreate(_) if options::holds_data(&target) => {
+                    return Err(refuse("holds data, so it is never recreated"));
+                }
+                Action::Recreate(_) if self.find(&target).is_none() => {
+                    return Err(refuse("cannot be recreated: it is not rendered"));
+                }
+                Action::JsonPatch(given, _)
+                | Action::MergePatch(given, _)
+                | Action::WaitUntilHealthy(given)
+                | Action::Delete(given)
+                | Action::Recreate(given) => *given = target,
+            }
+        }
+        Ok(steps)
+    }
+
+    /// The rendered object at `target`, whatever its API version.
+    pub fn find(&self, target: &ObjectRef) -> Option<&Object> {
+        self.objects.iter().find(|object| target.refers_to(object))
+    }
+
+    /// The API groups that the addon itself brings to a cluster.
+    pub(crate) fn api_groups(&self) -> BTreeSet<&str> {
+        let providers = self.objects.iter().chain(&self.hooks).filter(|object| {
+            options::is_crd(&object.reference()) || object.is("apiregistration.k8s.io", "APIService")
+        });
+        providers.map(|provider| provider.text("/spec/group")).collect()
+    }
+}
+
+/// Only hooks may share a name, and only if they run at different moments.
+fn check_distinct(rendered: &[Object]) -> Result<(), Problem> {
+    let mut name_to_moments: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for object in rendered {
+        let (target, moments) = (object.reference(), ObjectOptions::of(object).hooks);
+        let name = ObjectRef { api_version: target.group().into(), ..target.clone() };
+        let clashes = |taken: &Vec<_>| {
+            taken.is_empty() || moments.is_empty() || moments.iter().any(|moment| taken.contains(moment))
+        };
+        if name_to_moments.get(&name).is_some_and(clashes) {
+            let cause = format!("{target} is rendered twice, in different ways; remove one");
+            return Err(Reason::InvalidObject.because(cause));
+        }
+        name_to_moments.entry(name).or_default().extend(moments);
+    }
+    Ok(())
+}
+
+fn check_object(object: &Object, permissions: &EffectivePermissions) -> Result<(), Problem> {
+    let target = object.reference();
+    lint::object(object).map_err(|cause| Reason::InvalidObject.because(format!("{target} {cause}")))?;
+    permissions.check_write(&target)
+}
+
+/// Knows which kinds have namespaces.
+struct Scopes<'a> {
+    target_namespace: &'a str,
+    discovery: &'a Discovery,
+    /// The groups and kinds of the cluster-scoped CRDs in the render, which may not be served yet.
+    cluster_scoped: BTreeSet<(String, String)>,
+}
+
+impl<'a> Scopes<'a> {
+    fn new(rendered: &[Object], target_namespace: &'a str, discovery: &'a Discovery) -> Self {
+        let cluster_scoped = rendered
+            .iter()
+            .filter(|object| options::is_crd(&object.reference()) && object.text("/spec/scope") == "Cluster")
+            .map(|crd| (crd.text("/spec/group").into(), crd.text("/spec/names/kind").into()))
+            .collect();
+        Self { target_namespace, discovery, cluster_scoped }
+    }
+
+    /// Gives `target` its true namespace. A kind that nobody defines yet is taken to have one.
+    fn place(&self, mut target: ObjectRef) -> ObjectRef {
+        let namespaced = match self.discovery.any_version(&target.api_version, &target.kind) {
+            Some((_, resource)) => resource.namespaced,
+            None => !self.cluster_scoped.contains(&(target.group().into(), target.kind.clone())),
+        };
+        if !namespaced {
+            target.namespace.clear();
+        } else if target.namespace.is_empty() {
+            target.namespace = self.target_namespace.into();
+        }
+        target
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use davit_api::keys;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::object;
+
+    #[test]
+    fn only_hooks_of_different_moments_may_share_a_name() {
+        let job = |moments: &str| match moments {
+            "" => object("batch/v1/Job/job", json!({})),
+            _ => object("batch/v1/Job/job", json!({"metadata": {"annotations": {keys::HOOK: moments}}})),
+        };
+        assert_eq!(check_distinct(&["pre-install", "pre-upgrade", "post-delete"].map(job)), Ok(()));
+        for pair in
+            [["", ""], ["", "pre-install"], ["pre-install", ""], ["pre-install,pre-delete", "pre-delete"]]
+        {
+            assert!(check_distinct(&pair.map(job)).is_err(), "{pair:?}");
+        }
+    }
+}

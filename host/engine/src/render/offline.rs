@@ -1,0 +1,75 @@
+//! Renders a plugin with no cluster, through the same checks as an install.
+
+use davit_api::Problem;
+use serde_json::{Map, Value};
+
+use crate::k8s::{Discovery, Object};
+use crate::plugin::{Answer, ClusterFacts, Context, Plugin, Rendered};
+use crate::render::call::{self, EffectivePermissions};
+use crate::render::manifest::Manifest;
+use crate::render::{release, values};
+
+/// What an Addon and its cluster would otherwise supply.
+#[derive(Default)]
+pub struct Request {
+    /// By default the plugin's.
+    pub version: Option<String>,
+    /// Before defaults.
+    pub values: Map<String, Value>,
+    /// By default the plugin's name.
+    pub instance_name: Option<String>,
+    /// By default the plugin's, else `default`.
+    pub target_namespace: Option<String>,
+    /// The cluster's version and APIs.
+    pub discovery: Discovery,
+    /// What lookups can find.
+    pub objects: Vec<Object>,
+    /// Keeps the plugin's order, and fills in no namespace.
+    pub as_written: bool,
+}
+
+/// The objects of a first install in apply order, then its hooks, without the host's marks.
+///
+/// The clock and the seed are fixed, so generated values are the same each time and no secret.
+pub async fn render(plugin: &dyn Plugin, request: Request) -> Result<Vec<Object>, Problem> {
+    let (context, rendered) = call(plugin, &request).await?;
+    let permissions = EffectivePermissions::new(plugin, &context);
+    let written = request.as_written.then(|| rendered.objects.clone());
+    let manifest =
+        Manifest::check(rendered.objects, &context.target_namespace, &request.discovery, &permissions)?;
+    Ok(written.unwrap_or_else(|| [manifest.objects, manifest.hooks].concat()))
+}
+
+/// The plugin's unchecked result, and the context that gave it, lookups included.
+pub async fn call(plugin: &dyn Plugin, request: &Request) -> Result<(Context, Rendered), Problem> {
+    let description = plugin.description();
+    let version = request.version.clone().unwrap_or_else(|| description.default_version.clone());
+    if !description.offers(&version) {
+        return Err(release::unknown_version([description], &description.name, &version));
+    }
+    let discovery = &request.discovery;
+    let target_namespace = request.target_namespace.clone().or_else(|| description.default_namespace.clone());
+    let mut context = Context {
+        instance_name: request.instance_name.clone().unwrap_or_else(|| description.name.clone()),
+        target_namespace: target_namespace.unwrap_or_else(|| "default".into()),
+        values: values::resolve(description.schema_for(&version), request.values.clone())?,
+        version,
+        revision: 1,
+        cluster: ClusterFacts {
+            kubernetes_version: discovery.kubernetes_version.clone(),
+            api_versions: discovery.api_versions().into(),
+            ..ClusterFacts::default()
+        },
+        ..Context::default()
+    };
+    loop {
+        match plugin.render(&context).await {
+            Ok(rendered) => return Ok((context, rendered)),
+            Err(error) => {
+                let (query, scoped) = call::after_error(error, "render", plugin, &context, discovery)?;
+                let found = request.objects.iter().filter(|object| scoped.matches(object)).cloned().collect();
+                context.lookups.push(Answer { query, objects: call::normalise_lookup(found) });
+            }
+        }
+    }
+}

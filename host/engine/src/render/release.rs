@@ -1,0 +1,90 @@
+//! Chooses among the loaded releases of a plugin.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use davit_api::{AddonSpec, Problem, Reason};
+
+use crate::plugin::{Description, Plugin};
+use crate::text::join_first;
+
+/// A release, and the addon version to ask it for.
+pub(crate) struct Choice {
+    pub(crate) plugin: Arc<dyn Plugin>,
+    pub(crate) version: String,
+}
+
+/// The highest release that fits the spec's pins and offers its version; of equal ones, the first.
+///
+/// `installed` is the version in place, which an empty `spec.version` holds on to.
+pub(crate) fn choose(
+    releases: &[Arc<dyn Plugin>],
+    spec: &AddonSpec,
+    installed: Option<&str>,
+) -> Result<Choice, Problem> {
+    let mut candidates: Vec<_> =
+        releases.iter().filter(|release| fits_pins(release.as_ref(), spec)).collect();
+    candidates.sort_by_key(|release| Reverse(&release.description().plugin_version));
+    let Some(highest) = candidates.first() else { return Err(missing(releases, spec)) };
+    let version = match spec.version.as_str() {
+        "" => installed.unwrap_or(&highest.description().default_version),
+        wanted => wanted,
+    };
+    match candidates.iter().find(|release| release.description().offers(version)) {
+        Some(plugin) => Ok(Choice { plugin: Arc::clone(plugin), version: version.to_owned() }),
+        // The file that offered it was removed, which is no fault of the spec.
+        None if installed == Some(version) => Err(Reason::PluginMissing.because(format!(
+            "no loaded release of {} offers the installed version {version}; put one in the plugin directory",
+            spec.plugin
+        ))),
+        None => Err(unknown_version(
+            candidates.iter().map(|release| release.description()),
+            &spec.plugin,
+            version,
+        )),
+    }
+}
+
+pub(crate) fn unknown_version<'a>(
+    releases: impl IntoIterator<Item = &'a Description>,
+    plugin: &str,
+    version: &str,
+) -> Problem {
+    let mut offered = Vec::new();
+    for entry in releases.into_iter().flat_map(|release| &release.versions) {
+        if !offered.contains(&&entry.version) {
+            offered.push(&entry.version);
+        }
+    }
+    Reason::UnknownVersion.because(match offered.is_empty() {
+        true => format!("{plugin} is an engine, with no addon of its own; name one of its bundles instead"),
+        false => format!("{plugin} has no version {version:?}; choose one of {}", join_first(offered, ", ")),
+    })
+}
+
+pub(crate) fn is_pinned(spec: &AddonSpec) -> bool {
+    !spec.plugin_version.is_empty() || !spec.plugin_digest.is_empty()
+}
+
+fn fits_pins(release: &dyn Plugin, spec: &AddonSpec) -> bool {
+    let pinned_version = spec.plugin_version.trim_start_matches('v');
+    (pinned_version.is_empty() || pinned_version == release.description().plugin_version.to_string())
+        && (spec.plugin_digest.is_empty() || spec.plugin_digest == release.digest())
+}
+
+fn missing(releases: &[Arc<dyn Plugin>], spec: &AddonSpec) -> Problem {
+    let plugin = &spec.plugin;
+    let mut loaded: Vec<_> =
+        releases.iter().map(|it| (&it.description().plugin_version, it.digest())).collect();
+    loaded.sort();
+    Reason::PluginMissing.because(match loaded.is_empty() {
+        true => format!(
+            "the plugin {plugin} is not loaded; put it in the plugin directory, or wait until it is compiled \
+             (`kubectl get addonplugins` lists what is loaded and what was refused)"
+        ),
+        false => format!(
+            "no loaded release of {plugin} matches pluginVersion and pluginDigest; loaded: {}",
+            join_first(loaded.iter().map(|(version, digest)| format!("{version} ({digest})")), ", ")
+        ),
+    })
+}

@@ -1,0 +1,232 @@
+//! An Addon's values: merged from their sources, defaulted and validated.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use davit_api::{Problem, Reason, ValuesKind, ValuesSource};
+use jsonschema::PatternOptions;
+use serde_json::{Map, Value};
+
+use crate::k8s::{Object, ObjectRef};
+use crate::text::join_first;
+
+/// A recursive schema could otherwise multiply one default until the host runs out of memory.
+const DEFAULTS_BYTES: usize = 1 << 20;
+
+/// Merges `over` into `base`: maps key by key, and anything else whole.
+pub fn merge(base: &mut Map<String, Value>, over: Map<String, Value>) {
+    for (key, value) in over {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Object(inner)), Value::Object(value)) => merge(inner, value),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+/// The object that a `valuesFrom` entry names.
+pub(crate) fn holder(source: &ValuesSource, namespace: &str) -> ObjectRef {
+    ObjectRef::new("v1", &format!("{:?}", source.kind), namespace, &source.name)
+}
+
+/// The values that one `valuesFrom` entry gives; `holder` is the object that it names.
+pub(crate) fn from_source(
+    source: &ValuesSource,
+    holder: Option<&Object>,
+) -> Result<Map<String, Value>, Problem> {
+    let key = source.key.as_deref().unwrap_or("values.yaml");
+    let place = format!("key {key} of {:?} {}", source.kind, source.name);
+    let invalid = |cause: &dyn std::fmt::Display| Reason::InvalidValues.because(format!("{place}: {cause}"));
+    let Some(stored) = holder.and_then(|holder| holder.at("/data")[key].as_str()) else {
+        return match source.optional {
+            true => Ok(Map::new()),
+            false => {
+                Err(Reason::ValuesMissing
+                    .because(format!("{place} is missing; create it, or mark it optional")))
+            }
+        };
+    };
+    let bytes = match source.kind {
+        ValuesKind::Secret => BASE64_STANDARD.decode(stored).map_err(|_| invalid(&"it is not base64"))?,
+        ValuesKind::ConfigMap => stored.into(),
+    };
+    davit_yaml::values(&bytes).map_err(|error| invalid(&error))
+}
+
+/// The values that a plugin sees. Without a schema they are untouched.
+pub(crate) fn resolve(schema: Option<&Value>, given: Map<String, Value>) -> Result<Value, Problem> {
+    let mut values = Value::Object(given);
+    let Some(schema) = schema else { return Ok(values) };
+    let validator = jsonschema::options()
+        .offline()
+        .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000))
+        .build(schema)
+        .map_err(|error| {
+            Reason::BadResult.because(format!("the plugin's values schema is invalid: {error}"))
+        })?;
+    Defaults { root: schema, visits_left: 100_000, bytes_left: DEFAULTS_BYTES }.fill(
+        schema,
+        &mut values,
+        0,
+    )?;
+
+    let mut complaints = validator.iter_errors(&values).peekable();
+    if complaints.peek().is_none() {
+        drop(complaints);
+        return Ok(values);
+    }
+    let described = complaints.take(100).map(|error| {
+        let path = error.instance_path().as_str().replace('/', ".");
+        // Masked, because a value may come from a Secret.
+        format!("values{path}: {}{}", error.masked_with("it"), choices(schema, error.schema_path().as_str()))
+    });
+    Err(Reason::InvalidValues.because(join_first(described, "; ")))
+}
+
+/// What would have satisfied the keyword at `location`, where the validator's message leaves it out.
+fn choices(schema: &Value, location: &str) -> String {
+    let Some((parent, keyword)) = location.rsplit_once('/') else { return String::new() };
+    let Some(parent) = schema.pointer(parent) else { return String::new() };
+    let valid: Vec<String> = match (keyword, &parent["properties"], &parent[keyword]) {
+        ("additionalProperties", Value::Object(properties), _) => properties.keys().cloned().collect(),
+        // The validator's own message names at most three.
+        ("enum", _, Value::Array(options)) if options.len() > 3 => {
+            options.iter().map(Value::to_string).collect()
+        }
+        ("oneOf" | "anyOf", _, Value::Array(options)) => {
+            options.iter().filter_map(|option| option.get("const")).map(Value::to_string).collect()
+        }
+        _ => Vec::new(),
+    };
+    if valid.is_empty() { String::new() } else { format!("; valid: {}", join_first(valid, ", ")) }
+}
+
+/// Fills in a schema's `default`s. The schema is a plugin's, so the walk is bounded.
+struct Defaults<'a> {
+    root: &'a Value,
+    visits_left: u32,
+    bytes_left: usize,
+}
+
+impl Defaults<'_> {
+    fn fill(&mut self, schema: &Value, value: &mut Value, depth: u8) -> Result<(), Problem> {
+        if depth > 64 || self.visits_left == 0 {
+            return Ok(());
+        }
+        self.visits_left -= 1;
+        let referred =
+            schema["$ref"].as_str().and_then(|target| self.root.pointer(target.strip_prefix('#')?));
+        for part in referred.into_iter().chain(schema["allOf"].as_array().into_iter().flatten()) {
+            self.fill(part, value, depth + 1)?;
+        }
+        match value {
+            Value::Object(map) => {
+                for (key, property) in schema["properties"].as_object().into_iter().flatten() {
+                    // In YAML a key with nothing after it is null, which a single type never allows.
+                    let unset =
+                        map.get(key).is_none_or(|given| given.is_null() && property["type"].is_string());
+                    if unset && let Some(default) = property.get("default") {
+                        self.charge(key.len() + default.to_string().len())?;
+                        map.insert(key.clone(), default.clone());
+                    }
+                    if let Some(child) = map.get_mut(key) {
+                        self.fill(property, child, depth + 1)?;
+                    }
+                }
+            }
+            Value::Array(items) => {
+                items.iter_mut().try_for_each(|item| self.fill(&schema["items"], item, depth + 1))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn charge(&mut self, bytes: usize) -> Result<(), Problem> {
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or_else(|| {
+            let limit = DEFAULTS_BYTES >> 20;
+            Reason::BadResult.because(format!(
+                "the defaults in the plugin's values schema come to more than {limit} MiB; apply them in the plugin instead"
+            ))
+        })?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::object;
+
+    fn map(value: Value) -> Map<String, Value> {
+        serde_json::from_value(value).unwrap()
+    }
+
+    fn schema() -> Value {
+        json!({
+            "additionalProperties": false,
+            "properties": {
+                "replicas": {"type": "integer", "default": 1},
+                "image": {"$ref": "#/$defs/image", "default": {}},
+            },
+            "$defs": {"image": {"properties": {"tag": {"type": "string", "default": "v1"}}}},
+        })
+    }
+
+    #[test]
+    fn maps_merge_and_lists_replace() {
+        let mut base = map(json!({"a": {"x": 1, "y": 2}, "list": [1, 2]}));
+        merge(&mut base, map(json!({"a": {"y": 3}, "list": [9]})));
+        assert_eq!(base, map(json!({"a": {"x": 1, "y": 3}, "list": [9]})));
+    }
+
+    #[test]
+    fn defaults_are_filled_in_through_references() {
+        let values = resolve(Some(&schema()), map(json!({"replicas": null}))).unwrap();
+        assert_eq!(values, json!({"replicas": 1, "image": {"tag": "v1"}}));
+    }
+
+    #[test]
+    fn a_bad_value_is_named_by_path_and_never_quoted() {
+        let problem = resolve(Some(&schema()), map(json!({"replicas": "hunter2"}))).unwrap_err();
+        assert_eq!(problem.message, r#"values.replicas: it is not of type "integer""#);
+    }
+
+    #[test]
+    fn an_unknown_key_gets_the_valid_ones() {
+        let problem = resolve(Some(&schema()), map(json!({"replica": 2}))).unwrap_err();
+        assert!(
+            problem.message.contains("'replica'") && problem.message.ends_with("valid: image, replicas"),
+            "{problem}"
+        );
+    }
+
+    #[test]
+    fn a_value_outside_a_long_enum_gets_the_valid_ones() {
+        let schema = json!({"properties": {"size": {"enum": [1, 2, 3, 4]}}});
+        let problem = resolve(Some(&schema), map(json!({"size": 0}))).unwrap_err();
+        assert!(problem.message.ends_with("valid: 1, 2, 3, 4"), "{problem}");
+    }
+
+    #[test]
+    fn a_schema_cannot_make_the_host_fetch_or_recurse_for_ever() {
+        let remote = resolve(Some(&json!({"$ref": "file:///schema.json"})), Map::new()).unwrap_err();
+        assert_eq!(remote.reason, Reason::BadResult);
+        let endless =
+            json!({"properties": {"a": {"$ref": "#", "default": {}}, "b": {"$ref": "#", "default": {}}}});
+        assert!(resolve(Some(&endless), Map::new()).is_ok());
+        let child = json!({"$ref": "#", "default": {"padding": "x".repeat(1000)}});
+        let swelling = resolve(Some(&json!({"properties": {"a": child, "b": child}})), Map::new());
+        assert!(swelling.unwrap_err().message.contains("more than 1 MiB"));
+    }
+
+    #[test]
+    fn a_missing_source_is_waited_for_unless_optional() {
+        let mut source =
+            serde_json::from_value::<ValuesSource>(json!({"kind": "Secret", "name": "s"})).unwrap();
+        assert_eq!(from_source(&source, None).unwrap_err().reason, Reason::ValuesMissing);
+        let secret = object("v1/Secret/s", json!({"data": {"values.yaml": "YTogMQ=="}}));
+        assert_eq!(from_source(&source, Some(&secret)), Ok(map(json!({"a": 1}))));
+        source.optional = true;
+        assert_eq!(from_source(&source, None), Ok(Map::new()));
+    }
+}

@@ -1,0 +1,56 @@
+//! Copies of `valuesFrom` sources, which an AddonSet takes so that an edit reaches its Addons in batches.
+//!
+//! Each is an immutable Secret in the host's namespace. Its ID is random, because an Addon's spec shows it
+//! to people who may not read the values.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use davit_api::{Problem, Reason, ValuesSource};
+use serde_json::{Map, Value};
+
+use crate::digest::digest;
+use crate::k8s::{Object, ObjectRef};
+use crate::ports::Settings;
+
+const ID: &str = "davit.dev/snapshot";
+
+/// The name depends on `namespace`, so no Addon can name a copy that was taken in another.
+pub(crate) fn address(settings: &Settings, namespace: &str, id: &str) -> ObjectRef {
+    let name = format!("davit.values.{}", digest(&(&settings.installation, namespace, id)));
+    ObjectRef::new("v1", "Secret", &settings.namespace, &name)
+}
+
+pub(crate) fn pack(settings: &Settings, namespace: &str, id: &str, values: Map<String, Value>) -> Object {
+    let mut secret = Object::named(&address(settings, namespace, id));
+    secret.set(&["metadata", "annotations", ID], id);
+    secret.set(&["type"], "davit.dev/values");
+    secret.set(&["immutable"], true);
+    secret.set(&["data", "values"], BASE64_STANDARD.encode(Value::Object(values).to_string()));
+    secret
+}
+
+/// None for a Secret that is no snapshot.
+pub(crate) fn id(secret: &Object) -> Option<&str> {
+    secret.annotation(ID)
+}
+
+/// The values in the copy of `source`.
+pub(crate) fn values(source: &ValuesSource, copy: Option<&Object>) -> Result<Map<String, Value>, Problem> {
+    let json = copy.and_then(|copy| BASE64_STANDARD.decode(copy.text("/data/values")).ok());
+    json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or_else(|| {
+        Reason::ValuesMissing.because(format!(
+            "the snapshot {} of {:?} {} is missing; its AddonSet takes another, or else remove the field snapshot",
+            source.snapshot, source.kind, source.name
+        ))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_same_id_in_another_namespace_names_another_secret() {
+        let settings = Settings::default();
+        assert_ne!(address(&settings, "ours", "1234"), address(&settings, "theirs", "1234"));
+    }
+}

@@ -1,0 +1,10 @@
+//! What every resource's status has in common: its conditions, the masking of secrets, and the one writer.
+//!
+//! The reasons themselves are part of the API: see [`davit_api::Reason`].
+
+mod conditions;
+pub(crate) mod redact;
+mod writer;
+
+pub(crate) use self::conditions::{Conditions, Readiness, new_stall, summary};
+pub use self::writer::{StatusUpdate, update};
