@@ -35,7 +35,8 @@ pub(crate) fn revision_after(
         secret_values: Default::default(),
     };
     let number = previous.map_or(1, |previous| previous.number + 1);
-    let after = RevisionBasis { number, previous, status, new_lineage: "x".into(), now: Timestamp::UNIX_EPOCH };
+    let after =
+        RevisionBasis { number, previous, status, new_lineage: "x".into(), now: Timestamp::UNIX_EPOCH };
     Revision::new(
         if previous.is_some() { Purpose::Upgrade } else { Purpose::Install },
         render,

@@ -10,7 +10,7 @@ pub(crate) fn reference(name: &str) -> ObjectRef {
     ObjectRef::new("config.openshift.io/v1", "ClusterOperator", "", name)
 }
 
-/// It belongs to no revision, so it carries the owner's marks alone.
+/// A ClusterOperator belongs to no revision, so it has the owner annotation but no revision annotation.
 pub(crate) fn object(name: &str, owner: &Owner) -> Object {
     let mut object = Object::named(&reference(name));
     object.set(&["metadata", "labels", keys::MANAGED], "true");
@@ -19,7 +19,7 @@ pub(crate) fn object(name: &str, owner: &Owner) -> Object {
     object
 }
 
-/// The status that `live` should have; none if it has it. Its `extension` is somebody else's.
+/// The status that `live` should have; none if it has it already. `status.extension` is left to others.
 pub(crate) fn corrected_status(live: &Object, addon: &AddonStatus) -> Option<Value> {
     let unions = ConditionType::ALL.iter().filter_map(|kind| addon.condition(&kind.to_string()));
     let conditions = unions.map(|union| {

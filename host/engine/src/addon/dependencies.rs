@@ -2,16 +2,42 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use davit_api::{Condition, Problem, Reason, keys};
+use davit_api::{AddonSpec, AddonStatus, Condition, Problem, Reason, keys};
 
 use crate::k8s::Object;
 use crate::text::join_first;
 
 /// Addons of one namespace by name; none for one that is known to be absent.
 #[derive(Default)]
-pub(crate) struct DependencyGraph(pub(crate) BTreeMap<String, Option<Object>>);
+pub(crate) struct DependencyGraph(BTreeMap<String, Option<Node>>);
+
+/// What the graph needs to know of one Addon.
+struct Node {
+    depends_on: Vec<String>,
+    /// Ready at its current generation, and not being deleted.
+    is_ready: bool,
+    is_installed: bool,
+}
+
+impl Node {
+    fn of(addon: &Object) -> Self {
+        let status: AddonStatus = addon.status();
+        Self {
+            depends_on: addon.spec::<AddonSpec>().map(|spec| spec.depends_on).unwrap_or_default(),
+            is_ready: !addon.is_terminating()
+                && status.observed_generation == addon.generation()
+                && status.condition(Condition::READY).is_some_and(Condition::is_true),
+            is_installed: addon.has_finalizer(keys::FINALIZER) && status.revisions.applied.is_some(),
+        }
+    }
+}
 
 impl DependencyGraph {
+    /// Records what was found under `name`.
+    pub(crate) fn insert(&mut self, name: &str, addon: Option<&Object>) {
+        self.0.insert(name.into(), addon.map(Node::of));
+    }
+
     /// A name that some Addon here depends on, and that has not been looked up.
     pub(crate) fn unexplored(&self) -> Option<String> {
         let mut named = self.0.keys().flat_map(|name| self.dependencies(name));
@@ -26,29 +52,27 @@ impl DependencyGraph {
     }
 
     pub(crate) fn check_ready(&self, name: &str) -> Result<(), Problem> {
-        let laggards: Vec<_> = self
+        let unready: Vec<_> = self
             .dependencies(name)
             .filter_map(|dependency| match self.addon(dependency) {
                 None => Some(format!("the Addon {dependency} to be created")),
-                Some(addon) if !is_ready(addon) => Some(format!("the Addon {dependency} to be Ready")),
+                Some(addon) if !addon.is_ready => Some(format!("the Addon {dependency} to be Ready")),
                 Some(_) => None,
             })
             .collect();
-        match laggards.is_empty() {
+        match unready.is_empty() {
             true => Ok(()),
             false => {
-                Err(Reason::DependencyNotReady.because(format!("waiting for {}", join_first(laggards, ", "))))
+                Err(Reason::DependencyNotReady.because(format!("waiting for {}", join_first(unready, ", "))))
             }
         }
     }
 
-    /// Within a cycle nobody waits, or nobody could ever go.
+    /// Fails while an installed Addon depends on `name`. Addons in a cycle do not wait for each other, or
+    /// none could be removed.
     pub(crate) fn check_no_dependents(&self, name: &str) -> Result<(), Problem> {
-        let is_installed = |addon: &Object| {
-            addon.has_finalizer(keys::FINALIZER) && addon.at("/status/revisions/applied").is_number()
-        };
         let needs_it = |other: &&String| {
-            self.addon(other).is_some_and(is_installed)
+            self.addon(other).is_some_and(|addon| addon.is_installed)
                 && self.dependencies(other).any(|dependency| dependency == name)
                 && self.path(name, other).is_none()
         };
@@ -62,15 +86,12 @@ impl DependencyGraph {
         }
     }
 
-    fn addon(&self, name: &str) -> Option<&Object> {
+    fn addon(&self, name: &str) -> Option<&Node> {
         self.0.get(name)?.as_ref()
     }
 
     fn dependencies(&self, name: &str) -> impl Iterator<Item = &str> + use<'_> {
-        self.addon(name)
-            .into_iter()
-            .flat_map(|addon| addon.items("/spec/dependsOn"))
-            .filter_map(|name| name.as_str())
+        self.addon(name).into_iter().flat_map(|addon| &addon.depends_on).map(String::as_str)
     }
 
     /// A chain of at least one dependency that leads from one Addon to another.
@@ -90,12 +111,6 @@ impl DependencyGraph {
     }
 }
 
-fn is_ready(addon: &Object) -> bool {
-    !addon.is_terminating()
-        && addon.at("/status/observedGeneration") == addon.at("/metadata/generation")
-        && addon.condition(Condition::READY)["status"] == "True"
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -108,10 +123,10 @@ mod tests {
         let addon = |(name, depends_on, generation): &(&str, &[&str], i64)| {
             let fields = json!({
                 "metadata": {"generation": generation, "finalizers": [keys::FINALIZER]},
-                "spec": {"dependsOn": depends_on},
-                "status": {"observedGeneration": 1, "revisions": {"applied": 1}, "conditions": [{"type": "Ready", "status": "True"}]},
+                "spec": {"plugin": "p", "dependsOn": depends_on},
+                "status": {"observedGeneration": 1, "revisions": {"applied": 1}, "conditions": [Condition::new("Ready", true, "", "", jiff::Timestamp::UNIX_EPOCH)]},
             });
-            (name.to_string(), Some(object(&format!("davit.dev/v1alpha1/Addon/{name}"), fields)))
+            (name.to_string(), Some(Node::of(&object(&format!("davit.dev/v1alpha1/Addon/{name}"), fields))))
         };
         DependencyGraph(addons.iter().map(addon).collect())
     }

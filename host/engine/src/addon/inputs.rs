@@ -1,7 +1,8 @@
 //! The input of a render, and whether it has changed since a revision was made.
 //!
-//! A render must not feed on itself. So in that comparison the operation, the clock, the seed and the
-//! Addon's own objects and APIs are those of the revision.
+//! Davit does not render again because time passed or because the addon's own objects appeared. So for that
+//! comparison the operation, the clock, the seed, and the Addon's own objects and APIs are taken from the
+//! revision.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! Remembers what became of rendered Jobs, since a Job that is gone has often just finished.
+//! Records the outcome of rendered Jobs in the status, so that one which finished and was deleted is not run
+//! again.
 
 use davit_api::{AddonStatus, JobOutcome};
 
@@ -7,7 +8,8 @@ use crate::health::{self, HealthStatus, Verdict};
 use crate::k8s::Object;
 use crate::render::manifest::options::deletes_itself;
 
-/// None unless `rendered` is a Job. A Job with other content is another Job.
+/// The Job's key in `status.jobs`; none for other kinds. The key covers the spec, so a changed Job runs
+/// again.
 fn key(rendered: &Object) -> Option<String> {
     let content = (rendered.namespace(), rendered.at("/spec"));
     rendered.is("batch", "Job").then(|| format!("{}.{}", rendered.name(), &digest(&content)[..8]))

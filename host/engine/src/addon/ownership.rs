@@ -1,4 +1,4 @@
-//! Whose an object is, by the marks that it carries.
+//! Ownership marks: the label and annotations that say which Addon and revision applied an object.
 
 use std::fmt;
 
@@ -27,7 +27,7 @@ impl fmt::Display for Owner {
 /// Names one revision among all that any hub has made for an Addon.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Mark {
-    /// Drawn at the first install, so that two histories are never confused.
+    /// A random ID chosen at the first install, so that two histories of one Addon are never confused.
     pub(crate) lineage: String,
     pub(crate) number: i64,
 }
@@ -42,7 +42,7 @@ impl Mark {
         Some(Self { lineage: lineage.into(), number: number.parse::<u32>().ok()?.into() })
     }
 
-    /// Whether a hub whose newest revision this is has made `other`.
+    /// Whether `other` is this revision or an earlier one of the same history.
     pub(crate) fn knows(&self, other: &Self) -> bool {
         self.lineage == other.lineage && other.number <= self.number
     }
@@ -61,7 +61,7 @@ pub(crate) enum Claim {
     /// Marked as ours, by a revision that this hub does not have.
     UnknownRevision(Mark),
     Another(Owner),
-    /// Left behind by an Addon of this plugin.
+    /// Orphaned by an Addon of the named plugin.
     Orphaned(String),
     Unmarked,
 }
@@ -103,7 +103,7 @@ impl Owner {
     }
 }
 
-/// The merge patch that lets go of `live`, so that a later Addon of `plugin` may take it up.
+/// The merge patch that orphans `live`, so that a later Addon of `plugin` may adopt it.
 pub(crate) fn orphan_patch(live: &Object, plugin: &str) -> Value {
     json!({"metadata": {
         "uid": live.uid(),

@@ -1,4 +1,4 @@
-//! How an Addon's progress moves on: retries, deadlines, rollbacks, and the phase that follows from them.
+//! Transitions of `status.progress`: retries, deadlines, rollbacks, and the phase that follows from them.
 //!
 //! Each function is a transition of the status alone, so a host that restarts continues where it was.
 
@@ -14,14 +14,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use crate::addon::revision::{Purpose, Revision};
 use crate::time::after;
 
-/// How long after a failed install it is tried afresh.
+/// How long after a failed install it is tried again from the start.
 const REINSTALL_AFTER: Duration = Duration::from_mins(15);
 
 pub(crate) fn activity(status: &AddonStatus) -> Option<Activity> {
     status.progress.as_ref().map(|progress| progress.activity)
 }
 
-/// How many stages have run; more than any revision has once it was healthy.
+/// How many stages have run. Once the revision has been healthy, this exceeds any number of stages.
 pub(crate) fn stages_done(status: &AddonStatus) -> usize {
     status.progress.as_ref().map_or(usize::MAX, |progress| progress.stages_done.try_into().unwrap_or(0))
 }
@@ -100,7 +100,7 @@ pub(crate) fn fail(
         progress.attempt = progress.attempt.saturating_add(1);
     }
     (progress.deadline, progress.failure) = (None, Some(problem));
-    // Giving up on a removal, or on what was found already applied, would help nobody.
+    // A removal, or a revision that was found already applied, is retried without limit.
     if progress.activity != Activity::Applying || status.retry_count < spec.retry.limit() {
         status.retry_count = status.retry_count.saturating_add(1);
         progress.retry_at = Some(Time(after(now, spec.retry.delay(status.retry_count))));
@@ -141,7 +141,7 @@ pub(crate) fn wait(
     None
 }
 
-/// Time in which Davit cannot see or act does not count against a revision.
+/// Clears the deadline, so that time in which Davit cannot see or act does not count toward the timeout.
 pub(crate) fn reset_deadline(status: &mut AddonStatus) {
     if let Some(progress) = status.progress.as_mut().filter(|progress| progress.failure.is_none()) {
         progress.deadline = None;
@@ -172,10 +172,10 @@ pub(crate) fn rollback_due(
     let wanted = revision.purpose == Purpose::Upgrade
         && spec.on_upgrade_failure == OnUpgradeFailure::Rollback
         && activity(status) != Some(Activity::Confirming);
-    status.revisions.healthy.filter(|_| wanted).zip(final_failure(status))
+    if wanted { status.revisions.healthy.zip(final_failure(status)) } else { None }
 }
 
-/// The revision that the spec stands for, if it was rolled back.
+/// The revision that was made from the current spec, if it was rolled back.
 pub(crate) fn rejected(status: &AddonStatus) -> Option<i64> {
     status.revisions.failed.filter(|failed| Some(*failed) != status.revisions.applied)
 }
@@ -218,7 +218,7 @@ mod tests {
     }
 
     #[test]
-    fn an_install_is_retried_five_times_then_withdrawn_then_tried_afresh() {
+    fn an_install_is_retried_five_times_then_withdrawn_then_tried_again() {
         let (spec, (mut status, install)) = (AddonSpec::default(), started(false));
         let phase = |status: &AddonStatus| phase(status, Some(&install.purpose), false);
         let mut now = at(0);

@@ -1,4 +1,4 @@
-//! Carries out the engine's decisions. All of its I/O is here, and goes through a [`World`].
+//! Reconciles one Addon. All of its I/O is here, and goes through a [`World`].
 //!
 //! One reconcile is a [`AddonReconciler`]:
 //!

@@ -27,7 +27,7 @@ pub struct Revision {
     pub created: Timestamp,
     /// Why it was made.
     pub purpose: Purpose,
-    /// What the plugin made of the input.
+    /// The plugin's result.
     pub render: Render,
     /// The plugin's upgrade steps.
     pub steps: Vec<Step>,
@@ -40,7 +40,8 @@ pub struct Revision {
     pub(crate) helm_releases: BTreeSet<(String, String)>,
     /// The last revision that had been healthy when this one was made.
     pub healthy_before: Option<i64>,
-    /// With `healthy_before`, the parts of the status that must outlive its loss.
+    /// `status.version` and `status.handled` when this revision was made, from which a lost status is
+    /// rebuilt.
     pub(crate) version_before: String,
     pub(crate) requests: Requests,
 }
@@ -87,7 +88,7 @@ pub struct Render {
 }
 
 impl Render {
-    /// Whether `spec` asks for this render, as far as one can tell without the plugin.
+    /// Whether `spec` asks for this render, as far as that can be told without calling the plugin.
     pub(crate) fn matches_spec(&self, spec: &AddonSpec, given_values: &str, status: &AddonStatus) -> bool {
         let unset_or = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
         let is_same_release =
@@ -109,18 +110,18 @@ impl Render {
         }
     }
 
-    /// The context's number stays with a render through rollbacks, unlike the revision's.
+    /// Names the render by its context's revision number, which a rollback does not change.
     fn equivalent(&self, spec: &AddonSpec) -> EquivalentPlugin {
         EquivalentPlugin { digest: spec.plugin_digest.clone(), revision: self.context.revision.cast_signed() }
     }
 }
 
-/// One line of the inventory.
+/// One object of the inventory: the objects that may be in the cluster because of this Addon.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct InventoryEntry {
     pub(crate) target: ObjectRef,
     pub(crate) place: ApplyOrder,
-    /// Whether it is let go of rather than deleted.
+    /// Whether it is orphaned rather than deleted.
     pub(crate) keep: bool,
 }
 
@@ -141,13 +142,14 @@ impl InventoryEntry {
         self.target.group() == "admissionregistration.k8s.io"
     }
 
-    /// The reverse of applying, but webhooks go first whatever their wave: a dead one would block the rest.
+    /// The reverse of the apply order, except that admission webhooks go first: one without its backend would
+    /// block the other deletions.
     pub(crate) fn deletion_order(&self) -> Reverse<(bool, ApplyOrder)> {
         Reverse((self.is_admission_webhook(), self.place))
     }
 }
 
-/// An object that the Addon may take over, for as long as nobody else has.
+/// An object that existed before the revision, which may adopt it as long as its UID and owner stay the same.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PreexistingObject {
     pub(crate) target: ObjectRef,
@@ -179,7 +181,7 @@ pub(crate) struct RevisionBasis<'a> {
 }
 
 impl Revision {
-    /// The revision that follows `after.previous`, and answers for all that that one left in the cluster.
+    /// The revision that follows `after.previous`. It inherits that revision's inventory.
     pub(crate) fn new(purpose: Purpose, render: Render, steps: Vec<Step>, after: RevisionBasis) -> Self {
         let RevisionBasis { number, previous, status, new_lineage, now } = after;
         let mut revision = Self {
@@ -211,9 +213,10 @@ impl Revision {
         Mark { lineage: self.lineage.clone(), number: self.number }
     }
 
-    /// Everything that may be in the cluster on this Addon's account.
+    /// Every object that may be in the cluster because of this Addon.
     ///
-    /// What was adopted is kept until the adoption has proved itself: a failure never deletes it.
+    /// Adopted objects are marked to be kept until the revision has been healthy, so a failed adoption never
+    /// deletes them.
     pub(crate) fn inventory(&self, status: &AddonStatus) -> Vec<InventoryEntry> {
         let mut entries = self.wanted();
         entries.extend(self.unwanted(status));
@@ -247,7 +250,7 @@ impl Revision {
     }
 
     /// The context for judging this revision's health.
-    pub(crate) fn settled_context(&self) -> Context {
+    pub(crate) fn health_context(&self) -> Context {
         Context { kept: self.render.kept.clone(), ..self.render.context.clone() }
     }
 

@@ -4,6 +4,8 @@
 
 use std::collections::BTreeSet;
 
+use davit_api::AddonStatus;
+
 use crate::addon::revision::{Purpose, Revision};
 use crate::k8s::Object;
 use crate::plugin::{Moment, Step};
@@ -56,20 +58,23 @@ pub(crate) fn to_apply(revision: &Revision) -> Vec<Stage<'_>> {
     stages.extend(batches(rest, None));
     if steps(Moment::After).next().is_some() {
         stages.extend(steps(Moment::After));
-        // The render has the last word.
+        // Apply the render again, so that nothing a step changed outlasts the upgrade.
         stages.push(Stage::Apply(&manifest.objects));
     }
     stages.extend(hooks(manifest, HookPoint(Moment::After, event)));
     stages
 }
 
-/// Whether a status must be saved before the first stage: the cluster alone could not tell what has run.
+/// Whether the status must be saved before the first stage, because the cluster alone would not show what has
+/// run.
 pub(crate) fn needs_checkpoint_first(revision: &Revision, stages: &[Stage]) -> bool {
     stages.iter().any(Stage::runs_once) || revision.render.manifest.objects.iter().any(deletes_itself)
 }
 
-/// Delete hooks are for an addon that has worked: they tend to need it.
-pub(crate) fn to_remove(revision: &Revision, with_hooks: bool) -> Vec<Stage<'_>> {
+/// The stages of an uninstall. Delete hooks run only if the addon was once healthy, since they tend to need
+/// it.
+pub(crate) fn to_remove<'r>(revision: &'r Revision, status: &AddonStatus) -> Vec<Stage<'r>> {
+    let with_hooks = !status.version.is_empty();
     let hooks = |moment| match with_hooks {
         true => hooks(&revision.render.manifest, HookPoint(moment, HookEvent::Delete)),
         false => Vec::new(),
@@ -79,7 +84,8 @@ pub(crate) fn to_remove(revision: &Revision, with_hooks: bool) -> Vec<Stage<'_>>
     hooks(Moment::Before).into_iter().chain([Stage::Remove]).chain(after).chain(remove_those_too).collect()
 }
 
-/// The objects to keep as rendered once `done` stages have run: those applied, unless a step may be at them.
+/// The objects to repair once `done` stages have run: those already applied, except those that a step
+/// changes.
 pub(crate) fn repairable(revision: &Revision, done: usize) -> Vec<&Object> {
     let stages = to_apply(revision);
     let Some(finished) = stages.get(..done).filter(|finished| finished.len() < stages.len()) else {
@@ -164,7 +170,8 @@ mod tests {
             outline(&to_apply(&install)),
             ["apply crd", "await crd", "pre-install job", "apply operator", "await operator", "apply thing"]
         );
-        assert_eq!(outline(&to_remove(&install, true)), ["Remove", "post-delete job", "Remove"]);
+        let once_healthy = AddonStatus { version: "v1".into(), ..AddonStatus::default() };
+        assert_eq!(outline(&to_remove(&install, &once_healthy)), ["Remove", "post-delete job", "Remove"]);
     }
 
     #[test]

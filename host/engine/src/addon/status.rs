@@ -69,8 +69,10 @@ impl Findings {
 
     fn failure(&self, status: &AddonStatus) -> Option<Problem> {
         let withdrawing = progress::activity(status) == Some(Activity::Withdrawing);
-        let mut problem =
-            progress::final_failure(status).filter(|_| !withdrawing && self.unobserved.is_none())?;
+        if withdrawing || self.unobserved.is_some() {
+            return None;
+        }
+        let mut problem = progress::final_failure(status)?;
         if self.purpose == Some(Purpose::Upgrade)
             && status.revisions.healthy.is_none()
             && !status.version.is_empty()
@@ -96,7 +98,8 @@ impl Findings {
         self.health.as_ref().is_some_and(|summary| summary.degraded)
     }
 
-    /// `working` with its phase, reason and conditions, fit to be shown. `written` is the status before.
+    /// `working` with its phase, reason and conditions, and with secrets masked. `written` is the stored
+    /// status.
     pub(crate) fn report(
         &self,
         working: &AddonStatus,
@@ -137,7 +140,8 @@ impl Findings {
                 status.components.clone_from(&summary.components);
                 summary.unions.clone()
             }
-            // Part-way through a reconcile they stay as they were, so that none flickers.
+            // Until this reconcile has judged health, keep the stored conditions, so that they do not
+            // flicker.
             (None, None) => {
                 let unions =
                     ConditionType::ALL.iter().filter_map(|kind| written.condition(&kind.to_string()));
@@ -157,7 +161,7 @@ fn clean(status: &mut AddonStatus, redactor: &Redactor) {
     status.reason = summary(&status.conditions);
 }
 
-/// Whether `new` only tells of the next small step of a rollout that `old` already reports.
+/// Whether `new` differs from `old` only in a rollout's progress messages, pod counts and deadline.
 pub(crate) fn is_progress_only(old: &AddonStatus, new: &AddonStatus) -> bool {
     let outline = |status: &AddonStatus| {
         let mut status = status.clone();

@@ -1,4 +1,4 @@
-//! Whether a new revision may have the objects that are already in the cluster.
+//! Adoption: whether a new revision may take over objects that are already in the cluster.
 
 use davit_api::{AddonSpec, Problem, Reason, keys};
 use serde_json::Value;
@@ -11,9 +11,9 @@ use crate::text::join_first;
 /// What an Addon may do with one live object that it renders.
 #[derive(Debug, PartialEq)]
 pub(crate) enum AdoptionDecision {
-    /// It has nothing to take: the object is its own, or a namespace that it can share.
+    /// There is nothing to adopt: the object is the Addon's own, or a namespace that it can share.
     Granted,
-    /// It takes up what an Addon left behind.
+    /// It takes over an object that an Addon of the same plugin orphaned.
     Resumed,
     /// It takes the object from whoever installed it.
     Adopted,
@@ -23,13 +23,13 @@ pub(crate) enum AdoptionDecision {
 /// What the user has allowed, and what the hub knows.
 pub(crate) struct AdoptionPolicy<'a> {
     pub(crate) spec: &'a AddonSpec,
-    /// Whether the user has given up the unknown revision that the object carries.
+    /// Whether `davit.dev/take-over` names the unknown revision that applied the object.
     pub(crate) forced: bool,
     pub(crate) has_history: bool,
 }
 
 impl AdoptionPolicy<'_> {
-    /// `owner_is_gone` says that the Addon that the marks name is known not to exist.
+    /// `owner_is_gone` means that the object's owner annotation names an Addon that is known not to exist.
     pub(crate) fn admit(
         &self,
         rendered: &Object,
@@ -41,7 +41,7 @@ impl AdoptionPolicy<'_> {
         match claim {
             Claim::Ours => AdoptionDecision::Granted,
             Claim::Orphaned(plugin) if *plugin == self.spec.plugin => AdoptionDecision::Resumed,
-            // A hub that is merely behind must not undo newer work just because `adopt` was left on.
+            // A hub restored from an old backup must not undo newer work just because `adopt` was left on.
             Claim::UnknownRevision(_) if self.forced || (adopt && !self.has_history) => {
                 AdoptionDecision::Adopted
             }
@@ -135,7 +135,7 @@ fn differences(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
                 differences(&format!("{path}[{index}]"), &old[index], &new[index], found);
             }
         }
-        // Variables and arguments are where other installers put passwords.
+        // Environment variables and arguments may hold passwords, so their values are not shown.
         _ if [".env", ".args", ".command"].iter().any(|field| path.contains(field)) => {
             found.push(format!("{path} differs"))
         }

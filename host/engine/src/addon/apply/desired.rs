@@ -20,16 +20,17 @@ pub(crate) struct DesiredObject<'a> {
     revision: &'a Revision,
     owner: &'a Owner,
     spec: &'a AddonSpec,
-    /// The [`DesiredObject::unowned_fields`] that remained right after the last apply, so another would not mend it.
+    /// What [`Self::unowned_fields`] gave right after the last apply. Applying again would not change that,
+    /// so it does not count as drift.
     pub(crate) tolerated: Option<String>,
 }
 
-/// What to do about an object that does not meet its goal.
+/// What to do about a live object that is not as desired.
 #[derive(Debug, PartialEq)]
 pub(crate) enum ApplyAction {
-    /// Write this, and look again.
+    /// Write this, then read the object and decide again.
     Prepare(Write),
-    /// Write this, and the goal is met.
+    /// Write this, and the object is as desired.
     Finish(Write),
     /// A deletion has to complete first.
     AwaitDeletion,
@@ -60,7 +61,7 @@ impl<'a> DesiredObject<'a> {
     /// Marks the object as the work of one step or hook.
     pub(crate) fn for_step(mut self, step: &str) -> Self {
         self.stamped.set(&["metadata", "annotations", keys::STEP], step);
-        // The outcome must be seen before the Job goes, so Davit does the deleting.
+        // Davit must see a hook's outcome before its Job is deleted, so it deletes the Job itself.
         if self.stamped.is("batch", "Job") && !ObjectOptions::of(self.rendered).hooks.is_empty() {
             self.stamped.remove(&["spec", "ttlSecondsAfterFinished"]);
         }
@@ -88,7 +89,7 @@ impl<'a> DesiredObject<'a> {
         self.stamped.reference()
     }
 
-    pub(crate) fn is_met_by(&self, live: &Object) -> bool {
+    pub(crate) fn is_up_to_date(&self, live: &Object) -> bool {
         match self.owner.claim_on(live, Some(&self.revision.mark())) {
             _ if live.is_terminating() => false,
             Claim::Ours if live.label(keys::MANAGED).is_none() => false,
@@ -105,7 +106,7 @@ impl<'a> DesiredObject<'a> {
         }
     }
 
-    /// Identifies the rendered fields that Davit does not own in `live`; none if it owns them all.
+    /// A digest of the rendered fields that Davit does not own in `live`; none if it owns them all.
     pub(crate) fn unowned_fields(&self, live: &Object) -> Option<String> {
         let lost = managed_fields::unowned_fields(&self.applied_over(live), live);
         (!lost.is_empty()).then(|| digest(&(self.revision.number, lost)))
@@ -125,7 +126,7 @@ impl<'a> DesiredObject<'a> {
             Claim::Ours => Ok(()),
             _ if self.revision.may_adopt(live) => Ok(()),
             Claim::Orphaned(plugin) if plugin == self.spec.plugin => Ok(()),
-            // An edit that strips the marks is drift like any other.
+            // An edit that removes Davit's annotations is drift like any other.
             Claim::Unmarked if !managed_fields::applied(live).is_null() || self.spec.adopt => Ok(()),
             claim => Err(adoption::conflict(live, &claim)),
         }
@@ -154,7 +155,7 @@ impl<'a> DesiredObject<'a> {
         if let Some(patch) = normalise::stale_block_patch(&wanted, live) {
             return ApplyAction::Prepare(Write::MergePatch(self.target(), patch));
         }
-        // What a new revision adds is not owned yet either, but nobody took it.
+        // Davit does not own the fields that a new revision adds either, but those were not edited.
         let edited = if self.is_at_revision(live) {
             managed_fields::unowned_fields(&wanted, live)
         } else {
@@ -168,7 +169,7 @@ impl<'a> DesiredObject<'a> {
     }
 
     /// The write after which the server may accept the apply that it has refused with `error`.
-    pub(crate) fn remedy(&self, live: &Object, error: &ClusterError) -> Option<Write> {
+    pub(crate) fn ownership_fix(&self, live: &Object, error: &ClusterError) -> Option<Write> {
         let patch = transfer::stale_version_patch(live, &error.to_string()).or_else(|| {
             let was_accepted_before = matches!(error, ClusterError::Invalid(_)) && self.is_at_revision(live);
             let lost = was_accepted_before
@@ -184,7 +185,7 @@ impl<'a> DesiredObject<'a> {
     }
 
     /// A dry run that shows what the server makes of the object when it creates it.
-    pub(crate) fn trial_creation(&self) -> Write {
+    pub(crate) fn dry_run_create(&self) -> Write {
         let mut twin = self.stamped.clone();
         twin.set(&["metadata", "name"], format!("davit-trial-{}", &digest(&self.target())[..8]));
         Write::DryRun(twin)
@@ -202,7 +203,7 @@ impl<'a> DesiredObject<'a> {
             &self.spec.ignore_fields,
             &self.revision.render.manifest,
         );
-        // No wildcard in ignoreFields reaches the marks.
+        // A wildcard in `ignoreFields` must not remove the ownership marks.
         self.owner.stamp(&mut wanted, &self.revision.mark());
         if let Some(step) = self.stamped.annotation(keys::STEP) {
             wanted.set(&["metadata", "annotations", keys::STEP], step);
@@ -211,7 +212,7 @@ impl<'a> DesiredObject<'a> {
     }
 }
 
-/// The API server has no code for this, only these phrases.
+/// Whether the message reports a change to an immutable field. The API server has no status code for that.
 pub(crate) fn is_immutability_error(message: &str) -> bool {
     [
         "immutable",

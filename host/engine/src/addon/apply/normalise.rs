@@ -1,4 +1,5 @@
-//! What to send to the server for a rendered object, so that applying it starts no loop and no fight.
+//! What to send for a rendered object, so that Davit does not keep overwriting the API server or other
+//! controllers.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::IgnoredFields;
@@ -49,7 +50,8 @@ pub(crate) fn normalise(rendered: &Object) -> Object {
     object
 }
 
-/// Hands over to others those fields of `wanted` that are theirs to change in `live`.
+/// Changes `wanted` so that applying it keeps what others may set in `live`: `ignoreFields`, placeholders in
+/// Secrets, and autoscaled replicas.
 pub(crate) fn yield_ignored_fields(
     wanted: &mut Object,
     live: &Object,
@@ -91,7 +93,8 @@ pub(crate) fn yield_ignored_fields(
     }
 }
 
-/// A merge patch for a change that an apply cannot make, since a block that it does not own must go.
+/// A merge patch that removes a defaulted block, such as `rollingUpdate`, which the new strategy forbids. An
+/// apply cannot remove it, because Davit does not own it.
 pub(crate) fn stale_block_patch(wanted: &Object, live: &Object) -> Option<Value> {
     let (parent, switch, using_block, block) = match (wanted.group(), wanted.kind()) {
         ("apps", "Deployment") => ("strategy", "type", "RollingUpdate", "rollingUpdate"),
@@ -134,7 +137,7 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// Every item of a list is the list itself, so that items which others add or remove are ignored too.
+/// A trailing `*` on a list means the whole list, so that items which others add or remove are ignored too.
 fn ignored_paths(object: &Object, pointer: &str) -> Vec<Vec<String>> {
     let mut paths = expand(object, pointer);
     for path in paths.iter_mut().filter(|path| pointer.ends_with("/*") && is_list_item(object, path)) {
@@ -148,7 +151,8 @@ fn is_list_item(object: &Object, path: &[String]) -> bool {
     path.split_last().is_some_and(|(_, parent)| get(object.json(), parent).is_array())
 }
 
-/// The fields of `object` that a JSON pointer with wildcards names. What identifies it is never one.
+/// The fields of `object` that a JSON pointer with wildcards names, except its API version, kind, namespace
+/// and name.
 fn expand(object: &Object, pointer: &str) -> Vec<Vec<String>> {
     let mut paths = vec![Vec::new()];
     for segment in pointer.split('/').skip(1).map(|segment| segment.replace("~1", "/").replace("~0", "~")) {

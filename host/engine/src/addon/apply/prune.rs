@@ -1,4 +1,4 @@
-//! Decides what becomes of an object that is no longer wanted.
+//! Decides whether an object that is no longer wanted is deleted, orphaned or left alone.
 
 use davit_api::keys;
 
@@ -10,19 +10,27 @@ use crate::k8s::Object;
 pub(crate) enum DeleteDecision {
     /// Davit cannot prove that it is this Addon's.
     Leave,
-    /// It stays, with the marks taken off.
+    /// It stays in the cluster, and its ownership marks are removed.
     Orphan,
     AlreadyOrphaned,
     Delete,
 }
 
-/// One pass over unwanted objects.
+/// What decides the fate of an Addon's unwanted objects.
 pub(crate) struct DeletionRules<'a> {
     pub(crate) owner: &'a Owner,
     pub(crate) revision: &'a Revision,
     pub(crate) host_namespace: &'a str,
-    /// Whether the revision's own objects stay.
-    pub(crate) pruning: bool,
+    pub(crate) scope: DeletionScope,
+}
+
+/// Which of an Addon's objects are going.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum DeletionScope {
+    /// Only those that the applied revision no longer renders.
+    Prune,
+    /// Any that the caller names, also those of the applied revision.
+    Remove,
 }
 
 impl DeletionRules<'_> {
@@ -35,7 +43,7 @@ impl DeletionRules<'_> {
             Claim::Unmarked | Claim::Another(_) | Claim::UnknownRevision(_) => DeleteDecision::Leave,
             // Some objects are served under two groups, so the entry may be another name for a wanted one.
             Claim::Ours
-                if self.pruning
+                if self.scope == DeletionScope::Prune
                     && Mark::on(live) == Some(newest)
                     && live.annotation(keys::STEP).is_none() =>
             {
@@ -52,7 +60,7 @@ impl DeletionRules<'_> {
         live.is("", "Namespace")
             && (["default", self.host_namespace, &self.owner.namespace].contains(&name)
                 || name.starts_with("kube-")
-                || (self.pruning && holds_wanted()))
+                || (self.scope == DeletionScope::Prune && holds_wanted()))
     }
 }
 
@@ -87,7 +95,7 @@ mod tests {
             owner: &owner("a"),
             revision: &revision,
             host_namespace: "davit-system",
-            pruning: true,
+            scope: DeletionScope::Prune,
         }
         .dispose(&entry, &live)
     }

@@ -94,7 +94,7 @@ impl AddonReconciler<'_> {
         let can_write =
             matches!(desired.next_action(live.as_ref()), ApplyAction::Prepare(_) | ApplyAction::Finish(_));
         let mut limiter = self.cache.drift_limiters.get(&target).cloned().unwrap_or_default();
-        if can_write && let Some(until) = limiter.hold_until(self.world.now()) {
+        if can_write && let Some(until) = limiter.delay_until(self.world.now()) {
             self.cache.drift_limiters.insert(target.clone(), limiter);
             self.requeue(until);
             return Err(ReconcileError::Terminal(Reason::FieldFight.because(format!(
@@ -133,14 +133,14 @@ impl AddonReconciler<'_> {
     ) -> Result<Option<OutOfDate>, ReconcileError> {
         let target = desired.target();
         desired.tolerated = self.cache.tolerated.get(&target).cloned();
-        if client.observe(&target).await?.is_some_and(|cached| desired.is_met_by(&cached)) {
+        if client.observe(&target).await?.is_some_and(|cached| desired.is_up_to_date(&cached)) {
             return Ok(None);
         }
         // If it has appeared since, creating it fails, and it is read then.
         let was_absent = self.absent.remove(&target) && !self.has_run(desired);
         let live = if was_absent { None } else { client.read(&target).await? };
         let is_met = match live.as_ref().filter(|live| !live.is_terminating()) {
-            Some(live) => desired.is_met_by(live),
+            Some(live) => desired.is_up_to_date(live),
             None => self.has_run(desired),
         };
         Ok((!is_met).then_some(OutOfDate(live)))
@@ -189,7 +189,7 @@ impl AddonReconciler<'_> {
                 | (Err(error @ ClusterError::NotFound(_)), Some(_)) => last_error = error,
                 (Err(ClusterError::Invalid(refusal)), Some(old)) if desired.is_recreated_after(&refusal) => {
                     // The old object goes only once the new one is known to be valid.
-                    client.cluster.write(desired.trial_creation()).await.map_err(failed)?;
+                    client.cluster.write(desired.dry_run_create()).await.map_err(failed)?;
                     client.delete(old).await?;
                 }
                 (Err(ClusterError::Invalid(refusal)), Some(_))
@@ -200,7 +200,7 @@ impl AddonReconciler<'_> {
                     return Err(failed(ClusterError::Invalid(format!("{refusal}; {way_out}"))));
                 }
                 (Err(error), Some(old)) if !is_remedied => {
-                    let Some(remedy) = desired.remedy(old, &error) else { return Err(failed(error)) };
+                    let Some(remedy) = desired.ownership_fix(old, &error) else { return Err(failed(error)) };
                     match client.cluster.write(remedy).await {
                         Ok(_) => is_remedied = true,
                         Err(ClusterError::Conflict(_)) => {}

@@ -92,7 +92,7 @@ impl AddonReconciler<'_> {
                     let trial = client
                         .cluster
                         .write(
-                            DesiredObject::new(rendered, revision, &self.owner, &self.spec).trial_creation(),
+                            DesiredObject::new(rendered, revision, &self.owner, &self.spec).dry_run_create(),
                         )
                         .await;
                     let fresh = trial

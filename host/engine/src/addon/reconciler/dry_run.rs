@@ -6,7 +6,7 @@ use super::planning::Comparison;
 use super::target::{self, TargetClient};
 use super::{AddonReconciler, ReconcileCache, ReconcileError};
 use crate::addon::apply::desired::DesiredObject;
-use crate::addon::apply::prune::{DeleteDecision, DeletionRules};
+use crate::addon::apply::prune::{DeleteDecision, DeletionRules, DeletionScope};
 use crate::addon::preview::{Change, Effect, Preview};
 use crate::addon::revision::{InventoryEntry, Revision};
 use crate::addon::stages;
@@ -67,9 +67,10 @@ impl AddonReconciler<'_> {
         for rendered in &revision.render.manifest.objects {
             preview.changes.extend(self.preview_object(&client, &revision, rendered).await?);
         }
-        preview
-            .changes
-            .extend(self.preview_sweep(&client, &revision, revision.unwanted(&self.status), true).await?);
+        preview.changes.extend(
+            self.preview_sweep(&client, &revision, revision.unwanted(&self.status), DeletionScope::Prune)
+                .await?,
+        );
         Ok(preview)
     }
 
@@ -79,8 +80,10 @@ impl AddonReconciler<'_> {
         revision: &Revision,
     ) -> Result<Preview, ReconcileError> {
         self.check_no_dependents().await?;
-        let actions = Preview::actions_of(stages::to_remove(revision, !self.status.version.is_empty()));
-        let changes = self.preview_sweep(client, revision, revision.inventory(&self.status), false).await?;
+        let actions = Preview::actions_of(stages::to_remove(revision, &self.status));
+        let changes = self
+            .preview_sweep(client, revision, revision.inventory(&self.status), DeletionScope::Remove)
+            .await?;
         Ok(Preview { version: None, uninstalls: true, actions, changes })
     }
 
@@ -89,10 +92,10 @@ impl AddonReconciler<'_> {
         client: &TargetClient,
         revision: &Revision,
         mut entries: Vec<InventoryEntry>,
-        pruning: bool,
+        scope: DeletionScope,
     ) -> Result<Vec<Change>, ReconcileError> {
         let sweep =
-            DeletionRules { owner: &self.owner, revision, host_namespace: &self.settings.namespace, pruning };
+            DeletionRules { owner: &self.owner, revision, host_namespace: &self.settings.namespace, scope };
         let mut changes = Vec::new();
         entries.sort_by_key(InventoryEntry::deletion_order);
         for entry in entries {
@@ -115,7 +118,7 @@ impl AddonReconciler<'_> {
         let desired = DesiredObject::new(rendered, revision, &self.owner, &self.spec);
         let live = client.read(&desired.target()).await?;
         let is_settled = match &live {
-            Some(live) => desired.is_met_by(live) || desired.is_create_only(),
+            Some(live) => desired.is_up_to_date(live) || desired.is_create_only(),
             None => crate::addon::jobs::verdict_when_gone(&self.status, rendered).is_some(),
         };
         if is_settled {

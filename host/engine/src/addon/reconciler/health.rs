@@ -150,7 +150,7 @@ impl AddonReconciler<'_> {
         if let Some(remembered) = self.cached_call(client, self.cache.health.clone(), &key).await? {
             return remembered;
         }
-        let mut context = revision.settled_context();
+        let mut context = revision.health_context();
         let outcome = loop {
             let error = match plugin.health(&context, objects).await {
                 Ok(report) => break Ok(report),

@@ -56,9 +56,12 @@ impl AddonReconciler<'_> {
             Some(self.requests().regenerate).filter(|request| *request != self.status.handled.regenerate);
         let regenerate = regenerate.filter(|request| !request.is_empty());
         let stored = [(InputMatch::Applied, current), (InputMatch::Rejected, rejected.as_ref())];
-        let stored = stored.into_iter().filter(|_| !always_new && regenerate.is_none());
-        let stored: Vec<_> =
-            stored.filter_map(|(matched, revision)| Some((matched, &revision?.render))).collect();
+        let stored = if always_new || regenerate.is_some() { &[] } else { &stored[..] };
+        let stored: Vec<_> = stored
+            .iter()
+            .copied()
+            .filter_map(|(matched, revision)| Some((matched, &revision?.render)))
+            .collect();
 
         let key = digest(&(inputs.fingerprint(), number, stored.len(), &regenerate, self.spec.allow_empty));
         let outcome = match self.cached_call(client, self.cache.matched.clone(), &key).await? {
@@ -82,11 +85,11 @@ impl AddonReconciler<'_> {
         // Before the render's own fault, which may be that a dependency is missing.
         self.check_dependencies().await?;
         let render = *render?;
-        let (purpose, steps) = match current.filter(|_| render.context.operation == Operation::Upgrade) {
-            Some(current) => {
+        let (purpose, steps) = match current {
+            Some(current) if render.context.operation == Operation::Upgrade => {
                 (Purpose::Upgrade, self.plan_upgrade(client, inputs.plugin.as_ref(), current, &render).await?)
             }
-            None => (Purpose::Install, Vec::new()),
+            _ => (Purpose::Install, Vec::new()),
         };
         Ok(Comparison::Change(Box::new(Draft { purpose, render, steps })))
     }
@@ -286,12 +289,14 @@ impl AddonReconciler<'_> {
         others: Vec<Object>,
     ) -> Result<DependencyGraph, ReconcileError> {
         let Self { owner, addon, .. } = self;
-        let addons = others.into_iter().chain([addon.clone()]);
-        let mut graph = DependencyGraph(addons.map(|addon| (addon.name().to_owned(), Some(addon))).collect());
+        let mut graph = DependencyGraph::default();
+        for addon in others.iter().chain([addon]) {
+            graph.insert(addon.name(), Some(addon));
+        }
         while let Some(name) = graph.unexplored() {
             let found =
                 self.follow_on_hub(&ObjectRef::new(API_VERSION, "Addon", &owner.namespace, &name)).await?;
-            graph.0.insert(name, found);
+            graph.insert(&name, found.as_ref());
         }
         Ok(graph)
     }

@@ -61,10 +61,10 @@ impl AddonReconciler<'_> {
             return Ok(None);
         }
         // An install in place of a rollback would forget that the spec has failed.
-        let is_fit = !known.is_empty() && progress::rejected(&self.status).is_none();
-        let reinstall = match current.filter(|_| is_fit) {
+        let may_reinstall = !known.is_empty() && progress::rejected(&self.status).is_none();
+        let reinstall = match current {
             // A cluster restored from a backup has a new UID too, and data that a failed install would withdraw.
-            Some(current) if !self.is_any_left(client, current).await? => {
+            Some(current) if may_reinstall && !self.is_any_left(client, current).await? => {
                 self.check_dependencies().await?;
                 self.status.revisions.healthy = None;
                 self.status.jobs.clear();

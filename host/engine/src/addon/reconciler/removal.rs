@@ -7,7 +7,7 @@ use davit_api::{Activity, DeletionPolicy, ManagementState, Phase, Reason};
 use super::health::MAX_LISTED;
 use super::target::{self, TargetClient};
 use super::{AddonReconciler, ReconcileError};
-use crate::addon::apply::prune::{self, DeleteDecision, DeletionRules};
+use crate::addon::apply::prune::{self, DeleteDecision, DeletionRules, DeletionScope};
 use crate::addon::revision::{InventoryEntry, Revision};
 use crate::addon::{ownership, progress, stages};
 use crate::k8s::{Object, ObjectRef};
@@ -91,7 +91,7 @@ impl AddonReconciler<'_> {
                     self.checkpoint().await?;
                 }
             }
-            let stages = stages::to_remove(revision, !self.status.version.is_empty());
+            let stages = stages::to_remove(revision, &self.status);
             let awaited = self.advance(&client, revision, &stages).await?;
             if progress::stages_done(&self.status) < stages.len() {
                 return Err(ReconcileError::Waiting(
@@ -115,7 +115,10 @@ impl AddonReconciler<'_> {
         let client = self.connect_for_removal(revision).await?;
         let mut first_error = None;
         for entry in revision.inventory(&self.status) {
-            match self.dispose(&client, revision, &InventoryEntry { keep: true, ..entry }, false).await {
+            match self
+                .dispose(&client, revision, &InventoryEntry { keep: true, ..entry }, DeletionScope::Remove)
+                .await
+            {
                 Ok(()) => {}
                 Err(ReconcileError::Hub(error)) => return Err(ReconcileError::Hub(error)),
                 Err(ReconcileError::Unreachable(cause)) => {
@@ -130,12 +133,12 @@ impl AddonReconciler<'_> {
             }
         }
         let deleted = self.addon.text("/metadata/deletionTimestamp").parse().unwrap_or_default();
-        match first_error.filter(|_| self.world.now() < after(deleted, ORPHAN_TIMEOUT)) {
-            Some(problem) => {
+        match first_error {
+            Some(problem) if self.world.now() < after(deleted, ORPHAN_TIMEOUT) => {
                 self.back_off();
                 Err(ReconcileError::Waiting(problem))
             }
-            None => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -153,7 +156,7 @@ impl AddonReconciler<'_> {
         client: &TargetClient,
         revision: &Revision,
     ) -> Result<(), ReconcileError> {
-        self.sweep(client, revision, revision.inventory(&self.status), false).await
+        self.sweep(client, revision, revision.inventory(&self.status), DeletionScope::Remove).await
     }
 
     /// Removes what a failed install created.
@@ -179,7 +182,7 @@ impl AddonReconciler<'_> {
         let is_due =
             |entry: &InventoryEntry| !entry.is_created_by_workload() || self.status.progress.is_none();
         let (due, later): (Vec<_>, Vec<_>) = revision.unwanted(&self.status).into_iter().partition(is_due);
-        let swept = self.sweep(client, revision, due, true).await;
+        let swept = self.sweep(client, revision, due, DeletionScope::Prune).await;
         if self.tolerate(swept)?.is_some() && later.is_empty() {
             self.status.revisions.pruned = Some(revision.number);
         }
@@ -197,7 +200,7 @@ impl AddonReconciler<'_> {
         for entry in revision.unwanted(&self.status).into_iter().filter(InventoryEntry::is_admission_webhook)
         {
             if client.read(&entry.target).await?.is_some_and(|live| prune::failed_to_answer(&live, refusal)) {
-                self.dispose(client, revision, &entry, true).await?;
+                self.dispose(client, revision, &entry, DeletionScope::Prune).await?;
             }
         }
         Ok(())
@@ -209,7 +212,13 @@ impl AddonReconciler<'_> {
         revision: &Revision,
         hooks: &[&Object],
     ) -> Result<(), ReconcileError> {
-        self.sweep(client, revision, hooks.iter().map(|hook| InventoryEntry::of(hook)).collect(), false).await
+        self.sweep(
+            client,
+            revision,
+            hooks.iter().map(|hook| InventoryEntry::of(hook)).collect(),
+            DeletionScope::Remove,
+        )
+        .await
     }
 
     /// Disposes of `entries` in reverse order of applying, each tier once the one after it is gone.
@@ -218,13 +227,13 @@ impl AddonReconciler<'_> {
         client: &TargetClient,
         revision: &Revision,
         mut entries: Vec<InventoryEntry>,
-        pruning: bool,
+        scope: DeletionScope,
     ) -> Result<(), ReconcileError> {
         entries.sort_by_key(InventoryEntry::deletion_order);
         for tier in entries.chunk_by(|a, b| a.deletion_order() == b.deletion_order()) {
             let mut first_error = None;
             for entry in tier {
-                match self.dispose(client, revision, entry, pruning).await {
+                match self.dispose(client, revision, entry, scope).await {
                     Ok(()) => {}
                     Err(error) if error.is_fatal() => return Err(error),
                     Err(error @ ReconcileError::Waiting(_)) => drop(first_error.get_or_insert(error)),
@@ -241,7 +250,7 @@ impl AddonReconciler<'_> {
         client: &TargetClient,
         revision: &Revision,
         entry: &InventoryEntry,
-        pruning: bool,
+        scope: DeletionScope,
     ) -> Result<(), ReconcileError> {
         let mut target = entry.target.clone();
         // The version that it was applied through may no longer be served.
@@ -250,7 +259,7 @@ impl AddonReconciler<'_> {
         }
         let Some(live) = client.read(&target).await? else { return Ok(()) };
         let sweep =
-            DeletionRules { owner: &self.owner, revision, host_namespace: &self.settings.namespace, pruning };
+            DeletionRules { owner: &self.owner, revision, host_namespace: &self.settings.namespace, scope };
         match sweep.dispose(entry, &live) {
             DeleteDecision::Leave => return Ok(()),
             DeleteDecision::Delete if client.delete(&live).await? => return Ok(()),

@@ -38,8 +38,8 @@ impl AddonReconciler<'_> {
         self.await_unknown_revisions().await?;
         let Some(mut revision) = current else { return Ok(()) };
         self.drive(&client, &revision).await?;
-        if let Some((to, cause)) =
-            progress::rollback_due(&self.status, &revision, &self.spec).filter(|_| client.suspended.is_none())
+        if let Some((to, cause)) = progress::rollback_due(&self.status, &revision, &self.spec)
+            && client.suspended.is_none()
         {
             self.findings.waiting = None;
             let rolled_back = self
@@ -130,7 +130,7 @@ impl AddonReconciler<'_> {
         let Some(activity) = progress::activity(&self.status) else { return Ok(()) };
         let unhealthy = unhealthy
             .or_else(|| observed.incomplete.then(|| "the plugin gives no judgement of health".into()));
-        match (&client.suspended, awaited.or(unhealthy.filter(|_| is_applied))) {
+        match (&client.suspended, if is_applied { awaited.or(unhealthy) } else { awaited }) {
             (_, None) if is_applied => {
                 self.announce_success(revision, activity);
                 progress::succeed(&mut self.status, revision);

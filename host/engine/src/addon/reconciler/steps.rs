@@ -158,7 +158,7 @@ impl AddonReconciler<'_> {
                 let desired = DesiredObject::new(rendered, revision, &self.owner, &self.spec);
                 desired.check_claim(&old).map_err(ReconcileError::Transient)?;
                 if !old.is_terminating() {
-                    let trial = client.cluster.write(desired.trial_creation()).await;
+                    let trial = client.cluster.write(desired.dry_run_create()).await;
                     trial
                         .map_err(|error| target::classify(Reason::ApplyFailed, "recreate", &target, error))?;
                 }

@@ -12,7 +12,7 @@ use crate::text::join_first;
 /// How many of the newest revisions are kept, beside those that the status names.
 const KEPT: usize = 5;
 
-/// What is on a [`RevisionStore`].
+/// The revisions in a [`RevisionStore`], as last read.
 #[derive(Default)]
 pub(crate) struct History {
     revisions: BTreeMap<i64, PackedRevision>,
@@ -43,7 +43,8 @@ impl History {
         self.revisions.remove(&secret.number);
     }
 
-    /// The number of the revision that should be in the cluster. A baseline never is that one.
+    /// The number of the revision that should be in the cluster. Revision 0, the state before an adoption,
+    /// never is.
     pub(crate) fn newest(&self) -> Option<i64> {
         self.numbers().next_back().filter(|number| *number > 0)
     }

@@ -1,8 +1,9 @@
 //! The stored form of a revision: gzipped JSON in immutable Secrets of the host's namespace.
 //!
-//! The head, `davit.SHELF.NUMBER`, has the keys `format`, `revision` and, when one Secret is too small,
-//! `parts`: the names of further Secrets whose `revision` keys continue its own. The head is written
-//! last and only if absent, so a revision exists whole or not at all, and two hosts cannot both make it.
+//! The first Secret, or head, is named `davit.ID.NUMBER`. It has the keys `format`, `revision` and, when one
+//! Secret is too small, `parts`: the names of further Secrets whose `revision` keys continue its own. The
+//! head is created last and only if absent, so a revision exists whole or not at all, and two hosts cannot
+//! both make it.
 
 use std::io::Read;
 
@@ -21,6 +22,8 @@ const FORMAT: &str = "1";
 const PART_BYTES: usize = 900 * 1024;
 /// Several times what the largest result that a plugin may return comes to.
 const MAX_JSON_BYTES: u64 = 512 << 20;
+/// The deepest nesting that serde_json reads.
+const MAX_DEPTH: usize = 127;
 
 /// Where one Addon's revisions are kept.
 #[derive(Debug, Clone)]
@@ -31,7 +34,8 @@ pub(crate) struct RevisionStore {
 }
 
 impl RevisionStore {
-    /// An Addon made anew under an old name, for another cluster or plugin, gets another shelf.
+    /// An Addon that is created again under an old name, but for another cluster or plugin, gets another
+    /// store.
     pub(crate) fn new(host_namespace: &str, owner: &Owner, spec: &AddonSpec) -> Self {
         let owner = owner.to_string();
         let id = digest(&(&owner, &spec.plugin, &spec.cluster_name, &spec.instance_name));
@@ -56,11 +60,10 @@ impl RevisionStore {
     pub(crate) fn pack(&self, revision: &Revision) -> std::io::Result<Vec<Object>> {
         let (json, mut compressed) = (serde_json::to_vec(revision)?, Vec::new());
         // Each part was parsed by itself, but together they may be nested past the parser's limit.
-        serde_json::from_slice::<Revision>(&json).map_err(|_| {
-            std::io::Error::other(
-                "its values, a lookup or an upgrade step are nested too deeply; flatten them",
-            )
-        })?;
+        if nesting_depth(&json) > MAX_DEPTH {
+            let cause = "its values, a lookup or an upgrade step are nested too deeply; flatten them";
+            return Err(std::io::Error::other(cause));
+        }
         GzEncoder::new(json.as_slice(), Compression::default()).read_to_end(&mut compressed)?;
         let head_name = format!("davit.{}.{}", self.id, revision.number);
         let mut chunks = compressed.chunks(PART_BYTES).map(|chunk| BASE64_STANDARD.encode(chunk));
@@ -88,6 +91,23 @@ impl RevisionStore {
     }
 }
 
+/// How deeply the arrays and objects of valid JSON are nested.
+fn nesting_depth(json: &[u8]) -> usize {
+    let (mut depth, mut deepest, mut in_string) = (0usize, 0, false);
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match (byte, in_string) {
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => drop(bytes.next()),
+            (b'[' | b'{', false) => depth += 1,
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
 /// A revision as it was stored. Decoded, it would take ten times the memory.
 #[derive(Clone)]
 pub(crate) struct PackedRevision {
@@ -96,7 +116,8 @@ pub(crate) struct PackedRevision {
 }
 
 impl PackedRevision {
-    /// None unless `head` is one. A missing part shows when the revision is opened.
+    /// Joins a head with its parts; none if `head` is a part. A missing part is reported when the revision is
+    /// opened.
     pub(crate) fn gather(head: &Object, secrets: &[Object]) -> Option<Self> {
         let bytes =
             |secret: &Object, key: &str| BASE64_STANDARD.decode(secret.at("/data")[key].as_str()?).ok();
@@ -184,6 +205,15 @@ mod tests {
         let mut revision = revision_after(None, &AddonStatus::default(), Vec::new());
         revision.render.context.values = serde_json::from_str(&("[".repeat(126) + &"]".repeat(126))).unwrap();
         assert!(store().pack(&revision).unwrap_err().to_string().contains("nested too deeply"));
+    }
+
+    #[test]
+    fn the_nesting_limit_is_the_parsers() {
+        for depth in [MAX_DEPTH, MAX_DEPTH + 1] {
+            let json = format!(r#"{}"\"[["{}"#, "[".repeat(depth), "]".repeat(depth));
+            assert_eq!(nesting_depth(json.as_bytes()), depth);
+            assert_eq!(serde_json::from_str::<serde_json::Value>(&json).is_ok(), depth <= MAX_DEPTH);
+        }
     }
 
     #[test]
