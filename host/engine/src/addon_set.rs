@@ -1,21 +1,21 @@
 //! AddonSet: one Addon for each cluster that matches, changed in batches.
 //!
-//! A set writes only Addons; each does the work on its cluster, and keeps it repaired at whatever spec it
-//! was last given. That spec pins the plugin and names snapshots of the values, so nothing reaches a
-//! cluster before its batch.
+//! A set writes only Addons. Each Addon does the work on its cluster, and keeps repairing it at the spec
+//! that it was last given. That spec pins the plugin and names snapshots of the values, so no change
+//! reaches a cluster before its batch.
 //!
 //! | Module | Decides |
 //! |---|---|
-//! | `ledger` | What a revision is, and which ones the set remembers |
-//! | `fleet` | Which Addon each cluster should have, and how the one that it has is doing |
-//! | `machine` | Which clusters move next, for a rollout and an uninstall alike |
-//! | `plan` | All the writes of one pass |
-//! | `report` | The status and events |
+//! | `history` | What a revision is, and which revisions the set stores |
+//! | `fleet` | Which Addon each cluster should have, and the state of the Addon that it has |
+//! | `machine` | Which clusters are updated next, in a rollout or an uninstall |
+//! | `plan` | All the writes of one reconcile |
+//! | `status` | The status and events |
 //!
-//! `executor` alone does I/O.
+//! Only `reconciler` does I/O.
 
 mod fleet;
-mod ledger;
+mod history;
 mod machine;
 mod plan;
 mod reconciler;
@@ -23,5 +23,5 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-pub use self::fleet::{addons_of, is_addon_of, is_as_told};
-pub use self::reconciler::{Memory, Prospect, prospects, reconcile};
+pub use self::fleet::{addons_of, is_addon_of, is_at_desired_state};
+pub use self::reconciler::{ClusterPreview, ReconcileCache, preview, reconcile};

@@ -1,7 +1,7 @@
 //! The arithmetic of moving pods or clusters in batches, and the gate between two batches.
 //!
-//! A batch's *size* is what it adds. Its *goal* is how many have moved once it is done. Every list of
-//! goals made here never falls, and ends at the total.
+//! A batch's *size* is how many it moves. Its *goal* is how many have moved in all once it is done. Every
+//! list of goals made here never decreases, and ends at the total.
 
 pub mod webhooks;
 
@@ -11,11 +11,11 @@ use davit_api::Amount;
 
 /// Why a list of batches does not fit what is to be moved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Misfit {
+pub(crate) enum BatchSizeError {
     /// The list is empty.
     #[error("there are no batches; list at least one")]
     NoBatches,
-    /// A batch before the last, by its index, has no size.
+    /// The batch with this index has no size, and is not the last.
     #[error("batch {0} has no size; only the last may leave it out, to take the rest")]
     NoSize(usize),
     /// The last batch would have nothing to do.
@@ -23,15 +23,15 @@ pub(crate) enum Misfit {
         "the batches before the last move {sum} of {total}, which leaves none for it; use fewer or smaller ones"
     )]
     NoneLeft {
-        /// Of all sizes but the last.
+        /// The sum of all sizes but the last.
         sum: u64,
         /// How many there are to move.
         total: u32,
     },
-    /// The last batch is a count, and not that of the rest.
+    /// The last batch's size is a count, which differs from what the others leave.
     #[error("the batches move {sum} of {total}; leave out the size of the last, so that it takes the rest")]
     WrongSum {
-        /// Of all sizes.
+        /// The sum of all sizes.
         sum: u64,
         /// How many there are to move.
         total: u32,
@@ -40,19 +40,19 @@ pub(crate) enum Misfit {
 
 /// One goal for each of `sizes`, which must fit `total`. Each percentage is rounded up on its own, and
 /// the last batch takes the rest unless it is a count.
-pub(crate) fn exact_goals(sizes: &[Option<Amount>], total: u32) -> Result<Vec<u32>, Misfit> {
-    let (last, earlier) = sizes.split_last().ok_or(Misfit::NoBatches)?;
+pub(crate) fn exact_goals(sizes: &[Option<Amount>], total: u32) -> Result<Vec<u32>, BatchSizeError> {
+    let (last, earlier) = sizes.split_last().ok_or(BatchSizeError::NoBatches)?;
     let (mut goals, mut sum) = (Vec::new(), 0);
     for (index, size) in earlier.iter().enumerate() {
-        sum += u64::from(size.ok_or(Misfit::NoSize(index))?.of(total));
+        sum += u64::from(size.ok_or(BatchSizeError::NoSize(index))?.of(total));
         goals.push(sum.try_into().unwrap_or(total));
     }
     if sum > 0 && sum >= total.into() {
-        return Err(Misfit::NoneLeft { sum, total });
+        return Err(BatchSizeError::NoneLeft { sum, total });
     }
     match last {
         Some(Amount::Count(count)) if sum + u64::from(*count) != u64::from(total) => {
-            Err(Misfit::WrongSum { sum: sum + u64::from(*count), total })
+            Err(BatchSizeError::WrongSum { sum: sum + u64::from(*count), total })
         }
         _ => Ok([goals, vec![total]].concat()),
     }
@@ -79,35 +79,35 @@ pub(crate) fn even_sizes(total: u32, batches: u32) -> Vec<u32> {
     (0..batches).map(|index| total / batches + u32::from(index >= batches - total % batches)).collect()
 }
 
-/// The user's say over which batches may run.
+/// The fields with which a user stops a rollout between batches.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Gate {
+pub(crate) struct BatchGate {
     /// Stops every batch.
     pub(crate) paused: bool,
     /// The index of the last batch that may run.
     pub(crate) partition: Option<u32>,
 }
 
-/// Why a [`Gate`] stops a batch.
+/// Why a [`BatchGate`] stops a batch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Hold {
+pub(crate) enum PauseCause {
     /// By `paused`.
     Paused,
     /// By a `batchPartition` of this value.
     Partition(u32),
 }
 
-impl Gate {
+impl BatchGate {
     /// What stops the batch of this index, counted from 0.
-    pub(crate) fn hold(self, batch: u32) -> Option<Hold> {
+    pub(crate) fn pause_cause(self, batch: u32) -> Option<PauseCause> {
         if self.paused {
-            return Some(Hold::Paused);
+            return Some(PauseCause::Paused);
         }
-        self.partition.filter(|last| batch > *last).map(Hold::Partition)
+        self.partition.filter(|last| batch > *last).map(PauseCause::Partition)
     }
 }
 
-impl fmt::Display for Hold {
+impl fmt::Display for PauseCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Paused => f.write_str("it is paused; set paused to false to go on"),
@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn only_the_last_batch_may_take_the_rest() {
         assert_eq!(exact_goals(&[Some(Count(1)), None], 10), Ok(vec![1, 10]));
-        assert_eq!(exact_goals(&[None, Some(Count(1))], 10), Err(Misfit::NoSize(0)));
+        assert_eq!(exact_goals(&[None, Some(Count(1))], 10), Err(BatchSizeError::NoSize(0)));
     }
 
     #[test]
@@ -153,9 +153,12 @@ mod tests {
 
     #[test]
     fn a_partition_lets_its_own_batch_run_and_a_pause_lets_none() {
-        let gate = Gate { paused: false, partition: Some(1) };
-        assert_eq!([0, 1, 2].map(|batch| gate.hold(batch)), [None, None, Some(Hold::Partition(1))]);
-        assert_eq!(Gate { paused: true, ..gate }.hold(0), Some(Hold::Paused));
+        let gate = BatchGate { paused: false, partition: Some(1) };
+        assert_eq!(
+            [0, 1, 2].map(|batch| gate.pause_cause(batch)),
+            [None, None, Some(PauseCause::Partition(1))]
+        );
+        assert_eq!(BatchGate { paused: true, ..gate }.pause_cause(0), Some(PauseCause::Paused));
     }
 
     proptest! {

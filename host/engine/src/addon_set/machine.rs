@@ -1,4 +1,5 @@
-//! Moves clusters in batches. It knows how each is doing, and nothing of what it is moved to.
+//! Decides which clusters are updated next. It knows the state of each cluster, but not what a revision
+//! contains.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,109 +8,122 @@ use davit_api::{FleetPlan, FleetProgress, MovingCluster, Origin, Problem, Reason
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::batch::{Gate, clamped_goals, clamped_size};
+use crate::batch::{BatchGate, clamped_goals, clamped_size};
 use crate::text::join_first;
 use crate::time::after;
 
 /// One cluster of a rollout.
 #[derive(Debug, Clone)]
-pub(super) struct Member {
+pub(super) struct RolloutMember {
     pub(super) name: String,
-    pub(super) state: State,
-    pub(super) obstacle: Option<SkipReason>,
-    /// Why its Addon is not Ready.
-    pub(super) note: String,
-    /// Whether its Addon's status is about the current spec.
-    pub(super) has_reported: bool,
+    pub(super) state: MemberState,
+    pub(super) skip_reason: Option<SkipReason>,
+    /// Why its Addon is not Ready: the Addon's `status.reason`.
+    pub(super) message: String,
+    /// The reason of its Addon's Ready condition, unless that is True.
+    pub(super) reason: Option<Reason>,
+    /// Whether its Addon's `observedGeneration` is current.
+    pub(super) is_observed: bool,
     /// Its Addon's applied revision; 0 for none.
     pub(super) applied: i64,
+    /// What to revert its Addon to if the cluster drops out of its batch unchanged.
     pub(super) origin: Option<Origin>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum MemberState {
     /// Its Addon is yet to be changed.
-    Due,
-    Working,
+    Pending,
+    Progressing,
     Done,
     Failed,
 }
 
-impl Member {
-    pub(super) fn new(name: &str, state: State) -> Self {
-        let (name, note) = (name.into(), String::new());
-        Self { name, state, obstacle: None, note, has_reported: false, applied: 0, origin: None }
+impl RolloutMember {
+    pub(super) fn new(name: &str, state: MemberState) -> Self {
+        let (name, message) = (name.into(), String::new());
+        Self {
+            name,
+            state,
+            skip_reason: None,
+            message,
+            reason: None,
+            is_observed: false,
+            applied: 0,
+            origin: None,
+        }
     }
 
-    pub(super) fn can_move(&self) -> bool {
-        self.state == State::Due && self.obstacle.is_none()
+    pub(super) fn can_update(&self) -> bool {
+        self.state == MemberState::Pending && self.skip_reason.is_none()
     }
 }
 
-/// Their names, and what the first one says.
-pub(super) fn describe(members: &[&Member]) -> String {
+/// The members' names, and the first member's message.
+pub(super) fn describe(members: &[&RolloutMember]) -> String {
     let names = join_first(members.iter().map(|member| &member.name), ", ");
     match members {
-        [only] if !only.note.is_empty() => format!("{names} ({})", only.note),
-        [first, ..] if !first.note.is_empty() => format!("{names} ({}: {})", first.name, first.note),
+        [only] if !only.message.is_empty() => format!("{names} ({})", only.message),
+        [first, ..] if !first.message.is_empty() => format!("{names} ({}: {})", first.name, first.message),
         _ => names,
     }
 }
 
-/// What the clusters are moved for.
+/// The purpose of a rollout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Errand {
-    /// A revision that no cluster has proved yet.
-    Advance,
-    /// The completed revision, which needs no soak.
-    Return,
-    /// The same after a failure. Only a pause stops it.
+pub(super) enum RolloutKind {
+    /// To a revision that has not completed a rollout yet.
+    NewRevision,
+    /// To the completed revision, which needs no soak.
+    CompletedRevision,
+    /// To the completed revision, after the new one failed. Only `paused` stops it.
     Rollback,
     Uninstall,
 }
 
-pub(super) struct Rules<'a> {
+pub(super) struct RolloutRules<'a> {
     pub(super) plan: &'a FleetPlan,
-    pub(super) errand: Errand,
-    /// What percentages are of.
+    pub(super) kind: RolloutKind,
+    /// The number of clusters that percentages refer to.
     pub(super) fleet_size: u32,
     /// Why no cluster may be changed, beside the plan's own gates.
-    pub(super) brake: Option<&'a Problem>,
+    pub(super) blocked_by: Option<&'a Problem>,
 }
 
 /// What a rollout needs next.
 #[derive(Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum RolloutAction {
     /// Save the progress, and then change these clusters' Addons.
-    Move(Vec<String>),
-    /// These dropped out before anything on them had changed. Put their Addons back, or they would take
-    /// the change outside any batch when they return.
-    Recall(Vec<(String, Origin)>),
-    /// Call these webhooks about this batch, and note their success in `approved`.
-    Call(WebhookType, u32),
+    Update(Vec<String>),
+    /// These clusters became unreachable or paused before anything on them had changed. Revert their Addons,
+    /// or they would apply the change outside any batch when they come back.
+    Revert(Vec<(String, Origin)>),
+    /// Call the webhooks of this type for this batch, and record their success in `approved`.
+    CallWebhooks(WebhookType, u32),
     Wait(Problem, Option<Timestamp>),
-    /// It goes on by itself if the clusters recover.
+    /// Too many clusters have failed. The rollout continues by itself if they recover.
     Failed(Problem),
     Finished,
 }
 
-/// Takes `progress` as far as it can go. `members` are in the order in which to move them.
+/// Advances `progress` as far as possible. `members` are in rollout order.
 pub(super) fn advance(
     progress: &mut FleetProgress,
-    members: &[Member],
-    rules: &Rules,
+    members: &[RolloutMember],
+    rules: &RolloutRules,
     now: Timestamp,
-) -> Verdict {
+) -> RolloutAction {
     let by_name: BTreeMap<_, _> = members.iter().map(|member| (member.name.as_str(), member)).collect();
-    let stays = |member: &&Member| member.state != State::Due || member.obstacle.is_none();
+    let stays =
+        |member: &&RolloutMember| member.state != MemberState::Pending || member.skip_reason.is_none();
     progress.moving.retain(|entry| by_name.get(entry.name.as_str()).is_some_and(stays));
-    let mut run = Run { progress, members, by_name, rules, now };
-    let verdict = run.finish_batch().unwrap_or_else(|| run.start_batch());
-    run.progress.batches = run.estimate();
-    verdict
+    let mut machine = BatchMachine { progress, members, by_name, rules, now };
+    let action = machine.finish_batch().unwrap_or_else(|| machine.start_batch());
+    machine.progress.batches = machine.estimate_batches();
+    action
 }
 
-/// The progress of a rollout that has already changed `moved`, as found after the status was lost.
+/// Rebuilds the progress of a rollout that has already updated `moved`, after the status was lost.
 pub(super) fn resume(moved: Vec<String>, plan: &FleetPlan, fleet_size: u32) -> FleetProgress {
     let goals = clamped_goals(&plan.sizes(), fleet_size);
     let batch = count(goals.into_iter().filter(|goal| *goal < count(&moved)));
@@ -121,41 +135,41 @@ pub(super) fn count(items: impl IntoIterator) -> u32 {
     items.into_iter().count().try_into().unwrap_or(u32::MAX)
 }
 
-struct Run<'a> {
+struct BatchMachine<'a> {
     progress: &'a mut FleetProgress,
-    members: &'a [Member],
-    by_name: BTreeMap<&'a str, &'a Member>,
-    rules: &'a Rules<'a>,
+    members: &'a [RolloutMember],
+    by_name: BTreeMap<&'a str, &'a RolloutMember>,
+    rules: &'a RolloutRules<'a>,
     now: Timestamp,
 }
 
-impl<'a> Run<'a> {
-    /// None once no cluster is left to wait for.
-    fn finish_batch(&mut self) -> Option<Verdict> {
-        if let Some(verdict) = self.await_health() {
+impl<'a> BatchMachine<'a> {
+    /// What the current batch still needs. None once there is no cluster left to wait for.
+    fn finish_batch(&mut self) -> Option<RolloutAction> {
+        if let Some(action) = self.check_batch_health() {
             self.progress.healthy_since = None;
             self.progress.approved = None;
-            return Some(verdict);
+            return Some(action);
         }
-        let healthy = self.moving(|_, member| member.state == State::Done);
+        let healthy = self.moving(|_, member| member.state == MemberState::Done);
         if healthy.is_empty() {
             self.progress.healthy_since = None;
             return None;
         }
         let batch = self.progress.batch;
-        let soak = match self.rules.errand {
-            Errand::Advance | Errand::Uninstall => self.rules.plan.soak(batch),
-            Errand::Return | Errand::Rollback => Duration::ZERO,
+        let soak = match self.rules.kind {
+            RolloutKind::NewRevision | RolloutKind::Uninstall => self.rules.plan.soak(batch),
+            RolloutKind::CompletedRevision | RolloutKind::Rollback => Duration::ZERO,
         };
         if !soak.is_zero() {
             let since = self.progress.healthy_since.get_or_insert(Time(after(self.now, Duration::ZERO)));
             let until = after(since.0, soak);
             if self.now < until {
                 let message = format!("batch {batch} has to stay healthy until {until}");
-                return Some(Verdict::Wait(Reason::Soaking.because(message), Some(until)));
+                return Some(RolloutAction::Wait(Reason::Soaking.because(message), Some(until)));
             }
         }
-        if let Some(call) = self.ask(WebhookType::PostBatchRollout, batch) {
+        if let Some(call) = self.webhook_call(WebhookType::PostBatchRollout, batch) {
             return Some(call);
         }
         self.progress.moving.retain(|entry| healthy.iter().all(|member| member.name != entry.name));
@@ -164,57 +178,61 @@ impl<'a> Run<'a> {
         None
     }
 
-    fn await_health(&self) -> Option<Verdict> {
-        let Rules { plan, errand, fleet_size, .. } = self.rules;
-        let tolerated = match errand {
-            Errand::Rollback => u32::MAX,
+    fn check_batch_health(&self) -> Option<RolloutAction> {
+        let RolloutRules { plan, kind, fleet_size, .. } = self.rules;
+        let tolerated = match kind {
+            RolloutKind::Rollback => u32::MAX,
             _ => plan.max_failures.map_or(0, |amount| amount.of(*fleet_size)),
         };
-        let is_cut_off = |member: &Member| member.state == State::Working && member.obstacle.is_some();
-        let is_untouched = |entry: &MovingCluster, member: &Member| {
-            member.has_reported && entry.applied_before == Some(member.applied)
+        let is_interrupted =
+            |member: &RolloutMember| member.state == MemberState::Progressing && member.skip_reason.is_some();
+        let is_untouched = |entry: &MovingCluster, member: &RolloutMember| {
+            member.is_observed && entry.applied_before == Some(member.applied)
         };
-        let recalled = self.progress.moving.iter().filter_map(|entry| {
+        let reverted = self.progress.moving.iter().filter_map(|entry| {
             let member = self.by_name.get(entry.name.as_str())?;
-            let is_recalled = is_cut_off(member)
+            let is_reverted = is_interrupted(member)
                 && is_untouched(entry, member)
-                && member.obstacle != Some(SkipReason::Held);
-            Some((entry.name.clone(), entry.origin.filter(|_| is_recalled)?))
+                && member.skip_reason != Some(SkipReason::Held);
+            if is_reverted { Some((entry.name.clone(), entry.origin?)) } else { None }
         });
-        let recalled: Vec<_> = recalled.collect();
-        if !recalled.is_empty() {
-            return Some(Verdict::Recall(recalled));
+        let reverted: Vec<_> = reverted.collect();
+        if !reverted.is_empty() {
+            return Some(RolloutAction::Revert(reverted));
         }
         let failed = self.failed();
         if count(&failed) > tolerated {
             return Some(self.failure(&failed));
         }
-        let unwritten = self.moving(|_, member| member.state == State::Due);
+        let unwritten = self.moving(|_, member| member.state == MemberState::Pending);
         if !unwritten.is_empty() {
-            return Some(self.gate(self.progress.batch).unwrap_or_else(|| Verdict::Move(names(&unwritten))));
+            return Some(
+                self.gate(self.progress.batch).unwrap_or_else(|| RolloutAction::Update(names(&unwritten))),
+            );
         }
         let working = self.moving(|_, member| {
-            member.state == State::Working && (member.obstacle.is_none() || !member.has_reported)
+            member.state == MemberState::Progressing && (member.skip_reason.is_none() || !member.is_observed)
         });
         if !working.is_empty() {
             let message = format!("batch {} waits for {}", self.progress.batch, describe(&working));
-            return Some(Verdict::Wait(Reason::Progressing.because(message), None));
+            return Some(RolloutAction::Wait(Reason::Progressing.because(message), None));
         }
-        // The change itself may be what cut them off. That is not known to be a failure, but it is no health.
-        let lost = self.moving(|entry, member| is_cut_off(member) && !is_untouched(entry, member));
+        // The change itself may have made these clusters unreachable. They are not known to have failed, but
+        // they must not count as healthy.
+        let lost = self.moving(|entry, member| is_interrupted(member) && !is_untouched(entry, member));
         (count(failed.iter().chain(&lost)) > tolerated).then(|| {
             let message = format!(
                 "changed, and then unreachable, paused or held before being healthy: {}; bring them back, or raise maxFailures",
                 describe(&lost)
             );
-            Verdict::Wait(Reason::ClustersLost.because(message), None)
+            RolloutAction::Wait(Reason::ClustersLost.because(message), None)
         })
     }
 
-    fn start_batch(&mut self) -> Verdict {
+    fn start_batch(&mut self) -> RolloutAction {
         let (batch, is_untried) = (self.next_batch(), self.progress.passed.is_empty());
-        let due = self.due();
-        if due.is_empty() {
+        let candidates = self.candidates();
+        if candidates.is_empty() {
             return self.finish();
         }
         let is_initialized = !is_untried
@@ -224,38 +242,42 @@ impl<'a> Run<'a> {
             self.progress.approved = None;
             return wait;
         }
-        let initialize = self.ask(WebhookType::InitializeRollout, batch).filter(|_| !is_initialized);
-        if let Some(call) = initialize.or_else(|| self.ask(WebhookType::PreBatchRollout, batch)) {
+        if !is_initialized && let Some(call) = self.webhook_call(WebhookType::InitializeRollout, batch) {
             return call;
         }
-        let chosen: Vec<_> = due.into_iter().take(self.size(batch) as usize).collect();
+        if let Some(call) = self.webhook_call(WebhookType::PreBatchRollout, batch) {
+            return call;
+        }
+        let chosen: Vec<_> = candidates.into_iter().take(self.size(batch) as usize).collect();
         self.progress.passed.retain(|name| chosen.iter().all(|member| member.name != *name));
         self.progress.moving.extend(chosen.iter().map(|member| MovingCluster {
             name: member.name.clone(),
-            applied_before: Some(member.applied).filter(|_| self.rules.errand != Errand::Uninstall),
+            applied_before: (self.rules.kind != RolloutKind::Uninstall).then_some(member.applied),
             origin: member.origin,
         }));
         (self.progress.batch, self.progress.approved) = (batch, None);
-        Verdict::Move(names(&chosen))
+        RolloutAction::Update(names(&chosen))
     }
 
-    fn finish(&self) -> Verdict {
+    fn finish(&self) -> RolloutAction {
         if !self.progress.passed.is_empty() {
-            return self.ask(WebhookType::FinalizeRollout, self.progress.batch).unwrap_or(Verdict::Finished);
+            return self
+                .webhook_call(WebhookType::FinalizeRollout, self.progress.batch)
+                .unwrap_or(RolloutAction::Finished);
         }
-        let is_left =
-            !self.progress.moving.is_empty() || self.members.iter().any(|it| it.state == State::Due);
+        let is_left = !self.progress.moving.is_empty()
+            || self.members.iter().any(|it| it.state == MemberState::Pending);
         match self.failed() {
-            _ if self.rules.errand != Errand::Advance || !is_left => Verdict::Finished,
+            _ if self.rules.kind != RolloutKind::NewRevision || !is_left => RolloutAction::Finished,
             failed if !failed.is_empty() => self.failure(&failed),
             _ => {
                 let message = "every cluster that could go first is skipped; status.skipped lists them";
-                Verdict::Wait(Reason::ClustersSkipped.because(message), None)
+                RolloutAction::Wait(Reason::ClustersSkipped.because(message), None)
             }
         }
     }
 
-    /// The first batch is repeated until some cluster has come through it.
+    /// The first batch is repeated until at least one cluster has passed it.
     fn next_batch(&self) -> u32 {
         self.progress.batch.saturating_add((!self.progress.passed.is_empty()).into())
     }
@@ -264,10 +286,11 @@ impl<'a> Run<'a> {
         clamped_size(&self.rules.plan.sizes(), batch as usize, self.rules.fleet_size)
     }
 
-    fn estimate(&self) -> u32 {
+    /// How many batches the rollout will have had when it ends.
+    fn estimate_batches(&self) -> u32 {
         let has_begun = !self.progress.moving.is_empty() || !self.progress.passed.is_empty();
         let (mut batches, mut left) =
-            (self.progress.batch.saturating_add(has_begun.into()), count(self.due()));
+            (self.progress.batch.saturating_add(has_begun.into()), count(self.candidates()));
         while left > 0 {
             left = left.saturating_sub(self.size(batches));
             batches = batches.saturating_add(1);
@@ -275,46 +298,49 @@ impl<'a> Run<'a> {
         batches
     }
 
-    fn gate(&self, batch: u32) -> Option<Verdict> {
-        let Rules { plan, errand, brake, .. } = self.rules;
-        let partition = plan.batch_partition.filter(|_| *errand != Errand::Rollback);
-        let hold = Gate { paused: plan.paused, partition }.hold(batch);
-        let held = hold.map(|hold| Reason::Paused.because(format!("batch {batch} waits: {hold}")));
-        brake.cloned().or(held).map(|problem| Verdict::Wait(problem, None))
+    /// The wait that keeps this batch from starting, if there is one.
+    fn gate(&self, batch: u32) -> Option<RolloutAction> {
+        let RolloutRules { plan, kind, blocked_by, .. } = self.rules;
+        let partition = if *kind == RolloutKind::Rollback { None } else { plan.batch_partition };
+        let pause = BatchGate { paused: plan.paused, partition }.pause_cause(batch);
+        let paused = pause.map(|pause| Reason::Paused.because(format!("batch {batch} waits: {pause}")));
+        blocked_by.cloned().or(paused).map(|problem| RolloutAction::Wait(problem, None))
     }
 
-    fn ask(&self, moment: WebhookType, batch: u32) -> Option<Verdict> {
-        let is_needed = self.rules.errand != Errand::Rollback
-            && self.progress.approved != Some(moment)
-            && self.rules.plan.webhooks.iter().any(|hook| hook.kind == moment);
-        is_needed.then_some(Verdict::Call(moment, batch))
+    /// The webhook call that is still needed, if there is one.
+    fn webhook_call(&self, hook_type: WebhookType, batch: u32) -> Option<RolloutAction> {
+        let is_needed = self.rules.kind != RolloutKind::Rollback
+            && self.progress.approved != Some(hook_type)
+            && self.rules.plan.webhooks.iter().any(|hook| hook.kind == hook_type);
+        is_needed.then_some(RolloutAction::CallWebhooks(hook_type, batch))
     }
 
-    fn failure(&self, failed: &[&Member]) -> Verdict {
-        Verdict::Failed(Reason::ClustersFailed.because(format!("it failed on {}", describe(failed))))
+    fn failure(&self, failed: &[&RolloutMember]) -> RolloutAction {
+        RolloutAction::Failed(Reason::ClustersFailed.because(format!("it failed on {}", describe(failed))))
     }
 
     /// Clusters of earlier batches count too, if they have failed since.
-    fn failed(&self) -> Vec<&'a Member> {
+    fn failed(&self) -> Vec<&'a RolloutMember> {
         let changed = self.progress.moving.iter().map(|entry| &entry.name).chain(&self.progress.passed);
         let members = changed.filter_map(|name| self.by_name.get(name.as_str()).copied());
-        members.filter(|member| member.state == State::Failed).collect()
+        members.filter(|member| member.state == MemberState::Failed).collect()
     }
 
-    fn moving(&self, wanted: impl Fn(&MovingCluster, &Member) -> bool) -> Vec<&'a Member> {
+    fn moving(&self, wanted: impl Fn(&MovingCluster, &RolloutMember) -> bool) -> Vec<&'a RolloutMember> {
         let member = |entry: &MovingCluster| {
             self.by_name.get(entry.name.as_str()).copied().filter(|member| wanted(entry, member))
         };
         self.progress.moving.iter().filter_map(member).collect()
     }
 
-    /// Those that could be chosen.
-    fn due(&self) -> Vec<&'a Member> {
-        let is_chosen = |member: &Member| self.progress.moving.iter().any(|entry| entry.name == member.name);
-        self.members.iter().filter(|member| member.can_move() && !is_chosen(member)).collect()
+    /// The members that the next batch can choose from.
+    fn candidates(&self) -> Vec<&'a RolloutMember> {
+        let is_chosen =
+            |member: &RolloutMember| self.progress.moving.iter().any(|entry| entry.name == member.name);
+        self.members.iter().filter(|member| member.can_update() && !is_chosen(member)).collect()
     }
 }
 
-fn names(members: &[&Member]) -> Vec<String> {
+fn names(members: &[&RolloutMember]) -> Vec<String> {
     members.iter().map(|member| member.name.clone()).collect()
 }

@@ -1,4 +1,4 @@
-//! Decides one pass over a set: its next ledger and progress, and the writes to its Addons.
+//! Plans one reconcile of a set: its next history and progress, and the writes to its Addons.
 
 use davit_api::{
     AddonSetSpec, AddonSetStatus, DeletionPolicy, FleetProgress, OnFleetFailure, Origin, Problem, Reason,
@@ -6,228 +6,256 @@ use davit_api::{
 };
 use jiff::Timestamp;
 
-use super::fleet::{Fleet, Place};
-use super::ledger::{Ledger, Revision};
-use super::machine::{self, Errand, Member, Rules, State, Verdict, count};
+use super::fleet::{ClusterTarget, Fleet};
+use super::history::{SetHistory, SetRevision};
+use super::machine::{self, MemberState, RolloutAction, RolloutKind, RolloutMember, RolloutRules, count};
 use crate::k8s::Object;
 use crate::ports::Write;
 
-/// All that a pass has read.
-pub(super) struct Situation<'a> {
+/// Everything that a reconcile has read, from which the plan follows.
+pub(super) struct SetPlanner<'a> {
     pub(super) set: &'a Object,
     pub(super) spec: &'a AddonSetSpec,
     pub(super) fleet: &'a Fleet<'a>,
     /// What is wrong with the input.
-    pub(super) fault: Option<&'a Problem>,
+    pub(super) input_error: Option<&'a Problem>,
     pub(super) now: Timestamp,
 }
 
-/// To be carried out in the order of its fields: what is recorded first survives a crash.
+/// Written in the order of its fields, so that a crash never leaves a write without the record behind it.
 #[derive(Default)]
-pub(super) struct Plan {
-    pub(super) ledger: Ledger,
-    pub(super) rollout: Track,
-    pub(super) removal: Track,
+pub(super) struct SetPlan {
+    pub(super) history: SetHistory,
+    pub(super) rollout: RolloutState,
+    pub(super) removal: RolloutState,
     pub(super) writes: Vec<Write>,
 }
 
-/// The rollout, or the uninstall.
+/// The state of the set's rollout, or of its uninstall.
 #[derive(Default)]
-pub(super) struct Track {
+pub(super) struct RolloutState {
     pub(super) progress: Option<FleetProgress>,
-    pub(super) members: Vec<Member>,
+    pub(super) members: Vec<RolloutMember>,
     /// What it waits for, if it is under way.
     pub(super) problem: Option<Problem>,
     pub(super) call: Option<(WebhookType, u32)>,
-    pub(super) wake_at: Option<Timestamp>,
+    pub(super) requeue_at: Option<Timestamp>,
 }
 
-impl Track {
-    fn note(&mut self, verdict: &Verdict) {
+impl RolloutState {
+    fn record(&mut self, action: &RolloutAction) {
         let working = |message| Some(Reason::Progressing.because(message));
-        match verdict {
-            Verdict::Move(_) | Verdict::Recall(_) => {
+        match action {
+            RolloutAction::Update(_) | RolloutAction::Revert(_) => {
                 let batch = self.progress.as_ref().map_or(0, |progress| progress.batch);
                 self.problem = working(format!("batch {batch} is starting"));
             }
-            Verdict::Call(moment, batch) => {
-                self.call = Some((*moment, *batch));
-                self.problem = working(format!("calling the {moment} webhooks"));
+            RolloutAction::CallWebhooks(hook_type, batch) => {
+                self.call = Some((*hook_type, *batch));
+                self.problem = working(format!("calling the {hook_type} webhooks"));
             }
-            Verdict::Wait(problem, until) => (self.problem, self.wake_at) = (Some(problem.clone()), *until),
-            Verdict::Failed(Problem { message, .. }) => {
-                let way_out = "it goes on once they are mended; or change the input, or raise maxFailures";
+            RolloutAction::Wait(problem, until) => {
+                (self.problem, self.requeue_at) = (Some(problem.clone()), *until)
+            }
+            RolloutAction::Failed(Problem { message, .. }) => {
+                let advice = "it goes on once they are mended; or change the input, or raise maxFailures";
                 self.problem =
-                    Some(Reason::ClustersFailed.because(format!("halted, as {message}; {way_out}")));
+                    Some(Reason::ClustersFailed.because(format!("halted, as {message}; {advice}")));
             }
-            Verdict::Finished => self.progress = None,
+            RolloutAction::Finished => self.progress = None,
         }
     }
 }
 
-impl Situation<'_> {
-    pub(super) fn plan(&self, ledger: Ledger, status: &AddonSetStatus) -> Plan {
-        let mut plan = Plan { ledger, ..Plan::default() };
-        if self.fleet.matching.is_empty() && !plan.ledger.is_proven() && !self.set.is_terminating() {
-            // No cluster can prove the new revision, and the next to come should not start with the old one.
-            plan.ledger.completed = None;
+impl SetPlanner<'_> {
+    pub(super) fn plan(&self, history: SetHistory, status: &AddonSetStatus) -> SetPlan {
+        let mut plan = SetPlan { history, ..SetPlan::default() };
+        if self.fleet.matching.is_empty() && !plan.history.is_target_completed() && !self.set.is_terminating()
+        {
+            // There is no cluster to try the new revision on, and the next cluster to join should not start
+            // with the old one.
+            plan.history.completed = None;
         }
         self.roll_out(&mut plan, status.rollout.clone());
         self.remove(&mut plan, status.removal.clone());
         plan
     }
 
-    fn roll_out(&self, plan: &mut Plan, progress: Option<FleetProgress>) {
-        let (places, rollout) = (&self.fleet.matching, &self.spec.rollout);
-        let Some(destination) = plan.ledger.destination().cloned() else {
-            let members = places.iter().map(|place| Member { state: State::Due, ..place.member() }).collect();
-            plan.rollout = Track { members, ..Track::default() };
+    fn roll_out(&self, plan: &mut SetPlan, progress: Option<FleetProgress>) {
+        let (targets, rollout) = (&self.fleet.matching, &self.spec.rollout);
+        let Some(target_revision) = plan.history.target_revision().cloned() else {
+            let members = targets
+                .iter()
+                .map(|target| RolloutMember { state: MemberState::Pending, ..target.member() })
+                .collect();
+            plan.rollout = RolloutState { members, ..RolloutState::default() };
             return;
         };
-        let errand = match plan.ledger.is_proven() {
-            true if plan.ledger.rejection.is_some() => Errand::Rollback,
-            true => Errand::Return,
-            false => Errand::Advance,
+        let kind = match plan.history.is_target_completed() {
+            true if plan.history.rejection.is_some() => RolloutKind::Rollback,
+            true => RolloutKind::CompletedRevision,
+            false => RolloutKind::NewRevision,
         };
-        let progress = progress.filter(|progress| progress.revision == destination.id && !places.is_empty());
-        let completed = plan.ledger.completed.as_ref();
-        let member = |place| member(place, &destination, completed, progress.as_ref(), errand);
-        let members: Vec<_> = places.iter().map(member).collect();
-        let is_needed =
-            members.iter().any(Member::can_move) || (errand == Errand::Advance && !places.is_empty());
-        let mut progress = progress.or_else(|| is_needed.then(|| self.begin(&destination, &members, errand)));
+        let progress =
+            if targets.is_empty() { None } else { progress.filter(|it| it.revision == target_revision.id) };
+        let completed = plan.history.completed.as_ref();
+        let member = |target| member(target, &target_revision, completed, progress.as_ref(), kind);
+        let members: Vec<_> = targets.iter().map(member).collect();
+        let is_needed = members.iter().any(RolloutMember::can_update)
+            || (kind == RolloutKind::NewRevision && !targets.is_empty());
+        let mut progress =
+            progress.or_else(|| is_needed.then(|| self.begin(&target_revision, &members, kind)));
 
-        let brake = self.fault.filter(|_| errand != Errand::Rollback);
-        let rules = Rules { plan: rollout, errand, fleet_size: count(places), brake };
-        let verdict =
-            progress.as_mut().map(|progress| machine::advance(progress, &members, &rules, self.now));
-        match (&verdict, errand) {
-            (Some(Verdict::Finished), Errand::Advance) => {
-                plan.ledger.completed = Some(destination);
+        let blocked_by = if kind == RolloutKind::Rollback { None } else { self.input_error };
+        let rules = RolloutRules { plan: rollout, kind, fleet_size: count(targets), blocked_by };
+        let action = progress.as_mut().map(|progress| machine::advance(progress, &members, &rules, self.now));
+        match (&action, kind) {
+            (Some(RolloutAction::Finished), RolloutKind::NewRevision) => {
+                plan.history.completed = Some(target_revision);
                 return self.roll_out(plan, None);
             }
-            (Some(Verdict::Failed(cause)), Errand::Advance)
+            (Some(RolloutAction::Failed(cause)), RolloutKind::NewRevision)
                 if rollout.on_failure == OnFleetFailure::Rollback && completed.is_some() =>
             {
-                plan.ledger.rejection = Some(cause.message.clone());
+                plan.history.rejection = Some(cause.message.clone());
                 return self.roll_out(plan, None);
             }
             _ => {}
         }
 
-        for (place, member) in places.iter().zip(&members) {
-            let recall = match &verdict {
-                Some(Verdict::Recall(recalled)) => recalled.iter().find(|(name, _)| name == place.name),
+        for (target, member) in targets.iter().zip(&members) {
+            let revert = match &action {
+                Some(RolloutAction::Revert(reverted)) => {
+                    reverted.iter().find(|(name, _)| name == target.name)
+                }
                 _ => None,
             };
-            let is_moved = matches!(&verdict, Some(Verdict::Move(names)) if names.contains(&member.name));
-            let is_new = place.addon.is_none() && !place.is_taken;
-            match recall.map(|(_, origin)| origin) {
-                Some(Origin::Absent) => plan.writes.extend(place.remove(DeletionPolicy::Orphan)),
-                Some(Origin::Completed) => plan.writes.extend(completed.map(|it| place.move_to(it))),
-                None if is_moved || (is_new && member.state != State::Due) => {
-                    plan.writes.push(place.move_to(&destination));
+            let is_moved =
+                matches!(&action, Some(RolloutAction::Update(names)) if names.contains(&member.name));
+            let is_new = target.addon.is_none() && !target.has_name_conflict;
+            match revert.map(|(_, origin)| origin) {
+                Some(Origin::Absent) => plan.writes.extend(target.remove(DeletionPolicy::Orphan)),
+                Some(Origin::Completed) => plan.writes.extend(completed.map(|it| target.update_to(it))),
+                None if is_moved || (is_new && member.state != MemberState::Pending) => {
+                    plan.writes.push(target.update_to(&target_revision));
                 }
-                // A new cluster waits for no rollout, least of all a halted one: it gets what is proven.
-                None if is_new => plan.writes.extend(completed.map(|it| place.move_to(it))),
+                // A new cluster gets the completed revision at once. It does not wait for the rollout, which
+                // may be halted.
+                None if is_new => plan.writes.extend(completed.map(|it| target.update_to(it))),
                 None => {}
             }
         }
-        plan.rollout = Track { progress, members, ..Track::default() };
-        verdict.inspect(|verdict| plan.rollout.note(verdict));
+        plan.rollout = RolloutState { progress, members, ..RolloutState::default() };
+        action.inspect(|action| plan.rollout.record(action));
     }
 
-    /// Addons that already have an unproven revision have to be healthy before any other gets it.
-    fn begin(&self, destination: &Revision, members: &[Member], errand: Errand) -> FleetProgress {
-        let has_it = |(place, member): &(&Place, &Member)| {
-            errand == Errand::Advance
-                && member.state != State::Due
-                && place.addon.and_then(|addon| addon.label(keys::SET_REVISION)) == Some(&destination.id)
+    /// Starts a rollout. Addons that already have the new revision must be healthy before any other gets it.
+    fn begin(
+        &self,
+        target_revision: &SetRevision,
+        members: &[RolloutMember],
+        kind: RolloutKind,
+    ) -> FleetProgress {
+        let has_it = |(target, member): &(&ClusterTarget, &RolloutMember)| {
+            kind == RolloutKind::NewRevision
+                && member.state != MemberState::Pending
+                && target.addon.and_then(|addon| addon.label(keys::SET_REVISION)) == Some(&target_revision.id)
         };
         let moved =
-            self.fleet.matching.iter().zip(members).filter(has_it).map(|(place, _)| place.name.into());
+            self.fleet.matching.iter().zip(members).filter(has_it).map(|(target, _)| target.name.into());
         let progress = machine::resume(moved.collect(), &self.spec.rollout, count(members));
-        FleetProgress { revision: destination.id.clone(), ..progress }
+        FleetProgress { revision: target_revision.id.clone(), ..progress }
     }
 
-    fn remove(&self, plan: &mut Plan, progress: Option<FleetProgress>) {
+    fn remove(&self, plan: &mut SetPlan, progress: Option<FleetProgress>) {
         let uninstalls = self.spec.removal_policy == RemovalPolicy::Uninstall;
-        let is_ending = self.set.is_terminating();
+        let is_deleting = self.set.is_terminating();
         let (mut members, mut unbatched) = (Vec::new(), Vec::new());
-        for place in self.fleet.leaving.iter().filter(|place| is_ending || !place.awaits_restore()) {
-            let mut member = place.member();
-            if !place.addon.is_some_and(Object::is_terminating) {
-                (member.state, member.note) = (State::Due, String::new());
-            } else if member.state == State::Done {
-                member.state = State::Working;
+        for target in self.fleet.leaving.iter().filter(|target| is_deleting || !target.awaits_restore()) {
+            let mut member = target.member();
+            if !target.addon.is_some_and(Object::is_terminating) {
+                (member.state, member.message, member.reason) = (MemberState::Pending, String::new(), None);
+            } else if member.state == MemberState::Done {
+                member.state = MemberState::Progressing;
             }
-            if uninstalls && place.cluster.is_some() {
+            if uninstalls && target.cluster.is_some() {
                 members.push(member);
                 continue;
             }
-            // Only on a cluster that answers can an Addon take its marks off, for the next one to take up.
-            if member.obstacle.is_none() || (is_ending && member.obstacle == Some(SkipReason::Unreachable)) {
-                plan.writes.extend(place.remove(DeletionPolicy::Orphan));
-                member.obstacle = None;
+            // An Addon can remove its ownership marks only from a cluster that is reachable. A later Addon
+            // needs them gone to adopt the objects.
+            if member.skip_reason.is_none()
+                || (is_deleting && member.skip_reason == Some(SkipReason::Unreachable))
+            {
+                plan.writes.extend(target.remove(DeletionPolicy::Orphan));
+                member.skip_reason = None;
             }
             unbatched.push(member);
         }
 
-        let progress = progress.filter(|_| uninstalls);
+        let progress = if uninstalls { progress } else { None };
         let mut progress =
-            progress.or_else(|| members.iter().any(Member::can_move).then(FleetProgress::default));
-        let mut verdict = None;
+            progress.or_else(|| members.iter().any(RolloutMember::can_update).then(FleetProgress::default));
+        let mut action = None;
         if let Some(progress) = &mut progress {
             let is_gone = |name: &&String| members.iter().all(|member| member.name != **name);
             let gone = progress.moving.iter().map(|entry| &entry.name).filter(is_gone);
-            let gone: Vec<_> = gone.map(|name| Member::new(name, State::Done)).collect();
+            let gone: Vec<_> = gone.map(|name| RolloutMember::new(name, MemberState::Done)).collect();
             let all = [members.as_slice(), &gone].concat();
             let fleet_size = count(&self.fleet.matching) + count(&all) + count(&progress.passed);
-            let rules =
-                Rules { plan: &self.spec.rollout, errand: Errand::Uninstall, fleet_size, brake: None };
-            verdict = Some(machine::advance(progress, &all, &rules, self.now));
+            let rules = RolloutRules {
+                plan: &self.spec.rollout,
+                kind: RolloutKind::Uninstall,
+                fleet_size,
+                blocked_by: None,
+            };
+            action = Some(machine::advance(progress, &all, &rules, self.now));
         }
-        if let Some(Verdict::Move(names)) = &verdict {
+        if let Some(RolloutAction::Update(names)) = &action {
             let chosen =
-                self.fleet.leaving.iter().filter(|place| names.iter().any(|name| name == place.name));
-            plan.writes.extend(chosen.flat_map(|place| place.remove(DeletionPolicy::Delete)));
+                self.fleet.leaving.iter().filter(|target| names.iter().any(|name| name == target.name));
+            plan.writes.extend(chosen.flat_map(|target| target.remove(DeletionPolicy::Delete)));
         }
-        plan.removal = Track { progress, members: [members, unbatched].concat(), ..Track::default() };
-        verdict.inspect(|verdict| plan.removal.note(verdict));
+        plan.removal =
+            RolloutState { progress, members: [members, unbatched].concat(), ..RolloutState::default() };
+        action.inspect(|action| plan.removal.record(action));
     }
 }
 
-/// How far one cluster is from `destination`.
+/// The state of one cluster in the rollout to `target_revision`.
 fn member(
-    place: &Place,
-    destination: &Revision,
-    completed: Option<&Revision>,
+    target: &ClusterTarget,
+    target_revision: &SetRevision,
+    completed: Option<&SetRevision>,
     progress: Option<&FleetProgress>,
-    errand: Errand,
-) -> Member {
-    let mut member = place.member();
-    let is_due = match place.addon {
-        // It is made anew once it is gone.
+    kind: RolloutKind,
+) -> RolloutMember {
+    let mut member = target.member();
+    let is_due = match target.addon {
+        // The Addon is created again once it is gone.
         Some(addon) if addon.is_terminating() => {
-            return Member { state: State::Working, has_reported: false, ..member };
+            return RolloutMember { state: MemberState::Progressing, is_observed: false, ..member };
         }
-        Some(_) => !place.is_at(destination),
-        None if place.is_taken => true,
+        Some(_) => !target.is_at(target_revision),
+        None if target.has_name_conflict => true,
         None => {
             let has_passed = progress.is_some_and(|it| it.passed.contains(&member.name));
-            !has_passed && completed.is_none_or(|it| place.spec_at(it) != place.spec_at(destination))
+            !has_passed && completed.is_none_or(|it| target.spec_at(it) != target.spec_at(target_revision))
         }
     };
     if is_due {
-        member.state = State::Due;
+        member.state = MemberState::Pending;
         member.origin = match completed {
-            _ if errand != Errand::Advance => None,
-            Some(completed) => (place.addon.is_none() || place.is_at(completed)).then_some(Origin::Completed),
-            None => place.addon.is_none().then_some(Origin::Absent),
+            _ if kind != RolloutKind::NewRevision => None,
+            Some(completed) => {
+                (target.addon.is_none() || target.is_at(completed)).then_some(Origin::Completed)
+            }
+            None => target.addon.is_none().then_some(Origin::Absent),
         };
-    } else if errand == Errand::Rollback && member.note.starts_with("PluginMissing:") {
-        // It never had that revision, and the file is gone. The others must not wait for it.
-        member.state = State::Failed;
+    } else if kind == RolloutKind::Rollback && member.reason == Some(Reason::PluginMissing) {
+        // This cluster never had the completed revision, whose plugin file is gone. The other clusters must
+        // not wait for it.
+        member.state = MemberState::Failed;
     }
     member
 }

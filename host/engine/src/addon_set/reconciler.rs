@@ -1,213 +1,237 @@
-//! Reads what a set's decisions rest on, and carries them out.
+//! All the I/O of an AddonSet: reads what the plan depends on, and carries the plan out.
 //!
-//! The host may die after any write. So snapshots are stored before the ledger that names them, the ledger
-//! before the status, and a batch is in the status before any of its Addons is changed.
+//! The host may die after any write. So snapshots are stored before the history that names them, the history
+//! before the status, and a batch is recorded in the status before any of its Addons is changed.
 
 use davit_api::{
-    API_VERSION, AddonSetSpec, AddonSetStatus, Problem, Reason, RemovalPolicy, WebhookType, keys,
+    API_VERSION, AddonSetSpec, AddonSetStatus, AddonSpec, Problem, Reason, RemovalPolicy, WebhookType, keys,
 };
 use jiff::Timestamp;
-use serde::Deserialize;
 
 use super::fleet::{self, Fleet};
-use super::ledger::{Ledger, Revision, Shelf};
-use super::plan::{Plan, Situation, Track};
+use super::history::{SetHistory, SetHistoryStore, SetRevision};
+use super::plan::{RolloutState, SetPlan, SetPlanner};
 use super::status;
-use crate::batch::webhooks::{self, Caller, Occasion, RETRY_INTERVAL};
+use crate::batch::webhooks::{self, RETRY_INTERVAL, WebhookCaller, WebhookContext};
 use crate::k8s::{Object, ObjectRef, Query};
 use crate::ports::{ClusterError, Settings, World, Write};
 use crate::render::{values, values_snapshot};
+use crate::status::update as update_status;
 use crate::time::after;
 
-/// What a host remembers about one set between reconciles. Nothing in it is needed.
+/// What is kept in memory between reconciles of one set. Losing it is harmless.
 #[derive(Default)]
-pub struct Memory {
+pub struct ReconcileCache {
     /// The last failure of a webhook, and when to call again.
     failed_call: Option<(Problem, Timestamp)>,
-    /// The hub's refusal of a write to an Addon in the last pass.
+    /// Why the hub refused a write to an Addon in the last reconcile.
     refusal: Option<Problem>,
 }
 
-/// Takes one AddonSet as far as it can go now, and says when to come back at the latest.
+/// Reconciles one AddonSet, and returns the time at which to requeue it, if any.
 ///
 /// An error means that the hub failed: call again after a backoff. Never run two reconciles of one set at once.
 pub async fn reconcile(
     world: &dyn World,
-    caller: &dyn Caller,
+    caller: &dyn WebhookCaller,
     settings: &Settings,
     set: Object,
-    memory: &mut Memory,
+    cache: &mut ReconcileCache,
 ) -> Result<Option<Timestamp>, ClusterError> {
-    let mut pass = Pass::new(world, settings, set);
-    match Box::pin(pass.run(caller, memory)).await {
-        Ok(wake_at) => Ok(wake_at),
-        Err(Stop::Hub(error)) => Err(error),
-        Err(Stop::Stalled(problem)) => pass.save(pass.written.clone(), Some(&problem)).await.map(|()| None),
-        Err(Stop::Refused(problem)) => {
-            pass.save(pass.written.clone(), Some(&problem)).await?;
+    let mut reconciler = SetReconciler::new(world, settings, set);
+    match Box::pin(reconciler.run(caller, cache)).await {
+        Ok(requeue_at) => Ok(requeue_at),
+        Err(ReconcileError::Hub(error)) => Err(error),
+        Err(ReconcileError::Terminal(problem)) => {
+            reconciler.write_status(reconciler.stored.clone(), Some(&problem)).await.map(|()| None)
+        }
+        Err(ReconcileError::Transient(problem)) => {
+            reconciler.write_status(reconciler.stored.clone(), Some(&problem)).await?;
             Err(ClusterError::Refused(problem.message))
         }
     }
 }
 
-/// What a set has in store for one cluster.
-pub enum Prospect {
-    /// This Addon, which carries the status of the stored one and reads its values from the live sources.
+/// What a set would do for one cluster.
+pub enum ClusterPreview {
+    /// It would have this Addon, which has the stored Addon's status and reads its values from the live
+    /// sources.
     Addon(Object),
     /// The cluster no longer matches.
     Removal(RemovalPolicy),
-    /// The name of its Addon is this other one's.
+    /// This Addon, which is not the set's, has the name that the set needs.
     Conflict(ObjectRef),
 }
 
 /// What each cluster would have once `set`, which need not be stored, had rolled out. Nothing is written.
-pub async fn prospects(
+pub async fn preview(
     world: &dyn World,
     settings: &Settings,
     set: Object,
-) -> Result<Vec<(String, Prospect)>, Problem> {
-    Pass::new(world, settings, set).prospects().await.map_err(|stop| match stop {
-        Stop::Hub(error) => Reason::ReadFailed.because(error.to_string()),
-        Stop::Stalled(problem) | Stop::Refused(problem) => problem,
+) -> Result<Vec<(String, ClusterPreview)>, Problem> {
+    SetReconciler::new(world, settings, set).preview().await.map_err(|error| match error {
+        ReconcileError::Hub(error) => Reason::ReadFailed.because(error.to_string()),
+        ReconcileError::Terminal(problem) | ReconcileError::Transient(problem) => problem,
     })
 }
 
-enum Stop {
+/// Why a reconcile ends early.
+enum ReconcileError {
+    /// The hub failed, so no status is written.
     Hub(ClusterError),
-    Stalled(Problem),
-    /// The hub answered no, and nothing that is followed will tell when it would not.
-    Refused(Problem),
+    /// Trying again is of no use until a watched object changes.
+    Terminal(Problem),
+    /// The hub refused a request. No watch reports when it would accept it, so it is retried with a backoff.
+    Transient(Problem),
 }
 
-impl From<ClusterError> for Stop {
+impl From<ClusterError> for ReconcileError {
     fn from(error: ClusterError) -> Self {
         match error {
             ClusterError::Refused(cause) | ClusterError::Invalid(cause) => {
-                Self::Refused(Reason::ReadFailed.because(cause))
+                Self::Transient(Reason::ReadFailed.because(cause))
             }
             other => Self::Hub(other),
         }
     }
 }
 
-struct Pass<'a> {
+struct SetReconciler<'a> {
     world: &'a dyn World,
     settings: &'a Settings,
     set: Object,
-    shelf: Shelf,
+    store: SetHistoryStore,
     /// The status in the API server.
-    written: AddonSetStatus,
+    stored: AddonSetStatus,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> SetReconciler<'a> {
     fn new(world: &'a dyn World, settings: &'a Settings, set: Object) -> Self {
-        // An unreadable status is a lost one, which the ledger and the Addons make up for.
-        let written = AddonSetStatus::deserialize(set.at("/status")).unwrap_or_default();
-        Self { world, settings, shelf: Shelf::new(settings, &set), set, written }
+        // An unreadable status is treated as lost, and is rebuilt from the history and the Addons.
+        let stored = set.status();
+        Self { world, settings, store: SetHistoryStore::new(settings, &set), set, stored }
     }
 
-    async fn run(&mut self, caller: &dyn Caller, memory: &mut Memory) -> Result<Option<Timestamp>, Stop> {
+    async fn run(
+        &mut self,
+        caller: &dyn WebhookCaller,
+        cache: &mut ReconcileCache,
+    ) -> Result<Option<Timestamp>, ReconcileError> {
         let (set, now) = (self.set.clone(), self.world.now());
         if set.is_terminating()
-            && (!self.set.has_finalizer(keys::SET_FINALIZER) || self.is_swept_away().await?)
+            && (!self.set.has_finalizer(keys::SET_FINALIZER)
+                || self.is_deleted_with_namespace_or_davit().await?)
         {
-            return self.set_finalizer(false).await.map(|()| None);
+            return self.remove_finalizer().await.map(|()| None);
         }
         let spec = self.spec()?;
-        let secrets = self.world.hub().follow(&self.shelf.query()).await?;
-        let stored = self.shelf.open(&secrets).map_err(Stop::Stalled)?;
-        let (clusters, addons) = self.survey(&spec).await?;
-        let fleet = Fleet::survey(&set, &spec, &clusters, &addons);
+        let secrets = self.world.hub().follow(&self.store.query()).await?;
+        let stored_history = self.store.load(&secrets).map_err(ReconcileError::Terminal)?;
+        let (clusters, addons) = self.watch_fleet(&spec).await?;
+        let fleet = Fleet::new(&set, &spec, &clusters, &addons);
 
-        let (mut ledger, mut snapshots) = (stored.clone(), Vec::new());
+        let (mut history, mut snapshots) = (stored_history.clone(), Vec::new());
         let mut input = webhooks::check(caller, &spec.rollout.webhooks);
         if !set.is_terminating() {
-            let frozen = self.freeze(spec.clone(), &secrets, &mut snapshots).await?;
+            let with_snapshots = self.snapshot_values(spec.clone(), &secrets, &mut snapshots).await?;
             let releases = self.world.releases(&spec.template.spec.plugin);
-            ledger.take_retry(set.annotation(keys::RETRY).unwrap_or_default());
-            input = frozen.and_then(|frozen| ledger.take(&frozen, &releases)).and(input);
+            history.handle_retry(set.annotation(keys::RETRY).unwrap_or_default());
+            input = with_snapshots
+                .and_then(|with_snapshots| history.update_latest(&with_snapshots, &releases))
+                .and(input);
         }
-        let fault = input.err();
-        let situation = Situation { set: &set, spec: &spec, fleet: &fleet, fault: fault.as_ref(), now };
-        let mut plan = situation.plan(ledger, &self.written);
+        let input_error = input.err();
+        let planner =
+            SetPlanner { set: &set, spec: &spec, fleet: &fleet, input_error: input_error.as_ref(), now };
+        let mut plan = planner.plan(history, &self.stored);
         if set.is_held() {
-            return self.report_held(&plan, &stored, fault).await.map(|()| None);
+            return self.report_held(&plan, &stored_history, input_error).await.map(|()| None);
         }
         if set.is_terminating() && fleet.leaving.is_empty() && plan.removal.progress.is_none() {
             for secret in &secrets {
-                self.discard(secret).await?;
+                self.delete_secret(secret).await?;
             }
-            return self.set_finalizer(false).await.map(|()| None);
+            return self.remove_finalizer().await.map(|()| None);
         }
 
-        self.set_finalizer(true).await?;
-        let is_needed = |secret: &&Object| is_needed(secret, &plan.ledger, &addons);
+        self.add_finalizer().await?;
+        let is_needed = |secret: &&Object| is_needed(secret, &plan.history, &addons);
         for snapshot in snapshots.iter().filter(is_needed) {
             self.write(Write::Create(snapshot.clone())).await?;
         }
-        if plan.ledger != stored {
-            self.write(self.shelf.store(&plan.ledger, &secrets)).await?;
+        if plan.history != stored_history {
+            self.write(self.store.save(&plan.history, &secrets)).await?;
         }
         for unneeded in secrets.iter().filter(|secret| !is_needed(secret)) {
-            self.discard(unneeded).await?;
+            self.delete_secret(unneeded).await?;
         }
-        self.call_webhooks(caller, &spec, &mut plan, memory).await;
-        // A refusal stays in the status through the next try, or each try would be two writes that wake another.
-        let refusal = memory.refusal.take().filter(|_| !plan.writes.is_empty());
-        let problem = refusal.or(fault).or_else(|| status::problem(&plan));
-        self.save(status::facts(&plan), problem.as_ref()).await?;
-        self.write_addons(plan.writes, memory).await?;
-        Ok(plan.rollout.wake_at.into_iter().chain(plan.removal.wake_at).min())
+        self.call_webhooks(caller, &spec, &mut plan, cache).await;
+        // Keep a refusal in the status while the write is retried. Otherwise each try would write the status
+        // twice, and those writes would trigger another reconcile.
+        let refusal = cache.refusal.take();
+        let refusal = if plan.writes.is_empty() { None } else { refusal };
+        let problem = refusal.or(input_error).or_else(|| status::problem(&plan));
+        self.write_status(status::from_plan(&plan), problem.as_ref()).await?;
+        self.write_addons(plan.writes, cache).await?;
+        Ok(plan.rollout.requeue_at.into_iter().chain(plan.removal.requeue_at).min())
     }
 
-    async fn prospects(&self) -> Result<Vec<(String, Prospect)>, Stop> {
+    async fn preview(&self) -> Result<Vec<(String, ClusterPreview)>, ReconcileError> {
         let spec = self.spec()?;
-        let secrets = self.world.hub().follow(&self.shelf.query()).await?;
-        let mut ledger = self.shelf.open(&secrets).map_err(Stop::Stalled)?;
-        let frozen = self.freeze(spec.clone(), &secrets, &mut Vec::new()).await?.map_err(Stop::Stalled)?;
-        ledger.take(&frozen, &self.world.releases(&spec.template.spec.plugin)).map_err(Stop::Stalled)?;
-        let revision = ledger.latest.map(Revision::with_live_sources);
-        let (clusters, addons) = self.survey(&spec).await?;
-        let Fleet { matching, leaving } = Fleet::survey(&self.set, &spec, &clusters, &addons);
-        let staying = matching.iter().filter_map(|place| match place.is_taken {
-            true => Some((place.name.into(), Prospect::Conflict(place.address()))),
-            false => Some((place.name.into(), Prospect::Addon(place.addon_at(revision.as_ref()?)))),
+        let secrets = self.world.hub().follow(&self.store.query()).await?;
+        let mut history = self.store.load(&secrets).map_err(ReconcileError::Terminal)?;
+        let with_snapshots = self
+            .snapshot_values(spec.clone(), &secrets, &mut Vec::new())
+            .await?
+            .map_err(ReconcileError::Terminal)?;
+        history
+            .update_latest(&with_snapshots, &self.world.releases(&spec.template.spec.plugin))
+            .map_err(ReconcileError::Terminal)?;
+        let revision = history.latest.map(SetRevision::with_live_sources);
+        let (clusters, addons) = self.watch_fleet(&spec).await?;
+        let Fleet { matching, leaving } = Fleet::new(&self.set, &spec, &clusters, &addons);
+        let staying = matching.iter().filter_map(|target| match target.has_name_conflict {
+            true => Some((target.name.into(), ClusterPreview::Conflict(target.address()))),
+            false => Some((target.name.into(), ClusterPreview::Addon(target.addon_at(revision.as_ref()?)))),
         });
-        let policy = |is_registered| if is_registered { spec.removal_policy } else { RemovalPolicy::Orphan };
-        let going = leaving
-            .iter()
-            .map(|place| (place.name.into(), Prospect::Removal(policy(place.cluster.is_some()))));
-        Ok(staying.chain(going).collect())
+        let removals = leaving.iter().map(|target| {
+            let policy = if target.cluster.is_some() { spec.removal_policy } else { RemovalPolicy::Orphan };
+            (target.name.into(), ClusterPreview::Removal(policy))
+        });
+        Ok(staying.chain(removals).collect())
     }
 
-    fn spec(&self) -> Result<AddonSetSpec, Stop> {
-        AddonSetSpec::deserialize(self.set.at("/spec")).map_err(|error| {
+    fn spec(&self) -> Result<AddonSetSpec, ReconcileError> {
+        self.set.spec().map_err(|error| {
             let advice = "correct it, and check that the CRDs are those of this version of Davit";
-            Stop::Stalled(Reason::InvalidSpec.because(format!("the spec cannot be read: {error}; {advice}")))
+            ReconcileError::Terminal(
+                Reason::InvalidSpec.because(format!("the spec cannot be read: {error}; {advice}")),
+            )
         })
     }
 
-    /// The namespace's TargetClusters; and the set's Addons, with any others that have names it needs.
-    async fn survey(&self, spec: &AddonSetSpec) -> Result<(Vec<Object>, Vec<Object>), Stop> {
+    /// Watches the namespace's TargetClusters, the set's Addons, and any other Addon with a name that the set
+    /// needs.
+    async fn watch_fleet(&self, spec: &AddonSetSpec) -> Result<(Vec<Object>, Vec<Object>), ReconcileError> {
         let hub = self.world.hub();
         let clusters = hub.follow(&Query::all(API_VERSION, "TargetCluster", self.set.namespace())).await?;
         let mut addons = hub.follow(&fleet::addons_of(&self.set)).await?;
-        let places = Fleet::survey(&self.set, spec, &clusters, &addons).matching;
-        let vacant: Vec<_> =
-            places.iter().filter(|place| place.addon.is_none()).map(|place| place.address()).collect();
-        for address in &vacant {
+        let targets = Fleet::new(&self.set, spec, &clusters, &addons).matching;
+        let missing: Vec<_> =
+            targets.iter().filter(|target| target.addon.is_none()).map(|target| target.address()).collect();
+        for address in &missing {
             addons.extend(hub.follow(&address.into()).await?);
         }
         Ok((clusters, addons))
     }
 
     /// `spec` with each `valuesFrom` entry naming a snapshot: one of `stored`, or one that is added to `new`.
-    async fn freeze(
+    async fn snapshot_values(
         &self,
         mut spec: AddonSetSpec,
         stored: &[Object],
         new: &mut Vec<Object>,
-    ) -> Result<Result<AddonSetSpec, Problem>, Stop> {
+    ) -> Result<Result<AddonSetSpec, Problem>, ReconcileError> {
         let (namespace, overrides) = (self.set.namespace(), &mut spec.overrides);
         let mut lists: Vec<_> = overrides.iter_mut().map(|entry| &mut entry.values_from).collect();
         lists.push(&mut spec.template.spec.values_from);
@@ -220,9 +244,11 @@ impl<'a> Pass<'a> {
                     Err(problem) => return Ok(Err(problem)),
                 };
                 let id = hex::encode(&self.world.random_seed()[..8]);
-                let fresh = self.shelf.mark(values_snapshot::pack(self.settings, namespace, &id, layer));
-                let twin = stored.iter().chain(new.iter()).find(|old| old.at("/data") == fresh.at("/data"));
-                source.snapshot = twin.and_then(values_snapshot::id).unwrap_or(&id).into();
+                let fresh =
+                    self.store.with_labels(values_snapshot::pack(self.settings, namespace, &id, layer));
+                let identical =
+                    stored.iter().chain(new.iter()).find(|old| old.at("/data") == fresh.at("/data"));
+                source.snapshot = identical.and_then(values_snapshot::id).unwrap_or(&id).into();
                 if source.snapshot == id {
                     new.push(fresh);
                 }
@@ -231,17 +257,19 @@ impl<'a> Pass<'a> {
         Ok(Ok(spec))
     }
 
-    /// Whether the set goes because its namespace or Davit does. That is no order to uninstall anything.
-    async fn is_swept_away(&self) -> Result<bool, Stop> {
+    /// Whether the set is being deleted because its namespace or Davit is. In that case nothing is
+    /// uninstalled.
+    async fn is_deleted_with_namespace_or_davit(&self) -> Result<bool, ReconcileError> {
         let crd =
             ObjectRef::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "addonsets.davit.dev");
         let namespace = |name| ObjectRef::new("v1", "Namespace", "", name);
         for holder in [crd, namespace(&self.settings.namespace), namespace(self.set.namespace())] {
             if self.world.hub().read(&(&holder).into()).await?.iter().any(Object::is_terminating) {
-                // Unlike Davit's own removal, the end of a namespace leaves nobody to come back for these.
+                // A reinstalled Davit would use these Secrets again. Once the set's namespace is gone,
+                // nothing would ever read or delete them.
                 if holder.name == self.set.namespace() && holder.name != self.settings.namespace {
-                    for secret in &self.world.hub().read(&self.shelf.query()).await? {
-                        self.discard(secret).await?;
+                    for secret in &self.world.hub().read(&self.store.query()).await? {
+                        self.delete_secret(secret).await?;
                     }
                 }
                 return Ok(true);
@@ -250,16 +278,17 @@ impl<'a> Pass<'a> {
         Ok(false)
     }
 
-    /// Keeps the counts current, and records nothing that the ledger does not hold.
+    /// Writes the status of a held set. The counts are updated. The revisions and the progress are not,
+    /// because the stored history does not change.
     async fn report_held(
         &mut self,
-        plan: &Plan,
-        stored: &Ledger,
-        fault: Option<Problem>,
-    ) -> Result<(), Stop> {
+        plan: &SetPlan,
+        stored_history: &SetHistory,
+        input_error: Option<Problem>,
+    ) -> Result<(), ReconcileError> {
         let AddonSetStatus { revision, completed_revision, version, rollout, removal, .. } =
-            self.written.clone();
-        let has_work = plan.ledger != *stored
+            self.stored.clone();
+        let has_work = plan.history != *stored_history
             || !plan.writes.is_empty()
             || [&rollout, &removal].iter().any(|progress| progress.is_some())
             || self.set.is_terminating()
@@ -267,100 +296,126 @@ impl<'a> Pass<'a> {
             || plan.removal.progress.is_some();
         let held = Reason::Held
             .because(format!("no Addon is changed while the set has the annotation {}", keys::HOLD));
-        let problem = fault.or(has_work.then_some(held)).or_else(|| status::problem(plan));
-        let status =
-            AddonSetStatus { revision, completed_revision, version, rollout, removal, ..status::facts(plan) };
-        Ok(self.save(status, problem.as_ref()).await?)
+        let problem = input_error.or(has_work.then_some(held)).or_else(|| status::problem(plan));
+        let status = AddonSetStatus {
+            revision,
+            completed_revision,
+            version,
+            rollout,
+            removal,
+            ..status::from_plan(plan)
+        };
+        Ok(self.write_status(status, problem.as_ref()).await?)
     }
 
-    /// Notes a success in the progress. The next pass acts on it, with a view as fresh as the answer.
+    /// Records a success in the progress. The next reconcile acts on it, and so reads the fleet again after
+    /// the webhook has answered.
     async fn call_webhooks(
         &self,
-        caller: &dyn Caller,
+        caller: &dyn WebhookCaller,
         spec: &AddonSetSpec,
-        plan: &mut Plan,
-        memory: &mut Memory,
+        plan: &mut SetPlan,
+        cache: &mut ReconcileCache,
     ) {
         let mut failure = None;
-        let recent = memory.failed_call.take().filter(|(_, again)| self.world.now() < *again);
-        for (phase, track) in [("rollingOut", &mut plan.rollout), ("uninstalling", &mut plan.removal)] {
-            let Track { call: Some((moment, batch)), progress: Some(progress), .. } = track else { continue };
-            let is_for_batch = matches!(moment, WebhookType::PreBatchRollout | WebhookType::PostBatchRollout);
-            let (moment, batch, revision) = (*moment, is_for_batch.then_some(*batch), &progress.revision);
-            let occasion = Occasion { moment, subject: &self.set, phase, revision, batch };
+        let recent = cache.failed_call.take().filter(|(_, retry_at)| self.world.now() < *retry_at);
+        for (phase, state) in [("rollingOut", &mut plan.rollout), ("uninstalling", &mut plan.removal)] {
+            let RolloutState { call: Some((hook_type, batch)), progress: Some(progress), .. } = state else {
+                continue;
+            };
+            let is_for_batch =
+                matches!(hook_type, WebhookType::PreBatchRollout | WebhookType::PostBatchRollout);
+            let (hook_type, batch, revision) =
+                (*hook_type, is_for_batch.then_some(*batch), &progress.revision);
+            let context = WebhookContext { hook_type, subject: &self.set, phase, revision, batch };
             let outcome = match recent.clone() {
                 Some(recent) => Err(recent),
-                None => (webhooks::call(caller, &spec.rollout.webhooks, occasion).await)
+                None => (webhooks::call(caller, &spec.rollout.webhooks, context).await)
                     .map_err(|problem| (problem, after(self.world.now(), RETRY_INTERVAL))),
             };
             match outcome {
-                Ok(()) => progress.approved = Some(moment),
-                Err((problem, again)) => {
-                    (track.problem, track.wake_at) = (Some(problem.clone()), Some(again));
-                    failure = Some((problem, again));
+                Ok(()) => progress.approved = Some(hook_type),
+                Err((problem, retry_at)) => {
+                    (state.problem, state.requeue_at) = (Some(problem.clone()), Some(retry_at));
+                    failure = Some((problem, retry_at));
                 }
             }
         }
-        memory.failed_call = failure;
+        cache.failed_call = failure;
     }
 
-    /// One Addon that is refused holds up no other.
-    async fn write_addons(&self, writes: Vec<Write>, memory: &mut Memory) -> Result<(), Stop> {
+    /// A refused write to one Addon does not block the writes to the others.
+    async fn write_addons(
+        &self,
+        writes: Vec<Write>,
+        cache: &mut ReconcileCache,
+    ) -> Result<(), ReconcileError> {
         let mut refused = Vec::new();
         for write in writes {
             let target = write.target();
-            // A deletion must not follow the change of policy that failed.
+            // If the patch of its deletionPolicy failed, the Addon must not be deleted.
             if refused.contains(&target) {
                 continue;
             }
             match self.write(write).await {
-                Err(Stop::Refused(problem)) => {
-                    memory.refusal.get_or_insert(problem);
+                Err(ReconcileError::Transient(problem)) => {
+                    cache.refusal.get_or_insert(problem);
                     refused.push(target);
                 }
                 other => drop(other?),
             }
         }
-        memory.refusal.clone().map_or(Ok(()), |problem| Err(Stop::Refused(problem)))
+        cache.refusal.clone().map_or(Ok(()), |problem| Err(ReconcileError::Transient(problem)))
     }
 
-    async fn write(&self, write: Write) -> Result<Option<Object>, Stop> {
+    async fn write(&self, write: Write) -> Result<Option<Object>, ReconcileError> {
         let target = write.target();
         self.world.hub().write(write).await.map_err(|error| match error {
-            ClusterError::Refused(cause) | ClusterError::Invalid(cause) => {
-                Stop::Refused(Reason::ApplyFailed.because(format!("cannot write {target}: {cause}")))
-            }
-            other => Stop::Hub(other),
+            ClusterError::Refused(cause) | ClusterError::Invalid(cause) => ReconcileError::Transient(
+                Reason::ApplyFailed.because(format!("cannot write {target}: {cause}")),
+            ),
+            other => ReconcileError::Hub(other),
         })
     }
 
-    async fn discard(&self, secret: &Object) -> Result<(), Stop> {
+    async fn delete_secret(&self, secret: &Object) -> Result<(), ReconcileError> {
         self.write(Write::Delete { target: secret.reference(), uid: secret.uid().into() }).await.map(drop)
     }
 
-    async fn save(&mut self, status: AddonSetStatus, problem: Option<&Problem>) -> Result<(), ClusterError> {
-        let generation = self.set.at("/metadata/generation").as_i64();
-        let status = status::conclude(status, problem, &self.written, generation, self.world.now());
-        crate::status::update(self.world, &self.set, &mut self.written, status, status::events).await?;
+    async fn write_status(
+        &mut self,
+        status: AddonSetStatus,
+        problem: Option<&Problem>,
+    ) -> Result<(), ClusterError> {
+        let status =
+            status::with_conditions(status, problem, &self.stored, self.set.generation(), self.world.now());
+        update_status(self.world, &self.set, &mut self.stored, status, status::events).await?;
         Ok(())
     }
 
-    async fn set_finalizer(&self, wanted: bool) -> Result<(), Stop> {
-        if self.set.has_finalizer(keys::SET_FINALIZER) == wanted {
-            return Ok(());
+    async fn add_finalizer(&self) -> Result<(), ReconcileError> {
+        if !self.set.has_finalizer(keys::SET_FINALIZER) {
+            self.write(Write::add_finalizer(&self.set, keys::SET_FINALIZER)).await?;
         }
-        let write = if wanted { Write::add_finalizer } else { Write::remove_finalizer };
-        self.write(write(&self.set, keys::SET_FINALIZER)).await.map(drop)
+        Ok(())
+    }
+
+    async fn remove_finalizer(&self) -> Result<(), ReconcileError> {
+        if self.set.has_finalizer(keys::SET_FINALIZER) {
+            self.write(Write::remove_finalizer(&self.set, keys::SET_FINALIZER)).await?;
+        }
+        Ok(())
     }
 }
 
-/// Whether a Secret of the shelf is the ledger, or a snapshot that it or an Addon names.
-fn is_needed(secret: &Object, ledger: &Ledger, addons: &[Object]) -> bool {
+/// Whether a Secret of the store is the history, or a snapshot that the history or an Addon may name.
+fn is_needed(secret: &Object, history: &SetHistory, addons: &[Object]) -> bool {
     let Some(id) = values_snapshot::id(secret) else { return true };
-    let mut revisions = ledger.latest.iter().chain(&ledger.completed);
+    let mut revisions = history.latest.iter().chain(&history.completed);
     revisions.any(|revision| revision.sources().any(|source| source.snapshot == id))
-        || addons
-            .iter()
-            .flat_map(|addon| addon.items("/spec/valuesFrom"))
-            .any(|source| source["snapshot"] == id)
+        || addons.iter().any(|addon| match addon.spec::<AddonSpec>() {
+            Ok(spec) => spec.values_from.iter().any(|source| source.snapshot == id),
+            // An unreadable spec may name any snapshot.
+            Err(_) => true,
+        })
 }

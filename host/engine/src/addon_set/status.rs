@@ -3,16 +3,16 @@
 use davit_api::{AddonSetStatus, Problem, Reason, SkipReason, SkippedCluster};
 use jiff::Timestamp;
 
-use super::machine::{Member, State, count, describe};
-use super::plan::Plan;
+use super::machine::{MemberState, RolloutMember, count, describe};
+use super::plan::SetPlan;
 use crate::ports::Event;
 use crate::status::{Conditions, Readiness, new_stall, summary};
 use crate::text::join_first;
 
-const MOST_LISTED: usize = 100;
+const MAX_LISTED: usize = 100;
 
-/// Any other reason is Stalled.
-const PASSING: [Reason; 9] = [
+/// The reasons that make a set Reconciling. Any other makes it Stalled.
+const RECONCILING_REASONS: [Reason; 9] = [
     Reason::Progressing,
     Reason::Soaking,
     Reason::Paused,
@@ -25,18 +25,22 @@ const PASSING: [Reason; 9] = [
 ];
 
 /// The status that goes with `plan`, without its conditions.
-pub(super) fn facts(plan: &Plan) -> AddonSetStatus {
+pub(super) fn from_plan(plan: &SetPlan) -> AddonSetStatus {
     let members = &plan.rollout.members;
     let in_state = |state| count(members.iter().filter(|member| member.state == state));
-    let completed = plan.ledger.completed.as_ref();
+    let completed = plan.history.completed.as_ref();
     AddonSetStatus {
         clusters: count(members),
-        updated_clusters: count(members) - in_state(State::Due),
-        ready_clusters: in_state(State::Done),
-        failed_clusters: in_state(State::Failed),
-        outdated: members.iter().filter(|it| it.state == State::Due).map(|it| it.name.clone()).collect(),
-        skipped: skipped(plan).take(MOST_LISTED).collect(),
-        revision: plan.ledger.destination().map(|revision| revision.id.clone()).unwrap_or_default(),
+        updated_clusters: count(members) - in_state(MemberState::Pending),
+        ready_clusters: in_state(MemberState::Done),
+        failed_clusters: in_state(MemberState::Failed),
+        outdated: members
+            .iter()
+            .filter(|it| it.state == MemberState::Pending)
+            .map(|it| it.name.clone())
+            .collect(),
+        skipped: skipped(plan).take(MAX_LISTED).collect(),
+        revision: plan.history.target_revision().map(|revision| revision.id.clone()).unwrap_or_default(),
         completed_revision: completed.map(|revision| revision.id.clone()).unwrap_or_default(),
         version: completed.map(|revision| revision.template.version.clone()).unwrap_or_default(),
         rollout: plan.rollout.progress.clone(),
@@ -45,24 +49,24 @@ pub(super) fn facts(plan: &Plan) -> AddonSetStatus {
     }
 }
 
-fn skipped(plan: &Plan) -> impl Iterator<Item = SkippedCluster> {
-    let unfinished = everyone(plan).filter(|member| member.state != State::Done);
+fn skipped(plan: &SetPlan) -> impl Iterator<Item = SkippedCluster> {
+    let unfinished = all_members(plan).filter(|member| member.state != MemberState::Done);
     unfinished
-        .filter_map(|member| Some(SkippedCluster { name: member.name.clone(), reason: member.obstacle? }))
+        .filter_map(|member| Some(SkippedCluster { name: member.name.clone(), reason: member.skip_reason? }))
 }
 
-fn everyone(plan: &Plan) -> impl Iterator<Item = &Member> {
+fn all_members(plan: &SetPlan) -> impl Iterator<Item = &RolloutMember> {
     plan.rollout.members.iter().chain(&plan.removal.members)
 }
 
-/// The most pressing reason why the fleet is not as the spec wants it.
-pub(super) fn problem(plan: &Plan) -> Option<Problem> {
+/// The most important reason why the fleet does not match the spec.
+pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
     let about = |subject: &str, Problem { reason, message }| Problem {
         reason,
         message: format!("{subject}: {message}"),
     };
-    let latest = plan.ledger.latest.as_ref().map_or("", |latest| &latest.id);
-    let rollout = match (&plan.ledger.rejection, plan.rollout.problem.clone()) {
+    let latest = plan.history.latest.as_ref().map_or("", |latest| &latest.id);
+    let rollout = match (&plan.history.rejection, plan.rollout.problem.clone()) {
         (Some(cause), Some(problem)) => {
             Some(about(&format!("rolling revision {latest} back, as {cause}"), problem))
         }
@@ -73,44 +77,44 @@ pub(super) fn problem(plan: &Plan) -> Option<Problem> {
     };
     let removal = plan.removal.problem.clone().map(|problem| about("uninstalling", problem));
 
-    let listing = |reason: Reason, words: &str, wanted: fn(&Member) -> bool| {
-        let members: Vec<_> = everyone(plan).filter(|member| wanted(member)).collect();
+    let listing = |reason: Reason, words: &str, wanted: fn(&RolloutMember) -> bool| {
+        let members: Vec<_> = all_members(plan).filter(|member| wanted(member)).collect();
         (!members.is_empty()).then(|| reason.because(words.replace("{}", &describe(&members))))
     };
     let taken = "on {}, the name SET-CLUSTER is another Addon's; delete that one with deletionPolicy Orphan";
-    let passed_over: Vec<_> = skipped(plan).map(|it| format!("{} ({:?})", it.name, it.reason)).collect();
-    let passed_over = (!passed_over.is_empty()).then(|| {
-        Reason::ClustersSkipped.because(format!("skipped for now: {}", join_first(passed_over, ", ")))
-    });
-    // A first rollout would otherwise report these as merely skipped.
+    let skips: Vec<_> = skipped(plan).map(|it| format!("{} ({:?})", it.name, it.reason)).collect();
+    let skips = (!skips.is_empty())
+        .then(|| Reason::ClustersSkipped.because(format!("skipped for now: {}", join_first(skips, ", "))));
+    // ClustersSkipped comes last. Otherwise a first rollout would report a name conflict or a failure as a
+    // mere skip.
     let rollout = rollout.filter(|problem| problem.reason != Reason::ClustersSkipped);
     rollout
         .or(removal)
-        .or_else(|| listing(Reason::Conflict, taken, |it| it.obstacle == Some(SkipReason::Conflict)))
-        .or_else(|| listing(Reason::ClustersFailed, "stalled on {}", |it| it.state == State::Failed))
+        .or_else(|| listing(Reason::Conflict, taken, |it| it.skip_reason == Some(SkipReason::Conflict)))
+        .or_else(|| listing(Reason::ClustersFailed, "stalled on {}", |it| it.state == MemberState::Failed))
         .or_else(|| {
             listing(Reason::Progressing, "waiting for {}", |it| {
-                it.state != State::Done && it.obstacle.is_none()
+                it.state != MemberState::Done && it.skip_reason.is_none()
             })
         })
-        .or(passed_over)
+        .or(skips)
         .or_else(|| plan.rollout.problem.clone())
 }
 
-/// `status` with the conditions that follow from `problem`. `written` is the status before.
-pub(super) fn conclude(
+/// `status` with the conditions that follow from `problem`. `stored` is the status in the API server.
+pub(super) fn with_conditions(
     mut status: AddonSetStatus,
     problem: Option<&Problem>,
-    written: &AddonSetStatus,
+    stored: &AddonSetStatus,
     generation: Option<i64>,
     now: Timestamp,
 ) -> AddonSetStatus {
     let readiness = match problem.cloned() {
         None => Readiness::Ready,
-        Some(problem) if PASSING.contains(&problem.reason) => Readiness::Reconciling(problem),
+        Some(problem) if RECONCILING_REASONS.contains(&problem.reason) => Readiness::Reconciling(problem),
         Some(problem) => Readiness::Stalled(problem),
     };
-    status.conditions = Conditions { previous: &written.conditions, generation, now }.readiness(&readiness);
+    status.conditions = Conditions { previous: &stored.conditions, generation, now }.readiness(&readiness);
     Conditions::shorten(&mut status.conditions);
     status.reason = summary(&status.conditions);
     status.observed_generation = generation;
@@ -129,11 +133,11 @@ pub(super) fn events(old: &AddonSetStatus, new: &AddonSetStatus) -> Vec<Event> {
         ));
     }
     if old.rollout.is_some() && new.rollout.is_none() && !new.completed_revision.is_empty() {
-        let note = format!(
+        let message = format!(
             "{} of {} clusters are Ready at revision {}",
             new.ready_clusters, new.clusters, new.revision
         );
-        events.push(Event::normal(Reason::RolloutCompleted, note));
+        events.push(Event::normal(Reason::RolloutCompleted, message));
     }
     if old.removal.is_none() && new.removal.is_some() {
         events.push(Event::warning(

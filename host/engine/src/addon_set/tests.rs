@@ -1,4 +1,4 @@
-//! The whole reconciler, on a hub in memory whose Addons are simulated.
+//! Tests of the whole reconciler, against an in-memory hub with simulated Addons.
 
 mod hub;
 mod membership;

@@ -1,4 +1,4 @@
-//! Asks a rollout's webhooks whether it may go on.
+//! Calls a rollout's webhooks, which decide whether it may continue.
 
 use std::time::Duration;
 
@@ -11,34 +11,35 @@ use crate::k8s::Object;
 /// How long to wait before a webhook that failed is called again.
 pub(crate) const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
-/// The engine's only way to reach anything but a cluster. No error quotes the URL, which may hold a token.
+/// Sends webhook requests: the core's only I/O to anything but a cluster. No error may quote the URL, which
+/// can hold a token.
 #[async_trait]
-pub trait Caller: Send + Sync {
+pub trait WebhookCaller: Send + Sync {
     /// Says why `url` will never be called, if so. It makes no request.
     fn check(&self, url: &str) -> Result<(), String>;
 
-    /// Makes one request, if [`Caller::check`] allows it, and gives the status of the answer.
-    async fn call(&self, request: Request<'_>) -> Result<u16, String>;
+    /// Makes one request, if [`WebhookCaller::check`] allows it, and returns the HTTP status code.
+    async fn call(&self, request: WebhookRequest<'_>) -> Result<u16, String>;
 }
 
 /// One HTTP request.
 #[derive(Clone, PartialEq)]
-pub struct Request<'a> {
+pub struct WebhookRequest<'a> {
     /// Its method.
     pub method: WebhookMethod,
     /// As the user wrote it.
     pub url: &'a str,
     /// Sent as JSON.
     pub body: Value,
-    /// For the whole exchange.
+    /// The limit for the request and its response together.
     pub timeout: Duration,
 }
 
-/// What webhooks are told.
+/// Which webhooks to call, and what to put in the request body.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Occasion<'a> {
+pub(crate) struct WebhookContext<'a> {
     /// Webhooks of other types are not called.
-    pub(crate) moment: WebhookType,
+    pub(crate) hook_type: WebhookType,
     /// The object that rolls out.
     pub(crate) subject: &'a Object,
     /// The state that it is in.
@@ -49,13 +50,13 @@ pub(crate) struct Occasion<'a> {
     pub(crate) batch: Option<u32>,
 }
 
-/// Finds a webhook that could never pass, so that a rollout need not stop at it half-way.
+/// Refuses a webhook that could never succeed, so that a rollout does not get stuck on it half-way.
 pub(crate) fn check<'a>(
-    caller: &dyn Caller,
+    caller: &dyn WebhookCaller,
     hooks: impl IntoIterator<Item = &'a Webhook>,
 ) -> Result<(), Problem> {
     hooks.into_iter().try_for_each(|hook| {
-        let refused = |cause| Reason::WebhookNotAllowed.because(about(hook, cause));
+        let refused = |cause| Reason::WebhookNotAllowed.because(message_about(hook, cause));
         if hook.timeout.is_some_and(|timeout| timeout.0.is_zero() || timeout.0 > Webhook::LONGEST_TIMEOUT) {
             return Err(refused("its timeout must be over 0s and at most 1m".into()));
         }
@@ -63,26 +64,26 @@ pub(crate) fn check<'a>(
     })
 }
 
-/// Calls the webhooks of one moment in order, up to the first that fails. A retry starts from the
-/// first again, so each is called at least once.
+/// Calls the webhooks of one type in order, and stops at the first that fails. A retry starts from the first
+/// again, so a webhook may be called more than once.
 pub(crate) async fn call(
-    caller: &dyn Caller,
+    caller: &dyn WebhookCaller,
     hooks: &[Webhook],
-    occasion: Occasion<'_>,
+    context: WebhookContext<'_>,
 ) -> Result<(), Problem> {
-    for hook in hooks.iter().filter(|hook| hook.kind == occasion.moment) {
-        let cause = match caller.call(request(hook, occasion)).await {
+    for hook in hooks.iter().filter(|hook| hook.kind == context.hook_type) {
+        let cause = match caller.call(request(hook, context)).await {
             Ok(status) if is_success(hook, status) => continue,
             Ok(status) => format!("it answered {status}"),
             Err(cause) => cause,
         };
-        return Err(Reason::WebhookFailed.because(about(hook, cause)));
+        return Err(Reason::WebhookFailed.because(message_about(hook, cause)));
     }
     Ok(())
 }
 
-fn request<'a>(hook: &'a Webhook, occasion: Occasion<'_>) -> Request<'a> {
-    let Occasion { subject, phase, revision, batch, .. } = occasion;
+fn request<'a>(hook: &'a Webhook, context: WebhookContext<'_>) -> WebhookRequest<'a> {
+    let WebhookContext { subject, phase, revision, batch, .. } = context;
     let mut body = json!({
         "kind": subject.kind(),
         "name": subject.name(),
@@ -96,7 +97,7 @@ fn request<'a>(hook: &'a Webhook, occasion: Occasion<'_>) -> Request<'a> {
     if !hook.metadata.is_empty() {
         body["metadata"] = json!(hook.metadata);
     }
-    Request { method: hook.method.unwrap_or_default(), url: &hook.url, body, timeout: hook.timeout() }
+    WebhookRequest { method: hook.method.unwrap_or_default(), url: &hook.url, body, timeout: hook.timeout() }
 }
 
 fn is_success(hook: &Webhook, status: u16) -> bool {
@@ -106,7 +107,7 @@ fn is_success(hook: &Webhook, status: u16) -> bool {
     }
 }
 
-fn about(hook: &Webhook, cause: String) -> String {
+fn message_about(hook: &Webhook, cause: String) -> String {
     format!("the {} webhook {:?}: {cause}", hook.kind, hook.name)
 }
 
@@ -124,12 +125,12 @@ mod tests {
     struct Echo(Mutex<Vec<Value>>);
 
     #[async_trait]
-    impl Caller for Echo {
+    impl WebhookCaller for Echo {
         fn check(&self, url: &str) -> Result<(), String> {
             url.starts_with("http://allowed/").then_some(()).ok_or_else(|| "its host is not allowed".into())
         }
 
-        async fn call(&self, request: Request<'_>) -> Result<u16, String> {
+        async fn call(&self, request: WebhookRequest<'_>) -> Result<u16, String> {
             self.0.lock().unwrap().push(request.body);
             Ok(request.url.rsplit('/').next().unwrap().parse().unwrap())
         }
@@ -142,10 +143,11 @@ mod tests {
     }
 
     fn before_a_batch(hooks: &[Webhook]) -> (Result<(), String>, Vec<Value>) {
-        let (caller, moment) = (Echo::default(), WebhookType::PreBatchRollout);
+        let (caller, hook_type) = (Echo::default(), WebhookType::PreBatchRollout);
         let subject = &object("davit.dev/v1alpha1/Rollout/web", json!({"metadata": {"namespace": "shop"}}));
-        let occasion = Occasion { moment, subject, phase: "starting", revision: "v2", batch: Some(1) };
-        let outcome = call(&caller, hooks, occasion).now_or_never().unwrap();
+        let context =
+            WebhookContext { hook_type, subject, phase: "starting", revision: "v2", batch: Some(1) };
+        let outcome = call(&caller, hooks, context).now_or_never().unwrap();
         (outcome.map_err(|problem| problem.message), caller.0.into_inner().unwrap())
     }
 
@@ -161,7 +163,7 @@ mod tests {
     }
 
     #[test]
-    fn the_hooks_of_the_moment_are_called_up_to_the_first_failure() {
+    fn the_hooks_of_one_type_are_called_up_to_the_first_failure() {
         let (outcome, bodies) = before_a_batch(&[
             hook("post-batch-rollout", 200, json!({})),
             hook("pre-batch-rollout", 200, json!({"metadata": {"team": "a"}})),

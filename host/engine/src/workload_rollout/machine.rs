@@ -1,7 +1,7 @@
 //! The states of a rollout.
 //!
-//! [`Machine::step`] says what to do next, and what the status is once that has worked. Every step may
-//! be repeated: the host can die between doing it and saving that status.
+//! [`RolloutMachine::step`] says what to do next, and what the status is once that has succeeded. Every step
+//! must be safe to repeat: the host can die between carrying it out and saving that status.
 
 use davit_api::{
     BatchRollingState as Batch, DeletionPolicy, Problem, Reason, RollingState as State, RolloutAttempt,
@@ -10,92 +10,99 @@ use davit_api::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::scaling::{self, Pending};
-use super::status::Standing;
-use super::workload::{Workload, claim, delete, release};
-use super::{Rollout, Scene, Template, plan};
-use crate::batch::Gate;
+use super::observed::ObservedObjects;
+use super::plan;
+use super::resource::ParsedRollout;
+use super::scaling::{self, BatchPending};
+use super::status::RolloutReadiness;
+use super::template::WorkloadTemplate;
+use super::workload::{Workload, claim, delete, orphan};
+use crate::batch::BatchGate;
 use crate::health;
 use crate::k8s::{Object, managed_fields};
 use crate::ports::Write;
 use crate::time::after;
 
-pub(super) enum Step {
+pub(super) enum RolloutStep {
     /// Only the status changes.
-    Next,
+    Continue,
     Write(Vec<Write>),
-    /// Ask the server how it would store this, and hand the answer to [`Machine::verify`].
-    Preview(Object),
-    Call(Call),
+    /// Apply this as a dry run, and pass the result to [`RolloutMachine::verify`].
+    DryRun(Object),
+    CallWebhooks(WebhookCall),
     /// Nothing can be done until something changes, or until this time.
-    Rest(Standing, Option<Timestamp>),
+    Wait(RolloutReadiness, Option<Timestamp>),
 }
 
 /// Webhooks that are due.
 #[derive(PartialEq)]
-pub(super) struct Call {
-    pub(super) moment: WebhookType,
+pub(super) struct WebhookCall {
+    pub(super) hook_type: WebhookType,
     pub(super) hooks: Vec<Webhook>,
     pub(super) phase: String,
     pub(super) batch: Option<u32>,
 }
 
-pub(super) struct Machine<'a> {
-    pub(super) rollout: &'a Rollout,
-    pub(super) scene: &'a Scene,
+pub(super) struct RolloutMachine<'a> {
+    pub(super) rollout: &'a ParsedRollout,
+    pub(super) observed: &'a ObservedObjects,
     pub(super) now: Timestamp,
     pub(super) status: Status,
 }
 
-/// Whether the scene must hold the target revision, and the workloads that are yet to be claimed.
+/// Whether the reconciler must read the target revision, and the workloads that are yet to be claimed.
 pub(super) fn is_starting(status: &Status) -> bool {
     status.attempt.is_none() || status.rolling_state == State::Initializing
 }
 
-impl<'a> Machine<'a> {
-    pub(super) fn step(&mut self) -> Step {
+impl<'a> RolloutMachine<'a> {
+    pub(super) fn step(&mut self) -> RolloutStep {
         let is_deleted = self.rollout.object.is_terminating();
         let Some(attempt) = self.status.attempt.clone() else {
             return if is_deleted {
-                self.let_go()
+                self.finish_deletion()
             } else {
                 self.locate().unwrap_or_else(|it| self.refuse(it))
             };
         };
         if !self.rollout.has_finalizer() {
-            return Step::Write(vec![self.set_finalizer(true)]);
+            return RolloutStep::Write(vec![Write::add_finalizer(
+                &self.rollout.object,
+                keys::ROLLOUT_FINALIZER,
+            )]);
         }
         let target = self.target();
-        // Just after a resize no pod counts as ready, which is no news to report.
+        // Right after a resize, no pod counts as ready until the workload's controller has seen it. Keep the
+        // last count meanwhile.
         if target.as_ref().is_none_or(|target| target.is_observed) {
             self.status.upgraded_ready_replicas = target.as_ref().map_or(0, |target| target.ready);
         }
-        let is_elsewhere = attempt.destination != self.rollout.destination();
-        let is_outdated = is_elsewhere || attempt.route != self.rollout.route();
+        let has_new_target = attempt.destination != self.rollout.target_hash();
+        let is_outdated = has_new_target || attempt.route != self.rollout.batches_hash();
         match (self.status.rolling_state, target) {
-            (State::RolloutSucceed | State::RolloutFailed, _) if is_deleted => self.let_go(),
+            (State::RolloutSucceed | State::RolloutFailed, _) if is_deleted => self.finish_deletion(),
             (State::RolloutDeleting, _) => self.finalize(State::RolloutFailed),
             _ if is_deleted => self.enter(State::RolloutDeleting),
             (State::RolloutFailing, _) => self.finalize(State::RolloutFailed),
             (State::RolloutAbandoning, _) => self.finalize(State::LocatingTargetApp),
             (State::RolloutFailed, _) => match attempt.failure {
-                Some(failure) if attempt.failed_at == self.rollout.edition() => {
-                    rest(Standing::Stalled(failure.into()))
+                Some(failure) if attempt.failed_at == self.rollout.retry_key() => {
+                    wait(RolloutReadiness::Stalled(failure))
                 }
                 _ => self.enter(State::LocatingTargetApp),
             },
-            (State::RolloutSucceed, Some(target)) if !is_elsewhere => rest(self.health(&target)),
+            (State::RolloutSucceed, Some(target)) if !has_new_target => wait(self.health(&target)),
             (State::RolloutSucceed | State::LocatingTargetApp | State::VerifyingSpec, _) => {
                 self.enter(State::LocatingTargetApp)
             }
             (State::Initializing, _) if !is_outdated => self.initialize(&attempt),
             (State::RollingInBatches, Some(target)) if !is_outdated => self.roll(&attempt, &target),
-            (State::Finalising, Some(target)) if !is_elsewhere => {
+            (State::Finalising, Some(target)) if !has_new_target => {
                 let old = self.old(&target);
                 if old.is_empty() {
                     return self.finalize(State::RolloutSucceed);
                 }
-                Step::Write(old.iter().map(|old| delete(old.object)).collect())
+                RolloutStep::Write(old.iter().map(|old| delete(old.object)).collect())
             }
             // The spec asks for something else, or the target is gone.
             (State::Initializing | State::RollingInBatches | State::Finalising, _) => {
@@ -104,74 +111,80 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn locate(&mut self) -> Result<Step, Problem> {
-        let (rollout, scene) = (self.rollout, self.scene);
+    fn locate(&mut self) -> Result<RolloutStep, Problem> {
+        let (rollout, observed) = (self.rollout, self.observed);
         plan::check(&rollout.spec.rollout_plan)?;
-        let Some(template) = Template::of(rollout, scene.revision.as_ref())? else {
+        let Some(template) = WorkloadTemplate::of(rollout, observed.revision.as_ref())? else {
             self.status.rolling_state = State::LocatingTargetApp;
             let name = &rollout.spec.target_revision_name;
             let missing =
                 Reason::RevisionMissing.because(format!("the ControllerRevision {name} does not exist"));
-            return Ok(rest(Standing::Reconciling(missing)));
+            return Ok(wait(RolloutReadiness::Reconciling(missing)));
         };
-        plan::check_claims(rollout, &template, scene)?;
-        let Some(live) = scene.workload(&template.address()) else {
-            return Ok(Step::Preview(template.stamped(rollout, None, 0, 0)));
+        plan::check_claims(rollout, &template, observed)?;
+        let Some(live) = observed.workload(&template.address()) else {
+            return Ok(RolloutStep::DryRun(template.desired(rollout, None, 0, 0)));
         };
         let is_in_place = template.kind != WorkloadKind::Deployment;
-        let unsettled = match live.object.is_terminating() {
-            true => Some(format!("{} is being deleted", template.address())),
-            false => scaling::observed(&live).err().filter(|_| is_in_place),
+        let unsettled = if live.object.is_terminating() {
+            Some(format!("{} is being deleted", template.address()))
+        } else if is_in_place {
+            scaling::observed(&live).err()
+        } else {
+            None
         };
         if let Some(cause) = unsettled {
             self.status.rolling_state = State::VerifyingSpec;
-            return Ok(rest(Standing::Reconciling(Reason::Progressing.because(cause))));
+            return Ok(wait(RolloutReadiness::Reconciling(Reason::Progressing.because(cause))));
         }
-        // What kubectl or Helm set would otherwise outlast every revision that leaves it out.
-        let is_adopted = is_in_place && !rollout.holds(live.object);
-        Ok(match managed_fields::transfer::fold_patch(live.object, &[], true).filter(|_| is_adopted) {
-            Some(fold) => Step::Write(vec![Write::JsonPatch(template.address(), fold)]),
-            None => Step::Preview(template.stamped(rollout, Some(live.object), live.replicas, 0)),
-        })
+        // Take over the fields that kubectl or Helm set. Otherwise no revision could remove them by leaving
+        // them out.
+        let is_adopting = is_in_place && !rollout.has_claimed(live.object);
+        if is_adopting && let Some(patch) = managed_fields::transfer::fold_patch(live.object, &[], true) {
+            return Ok(RolloutStep::Write(vec![Write::JsonPatch(template.address(), patch)]));
+        }
+        Ok(RolloutStep::DryRun(template.desired(rollout, Some(live.object), live.replicas, 0)))
     }
 
-    /// Ends the step that asked for a preview.
-    pub(super) fn verify(&mut self, preview: Result<Object, Problem>) -> Step {
-        let started = preview.and_then(|preview| {
-            let start = |template| plan::start(self.rollout, &self.status, &template, &preview, self.scene);
-            Template::of(self.rollout, self.scene.revision.as_ref())?.map(start).transpose()
+    /// Completes a [`RolloutStep::DryRun`] with its result.
+    pub(super) fn verify(&mut self, dry_run: Result<Object, Problem>) -> RolloutStep {
+        let started = dry_run.and_then(|dry_run| {
+            let start =
+                |template| plan::start(self.rollout, &self.status, &template, &dry_run, self.observed);
+            WorkloadTemplate::of(self.rollout, self.observed.revision.as_ref())?.map(start).transpose()
         });
         match started {
             Ok(status) => self.status = status.unwrap_or_else(|| self.status.clone()),
             Err(problem) => return self.refuse(problem),
         }
-        Step::Next
+        RolloutStep::Continue
     }
 
-    /// No attempt is made, so every pass verifies the spec anew, and goes on once the cause has gone.
-    fn refuse(&mut self, problem: Problem) -> Step {
+    /// Fails without starting an attempt. Every reconcile then verifies the spec again, so the rollout starts
+    /// once the cause is gone.
+    fn refuse(&mut self, problem: Problem) -> RolloutStep {
         self.status.rolling_state = State::RolloutFailed;
-        rest(Standing::Stalled(problem))
+        wait(RolloutReadiness::Stalled(problem))
     }
 
     /// Claims the workloads, and applies the target in a way that replaces no pod yet.
-    fn initialize(&mut self, attempt: &RolloutAttempt) -> Step {
-        let (rollout, scene) = (self.rollout, self.scene);
-        let still_holds = |template: &Template| {
+    fn initialize(&mut self, attempt: &RolloutAttempt) -> RolloutStep {
+        let (rollout, observed) = (self.rollout, self.observed);
+        let is_still_valid = |template: &WorkloadTemplate| {
             template.hash == self.status.target_generation
-                && plan::check_claims(rollout, template, scene).is_ok()
+                && plan::check_claims(rollout, template, observed).is_ok()
         };
         let Some(template) =
-            Template::of(rollout, scene.revision.as_ref()).ok().flatten().filter(still_holds)
+            WorkloadTemplate::of(rollout, observed.revision.as_ref()).ok().flatten().filter(is_still_valid)
         else {
             return self.enter(State::RolloutAbandoning);
         };
         if !attempt.approved {
-            self.amend(|attempt| attempt.approved = true);
+            self.update_attempt(|attempt| attempt.approved = true);
             return self.call(WebhookType::InitializeRollout, State::Initializing, None);
         }
         let (target, old): (_, Vec<_>) =
-            (scene.workload(&template.address()), scene.others(&template.address()).collect());
+            (observed.workload(&template.address()), observed.others(&template.address()).collect());
         let (current, total) = (target.as_ref().map_or(0, |target| target.replicas), self.total());
         let (replicas, partition) = match attempt.method {
             RolloutMethod::Scale => (current, 0),
@@ -181,27 +194,27 @@ impl<'a> Machine<'a> {
                 Err(cause) => return self.wait_for_pods(cause),
             },
         };
-        let mut writes = template.keep(rollout, scene.revision.as_ref(), &scene.history);
+        let mut writes = template.history_writes(rollout, observed.revision.as_ref(), &observed.history);
         writes.extend(
-            old.iter().filter(|old| !rollout.holds(old.object)).map(|old| claim(rollout, old.object)),
+            old.iter().filter(|old| !rollout.has_claimed(old.object)).map(|old| claim(rollout, old.object)),
         );
         let live = target.map(|target| target.object);
-        let object = template.stamped(rollout, live, replicas, partition);
+        let object = template.desired(rollout, live, replicas, partition);
         writes.push(if live.is_some() { Write::Apply(object) } else { Write::Create(object) });
         self.enter(State::RollingInBatches);
-        Step::Write(writes)
+        RolloutStep::Write(writes)
     }
 
-    fn roll(&mut self, attempt: &RolloutAttempt, target: &Workload<'_>) -> Step {
+    fn roll(&mut self, attempt: &RolloutAttempt, target: &Workload<'_>) -> RolloutStep {
         let (plan, index) = (&self.rollout.spec.rollout_plan, self.status.current_batch);
         let state = self.status.batch_rolling_state;
-        let gate = Gate { paused: plan.paused, partition: plan.batch_partition };
+        let gate = BatchGate { paused: plan.paused, partition: plan.batch_partition };
         let Some(&goal) = attempt.batches.get(index as usize) else {
             return self.enter(State::RolloutAbandoning);
         };
-        if let Some(hold) = gate.hold(index + u32::from(state == Batch::BatchReady)) {
-            self.stop_the_clock();
-            return rest(Standing::Held(Reason::Paused.because(hold.to_string())));
+        if let Some(pause) = gate.pause_cause(index + u32::from(state == Batch::BatchReady)) {
+            self.reset_deadline();
+            return wait(RolloutReadiness::Paused(Reason::Paused.because(pause.to_string())));
         }
         match state {
             Batch::BatchInitializing => {
@@ -209,7 +222,7 @@ impl<'a> Machine<'a> {
                 self.status.upgraded_replicas = goal.replicas;
                 self.call(WebhookType::PreBatchRollout, state, Some(index))
             }
-            Batch::BatchInRolling | Batch::BatchVerifying => self.approach(attempt.method, goal, target),
+            Batch::BatchInRolling | Batch::BatchVerifying => self.roll_batch(attempt.method, goal, target),
             Batch::BatchFinalizing => {
                 self.status.batch_rolling_state = Batch::BatchReady;
                 if index as usize + 1 == attempt.batches.len() {
@@ -220,107 +233,119 @@ impl<'a> Machine<'a> {
             Batch::BatchReady => {
                 self.status.batch_rolling_state = Batch::BatchInitializing;
                 self.status.current_batch += 1;
-                Step::Next
+                RolloutStep::Continue
             }
         }
     }
 
-    fn approach(&mut self, method: RolloutMethod, goal: RolloutGoal, target: &Workload<'_>) -> Step {
+    fn roll_batch(&mut self, method: RolloutMethod, goal: RolloutGoal, target: &Workload<'_>) -> RolloutStep {
         let (total, strategy) =
             (self.total(), self.rollout.spec.rollout_plan.rollout_strategy.unwrap_or_default());
         let progress = match method {
             RolloutMethod::Pair => scaling::pair(strategy, total, goal, target, &self.old(target)),
             RolloutMethod::InPlace => scaling::in_place(total, goal, target),
-            RolloutMethod::Scale => scaling::scale(total < self.status.rollout_original_size, goal, target),
+            RolloutMethod::Scale if total < self.status.rollout_original_size => {
+                scaling::scale_down(goal, target)
+            }
+            RolloutMethod::Scale => scaling::scale_up(goal, target),
         };
         let (state, cause) = match progress {
-            Err(Pending::Write(write)) => return Step::Write(vec![*write]),
-            Err(Pending::Rolling(cause)) => (Batch::BatchInRolling, cause),
-            Err(Pending::Verifying(cause)) => (Batch::BatchVerifying, cause),
+            Err(BatchPending::Write(write)) => return RolloutStep::Write(vec![*write]),
+            Err(BatchPending::Rolling(cause)) => (Batch::BatchInRolling, cause),
+            Err(BatchPending::Verifying(cause)) => (Batch::BatchVerifying, cause),
             Ok(()) => {
                 self.status.batch_rolling_state = Batch::BatchFinalizing;
-                self.stop_the_clock();
-                return Step::Next;
+                self.reset_deadline();
+                return RolloutStep::Continue;
             }
         };
         self.status.batch_rolling_state = state;
-        self.wait_for_pods(self.with_trouble(cause, target))
+        self.wait_for_pods(self.with_pod_problem(cause, target))
     }
 
-    /// The deadline starts over when more pods are ready than before, so a pod that flaps gains nothing.
-    fn wait_for_pods(&mut self, cause: String) -> Step {
+    /// The progress deadline resets only when more pods are ready than ever before in this wait, so a
+    /// flapping pod does not extend it.
+    fn wait_for_pods(&mut self, cause: String) -> RolloutStep {
         let (ready, limit) = (self.status.upgraded_ready_replicas, self.rollout.spec.progress_deadline());
         let since = (self.status.attempt.as_ref().filter(|attempt| ready <= attempt.most_ready))
             .and_then(|attempt| attempt.last_progress.as_ref())
             .map_or(after(self.now, Default::default()), |time| time.0);
-        self.amend(|attempt| {
+        self.update_attempt(|attempt| {
             (attempt.last_progress, attempt.most_ready) = (Some(Time(since)), attempt.most_ready.max(ready))
         });
         let (deadline, index) = (after(since, limit), self.status.current_batch);
         if self.now < deadline {
-            return Step::Rest(Standing::Reconciling(Reason::Progressing.because(cause)), Some(deadline));
+            return RolloutStep::Wait(
+                RolloutReadiness::Reconciling(Reason::Progressing.because(cause)),
+                Some(deadline),
+            );
         }
         let failure = Reason::TimedOut.because(format!(
             "batch {index} made no progress for {}: {cause}; change the spec, or set the annotation {}",
             davit_api::Interval(limit),
             keys::RETRY
         ));
-        let edition = self.rollout.edition();
-        self.amend(|attempt| (attempt.failure, attempt.failed_at) = (Some(failure.into()), edition));
+        let retry_key = self.rollout.retry_key();
+        self.update_attempt(|attempt| (attempt.failure, attempt.failed_at) = (Some(failure), retry_key));
         self.enter(State::RolloutFailing)
     }
 
-    fn health(&self, target: &Workload<'_>) -> Standing {
+    fn health(&self, target: &Workload<'_>) -> RolloutReadiness {
         match scaling::ready(target, RolloutGoal { replicas: target.replicas, max_unavailable: 0 }) {
-            Ok(()) => Standing::Ready,
-            Err(cause) => Standing::Reconciling(Reason::Unhealthy.because(self.with_trouble(cause, target))),
+            Ok(()) => RolloutReadiness::Ready,
+            Err(cause) => {
+                RolloutReadiness::Reconciling(Reason::Unhealthy.because(self.with_pod_problem(cause, target)))
+            }
         }
     }
 
-    fn with_trouble(&self, cause: String, target: &Workload<'_>) -> String {
-        let trouble = health::cause(target.object, &self.scene.pods);
-        trouble.map(|trouble| format!("{cause}: {trouble}")).unwrap_or(cause)
+    fn with_pod_problem(&self, cause: String, target: &Workload<'_>) -> String {
+        let pod_problem = health::cause(target.object, &self.observed.pods);
+        pod_problem.map(|pod_problem| format!("{cause}: {pod_problem}")).unwrap_or(cause)
     }
 
-    /// Releases or deletes what it holds, and then itself.
-    fn let_go(&self) -> Step {
-        let Scene { workloads, history, davit_is_leaving, .. } = self.scene;
-        let held = workloads.iter().filter(|it| self.rollout.holds(it) && !it.is_terminating());
+    /// Orphans or deletes the claimed workloads, and then removes the finalizer.
+    fn finish_deletion(&self) -> RolloutStep {
+        let ObservedObjects { workloads, history, is_crd_deleted, .. } = self.observed;
+        let held = workloads.iter().filter(|it| self.rollout.has_claimed(it) && !it.is_terminating());
         let history = history.iter().filter(|revision| !revision.is_terminating());
         let writes: Vec<_> = match self.rollout.spec.deletion_policy {
-            Some(DeletionPolicy::Delete) if !davit_is_leaving => held.chain(history).map(delete).collect(),
-            _ => held.map(release).collect(),
+            Some(DeletionPolicy::Delete) if !is_crd_deleted => held.chain(history).map(delete).collect(),
+            _ => held.map(orphan).collect(),
         };
-        Step::Write(if writes.is_empty() { vec![self.set_finalizer(false)] } else { writes })
+        if writes.is_empty() {
+            return RolloutStep::Write(vec![Write::remove_finalizer(
+                &self.rollout.object,
+                keys::ROLLOUT_FINALIZER,
+            )]);
+        }
+        RolloutStep::Write(writes)
     }
 
-    fn set_finalizer(&self, is_wanted: bool) -> Write {
-        let write = if is_wanted { Write::add_finalizer } else { Write::remove_finalizer };
-        write(&self.rollout.object, keys::ROLLOUT_FINALIZER)
-    }
-
-    fn finalize(&mut self, next: State) -> Step {
+    /// Calls the finalize-rollout webhooks, and then enters `next`.
+    fn finalize(&mut self, next: State) -> RolloutStep {
         let call = self.call(WebhookType::FinalizeRollout, self.status.rolling_state, None);
         self.enter(next);
         call
     }
 
-    fn call(&self, moment: WebhookType, phase: impl ToString, batch: Option<u32>) -> Step {
+    fn call(&self, hook_type: WebhookType, phase: impl ToString, batch: Option<u32>) -> RolloutStep {
         let plan = &self.rollout.spec.rollout_plan;
         let is_listed = self.status.attempt.as_ref().is_some_and(|attempt| !attempt.default_batch);
-        let listed = batch.filter(|_| is_listed).and_then(|index| plan.rollout_batches.get(index as usize));
+        let listed =
+            if is_listed { batch.and_then(|index| plan.rollout_batches.get(index as usize)) } else { None };
         let hooks =
             plan.rollout_webhooks.iter().chain(listed.into_iter().flat_map(|it| &it.batch_rollout_webhooks));
-        let hooks: Vec<_> = hooks.filter(|hook| hook.kind == moment).cloned().collect();
+        let hooks: Vec<_> = hooks.filter(|hook| hook.kind == hook_type).cloned().collect();
         if hooks.is_empty() {
-            Step::Next
+            RolloutStep::Continue
         } else {
-            Step::Call(Call { moment, hooks, phase: phase.to_string(), batch })
+            RolloutStep::CallWebhooks(WebhookCall { hook_type, hooks, phase: phase.to_string(), batch })
         }
     }
 
-    fn enter(&mut self, state: State) -> Step {
-        self.stop_the_clock();
+    fn enter(&mut self, state: State) -> RolloutStep {
+        self.reset_deadline();
         let status = &mut self.status;
         status.rolling_state = state;
         match state {
@@ -338,14 +363,14 @@ impl<'a> Machine<'a> {
             }
             _ => status.batch_rolling_state = Batch::BatchInitializing,
         }
-        Step::Next
+        RolloutStep::Continue
     }
 
-    fn stop_the_clock(&mut self) {
-        self.amend(|attempt| (attempt.last_progress, attempt.most_ready) = (None, 0));
+    fn reset_deadline(&mut self) {
+        self.update_attempt(|attempt| (attempt.last_progress, attempt.most_ready) = (None, 0));
     }
 
-    fn amend(&mut self, change: impl FnOnce(&mut RolloutAttempt)) {
+    fn update_attempt(&mut self, change: impl FnOnce(&mut RolloutAttempt)) {
         self.status.attempt.as_mut().map(change);
     }
 
@@ -353,19 +378,22 @@ impl<'a> Machine<'a> {
         self.status.rollout_target_size.try_into().unwrap_or(0)
     }
 
-    /// The attempt's workload, while the rollout holds it.
+    /// The attempt's target workload. None if it is gone, being deleted, or no longer claimed.
     fn target(&self) -> Option<Workload<'a>> {
         let address = self.rollout.workload_of(self.status.workload_kind?, &self.status.last_target_revision);
-        self.scene
+        self.observed
             .workload(&address)
-            .filter(|it| self.rollout.holds(it.object) && !it.object.is_terminating())
+            .filter(|it| self.rollout.has_claimed(it.object) && !it.object.is_terminating())
     }
 
     fn old(&self, target: &Workload<'_>) -> Vec<Workload<'a>> {
-        self.scene.others(&target.object.reference()).filter(|old| self.rollout.holds(old.object)).collect()
+        self.observed
+            .others(&target.object.reference())
+            .filter(|old| self.rollout.has_claimed(old.object))
+            .collect()
     }
 }
 
-fn rest(standing: Standing) -> Step {
-    Step::Rest(standing, None)
+fn wait(readiness: RolloutReadiness) -> RolloutStep {
+    RolloutStep::Wait(readiness, None)
 }

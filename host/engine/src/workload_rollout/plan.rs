@@ -5,12 +5,15 @@ use davit_api::{
     RolloutPlan, WebhookType, WorkloadKind, WorkloadRolloutStatus as Status,
 };
 
-use super::workload::rival;
-use super::{Rollout, Scene, Template, scaling};
-use crate::batch::{self, Misfit};
+use super::observed::ObservedObjects;
+use super::resource::ParsedRollout;
+use super::scaling;
+use super::template::WorkloadTemplate;
+use super::workload::conflicting_owner;
+use crate::batch::{self, BatchSizeError};
 use crate::k8s::Object;
 
-/// Refuses what no size of workload would make right.
+/// Refuses a plan that is invalid whatever the size of the workload.
 pub(super) fn check(plan: &RolloutPlan) -> Result<(), Problem> {
     let refuse = |cause: String| Err(Reason::InvalidPlan.because(format!("rolloutPlan: {cause}")));
     let batches = &plan.rollout_batches;
@@ -38,40 +41,45 @@ pub(super) fn check(plan: &RolloutPlan) -> Result<(), Problem> {
     }
 }
 
-/// Refuses workloads that are not the rollout's to take.
-pub(super) fn check_claims(rollout: &Rollout, template: &Template, scene: &Scene) -> Result<(), Problem> {
-    scene.workloads.iter().try_for_each(|workload| {
+/// Refuses workloads of another kind, and those that belong to something else.
+pub(super) fn check_claims(
+    rollout: &ParsedRollout,
+    template: &WorkloadTemplate,
+    observed: &ObservedObjects,
+) -> Result<(), Problem> {
+    observed.workloads.iter().try_for_each(|workload| {
         if workload.kind() != template.kind.to_string() {
             let (name, kind) = (workload.reference(), template.kind);
-            let way_out = "create a WorkloadRollout with another componentName";
-            return Err(Reason::InvalidObject.because(format!("{name} cannot become a {kind}; {way_out}")));
+            let advice = "create a WorkloadRollout with another componentName";
+            return Err(Reason::InvalidObject.because(format!("{name} cannot become a {kind}; {advice}")));
         }
-        rival(rollout, workload).map_or(Ok(()), |rival| Err(Reason::Conflict.because(rival)))
+        conflicting_owner(rollout, workload).map_or(Ok(()), |message| Err(Reason::Conflict.because(message)))
     })
 }
 
-/// The status that a new attempt starts with. `preview` is the target as the server would store it.
+/// The status that a new attempt starts with. `dry_run` is the target as the server would store it.
 pub(super) fn start(
-    rollout: &Rollout,
+    rollout: &ParsedRollout,
     before: &Status,
-    template: &Template,
-    preview: &Object,
-    scene: &Scene,
+    template: &WorkloadTemplate,
+    dry_run: &Object,
+    observed: &ObservedObjects,
 ) -> Result<Status, Problem> {
     let (spec, plan) = (&rollout.spec, &rollout.spec.rollout_plan);
     let (target, old): (_, Vec<_>) =
-        (scene.workload(&template.address()), scene.others(&template.address()).collect());
+        (observed.workload(&template.address()), observed.others(&template.address()).collect());
     let original =
         scaling::sum(&old, |it| it.replicas).saturating_add(target.as_ref().map_or(0, |it| it.replicas));
+    let inline_replicas = if spec.workload.is_empty() { None } else { template.replicas };
     let total = (plan.target_size)
-        .or(template.replicas.filter(|_| !spec.workload.is_empty()))
+        .or(inline_replicas)
         .or(before.unfinished_size)
-        .or((!scene.workloads.is_empty()).then_some(original))
+        .or((!observed.workloads.is_empty()).then_some(original))
         .or(template.replicas)
         .unwrap_or(1);
 
     let replaced_in_place = target.as_ref().filter(|live| {
-        let is_changed = live.object.at("/spec/template") != preview.at("/spec/template");
+        let is_changed = live.object.at("/spec/template") != dry_run.at("/spec/template");
         template.kind != WorkloadKind::Deployment && (is_changed || live.partition > 0 || live.outdated > 0)
     });
     let (method, source) = match (old.iter().max_by_key(|it| it.replicas), replaced_in_place) {
@@ -82,20 +90,22 @@ pub(super) fn start(
 
     let from = if method == RolloutMethod::Scale { original } else { 0 };
     let listed = goals(plan, from, total);
-    // Batches written for upgrades seldom fit a change of size, so scaling takes them only with a targetSize.
+    // Batches written for upgrades seldom fit a change of size, so scaling uses them only if `targetSize` is
+    // set.
     let default_batch = method == RolloutMethod::Scale
         && (plan.target_size.is_none()
-            || listed == Err(Misfit::NoBatches)
+            || listed == Err(BatchSizeError::NoBatches)
             || (listed.is_err() && from == total));
     let listed =
         if default_batch { Ok(vec![RolloutGoal { replicas: total, max_unavailable: 0 }]) } else { listed };
-    let mut batches = listed.map_err(|misfit| {
+    let mut batches = listed.map_err(|error| {
         let scaling = format!(", to scale from {from} to {total}");
         let purpose = if method == RolloutMethod::Scale { &scaling } else { "" };
-        Reason::InvalidPlan.because(format!("rolloutPlan.rolloutBatches{purpose}: {misfit}"))
+        Reason::InvalidPlan.because(format!("rolloutPlan.rolloutBatches{purpose}: {error}"))
     })?;
     if replaced_in_place.is_some_and(|live| live.is_down) {
-        // It would wait for its first pod before it replaced its last, and has nothing to lose.
+        // A StatefulSet with no ready pod would wait for its first pod before it replaced its last, so a
+        // partial batch could never finish. It has no availability to lose: replace all pods at once.
         batches.iter_mut().for_each(|goal| goal.replicas = total);
     }
 
@@ -109,8 +119,8 @@ pub(super) fn start(
         workload_kind: Some(template.kind),
         unfinished_size: Some(total),
         attempt: Some(RolloutAttempt {
-            destination: rollout.destination(),
-            route: rollout.route(),
+            destination: rollout.target_hash(),
+            route: rollout.batches_hash(),
             method,
             batches,
             default_batch,
@@ -125,7 +135,7 @@ pub(super) fn start(
 }
 
 /// The plan's batches, for a target revision that goes `from` one number of pods `to` another.
-fn goals(plan: &RolloutPlan, from: u32, to: u32) -> Result<Vec<RolloutGoal>, Misfit> {
+fn goals(plan: &RolloutPlan, from: u32, to: u32) -> Result<Vec<RolloutGoal>, BatchSizeError> {
     let distance = from.abs_diff(to);
     let sizes: Vec<_> = match (plan.rollout_batches.as_slice(), plan.num_batches) {
         ([], Some(number)) => {
@@ -134,10 +144,10 @@ fn goals(plan: &RolloutPlan, from: u32, to: u32) -> Result<Vec<RolloutGoal>, Mis
         (listed, _) => listed.iter().map(|batch| batch.replicas).collect(),
     };
     let goal = |(index, moved): (usize, u32)| {
-        let slack = plan.rollout_batches.get(index).and_then(|batch| batch.max_unavailable);
+        let unavailable = plan.rollout_batches.get(index).and_then(|batch| batch.max_unavailable);
         RolloutGoal {
             replicas: if to < from { from - moved } else { from + moved },
-            max_unavailable: slack.map_or(0, |slack| slack.of(distance).min(to)),
+            max_unavailable: unavailable.map_or(0, |unavailable| unavailable.of(distance).min(to)),
         }
     };
     Ok(batch::exact_goals(&sizes, distance)?.into_iter().enumerate().map(goal).collect())

@@ -1,7 +1,7 @@
-//! The next move towards one batch's goal.
+//! The next write towards one batch's goal.
 //!
-//! Every move follows from the live sizes alone, so a restart, a revert or somebody else's scaling needs
-//! no case of its own. A side that is already past its goal is left as it is.
+//! Every write follows from the live sizes alone, so a restart, a revert or scaling by someone else needs no
+//! special case. A workload that is already past its goal is left as it is.
 
 use davit_api::{RolloutGoal, RolloutStrategy};
 
@@ -9,19 +9,20 @@ use super::workload::{Workload, delete};
 use crate::ports::Write;
 
 /// Why a batch is not done.
-pub(super) enum Pending {
+pub(super) enum BatchPending {
     Write(Box<Write>),
-    /// More sizes are to be written once this wait is over.
+    /// More workloads have to be resized once this wait is over.
     Rolling(String),
-    /// All sizes are written.
+    /// Every workload has its size, and the batch waits for pods.
     Verifying(String),
 }
 
-type Progress = Result<(), Pending>;
+type BatchProgress = Result<(), BatchPending>;
 
 /// The size that the target of a pair starts at: whatever the old Deployments leave of `total`.
 ///
-/// It gives up pods only for old ones that are ready. In a revert, those may all be broken.
+/// The target is scaled down only as far as ready old pods replace its own. In a revert, the old pods may all
+/// be broken.
 pub(super) fn starting_size(total: u32, current: u32, old: &[Workload<'_>]) -> u32 {
     let lacking = |count: fn(&Workload<'_>) -> u32| total.saturating_sub(sum(old, count));
     lacking(|it| it.replicas).max(current.min(lacking(|it| it.ready)))
@@ -34,24 +35,28 @@ pub(super) fn pair(
     goal: RolloutGoal,
     target: &Workload<'_>,
     old: &[Workload<'_>],
-) -> Progress {
+) -> BatchProgress {
     let (old_size, old_goal) = (sum(old, |it| it.replicas), total.saturating_sub(goal.replicas));
     let size = goal.replicas.max(total.saturating_sub(old_size));
     let grow = || {
         if target.replicas >= size {
             return Ok(());
         }
-        // Pods that are on their way out would be counted as the new ones, ready.
-        drained(target).map_err(Pending::Rolling)?;
-        Err(Pending::Write(target.resize(size, 0).into()))
+        // Surplus pods that are about to be deleted would otherwise be counted as new, ready ones.
+        drained(target).map_err(BatchPending::Rolling)?;
+        Err(BatchPending::Write(target.resize(size, 0).into()))
     };
     let old_are_drained = || old.iter().try_for_each(drained);
-    let wait =
-        if target.replicas < size || old_size > old_goal { Pending::Rolling } else { Pending::Verifying };
+    let wait = if target.replicas < size || old_size > old_goal {
+        BatchPending::Rolling
+    } else {
+        BatchPending::Verifying
+    };
     match strategy {
         RolloutStrategy::IncreaseFirst => {
             if target.replicas < size {
-                // What an abandoned batch added goes first, or each failed revision would add to the surge.
+                // First remove the pods that an abandoned batch added, or each failed revision would add to
+                // the surge.
                 shrink(old, old_size.saturating_sub(total))?;
                 old_are_drained().map_err(wait)?;
             }
@@ -70,41 +75,47 @@ pub(super) fn pair(
 }
 
 /// Takes `surplus` pods from the old Deployments: first those that are not ready, then from the smallest.
-fn shrink(old: &[Workload<'_>], surplus: u32) -> Progress {
+fn shrink(old: &[Workload<'_>], surplus: u32) -> BatchProgress {
     let Some(smallest) = old.iter().filter(|it| surplus > 0 && it.replicas > 0).min_by_key(|it| it.replicas)
     else {
         return Ok(());
     };
-    old.iter().try_for_each(observed).map_err(Pending::Rolling)?;
-    let ailing = old.iter().find(|it| it.ready < it.replicas && sum(old, |all| all.replicas) > it.replicas);
-    let (shrunk, most) = ailing.map_or((smallest, smallest.replicas), |it| (it, it.replicas - it.ready));
-    Err(Pending::Write(shrunk.resize(shrunk.replicas - most.min(surplus), 0).into()))
+    old.iter().try_for_each(observed).map_err(BatchPending::Rolling)?;
+    let unready = old.iter().find(|it| it.ready < it.replicas && sum(old, |all| all.replicas) > it.replicas);
+    let (shrunk, most) = unready.map_or((smallest, smallest.replicas), |it| (it, it.replicas - it.ready));
+    Err(BatchPending::Write(shrunk.resize(shrunk.replicas - most.min(surplus), 0).into()))
 }
 
-/// Lowers the partition of a StatefulSet or CloneSet until the goal is beyond it.
-pub(super) fn in_place(total: u32, goal: RolloutGoal, target: &Workload<'_>) -> Progress {
+/// Lowers the partition of a StatefulSet or CloneSet, so that the goal's number of pods is updated.
+pub(super) fn in_place(total: u32, goal: RolloutGoal, target: &Workload<'_>) -> BatchProgress {
     let partition = total.saturating_sub(goal.replicas);
     sized(target, total, partition)?;
     if let Some(pod) = target.stuck.first() {
-        return Err(Pending::Write(delete(pod).into()));
+        return Err(BatchPending::Write(delete(pod).into()));
     }
-    ready(target, goal).map_err(Pending::Verifying)?;
+    ready(target, goal).map_err(BatchPending::Verifying)?;
     if partition == 0 && target.outdated > 0 {
         let (name, outdated) = (target.object.reference(), target.outdated);
-        return Err(Pending::Verifying(format!("{name} still has {outdated} pods of an old revision")));
+        return Err(BatchPending::Verifying(format!("{name} still has {outdated} pods of an old revision")));
     }
     Ok(())
 }
 
-/// Scales to the goal. Shrinking waits for no pod to be ready, so that a broken workload can be stopped.
-pub(super) fn scale(is_shrinking: bool, goal: RolloutGoal, target: &Workload<'_>) -> Progress {
+/// Scales up to the goal, and waits until enough pods are ready.
+pub(super) fn scale_up(goal: RolloutGoal, target: &Workload<'_>) -> BatchProgress {
     sized(target, goal.replicas, 0)?;
-    if is_shrinking { drained(target) } else { ready(target, goal) }.map_err(Pending::Verifying)
+    ready(target, goal).map_err(BatchPending::Verifying)
 }
 
-fn sized(workload: &Workload<'_>, replicas: u32, partition: u32) -> Progress {
+/// Scales down to the goal. It waits for no pod to be ready, so that a broken workload can be stopped.
+pub(super) fn scale_down(goal: RolloutGoal, target: &Workload<'_>) -> BatchProgress {
+    sized(target, goal.replicas, 0)?;
+    drained(target).map_err(BatchPending::Verifying)
+}
+
+fn sized(workload: &Workload<'_>, replicas: u32, partition: u32) -> BatchProgress {
     let is_sized = (workload.replicas, workload.partition) == (replicas, partition);
-    if is_sized { Ok(()) } else { Err(Pending::Write(workload.resize(replicas, partition).into())) }
+    if is_sized { Ok(()) } else { Err(BatchPending::Write(workload.resize(replicas, partition).into())) }
 }
 
 pub(super) fn observed(workload: &Workload<'_>) -> Result<(), String> {

@@ -6,42 +6,44 @@ use jiff::Timestamp;
 use crate::ports::Event;
 use crate::status::{Conditions, Readiness, new_stall};
 
-/// The conditions of kstatus in one value.
-pub(super) enum Standing {
+/// The Ready, Reconciling and Stalled conditions in one value. Unlike [`Readiness`], it tells a pause apart.
+pub(super) enum RolloutReadiness {
     Ready,
     Reconciling(Problem),
     /// Reconciling, and waiting for the user.
-    Held(Problem),
+    Paused(Problem),
     Stalled(Problem),
 }
 
-impl Standing {
-    /// For a status that is saved part-way through a pass.
-    pub(super) fn at_work(status: &Status) -> Self {
+impl RolloutReadiness {
+    /// For a status that is saved part-way through a reconcile.
+    pub(super) fn progressing(status: &Status) -> Self {
         Self::Reconciling(Reason::Progressing.because(format!("moving to {}", status.last_target_revision)))
     }
 }
 
-/// `working` with its conditions. `written` is the status before.
-pub(super) fn report(
+/// `working` with its conditions. `stored` is the status in the API server.
+pub(super) fn with_conditions(
     working: &Status,
-    written: &Status,
-    standing: &Standing,
+    stored: &Status,
+    state: &RolloutReadiness,
     generation: i64,
     now: Timestamp,
 ) -> Status {
-    let readiness = match standing {
-        Standing::Ready => Readiness::Ready,
-        Standing::Reconciling(why) | Standing::Held(why) => Readiness::Reconciling(why.clone()),
-        Standing::Stalled(why) => Readiness::Stalled(why.clone()),
+    let readiness = match state {
+        RolloutReadiness::Ready => Readiness::Ready,
+        RolloutReadiness::Reconciling(why) | RolloutReadiness::Paused(why) => {
+            Readiness::Reconciling(why.clone())
+        }
+        RolloutReadiness::Stalled(why) => Readiness::Stalled(why.clone()),
     };
     let why = readiness.problem();
-    let build = Conditions { previous: &written.conditions, generation: Some(generation), now };
+    let build = Conditions { previous: &stored.conditions, generation: Some(generation), now };
     let mut conditions = build.readiness(&readiness);
-    conditions.extend(match (working.rolling_state, standing) {
+    conditions.extend(match (working.rolling_state, state) {
         (State::RolloutSucceed, _) => Some(build.one("RolloutSucceed", true, None)),
         (State::RolloutFailed, _) => Some(build.one("RolloutFailed", true, why)),
-        (_, Standing::Held(_)) => Some(build.one("BatchPaused", true, why)),
+        (_, RolloutReadiness::Paused(_)) => Some(build.one("BatchPaused", true, why)),
         _ => None,
     });
     Conditions::shorten(&mut conditions);

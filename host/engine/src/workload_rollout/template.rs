@@ -3,7 +3,7 @@
 use davit_api::{Problem, Reason, WorkloadKind, keys};
 use serde_json::{Map, Value, json};
 
-use super::Rollout;
+use super::resource::ParsedRollout;
 use super::workload::{delete, partition_path};
 use crate::digest::digest;
 use crate::k8s::{Object, ObjectRef};
@@ -12,20 +12,20 @@ use crate::ports::Write;
 /// How many revisions of an inline workload are kept.
 const HISTORY_LIMIT: usize = 10;
 
-/// A workload as its author wrote it, less all that is not the author's to say.
-pub(super) struct Template {
+/// A workload as its author wrote it, without the fields that Davit or the API server controls.
+pub(super) struct WorkloadTemplate {
     pub(super) kind: WorkloadKind,
     pub(super) revision: String,
-    /// Of all but the replicas, so that scaling makes no new revision.
+    /// A hash of everything but the replicas, so that scaling makes no new revision.
     pub(super) hash: String,
     pub(super) replicas: Option<u32>,
-    /// At its final address, with no metadata but labels and annotations.
+    /// The workload with its final name and namespace, and no other metadata than labels and annotations.
     object: Object,
 }
 
-impl Template {
+impl WorkloadTemplate {
     /// The template that the spec asks for; none while its ControllerRevision is missing.
-    pub(super) fn of(rollout: &Rollout, revision: Option<&Object>) -> Result<Option<Self>, Problem> {
+    pub(super) fn of(rollout: &ParsedRollout, revision: Option<&Object>) -> Result<Option<Self>, Problem> {
         let spec = &rollout.spec;
         let (source, written) =
             match (spec.workload.is_empty(), spec.target_revision_name.is_empty(), revision) {
@@ -40,7 +40,7 @@ impl Template {
         template.map(Some).map_err(|cause| Reason::InvalidObject.because(format!("{source}: {cause}")))
     }
 
-    fn parse(rollout: &Rollout, written: &Value) -> Result<Self, String> {
+    fn parse(rollout: &ParsedRollout, written: &Value) -> Result<Self, String> {
         let is_written = |kind: &WorkloadKind| {
             written["apiVersion"] == kind.api_version() && written["kind"] == kind.to_string()
         };
@@ -58,7 +58,8 @@ impl Template {
         let replicas = serde_json::from_value(spec.remove("replicas").unwrap_or_default())
             .map_err(|_| "the workload's spec.replicas must be a count")?;
 
-        let (labels, annotations) = (unreserved(&metadata["labels"]), unreserved(&metadata["annotations"]));
+        let (labels, annotations) =
+            (without_reserved_keys(&metadata["labels"]), without_reserved_keys(&metadata["annotations"]));
         let hash = digest(&(kind, &labels, &annotations, &spec));
         let revision = match rollout.spec.target_revision_name.as_str() {
             "" => format!("{}-{hash:.10}", rollout.spec.component_name),
@@ -75,10 +76,10 @@ impl Template {
         self.object.reference()
     }
 
-    /// What to apply over `live`. The partition is part of it, so no pod is replaced before its batch.
-    pub(super) fn stamped(
+    /// The object to apply over `live`. It includes the partition, so no pod is replaced before its batch.
+    pub(super) fn desired(
         &self,
-        rollout: &Rollout,
+        rollout: &ParsedRollout,
         live: Option<&Object>,
         replicas: u32,
         partition: u32,
@@ -96,7 +97,8 @@ impl Template {
         if let Some(path) = partition_path(object.kind()) {
             object.set(path, partition);
         }
-        // Keeps two Deployments' selectors apart. That of one made by others cannot be changed.
+        // The revision label keeps two Deployments' selectors from overlapping. A selector is immutable, so a
+        // Deployment that someone else created keeps its own.
         let is_selected =
             |live: &Object| live.at("/spec/selector/matchLabels").get(keys::WORKLOAD_REVISION).is_some();
         if self.kind == WorkloadKind::Deployment && live.is_none_or(is_selected) {
@@ -110,7 +112,12 @@ impl Template {
     }
 
     /// Adds an inline workload to `history` unless it is `stored`, and drops the oldest beyond the limit.
-    pub(super) fn keep(&self, rollout: &Rollout, stored: Option<&Object>, history: &[Object]) -> Vec<Write> {
+    pub(super) fn history_writes(
+        &self,
+        rollout: &ParsedRollout,
+        stored: Option<&Object>,
+        history: &[Object],
+    ) -> Vec<Write> {
         if stored.is_some() || rollout.spec.workload.is_empty() {
             return Vec::new();
         }
@@ -129,7 +136,7 @@ impl Template {
     }
 }
 
-pub(super) fn revision_address(rollout: &Rollout, name: &str) -> ObjectRef {
+pub(super) fn revision_address(rollout: &ParsedRollout, name: &str) -> ObjectRef {
     ObjectRef::new("apps/v1", "ControllerRevision", rollout.object.namespace(), name)
 }
 
@@ -138,8 +145,8 @@ fn unwrapped(data: &Value) -> &Value {
     data.pointer("/spec/workload").unwrap_or(data)
 }
 
-/// Without Davit's own marks, which an author could otherwise forge.
-fn unreserved(marks: &Value) -> Map<String, Value> {
+/// Labels or annotations without Davit's own keys, which an author could otherwise forge.
+fn without_reserved_keys(marks: &Value) -> Map<String, Value> {
     let mut marks = marks.as_object().cloned().unwrap_or_default();
     marks.retain(|key, _| !key.starts_with("davit.dev/"));
     marks

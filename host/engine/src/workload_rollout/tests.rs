@@ -1,8 +1,8 @@
-//! The real executor, on a model of a cluster whose controllers move one pod at a time.
+//! Tests of the whole reconciler, on a model of a cluster whose controllers move one pod at a time.
 
 mod controllers;
 mod examples;
-mod life;
+mod lifecycle;
 mod model;
 mod properties;
 mod tenancy;

@@ -1,9 +1,9 @@
-//! A live workload in numbers, and the writes that change it.
+//! The replica counts of a live workload, and the writes that change it.
 
 use davit_api::keys;
 use serde_json::{Value, json};
 
-use super::Rollout;
+use super::resource::ParsedRollout;
 use crate::health;
 use crate::k8s::Object;
 use crate::ports::Write;
@@ -12,12 +12,12 @@ use crate::ports::Write;
 pub(super) struct Workload<'a> {
     pub(super) object: &'a Object,
     pub(super) replicas: u32,
-    /// How many pods are kept from its latest template.
+    /// How many pods stay at an earlier template.
     pub(super) partition: u32,
     /// Whether its controller has seen its spec. The counts below mean nothing otherwise.
     pub(super) is_observed: bool,
     pub(super) pods: u32,
-    /// Available pods of its latest template; for a StatefulSet, only those that the partition lets by.
+    /// Available pods of its latest template. For a StatefulSet, only those at or above the partition.
     pub(super) ready: u32,
     /// Pods of an earlier template.
     pub(super) outdated: u32,
@@ -28,7 +28,7 @@ pub(super) struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    /// `pods` must hold those of a StatefulSet, whose status does not say which of them are ready.
+    /// For a StatefulSet, `pods` must hold its pods: its status does not say which of them are ready.
     pub(super) fn new(object: &'a Object, pods: &'a [Object]) -> Self {
         let status = |field: &str| count(&object.at("/status")[field]);
         let partition = partition_path(object.kind()).map(|path| object.at(&format!("/{}", path.join("/"))));
@@ -37,7 +37,8 @@ impl<'a> Workload<'a> {
         let mut workload = Self {
             object,
             replicas: count(object.at("/spec/replicas")).unwrap_or(1),
-            // A CloneSet's may be a percentage, which is never one of Davit's.
+            // A CloneSet's partition may be a percentage. Davit never writes one, so it is read as a value
+            // that matches no goal.
             partition: partition.filter(|it| !it.is_null()).map_or(0, |it| count(it).unwrap_or(u32::MAX)),
             is_observed: object.at("/status/observedGeneration") == generation,
             pods: total,
@@ -78,7 +79,8 @@ impl<'a> Workload<'a> {
             }
             self.is_down &= !is_ready;
             self.ready += u32::from(is_ready && is_updated && is_due);
-            // Below the partition a pod comes back at the current revision, which helps only if it has another.
+            // Below the partition, a deleted pod is recreated at `currentRevision`. That helps only if the
+            // pod has another revision now.
             if self.is_observed && !is_ready && !is_updated && (is_due || !is_at("/status/currentRevision")) {
                 self.stuck.push(pod);
             }
@@ -113,17 +115,18 @@ pub(super) fn partition_path(kind: &str) -> Option<&'static [&'static str]> {
     }
 }
 
-/// Whether the marks on an object were put there for it, and not copied from a Deployment or a revision.
-pub(super) fn is_marked_as_itself(object: &Object) -> bool {
+/// Whether an object's labels name the object itself. If not, they were copied from another Deployment or
+/// revision.
+pub(super) fn has_own_labels(object: &Object) -> bool {
     let named_by =
         if partition_path(object.kind()).is_some() { keys::COMPONENT } else { keys::WORKLOAD_REVISION };
     object.label(named_by) == Some(object.name())
 }
 
-/// Who has a better claim on a workload than `rollout`, and what to do about it.
-pub(super) fn rival(rollout: &Rollout, workload: &Object) -> Option<String> {
+/// If something other than `rollout` owns a workload, a message that says what does and how to resolve it.
+pub(super) fn conflicting_owner(rollout: &ParsedRollout, workload: &Object) -> Option<String> {
     let other = |mark: Option<&str>, ours: &str| mark.filter(|mark| *mark != ours).map(str::to_owned);
-    let rival = if let Some(owner) = controller(workload) {
+    let conflict = if let Some(owner) = controller(workload) {
         let text = |field| owner[field].as_str().unwrap_or_default();
         format!("is controlled by {} {}; remove that owner reference", text("kind"), text("name"))
     } else if let Some(addon) = workload.annotation(keys::OWNER) {
@@ -140,11 +143,11 @@ pub(super) fn rival(rollout: &Rollout, workload: &Object) -> Option<String> {
             keys::COMPONENT
         )
     };
-    Some(format!("{} {rival}", workload.reference()))
+    Some(format!("{} {conflict}", workload.reference()))
 }
 
-/// Takes hold of an old Deployment, unless it has changed since it was checked for a rival.
-pub(super) fn claim(rollout: &Rollout, deployment: &Object) -> Write {
+/// Claims an old Deployment. The patch fails if it has changed since it was checked for another owner.
+pub(super) fn claim(rollout: &ParsedRollout, deployment: &Object) -> Write {
     let metadata = json!({
         "resourceVersion": deployment.resource_version(),
         "labels": {keys::COMPONENT: rollout.spec.component_name, keys::WORKLOAD_REVISION: deployment.name()},
@@ -153,8 +156,8 @@ pub(super) fn claim(rollout: &Rollout, deployment: &Object) -> Write {
     merge(deployment, json!({"metadata": metadata}))
 }
 
-/// Lets go. The labels stay, so that a later WorkloadRollout of the component finds every revision.
-pub(super) fn release(workload: &Object) -> Write {
+/// Removes the claim. The labels stay, so that a later WorkloadRollout of the component finds every revision.
+pub(super) fn orphan(workload: &Object) -> Write {
     merge(workload, json!({"metadata": {"annotations": {keys::ROLLOUT: null}}}))
 }
 

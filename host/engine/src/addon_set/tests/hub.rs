@@ -1,4 +1,4 @@
-//! As much of a world as a set can see.
+//! An in-memory hub, with only the parts of `World` that a set uses.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::batch::webhooks::{Caller, Request};
+use crate::batch::webhooks::{WebhookCaller, WebhookRequest};
 use crate::k8s::{Discovery, Object, ObjectRef, Query};
 use crate::plugin::permissions::Permissions;
 use crate::plugin::{
@@ -16,10 +16,10 @@ use crate::plugin::{
 use crate::ports::{Cluster, ClusterError, Event, Target, World, Write};
 
 #[derive(Default)]
-pub(super) struct Hub(Mutex<Content>);
+pub(super) struct FakeHub(Mutex<HubState>);
 
 #[derive(Default)]
-pub(super) struct Content {
+pub(super) struct HubState {
     pub(super) objects: BTreeMap<ObjectRef, Object>,
     pub(super) now: Timestamp,
     pub(super) releases: Vec<Arc<dyn Plugin>>,
@@ -34,13 +34,13 @@ pub(super) struct Content {
     serial: u64,
 }
 
-impl Hub {
-    pub(super) fn content(&self) -> MutexGuard<'_, Content> {
+impl FakeHub {
+    pub(super) fn state(&self) -> MutexGuard<'_, HubState> {
         self.0.lock().unwrap()
     }
 }
 
-impl Content {
+impl HubState {
     pub(super) fn put(&mut self, mut object: Object) -> Option<Object> {
         let old = self.objects.remove(&object.reference());
         if object.is_terminating() && object.items("/metadata/finalizers").is_empty() {
@@ -71,13 +71,13 @@ impl Content {
 }
 
 #[async_trait]
-impl Cluster for Hub {
+impl Cluster for FakeHub {
     async fn discover(&self) -> Result<Arc<Discovery>, ClusterError> {
         unreachable!("a set needs no discovery")
     }
 
     async fn read(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
-        Ok(self.content().objects.values().filter(|object| query.matches(object)).cloned().collect())
+        Ok(self.state().objects.values().filter(|object| query.matches(object)).cloned().collect())
     }
 
     async fn follow(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
@@ -89,43 +89,43 @@ impl Cluster for Hub {
     }
 
     async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError> {
-        let (mut content, target) = (self.content(), write.target());
-        if content.dies_at == Some(content.writes) {
+        let (mut state, target) = (self.state(), write.target());
+        if state.dies_at == Some(state.writes) {
             return Err(ClusterError::Unreachable("the host is dead".into()));
         }
-        if content.refused.as_ref() == Some(&target.name) {
+        if state.refused.as_ref() == Some(&target.name) {
             return Err(ClusterError::Refused("over quota".into()));
         }
-        content.writes += 1;
-        let old = content.objects.get(&target).cloned();
+        state.writes += 1;
+        let old = state.objects.get(&target).cloned();
         Ok(match (write, old) {
-            (Write::Create(object), None) => content.put(object),
-            (Write::MergePatch(_, patch), Some(_)) => content.merge(&target, &patch),
+            (Write::Create(object), None) => state.put(object),
+            (Write::MergePatch(_, patch), Some(_)) => state.merge(&target, &patch),
             (Write::JsonPatch(_, patch), Some(mut object)) => {
                 let patch: json_patch::Patch = serde_json::from_value(patch).unwrap();
                 json_patch::patch(object.json_mut(), &patch).unwrap();
-                content.put(object)
+                state.put(object)
             }
             (Write::Status { status, .. }, Some(mut object)) => {
                 object.set(&["status"], status);
-                content.put(object)
+                state.put(object)
             }
-            (Write::Delete { .. }, Some(_)) => content.delete(&target),
+            (Write::Delete { .. }, Some(_)) => state.delete(&target),
             (write, old) => unreachable!("{write:?} on {old:?}"),
         })
     }
 }
 
 #[async_trait]
-impl World for Hub {
+impl World for FakeHub {
     fn now(&self) -> Timestamp {
-        self.content().now
+        self.state().now
     }
 
     fn random_seed(&self) -> [u8; 32] {
-        let mut content = self.content();
-        content.serial += 1;
-        std::array::from_fn(|index| content.serial.to_le_bytes()[index % 8])
+        let mut state = self.state();
+        state.serial += 1;
+        std::array::from_fn(|index| state.serial.to_le_bytes()[index % 8])
     }
 
     fn hub(&self) -> &dyn Cluster {
@@ -137,26 +137,26 @@ impl World for Hub {
     }
 
     fn releases(&self, _: &str) -> Vec<Arc<dyn Plugin>> {
-        self.content().releases.clone()
+        self.state().releases.clone()
     }
 
     async fn emit(&self, _: &Object, _: Event) {}
 }
 
 #[async_trait]
-impl Caller for Hub {
+impl WebhookCaller for FakeHub {
     fn check(&self, url: &str) -> Result<(), String> {
         url.starts_with("http://gate/").then_some(()).ok_or_else(|| "its host is not allowed".into())
     }
 
-    async fn call(&self, request: Request<'_>) -> Result<u16, String> {
-        let mut content = self.content();
-        content.calls.push(format!(
+    async fn call(&self, request: WebhookRequest<'_>) -> Result<u16, String> {
+        let mut state = self.state();
+        state.calls.push(format!(
             "{} {}",
             request.url.trim_start_matches("http://gate/"),
             request.body["batch"]
         ));
-        Ok(if content.webhooks_fail { 503 } else { 200 })
+        Ok(if state.webhooks_fail { 503 } else { 200 })
     }
 }
 
@@ -165,13 +165,13 @@ pub(super) fn release(version: &str, default: &str) -> Arc<dyn Plugin> {
     let versions = ["v1", "v2", "v3"].map(|version| json!({"version": version}));
     let description =
         json!({"name": "dns", "pluginVersion": version, "versions": versions, "defaultVersion": default});
-    Arc::new(Release(serde_json::from_value(description).unwrap(), version.into()))
+    Arc::new(FakePlugin(serde_json::from_value(description).unwrap(), version.into()))
 }
 
-struct Release(Description, String);
+struct FakePlugin(Description, String);
 
 #[async_trait]
-impl Plugin for Release {
+impl Plugin for FakePlugin {
     fn description(&self) -> &Description {
         &self.0
     }

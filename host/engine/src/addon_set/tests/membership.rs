@@ -1,11 +1,11 @@
-//! Which clusters have an Addon, what it holds, and how it goes.
+//! Which clusters get an Addon, what its spec holds, and how it is removed.
 
 use davit_api::keys;
 use serde_json::json;
 
-use super::model::{Model, addon, cluster, set};
+use super::model::{SetModel, addon, cluster, set};
 
-fn installed(model: &Model) -> String {
+fn installed(model: &SetModel) -> String {
     model.installed.keys().collect()
 }
 
@@ -13,7 +13,7 @@ fn installed(model: &Model) -> String {
 fn an_addon_has_the_sets_name_its_siblings_and_its_overrides() {
     let big = json!({"clusterSelector": {"matchLabels": {"size": "big"}}, "values": {"pods": {"count": 9}}});
     let template = json!({"spec": {"dependsOn": ["cni"], "values": {"pods": {"count": 1, "image": "i"}}}});
-    let mut model = Model::new("abcd", json!({"template": template, "overrides": [big]}));
+    let mut model = SetModel::new("abcd", json!({"template": template, "overrides": [big]}));
     model.label('b', "size", "big");
     model.settle();
     assert_eq!(
@@ -28,7 +28,7 @@ fn an_addon_has_the_sets_name_its_siblings_and_its_overrides() {
 
 #[test]
 fn a_change_for_some_clusters_is_first_tried_on_one_of_those() {
-    let mut model = Model::settled("abcd", json!({"batches": [{"clusters": 1}, {"clusters": "100%"}]}));
+    let mut model = SetModel::settled("abcd", json!({"batches": [{"clusters": 1}, {"clusters": "100%"}]}));
     "bcd".chars().for_each(|name| model.label(name, "size", "big"));
     model.change(
         json!({"overrides": [{"clusterSelector": {"matchLabels": {"size": "big"}}, "values": {"a": 1}}]}),
@@ -38,25 +38,25 @@ fn a_change_for_some_clusters_is_first_tried_on_one_of_those() {
 
 #[test]
 fn an_empty_fleet_is_ready_and_proves_nothing() {
-    let mut model = Model::new("", json!({}));
+    let mut model = SetModel::new("", json!({}));
     assert_eq!((model.settle(), model.status().completed_revision), (String::new(), String::new()));
-    "abc".chars().for_each(|name| model.enrol(name));
+    "abc".chars().for_each(|name| model.add_cluster(name));
     assert_eq!(model.batches(|model| model.at("v1")), ["a", "b", "c"]);
 }
 
 #[test]
 fn a_cluster_that_joins_a_halted_rollout_gets_the_completed_revision() {
-    let mut model = Model::settled("bc", json!({}));
-    model.fragile = "b".into();
-    model.ask_for("v2");
+    let mut model = SetModel::settled("bc", json!({}));
+    model.failing = "b".into();
+    model.set_version("v2");
     model.settle();
-    model.enrol('a');
+    model.add_cluster('a');
     assert_eq!((model.settle(), model.at("v1")), ("ClustersFailed".into(), "ac".into()));
 }
 
 #[test]
 fn by_default_a_wrong_label_or_a_deleted_set_removes_no_objects() {
-    let mut model = Model::settled("abc", json!({}));
+    let mut model = SetModel::settled("abc", json!({}));
     model.set_reachable('b', false);
     model.change(json!({"clusterSelector": {"matchLabels": {"env": "prdo"}}}));
     assert_eq!((model.settle(), model.at("v1")), ("ClustersSkipped".into(), "b".into()));
@@ -64,29 +64,29 @@ fn by_default_a_wrong_label_or_a_deleted_set_removes_no_objects() {
     model.settle();
     assert_eq!(model.at("v1"), "abc");
 
-    model.hub.content().delete(&set());
+    model.hub.state().delete(&set());
     model.settle();
     assert_eq!(installed(&model), "abc");
-    assert!(model.hub.content().objects.keys().all(|left| left.kind == "TargetCluster"));
+    assert!(model.hub.state().objects.keys().all(|left| left.kind == "TargetCluster"));
 }
 
 #[test]
-fn uninstalls_move_in_batches_and_stop_when_the_label_is_mended() {
-    let mut model = Model::settled("abcdefgh", json!({"soak": "1m"}));
+fn uninstalls_move_in_batches_and_stop_when_the_label_is_fixed() {
+    let mut model = SetModel::settled("abcdefgh", json!({"soak": "1m"}));
     model.change(json!({"removalPolicy": "Uninstall", "clusterSelector": {"matchLabels": {"env": "prdo"}}}));
     assert_eq!((model.settle(), installed(&model)), ("Soaking".into(), "bcdefgh".into()));
     model.change(json!({"clusterSelector": {"matchLabels": {"env": "prod"}}}));
     assert_eq!((model.finish(), installed(&model)), (String::new(), "abcdefgh".into()));
 
     model.change(json!({"rollout": null}));
-    model.hub.content().delete(&set());
+    model.hub.state().delete(&set());
     assert_eq!(model.batches(|model| model.having("deletionPolicy", "Delete")), ["a", "bc", "de", "fg", "h"]);
     assert_eq!((installed(&model), model.get(&set())), (String::new(), None));
 }
 
 #[test]
-fn a_set_that_goes_with_davit_uninstalls_nothing() {
-    let mut model = Model::settled("ab", json!({}));
+fn a_set_that_is_deleted_with_davit_uninstalls_nothing() {
+    let mut model = SetModel::settled("ab", json!({}));
     model.change(json!({"removalPolicy": "Uninstall"}));
     let crd = crate::k8s::ObjectRef::new(
         "apiextensions.k8s.io/v1",
@@ -95,18 +95,18 @@ fn a_set_that_goes_with_davit_uninstalls_nothing() {
         "addonsets.davit.dev",
     );
     model.put(&crd, json!({"metadata": {"deletionTimestamp": "now", "finalizers": ["cleanup"]}}));
-    model.hub.content().delete(&set());
+    model.hub.state().delete(&set());
     model.settle();
     assert_eq!((model.at("v1"), model.get(&set())), ("ab".into(), None));
 }
 
 #[test]
 fn the_addon_of_a_deleted_cluster_goes_to_the_sets_worker_unless_a_restore_is_under_way() {
-    let mut model = Model::settled("ab", json!({}));
+    let mut model = SetModel::settled("ab", json!({}));
     model.merge(&set(), json!({"metadata": {"labels": {keys::WORKER_NAME: "blue"}}}));
     model.merge(&addon('b'), json!({"status": null}));
-    "ab".chars().for_each(|name| drop(model.hub.content().delete(&cluster(name))));
-    model.decide();
+    "ab".chars().for_each(|name| drop(model.hub.state().delete(&cluster(name))));
+    model.reconcile_set();
     let [a, b] = ['a', 'b'].map(|name| model.get(&addon(name)).unwrap());
     assert_eq!(
         (a.is_terminating(), a.label(keys::WORKER_NAME), b.is_terminating()),
@@ -116,21 +116,21 @@ fn the_addon_of_a_deleted_cluster_goes_to_the_sets_worker_unless_a_restore_is_un
 
 #[test]
 fn an_addon_that_is_not_the_sets_is_never_touched() {
-    let mut model = Model::new("ab", json!({}));
+    let mut model = SetModel::new("ab", json!({}));
     model.put(&addon('a'), json!({"spec": {"plugin": "other", "clusterName": "a"}}));
     assert_eq!((model.settle(), model.at("v1")), ("Conflict".into(), "b".into()));
-    model.hub.content().delete(&set());
+    model.hub.state().delete(&set());
     model.settle();
     assert_eq!((model.having("plugin", "other"), model.get(&set())), ("a".into(), None));
 }
 
 #[test]
-fn an_addon_that_is_edited_or_deleted_by_hand_is_put_right() {
-    let mut model = Model::settled("ab", json!({}));
+fn an_addon_that_is_edited_or_deleted_by_hand_is_restored() {
+    let mut model = SetModel::settled("ab", json!({}));
     model.change(json!({"removalPolicy": "Uninstall"}));
     model.merge(&addon('a'), json!({"spec": {"version": "v3"}}));
-    model.hub.content().delete(&addon('b'));
-    model.decide();
+    model.hub.state().delete(&addon('b'));
+    model.reconcile_set();
     assert_eq!(model.having("deletionPolicy", "Orphan"), "ab");
     assert_eq!((model.settle(), model.at("v1")), (String::new(), "ab".into()));
 }
@@ -138,14 +138,14 @@ fn an_addon_that_is_edited_or_deleted_by_hand_is_put_right() {
 #[test]
 fn a_fleet_of_two_hundred_takes_one_write_a_cluster_and_none_at_rest() {
     let names: String = ('一'..).take(200).collect();
-    let mut model = Model::settled(&names, json!({}));
-    model.ask_for("v2");
-    let before = model.hub.content().writes;
+    let mut model = SetModel::settled(&names, json!({}));
+    model.set_version("v2");
+    let before = model.hub.state().writes;
     assert_eq!(model.settle(), "");
-    let after = model.hub.content().writes;
+    let after = model.hub.state().writes;
     assert!((200..220).contains(&(after - before)), "{}", after - before);
     model.wait(86_400);
-    model.pass(Some(0));
-    model.pass(None);
-    assert_eq!(model.hub.content().writes, after);
+    model.reconcile(Some(0));
+    model.reconcile(None);
+    assert_eq!(model.hub.state().writes, after);
 }

@@ -5,23 +5,23 @@ use davit_api::keys;
 use serde_json::{Value, json};
 
 use super::hub::release;
-use super::model::{Model, addon, address, cluster, set};
+use super::model::{SetModel, addon, address, cluster, set};
 
-fn to_v2(model: &mut Model) -> Vec<String> {
-    model.ask_for("v2");
+fn to_v2(model: &mut SetModel) -> Vec<String> {
+    model.set_version("v2");
     model.batches(|model| model.at("v2"))
 }
 
-fn skipped(model: &Model) -> Vec<String> {
+fn skipped(model: &SetModel) -> Vec<String> {
     model.status().skipped.iter().map(|it| format!("{} {:?}", it.name, it.reason)).collect()
 }
 
 #[test]
 fn by_default_one_cluster_goes_first_and_then_a_quarter_at_a_time() {
-    let mut model = Model::new("abcdefgh", json!({}));
+    let mut model = SetModel::new("abcdefgh", json!({}));
     assert_eq!(model.batches(|model| model.at("v1")), ["a", "bc", "de", "fg", "h"]);
-    model.ask_for("v2");
-    assert_eq!(model.decide(), "Progressing");
+    model.set_version("v2");
+    assert_eq!(model.reconcile_set(), "Progressing");
     assert_eq!(model.status().rollout.map(|it| (it.batch, it.batches)), Some((0, 5)));
     assert_eq!(model.batches(|model| model.at("v2")), ["bc", "de", "fg", "h"]);
     let status = model.status();
@@ -30,7 +30,7 @@ fn by_default_one_cluster_goes_first_and_then_a_quarter_at_a_time() {
 
 #[test]
 fn a_label_sets_the_order_with_numbers_as_numbers() {
-    let mut model = Model::settled("abcde", json!({"orderBy": "wave", "batches": [{"clusters": 0}]}));
+    let mut model = SetModel::settled("abcde", json!({"orderBy": "wave", "batches": [{"clusters": 0}]}));
     for (name, wave) in [('b', "late"), ('c', "10"), ('d', "9"), ('e', "9")] {
         model.label(name, "wave", wave);
     }
@@ -38,16 +38,16 @@ fn a_label_sets_the_order_with_numbers_as_numbers() {
 }
 
 #[test]
-fn a_failure_halts_until_it_is_mended_or_tolerated() {
-    let mut model = Model::settled("abcd", json!({}));
-    model.fragile = "ac".into();
+fn a_failure_halts_until_it_is_fixed_or_tolerated() {
+    let mut model = SetModel::settled("abcd", json!({}));
+    model.failing = "ac".into();
     assert_eq!(to_v2(&mut model), ["a"]);
     assert!(
         model.status().reason.contains("halted, as it failed on a (RolledBack)"),
         "{}",
         model.status().reason
     );
-    model.fragile = "c".into();
+    model.failing = "c".into();
     assert_eq!((model.settle(), model.at("v2")), ("ClustersFailed".into(), "abc".into()));
     model.change(json!({"rollout": {"maxFailures": 1}}));
     assert_eq!((model.settle(), model.at("v2")), ("ClustersFailed".into(), "abcd".into()));
@@ -57,30 +57,30 @@ fn a_failure_halts_until_it_is_mended_or_tolerated() {
 #[test]
 fn a_tolerated_failure_proves_nothing_so_the_first_batch_is_repeated() {
     let mut model =
-        Model::settled("abcd", json!({"maxFailures": 1, "batches": [{"clusters": 1}, {"clusters": 9}]}));
-    model.fragile = "a".into();
+        SetModel::settled("abcd", json!({"maxFailures": 1, "batches": [{"clusters": 1}, {"clusters": 9}]}));
+    model.failing = "a".into();
     assert_eq!(to_v2(&mut model), ["a", "b", "cd"]);
 }
 
 #[test]
 fn a_rollback_returns_the_changed_clusters_and_is_not_undone_until_a_retry() {
-    let mut model = Model::settled("abcd", json!({"onFailure": "Rollback"}));
-    model.fragile = "c".into();
+    let mut model = SetModel::settled("abcd", json!({"onFailure": "Rollback"}));
+    model.failing = "c".into();
     assert_eq!(to_v2(&mut model), ["a", "b", "c"]);
     assert_eq!((model.reason(), model.at("v1")), ("RolledBack".into(), "abcd".into()));
     assert_eq!(model.get(&addon('d')).unwrap().at("/metadata/generation"), 1);
 
     model.merge(&set(), json!({"status": null}));
-    assert_eq!((model.decide(), model.at("v2")), ("RolledBack".into(), String::new()));
-    model.fragile.clear();
+    assert_eq!((model.reconcile_set(), model.at("v2")), ("RolledBack".into(), String::new()));
+    model.failing.clear();
     model.annotate(&set(), keys::RETRY, Some("now"));
     assert_eq!((model.settle(), model.at("v2")), (String::new(), "abcd".into()));
 }
 
 #[test]
 fn a_halted_rollout_stays_halted_when_its_status_is_lost() {
-    let mut model = Model::settled("abc", json!({}));
-    model.fragile = "a".into();
+    let mut model = SetModel::settled("abc", json!({}));
+    model.failing = "a".into();
     to_v2(&mut model);
     model.merge(&set(), json!({"status": null}));
     assert_eq!((model.settle(), model.at("v2")), ("ClustersFailed".into(), "a".into()));
@@ -88,26 +88,26 @@ fn a_halted_rollout_stays_halted_when_its_status_is_lost() {
 
 #[test]
 fn a_soak_starts_again_after_ill_health_and_is_skipped_on_the_way_back() {
-    let mut model = Model::settled("abc", json!({"soak": "60s"}));
+    let mut model = SetModel::settled("abc", json!({"soak": "60s"}));
     assert_eq!(to_v2(&mut model), ["a"]);
     model.wait(59);
-    model.fragile = "a".into();
+    model.failing = "a".into();
     assert_eq!(model.settle(), "ClustersFailed");
-    model.fragile.clear();
+    model.failing.clear();
     model.settle();
     model.wait(59);
     assert_eq!((model.settle(), model.at("v2")), ("Soaking".into(), "a".into()));
     model.wait(1);
     assert_eq!((model.settle(), model.at("v2")), ("Soaking".into(), "ab".into()));
 
-    model.ask_for("v1");
+    model.set_version("v1");
     assert_eq!(model.batches(|model| model.at("v1")), ["a", "b"]);
     assert_eq!(model.reason(), "");
 }
 
 #[test]
 fn a_pause_a_partition_and_a_hold_each_stop_it() {
-    let mut model = Model::settled("abcd", json!({"paused": true, "batchPartition": 1}));
+    let mut model = SetModel::settled("abcd", json!({"paused": true, "batchPartition": 1}));
     assert_eq!((to_v2(&mut model).len(), model.reason()), (0, "Paused".into()));
     model.change(json!({"rollout": {"paused": false}}));
     assert_eq!((model.settle(), model.at("v2")), ("Paused".into(), "ab".into()));
@@ -115,36 +115,36 @@ fn a_pause_a_partition_and_a_hold_each_stop_it() {
     model.annotate(&set(), keys::HOLD, Some("true"));
     model.change(json!({"rollout": {"batchPartition": null}}));
     model.label('d', "env", "dev");
-    model.enrol('e');
+    model.add_cluster('e');
     assert_eq!((model.settle(), model.at("v1")), ("Held".into(), "cd".into()));
     model.annotate(&set(), keys::HOLD, None);
     assert_eq!((model.settle(), model.at("v2")), (String::new(), "abce".into()));
 }
 
 #[test]
-fn webhooks_gate_each_moment_and_a_failing_one_is_not_hammered() {
+fn webhooks_gate_each_stage_and_a_failing_one_is_retried_only_after_a_delay() {
     let hook = |kind: &str| json!({"type": format!("{kind}-rollout"), "name": kind, "url": format!("http://gate/{kind}")});
     let hooks = ["initialize", "pre-batch", "post-batch", "finalize"].map(hook);
-    let mut model = Model::settled("ab", json!({"webhooks": hooks}));
-    model.hub.content().webhooks_fail = true;
-    assert_eq!((to_v2(&mut model).len(), model.decide()), (0, "WebhookFailed".into()));
-    model.hub.content().webhooks_fail = false;
+    let mut model = SetModel::settled("ab", json!({"webhooks": hooks}));
+    model.hub.state().webhooks_fail = true;
+    assert_eq!((to_v2(&mut model).len(), model.reconcile_set()), (0, "WebhookFailed".into()));
+    model.hub.state().webhooks_fail = false;
     assert_eq!(model.finish(), "");
     assert_eq!(
-        model.hub.content().calls.join(", "),
+        model.hub.state().calls.join(", "),
         "initialize null, initialize null, pre-batch 0, post-batch 0, pre-batch 1, post-batch 1, finalize null"
     );
 
     model.change(
         json!({"rollout": {"webhooks": [{"type": "finalize-rollout", "name": "x", "url": "http://other/"}]}}),
     );
-    model.ask_for("v3");
+    model.set_version("v3");
     assert_eq!((model.settle(), model.at("v3")), ("WebhookNotAllowed".into(), String::new()));
 }
 
 #[test]
 fn unreachable_paused_and_held_clusters_are_skipped_listed_and_caught_up() {
-    let mut model = Model::settled("abcde", json!({}));
+    let mut model = SetModel::settled("abcde", json!({}));
     model.set_reachable('a', false);
     model.merge(&cluster('b'), json!({"spec": {"pause": true}}));
     model.annotate(&addon('c'), keys::HOLD, Some("true"));
@@ -161,28 +161,28 @@ fn unreachable_paused_and_held_clusters_are_skipped_listed_and_caught_up() {
 
 #[test]
 fn a_revision_that_no_cluster_could_try_is_not_completed() {
-    let mut model = Model::settled("a", json!({}));
+    let mut model = SetModel::settled("a", json!({}));
     model.set_reachable('a', false);
     to_v2(&mut model);
     assert_eq!((model.reason(), model.status().version), ("ClustersSkipped".into(), "v1".into()));
 }
 
 #[test]
-fn a_cluster_that_drops_out_untouched_is_put_back_and_another_goes_first() {
-    let mut model = Model::settled("abc", json!({}));
-    model.ask_for("v2");
-    model.decide();
+fn a_cluster_that_drops_out_unchanged_is_reverted_and_another_goes_first() {
+    let mut model = SetModel::settled("abc", json!({}));
+    model.set_version("v2");
+    model.reconcile_set();
     model.set_reachable('a', false);
-    model.fragile = "b".into();
+    model.failing = "b".into();
     assert_eq!((model.settle(), model.at("v2")), ("ClustersFailed".into(), "b".into()));
 }
 
 #[test]
 fn a_change_that_cuts_its_cluster_off_goes_no_further_and_is_not_rolled_back() {
-    let mut model = Model::settled("abc", json!({"onFailure": "Rollback"}));
-    model.ask_for("v2");
-    model.decide();
-    model.step('a');
+    let mut model = SetModel::settled("abc", json!({"onFailure": "Rollback"}));
+    model.set_version("v2");
+    model.reconcile_set();
+    model.reconcile_addon('a');
     model.set_reachable('a', false);
     assert_eq!((model.settle(), model.at("v2")), ("ClustersLost".into(), "a".into()));
     model.set_reachable('a', true);
@@ -191,34 +191,34 @@ fn a_change_that_cuts_its_cluster_off_goes_no_further_and_is_not_rolled_back() {
 
 #[test]
 fn a_new_plugin_file_moves_in_batches_and_taking_it_away_withdraws_it() {
-    let mut model = Model::settled("abc", json!({}));
-    model.fragile = "b".into();
-    model.hub.content().releases.push(release("2.0.0", "v1"));
+    let mut model = SetModel::settled("abc", json!({}));
+    model.failing = "b".into();
+    model.hub.state().releases.push(release("2.0.0", "v1"));
     assert_eq!(model.batches(|model| model.having("pluginDigest", "2.0.0")), ["a", "b"]);
 
-    let loaded = std::mem::take(&mut model.hub.content().releases);
+    let loaded = std::mem::take(&mut model.hub.state().releases);
     assert_eq!(
         (model.settle(), model.having("pluginDigest", "2.0.0")),
         ("PluginMissing".into(), "ab".into())
     );
-    model.hub.content().releases = loaded[..1].into();
+    model.hub.state().releases = loaded[..1].into();
     assert_eq!((model.settle(), model.having("pluginDigest", "1.0.0")), (String::new(), "abc".into()));
 }
 
 #[test]
 fn removing_the_completed_revisions_file_changes_nothing() {
-    let mut model = Model::settled("ab", json!({}));
+    let mut model = SetModel::settled("ab", json!({}));
     for left in [vec![release("0.9.0", "v1")], Vec::new()] {
-        model.hub.content().releases = left;
+        model.hub.state().releases = left;
         assert_eq!((model.settle(), model.having("pluginDigest", "1.0.0")), (String::new(), "ab".into()));
     }
 }
 
 #[test]
 fn the_spec_can_go_back_to_the_completed_revision_when_its_file_is_gone() {
-    let mut model = Model::settled("ab", json!({}));
-    model.fragile = "a".into();
-    model.hub.content().releases = vec![release("2.0.0", "v1")];
+    let mut model = SetModel::settled("ab", json!({}));
+    model.failing = "a".into();
+    model.hub.state().releases = vec![release("2.0.0", "v1")];
     assert_eq!(model.settle(), "ClustersFailed");
     model.change(json!({"template": {"spec": {"pluginDigest": "1.0.0"}}}));
     assert_eq!((model.settle(), model.having("pluginDigest", "1.0.0")), (String::new(), "ab".into()));
@@ -226,17 +226,17 @@ fn the_spec_can_go_back_to_the_completed_revision_when_its_file_is_gone() {
 
 #[test]
 fn the_default_version_is_held_for_the_whole_fleet() {
-    let mut model = Model::new("a", json!({"template": {"spec": {"version": null}}}));
+    let mut model = SetModel::new("a", json!({"template": {"spec": {"version": null}}}));
     model.settle();
-    model.hub.content().releases = vec![release("1.1.0", "v3")];
-    model.enrol('b');
+    model.hub.state().releases = vec![release("1.1.0", "v3")];
+    model.add_cluster('b');
     assert_eq!((model.settle(), model.at("v1")), (String::new(), "ab".into()));
 }
 
 #[test]
 fn bad_input_changes_no_addon() {
-    let mut model = Model::settled("ab", json!({}));
-    model.ask_for("v9");
+    let mut model = SetModel::settled("ab", json!({}));
+    model.set_version("v9");
     assert_eq!((model.settle(), model.at("v1")), ("UnknownVersion".into(), "ab".into()));
     model.change(
         json!({"template": {"spec": {"version": "v2", "valuesFrom": [{"kind": "Secret", "name": "no"}]}}}),
@@ -246,24 +246,26 @@ fn bad_input_changes_no_addon() {
 
 #[test]
 fn an_edited_source_moves_in_batches_and_a_snapshot_lasts_as_long_as_it_is_named() {
-    let mut model =
-        Model::new("abc", json!({"template": {"spec": {"valuesFrom": [{"kind": "Secret", "name": "s"}]}}}));
-    let edit = |model: &Model, yaml: &str| {
+    let mut model = SetModel::new(
+        "abc",
+        json!({"template": {"spec": {"valuesFrom": [{"kind": "Secret", "name": "s"}]}}}),
+    );
+    let edit = |model: &SetModel, yaml: &str| {
         model.put(&address("Secret", "s"), json!({"data": {"values.yaml": BASE64_STANDARD.encode(yaml)}}));
     };
-    let snapshots = |model: &Model| {
-        model.hub.content().objects.keys().filter(|it| it.name.starts_with("davit.values.")).count()
+    let snapshots = |model: &SetModel| {
+        model.hub.state().objects.keys().filter(|it| it.name.starts_with("davit.values.")).count()
     };
     edit(&model, "password: one");
     model.settle();
     let first: Value = model.get(&addon('a')).unwrap().at("/spec/valuesFrom/0/snapshot").clone();
-    let unreached = |model: &Model| model.having("valuesFrom/0/snapshot", first.clone());
+    let unreached = |model: &SetModel| model.having("valuesFrom/0/snapshot", first.clone());
     edit(&model, "password: one # unchanged");
-    assert_eq!((model.decide(), unreached(&model)), (String::new(), "abc".into()));
+    assert_eq!((model.reconcile_set(), unreached(&model)), (String::new(), "abc".into()));
 
     edit(&model, "password: two");
     model.set_reachable('c', false);
-    model.decide();
+    model.reconcile_set();
     assert_eq!(unreached(&model), "bc");
     model.settle();
     assert_eq!((unreached(&model), snapshots(&model)), ("c".into(), 2));
@@ -273,9 +275,9 @@ fn an_edited_source_moves_in_batches_and_a_snapshot_lasts_as_long_as_it_is_named
 
 #[test]
 fn a_refused_write_is_reported_once_and_holds_up_no_other() {
-    let mut model = Model::settled("ab", json!({"batches": [{"clusters": "100%"}]}));
-    model.hub.content().refused = Some("dns-a".into());
+    let mut model = SetModel::settled("ab", json!({"batches": [{"clusters": "100%"}]}));
+    model.hub.state().refused = Some("dns-a".into());
     assert_eq!((to_v2(&mut model), model.reason()), (vec!["b".into()], "ApplyFailed".into()));
-    model.hub.content().refused = None;
+    model.hub.state().refused = None;
     assert_eq!((model.settle(), model.at("v2")), (String::new(), "ab".into()));
 }

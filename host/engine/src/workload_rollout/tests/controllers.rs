@@ -67,7 +67,7 @@ impl Pods {
         if self.all.len() > replicas {
             self.all.remove(0);
         } else if self.all.len() < replicas {
-            self.add(0, may_update);
+            self.add(0, if may_update { self.update.clone() } else { self.current.clone() });
         } else if let Some(index) = self.all.iter().position(|pod| may_update && pod.image != self.update)
             && (index == 0 || self.all[0].is_ready)
         {
@@ -80,7 +80,8 @@ impl Pods {
         self.all.sort_by_key(|pod| pod.ordinal);
         for ordinal in 0..replicas {
             match self.all.iter().find(|pod| pod.ordinal == ordinal) {
-                None => return self.add(ordinal, ordinal >= partition),
+                None if ordinal >= partition => return self.add(ordinal, self.update.clone()),
+                None => return self.add(ordinal, self.current.clone()),
                 Some(pod) if !pod.is_ready => return,
                 Some(_) => {}
             }
@@ -92,9 +93,8 @@ impl Pods {
         }
     }
 
-    fn add(&mut self, ordinal: usize, is_updated: bool) {
-        let image = if is_updated { &self.update } else { &self.current };
-        self.all.push(Pod { ordinal, image: image.clone(), is_ready: false });
+    fn add(&mut self, ordinal: usize, image: String) {
+        self.all.push(Pod { ordinal, image, is_ready: false });
     }
 
     fn updated(&self) -> usize {
@@ -129,7 +129,7 @@ impl Pods {
             let fields = json!({"metadata": metadata, "status": {"conditions": conditions}});
             object(&format!("v1/Pod/{}-{}", set.name(), pod.ordinal), fields)
         };
-        self.all.iter().filter(|_| set.kind() == "StatefulSet").map(as_object).collect()
+        if set.kind() == "StatefulSet" { self.all.iter().map(as_object).collect() } else { Vec::new() }
     }
 
     pub(super) fn delete(&mut self, name: &str) {

@@ -3,7 +3,7 @@
 use davit_api::WorkloadKind::{CloneSet, Deployment, StatefulSet};
 use serde_json::{Value, json};
 
-use super::model::{Model, batches};
+use super::model::{RolloutModel, batches};
 
 const P: &str = "20% 40% 30% 10%";
 const Q: &str = "1 2 4 3";
@@ -15,18 +15,18 @@ fn plan(sizes: &str, strategy: &str) -> Value {
     json!({"rolloutBatches": batches(sizes), "rolloutStrategy": strategy, "rolloutWebhooks": hooks})
 }
 
-fn after_each_batch(model: &Model) -> String {
+fn after_each_batch(model: &RolloutModel) -> String {
     model.state().calls.iter().map(|(.., sizes)| sizes.as_str()).collect::<Vec<_>>().join(" ")
 }
 
-fn scale(model: &Model, sizes: &str, to: u32) {
+fn scale(model: &RolloutModel, sizes: &str, to: u32) {
     model.change(json!({"rolloutPlan": {"targetSize": to}}));
     model.roll("v1", plan(sizes, "IncreaseFirst"));
 }
 
 /// v1 and v2 run side by side, and the rollout is to go from the one to the other.
-fn half_way(source: u32, target: u32, total: u32) -> Model {
-    let model = Model::new(Deployment);
+fn half_way(source: u32, target: u32, total: u32) -> RolloutModel {
+    let model = RolloutModel::new(Deployment);
     model.add_workload("v1", "v1", source, json!({}));
     model.add_workload("v2", "v2", target, json!({}));
     model.change(json!({"sourceRevisionName": "v1", "rolloutPlan": {"targetSize": total}}));
@@ -43,7 +43,7 @@ fn each_batch_of_a_pair_ends_at_its_goal() {
         (R, 31, "24/7 22/9 20/11 0/31"),
     ] {
         for strategy in ["IncreaseFirst", "DecreaseFirst"] {
-            let model = Model::running(Deployment, total);
+            let model = RolloutModel::running(Deployment, total);
             model.roll("v2", plan(sizes, strategy));
             assert_eq!(after_each_batch(&model), expected);
             model.assert_runs(total as usize, "v2");
@@ -57,7 +57,7 @@ fn the_strategy_says_which_half_of_a_batch_comes_first() {
         ("IncreaseFirst", "10/0 10/2 8/2 8/4 6/4 6/6 4/6 4/10 0/10 10"),
         ("DecreaseFirst", "10/0 8/0 8/2 6/2 6/4 4/4 4/6 0/6 0/10 10"),
     ] {
-        let model = Model::running(Deployment, 10);
+        let model = RolloutModel::running(Deployment, 10);
         model.roll("v2", plan(R, strategy));
         assert_eq!(model.state().trace.join(" "), expected);
     }
@@ -91,10 +91,10 @@ fn the_target_starts_with_what_the_source_leaves_of_the_total() {
 
 #[test]
 fn max_unavailable_lets_a_batch_pass_with_fewer_ready_pods() {
-    for (slack, batch) in [(json!(0), 1), (json!("10%"), 2)] {
-        let model = Model::running(Deployment, 20);
+    for (max_unavailable, batch) in [(json!(0), 1), (json!("10%"), 2)] {
+        let model = RolloutModel::running(Deployment, 20);
         let mut plan = plan(R, "DecreaseFirst");
-        plan["rolloutBatches"][1]["maxUnavailable"] = slack;
+        plan["rolloutBatches"][1]["maxUnavailable"] = max_unavailable;
         model.change(json!({"targetRevisionName": "v2", "rolloutPlan": plan}));
         while model.state().pods().filter(|pod| pod.image == "v2" && pod.is_ready).count() < 5 {
             model.reconcile().unwrap();
@@ -109,7 +109,7 @@ fn max_unavailable_lets_a_batch_pass_with_fewer_ready_pods() {
 #[test]
 fn a_partition_falls_batch_by_batch() {
     for kind in [StatefulSet, CloneSet] {
-        let model = Model::running(kind, 10);
+        let model = RolloutModel::running(kind, 10);
         model.roll("v2", plan(Q, "IncreaseFirst"));
         assert_eq!(model.state().trace, ["10", "9", "7", "3", "0"]);
         model.assert_runs(10, "v2");
@@ -121,7 +121,7 @@ fn scaling_moves_in_batches_of_the_difference() {
     for (from, to, sizes, expected) in
         [(2, 12, M, "3 5 10 12"), (10, 0, M, "9 7 2 0"), (27, 0, P, "21 10 1 0"), (12, 12, P, "12 12 12 12")]
     {
-        let model = Model::running(Deployment, from);
+        let model = RolloutModel::running(Deployment, from);
         scale(&model, sizes, to);
         assert_eq!(after_each_batch(&model), expected);
         model.assert_runs(to as usize, "v1");
@@ -129,7 +129,7 @@ fn scaling_moves_in_batches_of_the_difference() {
 }
 
 #[track_caller]
-fn assert_refused(model: &Model) {
+fn assert_refused(model: &RolloutModel) {
     model.assert_is("rolloutFailed Stalled InvalidPlan: rolloutPlan.rolloutBatches");
     assert_eq!(model.state().trace, [""; 0]);
 }
@@ -141,7 +141,7 @@ fn an_upgrade_whose_batches_do_not_fit_is_refused_before_anything_changes() {
         [(M, 6), (M, 20), (Q, 6), (Q, 11), (R, 6), (large, 0), (large, 1), (large, 10), (large, 100)];
     for (sizes, total) in tested.into_iter().chain([("", 10), (P, 7), ("50% 50%", 1)]) {
         for kind in [Deployment, StatefulSet] {
-            let model = Model::running(kind, total);
+            let model = RolloutModel::running(kind, total);
             model.roll("v2", plan(sizes, "IncreaseFirst"));
             assert_refused(&model);
         }
@@ -149,9 +149,9 @@ fn an_upgrade_whose_batches_do_not_fit_is_refused_before_anything_changes() {
 }
 
 #[test]
-fn so_is_scaling() {
+fn scaling_whose_batches_do_not_fit_is_refused_before_anything_changes() {
     for (sizes, from, to) in [(P, 12, 15), (P, 10, 7), (R, 12, 17), (Q, 16, 32)] {
-        let model = Model::running(Deployment, from);
+        let model = RolloutModel::running(Deployment, from);
         scale(&model, sizes, to);
         assert_refused(&model);
     }

@@ -8,16 +8,15 @@ use async_trait::async_trait;
 use davit_api::{API_VERSION, WorkloadKind, WorkloadRolloutStatus as Status};
 use futures::FutureExt;
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::controllers::{BROKEN, Pod, Pods};
-use crate::batch::webhooks::{Caller, Request};
+use crate::batch::webhooks::{WebhookCaller, WebhookRequest};
 use crate::k8s::{Discovery, Object, ObjectRef, Query};
 use crate::plugin::Plugin;
 use crate::ports::{Cluster, ClusterError, Event, Target, World, Write};
 use crate::testing::object;
-use crate::workload_rollout::{Memory, reconcile};
+use crate::workload_rollout::{ReconcileCache, reconcile};
 
 pub(super) fn workload(kind: WorkloadKind, image: &str) -> Value {
     let labels = json!({"app": "web"});
@@ -36,7 +35,7 @@ pub(super) fn batches(sizes: &str) -> Value {
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct ClusterState {
     pub(super) objects: BTreeMap<ObjectRef, Object>,
     pods: BTreeMap<ObjectRef, Pods>,
     now: Timestamp,
@@ -46,16 +45,16 @@ pub(super) struct State {
     /// Writes to anything but the WorkloadRollout get this answer.
     pub(super) refusal: Option<ClusterError>,
     pub(super) writes: Vec<Write>,
-    /// [`State::sizes`] after each write that changed them.
+    /// [`ClusterState::sizes`] after each write that changed them.
     pub(super) trace: Vec<String>,
-    /// The URL and the phase of each webhook call, with [`State::sizes`] at the time.
+    /// The URL and the phase of each webhook call, with [`ClusterState::sizes`] at the time.
     pub(super) calls: Vec<(String, String, String)>,
     /// Webhooks with this URL answer 500.
     pub(super) failing_url: &'static str,
     pub(super) events: Vec<String>,
 }
 
-impl State {
+impl ClusterState {
     /// The replicas of each Deployment in the order of their names, as in `8/2`; or the partition.
     pub(super) fn sizes(&self) -> String {
         let size = |workload: &Object| {
@@ -120,16 +119,16 @@ impl State {
     }
 }
 
-pub(super) struct Model {
-    state: Mutex<State>,
-    memory: Mutex<Memory>,
+pub(super) struct RolloutModel {
+    state: Mutex<ClusterState>,
+    cache: Mutex<ReconcileCache>,
     kind: WorkloadKind,
 }
 
-impl Model {
+impl RolloutModel {
     /// It has the revisions v1, v2, v3 and broken, and nothing runs.
     pub(super) fn new(kind: WorkloadKind) -> Self {
-        let model = Self { state: Mutex::default(), memory: Mutex::default(), kind };
+        let model = Self { state: Mutex::default(), cache: Mutex::default(), kind };
         for image in ["v1", "v2", "v3", BROKEN] {
             model.add_revision(image, workload(kind, image));
         }
@@ -147,7 +146,7 @@ impl Model {
         model
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, ClusterState> {
         self.state.lock().unwrap()
     }
 
@@ -183,7 +182,7 @@ impl Model {
         self.edit(json!({"spec": spec}));
     }
 
-    /// Asks for a revision, merges into the plan, and lets all happen that can.
+    /// Sets the target revision, merges `plan` into the rollout plan, and runs until nothing changes.
     pub(super) fn roll(&self, revision: &str, plan: Value) {
         self.change(json!({"targetRevisionName": revision, "rolloutPlan": plan}));
         self.settle();
@@ -195,15 +194,15 @@ impl Model {
     }
 
     pub(super) fn reconcile(&self) -> Result<Option<Timestamp>, ClusterError> {
-        reconcile(self, self, "shop", "web", &mut self.memory.lock().unwrap()).now_or_never().unwrap()
+        reconcile(self, self, "shop", "web", &mut self.cache.lock().unwrap()).now_or_never().unwrap()
     }
 
     /// Reconciles after every step of the controllers, until there is none. No time passes.
     pub(super) fn settle(&self) -> Option<Timestamp> {
         for _ in 0..5000 {
-            let wake_at = self.reconcile().unwrap();
+            let requeue_at = self.reconcile().unwrap();
             if !self.state().tick(0) {
-                return wake_at;
+                return requeue_at;
             }
         }
         panic!("it never comes to rest: {:#?}", self.status());
@@ -219,7 +218,7 @@ impl Model {
     }
 
     pub(super) fn status(&self) -> Status {
-        Status::deserialize(self.state().objects[&rollout()].at("/status")).unwrap()
+        serde_json::from_value(self.state().objects[&rollout()].at("/status").clone()).unwrap()
     }
 
     /// The state, which of Ready, Reconciling and Stalled holds, and why.
@@ -250,16 +249,18 @@ pub(super) fn rollout() -> ObjectRef {
 }
 
 #[async_trait]
-impl Cluster for Model {
+impl Cluster for RolloutModel {
     async fn discover(&self) -> Result<Arc<Discovery>, ClusterError> {
         unreachable!("a WorkloadRollout has no use for discovery")
     }
 
     async fn read(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
         let state = self.state();
-        let of_sets = state.pods.iter().filter(|_| query.kind == "Pod");
-        let pods = of_sets.flat_map(|(address, pods)| pods.objects(&state.objects[address]));
-        Ok(state.objects.values().filter(|it| query.matches(it)).cloned().chain(pods).collect())
+        let mut found: Vec<_> = state.objects.values().filter(|it| query.matches(it)).cloned().collect();
+        if query.kind == "Pod" {
+            found.extend(state.pods.iter().flat_map(|(address, pods)| pods.objects(&state.objects[address])));
+        }
+        Ok(found)
     }
 
     async fn follow(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
@@ -272,7 +273,9 @@ impl Cluster for Model {
 
     async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError> {
         let (mut state, address) = (self.state(), write.target());
-        if let Some(refusal) = state.refusal.clone().filter(|_| address != rollout()) {
+        if address != rollout()
+            && let Some(refusal) = state.refusal.clone()
+        {
             return Err(refusal);
         }
         if let Some(left) = &mut state.writes_to_live {
@@ -300,7 +303,7 @@ impl Cluster for Model {
 }
 
 #[async_trait]
-impl World for Model {
+impl World for RolloutModel {
     fn now(&self) -> Timestamp {
         self.state().now
     }
@@ -327,12 +330,12 @@ impl World for Model {
 }
 
 #[async_trait]
-impl Caller for Model {
+impl WebhookCaller for RolloutModel {
     fn check(&self, url: &str) -> Result<(), String> {
         if url == "forbidden" { Err("its host is not allowed".into()) } else { Ok(()) }
     }
 
-    async fn call(&self, request: Request<'_>) -> Result<u16, String> {
+    async fn call(&self, request: WebhookRequest<'_>) -> Result<u16, String> {
         let mut state = self.state();
         let call = (request.url.into(), request.body["phase"].as_str().unwrap().into(), state.sizes());
         state.calls.push(call);

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::controllers::BROKEN;
-use super::model::Model;
+use super::model::RolloutModel;
 use crate::batch::exact_goals;
 
 #[derive(Debug, Clone)]
@@ -13,16 +13,16 @@ struct Setup {
     kind: WorkloadKind,
     decreases_first: bool,
     total: u32,
-    /// Of all batches but the last.
+    /// The sizes of all batches but the last.
     sizes: Vec<Amount>,
-    slack: u32,
+    max_unavailable: u32,
 }
 
 #[derive(Debug, Clone)]
-enum Happening {
+enum RolloutEvent {
     Controllers(usize),
-    /// A pass, in which the host dies after this many writes.
-    Pass(usize),
+    /// A reconcile, in which the host dies after this many writes.
+    Reconcile(usize),
     Target(&'static str),
     /// Long enough for a wait to fail.
     Hour,
@@ -33,26 +33,26 @@ impl Setup {
         exact_goals(&self.sizes.iter().copied().map(Some).chain([None]).collect::<Vec<_>>(), self.total).ok()
     }
 
-    fn start(&self) -> Model {
-        let model = Model::running(self.kind, self.total);
+    fn start(&self) -> RolloutModel {
+        let model = RolloutModel::running(self.kind, self.total);
         let sizes = self.sizes.iter().map(Some).chain([None]);
         let batches: Vec<_> =
-            sizes.map(|size| json!({"replicas": size, "maxUnavailable": self.slack})).collect();
+            sizes.map(|size| json!({"replicas": size, "maxUnavailable": self.max_unavailable})).collect();
         let strategy = if self.decreases_first { "DecreaseFirst" } else { "IncreaseFirst" };
         model.change(json!({"rolloutPlan": {"rolloutStrategy": strategy, "rolloutBatches": batches}}));
         model
     }
 
     /// The fewest pods that may be ready, and the most that may exist.
-    fn promise(&self) -> (u32, u32) {
+    fn pod_bounds(&self) -> (u32, u32) {
         let goals = [vec![0], self.goals().unwrap()].concat();
         let largest_batch = goals.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap();
         match (self.kind, self.decreases_first) {
             (WorkloadKind::Deployment, false) => {
-                (self.total.saturating_sub(self.slack), self.total + largest_batch)
+                (self.total.saturating_sub(self.max_unavailable), self.total + largest_batch)
             }
             (WorkloadKind::Deployment, true) => {
-                (self.total.saturating_sub(self.slack + largest_batch), self.total)
+                (self.total.saturating_sub(self.max_unavailable + largest_batch), self.total)
             }
             _ => (self.total - 1, self.total),
         }
@@ -63,14 +63,14 @@ fn setup() -> impl Strategy<Value = Setup> {
     use WorkloadKind::{CloneSet, Deployment, StatefulSet};
     let size = prop_oneof![(0..4u32).prop_map(Amount::Count), (1..50u16).prop_map(Amount::Percent)];
     let kind = prop::sample::select(vec![Deployment, Deployment, Deployment, StatefulSet, CloneSet]);
-    let slack = prop::sample::select(vec![0, 0, 1, 2]);
-    (kind, any::<bool>(), 1..9u32, prop::collection::vec(size, 0..4), slack)
-        .prop_map(|(kind, decreases_first, total, sizes, slack)| Setup {
+    let max_unavailable = prop::sample::select(vec![0, 0, 1, 2]);
+    (kind, any::<bool>(), 1..9u32, prop::collection::vec(size, 0..4), max_unavailable)
+        .prop_map(|(kind, decreases_first, total, sizes, max_unavailable)| Setup {
             kind,
             decreases_first,
             total,
             sizes,
-            slack,
+            max_unavailable,
         })
         .prop_filter("the batches fit", |setup| setup.goals().is_some())
 }
@@ -79,27 +79,27 @@ fn revision() -> impl Strategy<Value = &'static str> {
     prop::sample::select(vec!["v1", "v2", "v3", BROKEN])
 }
 
-fn happenings() -> impl Strategy<Value = Vec<Happening>> {
-    let happening = prop_oneof![
-        40 => (0..6usize).prop_map(Happening::Controllers),
-        20 => (1..10usize).prop_map(Happening::Pass),
-        3 => revision().prop_map(Happening::Target),
-        1 => Just(Happening::Hour),
+fn events() -> impl Strategy<Value = Vec<RolloutEvent>> {
+    let event = prop_oneof![
+        40 => (0..6usize).prop_map(RolloutEvent::Controllers),
+        20 => (1..10usize).prop_map(RolloutEvent::Reconcile),
+        3 => revision().prop_map(RolloutEvent::Target),
+        1 => Just(RolloutEvent::Hour),
     ];
-    prop::collection::vec(happening, 0..200)
+    prop::collection::vec(event, 0..200)
 }
 
-fn play(model: &Model, happening: &Happening) {
-    match *happening {
-        Happening::Controllers(choice) => drop(model.state().tick(choice)),
-        Happening::Pass(writes) => {
+fn apply(model: &RolloutModel, event: &RolloutEvent) {
+    match *event {
+        RolloutEvent::Controllers(choice) => drop(model.state().tick(choice)),
+        RolloutEvent::Reconcile(writes) => {
             model.state().writes_to_live = Some(writes);
             let outcome = model.reconcile();
             let has_died = model.state().writes_to_live.take() == Some(0);
             assert!(outcome.is_ok() || has_died, "{outcome:?}");
         }
-        Happening::Target(revision) => model.change(json!({"targetRevisionName": revision})),
-        Happening::Hour => model.pass_time(3600),
+        RolloutEvent::Target(revision) => model.change(json!({"targetRevisionName": revision})),
+        RolloutEvent::Hour => model.pass_time(3600),
     }
 }
 
@@ -108,11 +108,11 @@ proptest! {
     fn capacity_stays_within_what_the_strategy_promises(
         setup in setup(),
         first in revision(),
-        happenings in happenings(),
+        events in events(),
     ) {
-        let (model, (fewest_ready, most)) = (setup.start(), setup.promise());
-        for happening in [Happening::Target(first)].iter().chain(&happenings) {
-            play(&model, happening);
+        let (model, (fewest_ready, most)) = (setup.start(), setup.pod_bounds());
+        for event in [RolloutEvent::Target(first)].iter().chain(&events) {
+            apply(&model, event);
             let state = model.state();
             let (ready, all) = (state.pods().filter(|pod| pod.is_ready).count(), state.pods().count());
             prop_assert!(ready >= fewest_ready as usize, "{ready} are ready: {:?}", state.trace);
@@ -123,17 +123,17 @@ proptest! {
     #[test]
     fn every_rollout_ends_and_a_good_revision_ends_alone(
         setup in setup(),
-        happenings in happenings(),
+        events in events(),
         last in revision(),
     ) {
         let model = setup.start();
-        happenings.iter().for_each(|happening| play(&model, happening));
+        events.iter().for_each(|event| apply(&model, event));
         model.change(json!({"targetRevisionName": last}));
         model.settle();
         model.wait(3600);
         if last == BROKEN {
             let state = model.status().rolling_state;
-            prop_assert!(state == RollingState::RolloutFailed || setup.slack >= setup.total, "{}", model.summary());
+            prop_assert!(state == RollingState::RolloutFailed || setup.max_unavailable >= setup.total, "{}", model.summary());
             prop_assert!(matches!(state, RollingState::RolloutFailed | RollingState::RolloutSucceed));
         } else {
             // An hour may have passed while its pods were starting.

@@ -1,12 +1,12 @@
-//! The host writes with its own rights, so a WorkloadRollout must get no more from it than its due.
+//! The host writes with its own permissions, so a WorkloadRollout must reach only its own workloads.
 
 use davit_api::WorkloadKind::{Deployment, StatefulSet};
 use serde_json::json;
 
-use super::model::{Model, batches, rollout, workload};
+use super::model::{RolloutModel, batches, rollout, workload};
 
 #[track_caller]
-fn assert_refused(model: &Model, start: &str) {
+fn assert_refused(model: &RolloutModel, start: &str) {
     model.assert_is(&format!("rolloutFailed Stalled {start}"));
     assert!(model.state().writes.iter().all(|write| write.target() == rollout()));
 }
@@ -22,7 +22,7 @@ fn only_a_workload_of_its_own_namespace_is_accepted() {
         json!({"spec": {"replicas": -1}}),
         json!({"spec": "text"}),
     ] {
-        let (model, mut written) = (Model::new(StatefulSet), workload(StatefulSet, "v1"));
+        let (model, mut written) = (RolloutModel::new(StatefulSet), workload(StatefulSet, "v1"));
         json_patch::merge(&mut written, &patch);
         model.add_revision("odd", written);
         model.roll("odd", json!({}));
@@ -32,7 +32,7 @@ fn only_a_workload_of_its_own_namespace_is_accepted() {
 
 #[test]
 fn of_a_workloads_metadata_only_ordinary_labels_and_annotations_are_kept() {
-    let (model, mut written) = (Model::new(StatefulSet), workload(StatefulSet, "v1"));
+    let (model, mut written) = (RolloutModel::new(StatefulSet), workload(StatefulSet, "v1"));
     written["metadata"] = json!({
         "name": "other",
         "finalizers": ["a"],
@@ -52,7 +52,7 @@ fn of_a_workloads_metadata_only_ordinary_labels_and_annotations_are_kept() {
 }
 
 #[test]
-fn a_workload_that_is_anothers_is_neither_source_nor_target() {
+fn a_workload_with_another_owner_is_neither_source_nor_target() {
     for metadata in [
         json!({"ownerReferences": [{"controller": true, "kind": "Operator", "name": "a"}]}),
         json!({"annotations": {"davit.dev/owner": "davit/davit-system/dns"}}),
@@ -60,7 +60,7 @@ fn a_workload_that_is_anothers_is_neither_source_nor_target() {
         json!({"labels": {"davit.dev/component": "other"}}),
     ] {
         for name in ["v1", "v2"] {
-            let model = Model::new(Deployment);
+            let model = RolloutModel::new(Deployment);
             model.add_workload(name, name, 2, metadata.clone());
             model.change(json!({"sourceRevisionName": "v1"}));
             model.roll("v2", json!({"rolloutBatches": batches("rest")}));
@@ -71,7 +71,7 @@ fn a_workload_that_is_anothers_is_neither_source_nor_target() {
 
 #[test]
 fn a_copy_of_a_deployment_is_not_taken_for_an_old_revision() {
-    let model = Model::running(Deployment, 2);
+    let model = RolloutModel::running(Deployment, 2);
     let mut marks = model.state().objects[&model.address("v1")].at("/metadata").clone();
     marks["name"] = "copy".into();
     model.add_workload("copy", "v1", 1, marks);
@@ -82,7 +82,7 @@ fn a_copy_of_a_deployment_is_not_taken_for_an_old_revision() {
 
 #[test]
 fn a_workload_cannot_change_its_kind() {
-    let model = Model::running(Deployment, 2);
+    let model = RolloutModel::running(Deployment, 2);
     model.state().writes.clear();
     model.add_revision("set", workload(StatefulSet, "v1"));
     model.roll("set", json!({}));

@@ -1,10 +1,10 @@
-//! Gates, failures, webhooks and endings.
+//! Pauses, failures, webhooks and deletion.
 
 use davit_api::WorkloadKind::{self, Deployment, StatefulSet};
 use serde_json::{Value, json};
 
 use super::controllers::BROKEN;
-use super::model::{Model, batches, rollout, workload};
+use super::model::{RolloutModel, batches, rollout, workload};
 use crate::ports::{ClusterError, Write};
 use crate::testing::object;
 
@@ -12,13 +12,13 @@ fn plan() -> Value {
     json!({"rolloutBatches": batches("2 3 rest")})
 }
 
-fn hook(moment: &str) -> Value {
-    json!({"type": format!("{moment}-rollout"), "name": moment, "url": moment})
+fn hook(hook_type: &str) -> Value {
+    json!({"type": format!("{hook_type}-rollout"), "name": hook_type, "url": hook_type})
 }
 
 /// The first batch has moved 2 of 10 pods to v2.
-fn held(kind: WorkloadKind) -> Model {
-    let model = Model::running(kind, 10);
+fn paused_after_first_batch(kind: WorkloadKind) -> RolloutModel {
+    let model = RolloutModel::running(kind, 10);
     model.change(json!({"rolloutPlan": {"batchPartition": 0}}));
     model.roll("v2", plan());
     model.assert_is("rollingInBatches Reconciling Paused: batchPartition is 0");
@@ -26,8 +26,8 @@ fn held(kind: WorkloadKind) -> Model {
 }
 
 #[test]
-fn a_rollout_that_is_held_has_no_deadline_and_goes_on_when_let() {
-    let model = held(Deployment);
+fn a_paused_rollout_has_no_deadline_and_continues_when_resumed() {
+    let model = paused_after_first_batch(Deployment);
     model.roll("v2", json!({"batchPartition": null, "paused": true}));
     model.wait(86_400);
     model.assert_is("rollingInBatches Reconciling Paused: it is paused");
@@ -40,7 +40,7 @@ fn a_rollout_that_is_held_has_no_deadline_and_goes_on_when_let() {
 fn a_revert_or_a_third_revision_leaves_no_old_one_running() {
     for kind in WorkloadKind::ALL {
         for revision in ["v1", "v3"] {
-            let model = held(kind);
+            let model = paused_after_first_batch(kind);
             model.roll(revision, json!({"batchPartition": null}));
             model.assert_runs(10, revision);
         }
@@ -49,7 +49,7 @@ fn a_revert_or_a_third_revision_leaves_no_old_one_running() {
 
 #[test]
 fn a_broken_revision_fails_at_the_deadline_and_a_revert_takes_no_good_pod() {
-    let model = Model::running(Deployment, 10);
+    let model = RolloutModel::running(Deployment, 10);
     model.roll(BROKEN, plan());
     model.wait(599);
     model.assert_is("rollingInBatches Reconciling Progressing: 0 of 2 pods of Deployment shop/broken");
@@ -65,23 +65,23 @@ fn a_broken_revision_fails_at_the_deadline_and_a_revert_takes_no_good_pod() {
 
 #[test]
 fn the_pods_of_a_failed_batch_go_before_the_next_revision_adds_any() {
-    let model = Model::running(Deployment, 10);
+    let model = RolloutModel::running(Deployment, 10);
     model.roll(BROKEN, plan());
     model.roll("v2", json!({"batchPartition": 0}));
     assert_eq!(model.state().trace, ["0/10", "2/10", "2/10/0", "0/10/0", "0/10/2", "0/8/2"]);
 }
 
 #[test]
-fn a_stateful_set_that_never_came_up_can_be_mended() {
-    let model = Model::new(StatefulSet);
+fn a_stateful_set_that_never_came_up_can_be_fixed() {
+    let model = RolloutModel::new(StatefulSet);
     model.roll(BROKEN, json!({"targetSize": 10}));
     model.roll("v1", plan());
     model.assert_runs(10, "v1");
 }
 
 #[test]
-fn mending_a_refused_plan_starts_the_rollout() {
-    let model = Model::running(Deployment, 9);
+fn fixing_a_refused_plan_starts_the_rollout() {
+    let model = RolloutModel::running(Deployment, 9);
     for (bad, cause) in [
         (json!({"canaryMetric": []}), "not implemented"),
         (json!({"rolloutBatches": [{"podList": ["a"]}]}), "not implemented"),
@@ -103,7 +103,7 @@ fn mending_a_refused_plan_starts_the_rollout() {
 
 #[test]
 fn a_revision_is_waited_for_may_be_a_component_and_is_needed_only_at_the_start() {
-    let model = Model::running(Deployment, 10);
+    let model = RolloutModel::running(Deployment, 10);
     model.change(json!({"rolloutPlan": {"batchPartition": 0}}));
     model.roll("v4", plan());
     model.assert_is("locatingTargetApp Reconciling RevisionMissing");
@@ -116,7 +116,7 @@ fn a_revision_is_waited_for_may_be_a_component_and_is_needed_only_at_the_start()
 
 #[test]
 fn an_inline_workload_gets_a_revision_for_each_change_but_scaling() {
-    let model = Model::new(Deployment);
+    let model = RolloutModel::new(Deployment);
     let run = |image: &str, replicas: u32| {
         let mut workload = workload(Deployment, image);
         workload["spec"]["replicas"] = replicas.into();
@@ -142,7 +142,7 @@ fn an_inline_workload_gets_a_revision_for_each_change_but_scaling() {
 
 #[test]
 fn a_deleted_workload_comes_back_and_a_lost_status_changes_nothing() {
-    let model = Model::running(Deployment, 10);
+    let model = RolloutModel::running(Deployment, 10);
     model.roll("v2", json!({"targetSize": 10, "rolloutBatches": batches("2 3 5")}));
     model.state().trace.clear();
     model.edit(json!({"status": null}));
@@ -157,7 +157,7 @@ fn a_deleted_workload_comes_back_and_a_lost_status_changes_nothing() {
 
 #[test]
 fn webhooks_are_called_in_order_and_hold_the_rollout_without_failing_it() {
-    let model = Model::running(Deployment, 2);
+    let model = RolloutModel::running(Deployment, 2);
     model.state().failing_url = "pre-batch";
     let listed = json!([{"replicas": 1}, {"batchRolloutWebhooks": [hook("pre-batch")]}]);
     let hooks = ["finalize", "post-batch", "initialize"].map(hook);
@@ -178,7 +178,7 @@ fn webhooks_are_called_in_order_and_hold_the_rollout_without_failing_it() {
 
 #[test]
 fn deletion_mid_way_leaves_the_pods_despite_a_dead_webhook_and_a_successor_finishes() {
-    let model = held(Deployment);
+    let model = paused_after_first_batch(Deployment);
     model.state().failing_url = "finalize";
     model.change(json!({"rolloutPlan": {"rolloutWebhooks": [hook("finalize")]}}));
     model.delete();
@@ -195,7 +195,7 @@ fn deletion_mid_way_leaves_the_pods_despite_a_dead_webhook_and_a_successor_finis
 
 #[test]
 fn removing_davit_deletes_no_workload() {
-    let model = held(Deployment);
+    let model = paused_after_first_batch(Deployment);
     let definition = object(
         "apiextensions.k8s.io/v1/CustomResourceDefinition/workloadrollouts.davit.dev",
         json!({"metadata": {"deletionTimestamp": "2020-01-01T00:00:00Z"}}),
@@ -209,7 +209,7 @@ fn removing_davit_deletes_no_workload() {
 
 #[test]
 fn a_refused_write_shows_as_stalled_until_it_works() {
-    let model = held(StatefulSet);
+    let model = paused_after_first_batch(StatefulSet);
     model.state().refusal = Some(ClusterError::Refused("over quota".into()));
     model.change(json!({"rolloutPlan": {"batchPartition": null}}));
     assert!(model.reconcile().is_err());
@@ -221,7 +221,7 @@ fn a_refused_write_shows_as_stalled_until_it_works() {
 
 #[test]
 fn the_reported_count_of_upgraded_pods_never_falls_in_a_sound_rollout() {
-    let model = held(Deployment);
+    let model = paused_after_first_batch(Deployment);
     model.state().writes.clear();
     model.roll("v2", json!({"batchPartition": null}));
     let reported = |write: &Write| match write {
