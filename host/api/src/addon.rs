@@ -39,76 +39,87 @@ pub struct AddonSpec {
     /// The plugin's name. Immutable.
     #[schemars(length(min = 1, max = 63), pattern(OPTIONAL_DNS_LABEL))]
     pub plugin: String,
-    /// The addon's version. Empty: the plugin's default at first install, which is then held.
+    /// The version of the addon to install. If empty, the first install uses the plugin's default version,
+    /// and the Addon then stays on that version.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 128))]
     pub version: String,
-    /// A TargetCluster in this namespace. Empty: the host's own cluster. Immutable.
+    /// The TargetCluster to install on, in this namespace. If empty, the cluster where Davit runs. Immutable.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 253), pattern(OPTIONAL_DNS_NAME))]
     pub cluster_name: String,
-    /// The name that the plugin sees. Empty: the Addon's. Immutable.
+    /// The instance name that is passed to the plugin, like a Helm release name. Defaults to the Addon's
+    /// name. Immutable.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 253), pattern(OPTIONAL_DNS_NAME))]
     pub instance_name: String,
-    /// For objects that name no namespace; created if missing. Empty: the plugin's default, else the Addon's.
+    /// The namespace for rendered objects that specify none. It is created if it is missing. Defaults to the
+    /// plugin's default namespace, or else to the Addon's namespace.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 63), pattern(OPTIONAL_DNS_LABEL))]
     pub target_namespace: String,
-    /// The plugin's settings, merged over valuesFrom.
+    /// Values that configure the addon. They are merged over those from valuesFrom.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "any_map")]
     pub values: Map<String, Value>,
-    /// Secrets and ConfigMaps of this namespace that hold values as YAML. Later ones win.
+    /// Secrets and ConfigMaps in this namespace that hold values as YAML. Later entries override earlier
+    /// ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub values_from: Vec<ValuesSource>,
-    /// Managed (the default); Unmanaged: hands off; Removed: uninstall, but keep the Addon.
+    /// Managed (the default): install and maintain the addon. Unmanaged: leave its objects as they are.
+    /// Removed: uninstall it, but keep the Addon.
     #[serde(default, skip_serializing_if = "is_default")]
     pub management_state: ManagementState,
-    /// How long to wait without progress, 5m by default. It restarts when updated, ready pods reach a new high.
+    /// How long to wait without progress before failing, 5m by default. The timer resets whenever one more
+    /// updated pod becomes ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Interval>,
-    /// How long a fault must last before it shows as Degraded, 2m by default.
+    /// How long a fault must last before the Degraded condition becomes True, 2m by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub degraded_after: Option<Interval>,
-    /// Use only this release of the plugin. Empty: the highest that offers the version.
+    /// Pins the version of the plugin itself. If empty, Davit uses the highest loaded plugin version that
+    /// offers the addon's version.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 128))]
     pub plugin_version: String,
-    /// Use only the plugin with this digest, as AddonPlugin shows it.
+    /// Pins the plugin by its digest, which the AddonPlugin's status shows.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(pattern("^(sha256:[0-9a-f]{64})?$"))]
     pub plugin_digest: String,
-    /// Addons of this namespace that must be Ready before an install or upgrade, and are removed after this one.
+    /// Addons in this namespace that must be Ready before this one is installed or upgraded. They are not
+    /// removed until this one has been.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(min = 1, max = 253), pattern(OPTIONAL_DNS_NAME)))]
     pub depends_on: Vec<String>,
-    /// A ServiceAccount of this namespace to act as. Required for the host's own cluster from any
-    /// namespace but the host's.
+    /// A ServiceAccount in this namespace for Davit to impersonate. Required to install on the cluster where
+    /// Davit runs, unless the Addon is in Davit's own namespace.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 253), pattern(OPTIONAL_DNS_NAME))]
     pub service_account_name: String,
-    /// How often and how soon a failed write is tried again.
+    /// How many times, and after what delay, a failed write is retried.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: RetryPolicy,
-    /// Rollback (the default): return to the last healthy revision. Stay: leave the failed one in place.
+    /// What to do when an upgrade fails. Rollback (the default): return to the last healthy revision. Stay:
+    /// leave the failed revision in place.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_upgrade_failure: OnUpgradeFailure,
-    /// Delete (the default): remove the objects with the Addon. Orphan: leave them running.
+    /// What happens to the addon's objects when the Addon is deleted. Delete (the default): they are deleted
+    /// too. Orphan: they are left running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion_policy: DeletionPolicy,
-    /// Take over objects that exist and belong to no other Addon.
+    /// If true, Davit adopts rendered objects that already exist and belong to no other Addon.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: bool,
-    /// Accept a render with no objects, which prunes everything.
+    /// If true, the plugin may render no objects at all, which prunes all of the addon's objects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_empty: bool,
-    /// Fields that Davit sets when it creates an object, and then leaves to others.
+    /// Fields that Davit sets only when it creates an object. Later changes to them are not reverted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub ignore_fields: Vec<IgnoredFields>,
-    /// Mirror the status to the config.openshift.io/v1 ClusterOperator of this name on the target cluster.
+    /// The name of a config.openshift.io/v1 ClusterOperator on the target cluster, to which Davit copies the
+    /// Addon's status.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 253), pattern(OPTIONAL_DNS_NAME))]
     pub cluster_operator: String,
@@ -126,7 +137,8 @@ impl AddonSpec {
     }
 }
 
-/// The rule sits on the spec because one on the field would not see it being added or removed.
+/// A CEL rule that makes `field` immutable. It goes on the spec, because a rule on the field itself does not
+/// run when the field is added or removed.
 fn immutable(field: &str) -> Value {
     json!({
         "rule": format!("(has(self.{field}) ? self.{field} : '') == (has(oldSelf.{field}) ? oldSelf.{field} : '')"),
@@ -144,16 +156,16 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 pub struct ValuesSource {
     /// Secret or ConfigMap.
     pub kind: ValuesKind,
-    /// Its name, in the Addon's namespace.
+    /// The name of the Secret or ConfigMap, in the Addon's namespace.
     #[schemars(length(min = 1, max = 253), pattern(OPTIONAL_DNS_NAME))]
     pub name: String,
     /// The key that holds the YAML, values.yaml by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// Go on without it if the object or the key is missing.
+    /// If true, this source is skipped when the object or the key is missing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,
-    /// Written by an AddonSet: the copy of the source that is read in its place.
+    /// Set by an AddonSet: the ID of a stored copy of this source, which is read instead of the source.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 64))]
     pub snapshot: String,
@@ -177,7 +189,7 @@ pub enum ManagementState {
     Removed,
 }
 
-/// What follows a failed upgrade.
+/// What to do when an upgrade fails.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the field describes the values")]
 pub enum OnUpgradeFailure {
@@ -186,7 +198,7 @@ pub enum OnUpgradeFailure {
     Stay,
 }
 
-/// What becomes of the objects when their Addon is deleted.
+/// What happens to the managed objects when the resource that manages them is deleted.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the field describes the values")]
 pub enum DeletionPolicy {
@@ -195,18 +207,18 @@ pub enum DeletionPolicy {
     Orphan,
 }
 
-/// Retries with a delay that doubles each time.
+/// Retries with exponential backoff: the delay doubles each time.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RetryPolicy {
-    /// Retries after the first try, 5 by default.
+    /// The number of retries after the first attempt, 5 by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 1000))]
     pub limit: Option<i32>,
-    /// The first delay, 5s by default.
+    /// The delay before the first retry, 5s by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backoff: Option<Interval>,
-    /// The longest delay, 5m by default.
+    /// The maximum delay between retries, 5m by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_backoff: Option<Interval>,
 }
@@ -226,17 +238,17 @@ impl RetryPolicy {
     }
 }
 
-/// Some fields of some objects.
+/// Selects the fields to ignore, and the objects in which to ignore them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct IgnoredFields {
-    /// Only objects of this kind. Empty: any.
+    /// Matches only objects of this kind. If empty, any kind.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub kind: String,
-    /// Only objects of this name. Empty: any.
+    /// Matches only objects with this name. If empty, any name.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
-    /// JSON pointers, such as /spec/replicas. A `*` stands for every item or key.
+    /// JSON pointers to the fields, such as /spec/replicas. A `*` matches every list item or map key.
     #[schemars(length(min = 1, max = 64), inner(pattern("^/.+")))]
     pub paths: Vec<String>,
 }

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::Interval;
 use crate::schema::OPTIONAL_DNS_NAME;
 
-/// The host creates one for each plugin name that it finds. Write one to load a plugin from a registry.
+/// Davit creates an AddonPlugin for each plugin name that it finds. Create one yourself to load a plugin from
+/// an OCI registry.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "davit.dev",
@@ -26,7 +27,7 @@ use crate::schema::OPTIONAL_DNS_NAME;
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 pub struct AddonPluginSpec {
-    /// Releases to pull from OCI registries. Each must be of the plugin that this object is named for.
+    /// Plugin releases to pull from OCI registries. Each plugin's name must equal this object's name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["url"]))]
     pub sources: Vec<PluginSource>,
@@ -39,23 +40,24 @@ pub struct PluginSource {
     /// oci://HOST/REPOSITORY:TAG, or oci://HOST/REPOSITORY@DIGEST for content that never changes.
     #[schemars(length(max = 512), pattern(r"^oci://[^/@\s]+/\S+:\S+$"))]
     pub url: String,
-    /// A Secret of the host's namespace with the key .dockerconfigjson.
+    /// A Secret in Davit's namespace with registry credentials under the key .dockerconfigjson.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_secret_ref: Option<PullSecretRef>,
-    /// True uses HTTP, which protects no credentials, and no content that is named by a tag.
+    /// If true, pulls over HTTP instead of HTTPS. Credentials are then sent unencrypted, and content that is
+    /// named by a tag can be tampered with.
     #[serde(default)]
     pub plain_http: bool,
-    /// PEM certificates to trust besides the system's.
+    /// PEM-encoded CA certificates to trust in addition to the system's.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub ca_bundle: String,
-    /// The most to download.
+    /// The maximum size of the download, in MiB.
     #[serde(rename = "maxSizeMiB", default = "PluginSource::default_max_size_mib")]
     #[schemars(with = "i32", range(min = 1, max = 1024))]
     pub max_size_mib: u16,
     /// How long one pull may take.
     #[serde(default = "PluginSource::default_timeout")]
     pub timeout: Interval,
-    /// How often to ask whether a tag has moved.
+    /// How often to check whether the tag points to new content.
     #[serde(default = "PluginSource::default_interval")]
     pub interval: Interval,
 }
@@ -74,7 +76,7 @@ impl PluginSource {
     }
 }
 
-/// A Secret of the host's namespace.
+/// A reference to a Secret in Davit's namespace.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PullSecretRef {
     /// The Secret's name.
@@ -82,13 +84,14 @@ pub struct PullSecretRef {
     pub name: String,
 }
 
-/// What is loaded.
+/// The releases of the plugin that are loaded, and the sources that were refused.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AddonPluginStatus {
-    /// The loaded releases, highest first.
+    /// The loaded releases of the plugin, highest version first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub releases: Vec<PluginRelease>,
-    /// Files that could not be loaded. One that never gave a plugin name is listed under its file name.
+    /// Sources that could not be loaded. If the plugin's name could not be read from a file, it is listed in
+    /// an AddonPlugin named after the file.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<RefusedSource>,
 }
@@ -97,29 +100,29 @@ pub struct AddonPluginStatus {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PluginRelease {
-    /// The plugin's own version, for an Addon's pluginVersion.
+    /// The version of the plugin itself. An Addon can pin it with pluginVersion.
     pub plugin_version: String,
-    /// The hash of its content, for an Addon's pluginDigest.
+    /// The digest of the plugin's content. An Addon can pin it with pluginDigest.
     pub digest: String,
-    /// The file or URL that it came from.
+    /// The file or URL that the release was loaded from.
     pub source: String,
-    /// The addon versions that it offers.
+    /// The addon versions that the release can install.
     pub versions: Vec<String>,
-    /// The version installed when an Addon names none.
+    /// The addon version that is installed when an Addon specifies none.
     pub default_version: String,
-    /// The host that reports it, if that host has a worker name.
+    /// The worker name of the Davit instance that reports this entry, if it has one.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub worker: String,
 }
 
-/// A file that is not loaded.
+/// A file or URL that could not be loaded.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RefusedSource {
     /// The file or URL.
     pub source: String,
-    /// The cause and the way out.
+    /// Why it was refused, and how to fix that.
     pub message: String,
-    /// The host that reports it, if that host has a worker name.
+    /// The worker name of the Davit instance that reports this entry, if it has one.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub worker: String,
 }

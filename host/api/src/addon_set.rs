@@ -38,31 +38,33 @@ use crate::{AddonSpec, Amount, Interval, Selector, ValuesSource, Webhook};
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = counts_as_int32)]
 pub struct AddonSetSpec {
-    /// Selects TargetClusters of this namespace by their labels. An empty one selects all.
+    /// Selects TargetClusters in this namespace by their labels. An empty selector selects all of them.
     pub cluster_selector: Selector,
-    /// What each Addon is made from.
+    /// The template for each cluster's Addon.
     pub template: AddonTemplate,
-    /// Other values for some of the clusters. Later ones win.
+    /// Additional values for some of the clusters. Later entries override earlier ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub overrides: Vec<Override>,
-    /// The batches, and what holds them.
+    /// How a change is rolled out to the clusters: the batches, and the checks between them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: FleetPlan,
-    /// When a cluster stops matching or the set is deleted. Orphan (the default): its Addon goes and the
-    /// objects stay. Uninstall: the objects go too, in batches.
+    /// What happens when a cluster stops matching or the set is deleted. Orphan (the default): the cluster's
+    /// Addon is deleted, and its objects are left running. Uninstall: the objects are deleted too, in
+    /// batches.
     #[serde(default, skip_serializing_if = "is_default")]
     pub removal_policy: RemovalPolicy,
 }
 
-/// What each Addon of a set is made from.
+/// The template for the Addons of a set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     decided_by("clusterName", "clusterSelector"),
     decided_by("deletionPolicy", "removalPolicy"),
 ]))]
 pub struct AddonTemplate {
-    /// An Addon's spec. Here dependsOn names AddonSets, and means their Addons for the same cluster.
+    /// The spec of each Addon. Here, dependsOn names other AddonSets: each Addon depends on their Addons for
+    /// the same cluster.
     pub spec: AddonSpec,
 }
 
@@ -73,53 +75,54 @@ fn decided_by(field: &str, other: &str) -> Value {
     })
 }
 
-/// Values for the clusters that a selector picks.
+/// Values for the clusters that match a selector.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Override {
-    /// Which of the set's clusters get them.
+    /// Selects which of the set's clusters get these values.
     pub cluster_selector: Selector,
-    /// Merged over the template's values.
+    /// Values that are merged over the template's values.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "any_map")]
     pub values: Map<String, Value>,
-    /// Added after the template's valuesFrom.
+    /// Sources of values that are appended to the template's valuesFrom.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub values_from: Vec<ValuesSource>,
 }
 
-/// How a change moves across a fleet.
+/// How a change is rolled out to the clusters of a set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FleetPlan {
-    /// The last one repeats. By default one cluster, then 25% at a time.
+    /// The batches, in order. The last one repeats until every cluster is updated. The default is one
+    /// cluster, then 25% at a time.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub batches: Vec<FleetBatch>,
-    /// A label whose values order the clusters: numbers first, then text, then those without it. Names
-    /// break ties.
+    /// A TargetCluster label that sets the order of the rollout: numeric values first, then other values,
+    /// then clusters without the label. Ties are ordered by name.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 317))]
     pub order_by: String,
-    /// How long a batch must stay healthy before it passes. None by default.
+    /// How long a batch must stay healthy before the rollout continues. By default there is no wait.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak: Option<Interval>,
-    /// Calls that must succeed at the start, before and after each batch, or at the end.
+    /// Webhooks that must succeed at the start of the rollout, before or after each batch, or at the end.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub webhooks: Vec<Webhook>,
-    /// True starts no further batch.
+    /// If true, no further batch is started.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
-    /// The last batch that may start, counted from 0.
+    /// The index, from 0, of the last batch that may start. By default all may.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch_partition: Option<u32>,
-    /// How many clusters may fail before the rollout does: a count or a percentage, 0 by default.
+    /// How many clusters may fail without failing the rollout: a count or a percentage, 0 by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_failures: Option<Amount>,
-    /// Halt (the default): change no further cluster. Rollback: return the changed ones to the last
-    /// completed revision.
+    /// What to do when more than maxFailures clusters fail. Halt (the default): update no more clusters.
+    /// Rollback: return the updated clusters to the last completed revision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_failure: OnFleetFailure,
 }
@@ -133,24 +136,25 @@ impl FleetPlan {
         }
     }
 
-    /// The soak of the batch of this index.
+    /// How long the batch at `index` must stay healthy.
     pub fn soak(&self, index: u32) -> Duration {
         let batch = self.batches.get(index as usize).or(self.batches.last());
         batch.and_then(|batch| batch.soak).or(self.soak).map_or(Duration::ZERO, |soak| soak.0)
     }
 }
 
-/// One step of a fleet's rollout.
+/// One batch of an AddonSet's rollout.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FleetBatch {
-    /// How many clusters it changes: a count, or a percentage of the fleet, rounded up. At least one.
+    /// How many clusters the batch updates: a count, or a percentage of the set's clusters, rounded up. It
+    /// always updates at least one.
     pub clusters: Amount,
-    /// In place of the rollout's soak.
+    /// How long this batch must stay healthy. Overrides rollout.soak.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak: Option<Interval>,
 }
 
-/// What follows when too many clusters fail.
+/// What to do when too many clusters fail.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the field describes the values")]
 pub enum OnFleetFailure {
@@ -159,7 +163,7 @@ pub enum OnFleetFailure {
     Rollback,
 }
 
-/// What becomes of the objects on a cluster that leaves a set.
+/// What happens to the addon's objects on a cluster that leaves a set.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the field describes the values")]
 pub enum RemovalPolicy {

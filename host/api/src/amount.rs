@@ -1,4 +1,4 @@
-//! The size of a batch, and the like.
+//! A count or a percentage, such as the size of a batch.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,14 +11,14 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "IntOrString", into = "IntOrString")]
 pub enum Amount {
-    /// This many.
+    /// An absolute number.
     Count(u32),
-    /// This share of a total.
+    /// A percentage of a total.
     Percent(u16),
 }
 
 impl Amount {
-    /// How many that is out of `total`. A percentage is rounded up.
+    /// The absolute number, given the `total`. A percentage is rounded up.
     pub fn of(self, total: u32) -> u32 {
         match self {
             Self::Count(count) => count,

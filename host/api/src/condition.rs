@@ -1,4 +1,4 @@
-//! Conditions, in the form that Kubernetes tools know.
+//! Status conditions, in the standard Kubernetes form.
 
 use std::fmt;
 
@@ -13,19 +13,19 @@ use crate::{Problem, Reason};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// The aspect.
+    /// The type of the condition, such as Ready.
     #[serde(rename = "type")]
     pub kind: String,
-    /// Whether it holds.
+    /// True, False or Unknown.
     pub status: ConditionStatus,
-    /// The cause, for programs.
+    /// A machine-readable reason for the status.
     pub reason: String,
-    /// The cause, for people.
+    /// A human-readable explanation of the status.
     #[serde(default)]
     pub message: String,
     /// When the status last changed.
     pub last_transition_time: Time,
-    /// The generation that was judged.
+    /// The metadata.generation that the condition is based on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 }
@@ -35,16 +35,16 @@ impl Condition {
     pub const READY: &str = "Ready";
     /// Work towards the current spec is under way.
     pub const RECONCILING: &str = "Reconciling";
-    /// That work cannot go on until something changes.
+    /// Work towards the current spec cannot continue until something changes.
     pub const STALLED: &str = "Stalled";
     /// A release of the Addon's plugin is loaded.
     pub const PLUGIN_LOADED: &str = "PluginLoaded";
-    /// Helm still has a release for objects that the Addon adopted.
+    /// A Helm release still exists for objects that the Addon adopted.
     pub const HELM_RELEASE_REMAINS: &str = "HelmReleaseRemains";
-    /// Present, and False, while the ClusterOperator cannot be kept right.
+    /// Present, and False, while Davit cannot update the ClusterOperator.
     pub const CLUSTER_OPERATOR_SYNCED: &str = "ClusterOperatorSynced";
 
-    /// One that took this status at `now`, and speaks of no particular generation.
+    /// A condition whose `lastTransitionTime` is `now`, with no `observedGeneration`.
     pub fn new(
         kind: impl ToString,
         status: impl Into<ConditionStatus>,
@@ -62,7 +62,7 @@ impl Condition {
         }
     }
 
-    /// Says which generation was judged.
+    /// Sets `observedGeneration`.
     pub fn observing(self, observed_generation: Option<i64>) -> Self {
         Self { observed_generation, ..self }
     }
@@ -77,7 +77,7 @@ impl Condition {
         self.status == ConditionStatus::True
     }
 
-    /// Takes over the transition time of its predecessor in `previous`, if the status is the same.
+    /// Keeps the `lastTransitionTime` of the same condition in `previous`, if its status is unchanged.
     pub fn succeeding(mut self, previous: &[Condition]) -> Self {
         if let Some(old) = previous.iter().find(|old| old.kind == self.kind && old.status == self.status) {
             self.last_transition_time = old.last_transition_time.clone();
@@ -86,12 +86,13 @@ impl Condition {
     }
 }
 
-/// In whole seconds, as the API server keeps it, so that what was written equals what is read back.
+/// Truncates `time` to whole seconds, as the API server does, so that what is written equals what is read
+/// back.
 pub fn stored_time(time: Timestamp) -> Time {
     Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }
 
-/// Whether a condition holds.
+/// The status of a condition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the names are the values")]
 pub enum ConditionStatus {
@@ -112,7 +113,8 @@ impl fmt::Display for ConditionStatus {
     }
 }
 
-/// The conditions that are unions of component conditions.
+/// The types of component conditions. For each, the Addon has one condition that combines all components:
+/// their union.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the names are the values")]
 pub enum ConditionType {
@@ -133,21 +135,21 @@ impl fmt::Display for ConditionType {
     }
 }
 
-/// The state of one part of an addon.
+/// A condition of one component of an addon.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ComponentCondition {
-    /// The part.
+    /// The component's name.
     pub component: String,
-    /// The union that it counts towards.
+    /// The Addon condition that this one contributes to.
     #[serde(rename = "type")]
     pub kind: ConditionType,
-    /// Whether it holds.
+    /// True, False or Unknown.
     pub status: ConditionStatus,
-    /// The cause, for programs.
+    /// A machine-readable reason for the status.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
-    /// The cause, for people.
+    /// A human-readable explanation of the status.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// When the status last changed.

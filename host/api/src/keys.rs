@@ -1,26 +1,30 @@
 //! The labels, annotations and finalizers that Davit reads and writes.
 
-/// Keeps an Addon until its objects are removed.
+/// The finalizer that keeps an Addon until its objects are removed.
 pub const FINALIZER: &str = "davit.dev/uninstall";
 
-/// The label that gives a TargetCluster with its Addons, or an Addon without one, to a named worker.
+/// The label that assigns a TargetCluster and its Addons to a named worker. On an Addon that has no
+/// TargetCluster, it assigns that Addon.
 pub const WORKER_NAME: &str = "davit.dev/worker-name";
 
 // Annotations that users put on an Addon.
 
 /// Any value but `false` stops every write and delete for the Addon, or the AddonSet.
 pub const HOLD: &str = "davit.dev/hold";
-/// Each new value tries a failed install or upgrade again.
+/// Each new value retries a failed install or upgrade.
 pub const RETRY: &str = "davit.dev/retry";
 /// Each new value, `REVISION` or `REVISION@ANYTHING`, rolls back to that revision.
 pub const ROLLBACK: &str = "davit.dev/rollback";
-/// Follows the number in [`ROLLBACK`] to go back across an irreversible step.
+/// A suffix for the revision number in [`ROLLBACK`] that allows rolling back past an irreversible step.
 pub const ROLLBACK_BY_FORCE: &str = ",force";
-/// The version to move to despite `Upgradeable=False`, a pod restart on adoption or an irreversible step.
+/// Names a version to install even if `Upgradeable` is False, adoption would restart pods, or an irreversible
+/// step has run.
 pub const FORCE: &str = "davit.dev/force";
-/// The mark of a revision that the hub does not have, whose objects are to be overwritten.
+/// Lets Davit overwrite objects that were applied by a revision that the hub does not have, as after a
+/// restore. The value is those objects' [`REVISION`] annotation.
 pub const TAKE_OVER: &str = "davit.dev/take-over";
-/// Each new value, `KEY,KEY` or `*` with an optional `@ANYTHING`, drops those kept values.
+/// Each new value, `KEY,KEY` or `*` with an optional `@ANYTHING`, discards those of the plugin's kept values,
+/// so that it generates them again.
 pub const REGENERATE: &str = "davit.dev/regenerate";
 
 // Annotations that plugins put on rendered objects.
@@ -29,20 +33,22 @@ pub const REGENERATE: &str = "davit.dev/regenerate";
 pub const WAVE: &str = "davit.dev/wave";
 /// Makes the object a hook: a list such as `pre-install,post-upgrade`.
 pub const HOOK: &str = "davit.dev/hook";
-/// `true` deletes a hook once all hooks of its moment have succeeded.
+/// `true` deletes a hook once all hooks of the same point, such as `pre-install`, have succeeded.
 pub const HOOK_CLEANUP: &str = "davit.dev/hook-cleanup";
-/// `false` keeps the object when it is no longer wanted; `true` deletes even a kind kept by default.
+/// `false` keeps the object when it is no longer rendered or the addon is removed. `true` deletes it even if
+/// its kind is kept by default.
 pub const PRUNE: &str = "davit.dev/prune";
-/// `keep` is Helm's way to say that [`PRUNE`] is `false`.
+/// Helm's annotation. Its value `keep` has the same effect as setting [`PRUNE`] to `false`.
 pub const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 /// `create-only` never updates the object; `recreate` replaces it when an immutable field changes.
 pub const UPDATE: &str = "davit.dev/update";
-/// `true` only names an object that the workload creates, so that it is removed with the addon.
+/// `true` declares an object that the addon's own pods create. Davit never applies it, but removes it with
+/// the addon.
 pub const CREATED_BY_WORKLOAD: &str = "davit.dev/created-by-workload";
 /// Condition types, such as `Ready` or `Accepted,Programmed`, that must be True for the object to be healthy.
 pub const READY_CONDITION: &str = "davit.dev/ready-condition";
 
-// Marks that the host puts on the objects it manages.
+// Labels and annotations that the host puts on the objects it manages.
 
 /// The label, always `true`, that watches select by.
 pub const MANAGED: &str = "davit.dev/managed";
@@ -52,7 +58,7 @@ pub const OWNER: &str = "davit.dev/owner";
 pub const REVISION: &str = "davit.dev/revision";
 /// The last upgrade step that patched the object, or the attempt that a hook belongs to.
 pub const STEP: &str = "davit.dev/step";
-/// Names the plugin whose Addon left the object behind. Any Addon of that plugin may take it up.
+/// Names the plugin whose Addon orphaned the object. Any Addon of that plugin may adopt it.
 pub const RELEASED: &str = "davit.dev/released";
 /// The label by which the Secrets that hold an Addon's revisions are found.
 pub const REVISION_OF: &str = "davit.dev/revision-of";
@@ -61,9 +67,9 @@ pub const REVISION_SECRET_TYPE: &str = "davit.dev/revision";
 
 // What an AddonSet uses.
 
-/// Keeps an AddonSet until its Addons are gone.
+/// The finalizer that keeps an AddonSet until its Addons are gone.
 pub const SET_FINALIZER: &str = "davit.dev/remove-addons";
-/// The label that names the set of an Addon. A name of over 63 characters is shortened.
+/// The label that names the AddonSet that owns an Addon. A name of over 63 characters is shortened.
 pub const SET: &str = "davit.dev/set";
 /// The label that names the set's revision from which an Addon's spec was last written.
 pub const SET_REVISION: &str = "davit.dev/set-revision";
@@ -72,11 +78,11 @@ pub const STORED_FOR: &str = "davit.dev/stored-for";
 
 // What a WorkloadRollout uses.
 
-/// Keeps a WorkloadRollout until it has let go of its workloads.
+/// The finalizer that keeps a WorkloadRollout until it has orphaned or deleted its workloads.
 pub const ROLLOUT_FINALIZER: &str = "davit.dev/release-workloads";
-/// The label, the `componentName`, by which workloads and their ControllerRevisions are found.
+/// The label by which workloads and their ControllerRevisions are found. Its value is the `componentName`.
 pub const COMPONENT: &str = "davit.dev/component";
-/// The annotation that names the WorkloadRollout which holds a workload.
+/// The annotation that names the WorkloadRollout that manages a workload.
 pub const ROLLOUT: &str = "davit.dev/rollout";
 /// The label that names the revision of a workload, and of a Deployment's pods.
 pub const WORKLOAD_REVISION: &str = "davit.dev/workload-revision";

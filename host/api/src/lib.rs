@@ -1,6 +1,6 @@
 //! Davit's custom resources (`davit.dev/v1alpha1`): types, defaults and validation.
 //!
-//! Doc comments on the types become the descriptions in the CRDs.
+//! Doc comments on the types become the descriptions in the CRDs, which users read in `kubectl explain`.
 
 mod addon;
 mod addon_plugin;
@@ -36,13 +36,13 @@ pub use self::workload_rollout::*;
 /// The `apiVersion` of every resource here.
 pub const API_VERSION: &str = "davit.dev/v1alpha1";
 
-/// Whether it is 1 to 63 of a-z, 0-9 and inner hyphens.
+/// Whether `text` is an RFC 1123 label: 1 to 63 of a-z, 0-9 and hyphens, with no hyphen at either end.
 pub fn is_dns_label(text: &str) -> bool {
     let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
     (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) && text.trim_matches('-') == text
 }
 
-/// The definitions of every resource here.
+/// The CustomResourceDefinitions of all of Davit's resources.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![Addon::crd(), AddonPlugin::crd(), AddonSet::crd(), TargetCluster::crd(), WorkloadRollout::crd()]
 }

@@ -20,10 +20,10 @@ macro_rules! reasons {
         }
 
         impl Reason {
-            /// Every reason for a resource not being Ready. `docs/troubleshooting.md` explains each.
+            /// Every reason for which a resource can be not Ready. `docs/troubleshooting.md` explains each.
             pub const PROBLEMS: &[Self] = &[$(Self::$problem,)*];
 
-            /// The name that a status or an event holds.
+            /// The wire name, as it appears in a status or an event.
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$problem => $problem_name,)*
@@ -60,7 +60,7 @@ reasons! {
         Forbidden = "Forbidden",
         InvalidObject = "InvalidObject",
         EmptyRender = "EmptyRender",
-        // Something in the cluster is in the way.
+        // The state of the cluster blocks the change.
         Conflict = "Conflict",
         UnknownRevision = "UnknownRevision",
         RevisionUnreadable = "RevisionUnreadable",
@@ -97,7 +97,7 @@ reasons! {
         ClustersLost = "ClustersLost",
         ClustersSkipped = "ClustersSkipped",
         Soaking = "Soaking",
-        // Nothing is left to do.
+        // Davit has nothing left to do, but the resource is not Ready.
         Unhealthy = "Unhealthy",
         Removed = "Removed",
     }
@@ -129,7 +129,7 @@ reasons! {
 }
 
 impl Reason {
-    /// This reason with a message.
+    /// Makes a [`Problem`] from this reason and a message.
     pub fn because(self, message: impl Into<String>) -> Problem {
         Problem { reason: self, message: message.into() }
     }
@@ -159,13 +159,13 @@ impl<'de> Deserialize<'de> for Reason {
     }
 }
 
-/// What went wrong.
+/// A reason and a message that say what went wrong.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
-    /// The cause, for programs.
+    /// A machine-readable reason, in UpperCamelCase.
     #[schemars(with = "String")]
     pub reason: Reason,
-    /// The cause, for people.
+    /// A human-readable explanation.
     pub message: String,
 }
 

@@ -1,13 +1,13 @@
-//! Schema fragments that derives cannot express.
+//! Schema fragments and serde helpers that derives cannot express.
 
 use schemars::{Schema, SchemaGenerator, json_schema};
 
-/// A namespace's name or the like; empty stands for the default.
+/// The pattern of a DNS label, such as a namespace's name. It also allows "", which means the default.
 pub(crate) const OPTIONAL_DNS_LABEL: &str = "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$";
-/// An object's name; empty stands for the default.
+/// The pattern of an object's name. It also allows "", which means the default.
 pub(crate) const OPTIONAL_DNS_NAME: &str = "^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$";
 
-/// A map that the API server stores as it is.
+/// A map with any content, which the API server does not prune.
 pub(crate) fn any_map(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

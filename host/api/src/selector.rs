@@ -1,41 +1,41 @@
-//! Label selectors, as Kubernetes writes them.
+//! Kubernetes label selectors.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Selects what meets all of its terms, and so everything if it has none.
+/// A label selector. An object must meet all of its requirements, so an empty selector matches everything.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Selector {
     /// Labels that must have these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub match_labels: BTreeMap<String, String>,
-    /// Further terms.
+    /// Label requirements that must all be met.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub match_expressions: Vec<Requirement>,
 }
 
-/// One term of a selector.
+/// One requirement of a label selector.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
     "message": "In and NotIn need values; Exists and DoesNotExist take none",
 }]))]
 pub struct Requirement {
-    /// The label.
+    /// The label's key.
     #[schemars(length(min = 1, max = 317))]
     pub key: String,
     /// In, NotIn, Exists or DoesNotExist.
     pub operator: Operator,
-    /// For In and NotIn.
+    /// The values to compare the label with. Required for In and NotIn, and not allowed otherwise.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<String>,
 }
 
-/// How a term judges its label.
+/// How a requirement tests its label.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the names are the values")]
 pub enum Operator {
@@ -46,7 +46,7 @@ pub enum Operator {
 }
 
 impl Selector {
-    /// Whether it selects the object whose labels `label` looks up.
+    /// Whether an object matches. `label` returns the value of one of that object's labels.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         let is_met = |Requirement { key, operator, values }: &Requirement| {
             let is_listed = label(key).is_some_and(|value| values.iter().any(|listed| listed == value));

@@ -28,25 +28,28 @@ use crate::schema::{OPTIONAL_DNS_LABEL, OPTIONAL_DNS_NAME};
 )]
 #[serde(rename_all = "camelCase")]
 pub struct TargetClusterSpec {
-    /// A Secret of this namespace with a kubeconfig. It may name no command, auth provider or file.
+    /// A Secret in this namespace that holds a kubeconfig. The kubeconfig may not use an exec command, an
+    /// auth provider or a file path.
     pub kubeconfig_secret_ref: SecretKeyRef,
-    /// One of the credential commands in the host's configuration. It replaces the kubeconfig's user.
+    /// The name of a credential command in Davit's configuration. It is used instead of the kubeconfig's
+    /// user.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub credential_command: String,
-    /// True stops every write to the cluster.
+    /// If true, Davit makes no writes to the cluster.
     #[serde(default)]
     pub pause: bool,
-    /// A namespace of the host's cluster whose workloads ResourcesUpToDate judges, in place of those of
-    /// the cluster's Addons. Outside the host's namespace, it can only be the TargetCluster's own.
+    /// A namespace on the cluster where Davit runs. If set, the ResourcesUpToDate condition reports on the
+    /// workloads in that namespace instead of those of this cluster's Addons. A TargetCluster outside Davit's
+    /// namespace can name only its own namespace.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 63), pattern(OPTIONAL_DNS_LABEL))]
     pub control_plane_namespace: String,
 }
 
 impl TargetCluster {
-    /// The condition that says whether the cluster answers.
+    /// The condition that says whether the cluster's API server responds.
     pub const REACHABLE: &str = "Reachable";
-    /// The condition that says whether all its workloads have rolled out.
+    /// The condition that says whether all of the cluster's workloads have rolled out.
     pub const RESOURCES_UP_TO_DATE: &str = "ResourcesUpToDate";
 }
 
@@ -56,7 +59,8 @@ pub struct SecretKeyRef {
     /// The Secret's name.
     #[schemars(length(min = 1, max = 253), pattern(OPTIONAL_DNS_NAME))]
     pub name: String,
-    /// By default the first of value, value.yaml and kubeconfig that the Secret has.
+    /// The key that holds the kubeconfig. Defaults to the first of value, value.yaml and kubeconfig that the
+    /// Secret has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
 }
@@ -71,16 +75,17 @@ pub struct TargetClusterStatus {
     /// The API server's version at the last contact.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub kubernetes_version: String,
-    /// The UID of its kube-system namespace, which changes when the cluster is recreated.
+    /// The UID of the cluster's kube-system namespace. It changes when the cluster is recreated.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cluster_uid: String,
-    /// When the cluster last answered. It is set only while the cluster is unreachable.
+    /// When the cluster last responded. It is set only while the cluster is unreachable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_contact: Option<Time>,
-    /// The version of Davit that last judged ResourcesUpToDate.
+    /// The version of Davit that last computed the ResourcesUpToDate condition.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub host_version: String,
-    /// Reachable says whether the cluster answers, and ResourcesUpToDate whether its workloads have rolled out.
+    /// Reachable says whether the API server responds. ResourcesUpToDate says whether the cluster's workloads
+    /// have rolled out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }
@@ -91,7 +96,8 @@ impl TargetClusterStatus {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }
 
-    /// Replaces the condition of its type, whose transition time it keeps if the status is the same.
+    /// Adds `condition`, or replaces the one of the same type. `lastTransitionTime` is kept if the status is
+    /// unchanged.
     pub fn set_condition(&mut self, condition: Condition) {
         let condition = condition.succeeding(&self.conditions);
         self.conditions.retain(|old| old.kind != condition.kind);

@@ -9,36 +9,36 @@ use serde::{Deserialize, Serialize};
 
 use crate::Interval;
 
-/// A request that must succeed before the rollout goes on. It is repeated until it does.
+/// An HTTP request that must succeed before the rollout continues. It is retried until it does.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Webhook {
-    /// When it is called.
+    /// The point in the rollout at which the webhook is called.
     #[serde(rename = "type")]
     pub kind: WebhookType,
-    /// Stands for it in statuses and events, which never show the URL.
+    /// Identifies the webhook in statuses and events, which never show its URL.
     #[schemars(length(min = 1, max = 63))]
     pub name: String,
-    /// An http or https URL on a host that the operator allows. Redirects are not followed.
+    /// An http or https URL. Davit's configuration must allow its host. Redirects are not followed.
     #[schemars(length(max = 2048), pattern("^https?://"))]
     pub url: String,
     /// POST (the default), GET or PUT.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub method: Option<WebhookMethod>,
-    /// The statuses that count as success. Empty: 200 to 299.
+    /// The HTTP status codes that count as success. If empty, 200 to 299.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(range(min = 100, max = 599)))]
     pub expected_status: Vec<i32>,
-    /// Passed on in the request's body.
+    /// Key-value pairs that are sent in the request's body.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metadata: BTreeMap<String, String>,
-    /// How long to wait for the answer: 10s by default, and never over 1m.
+    /// How long to wait for the response: 10s by default, and at most 1m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Interval>,
 }
 
 impl Webhook {
-    /// The most that `timeout` can be.
+    /// The upper limit of `timeout`.
     pub const LONGEST_TIMEOUT: Duration = Duration::from_mins(1);
 
     /// `timeout`, or its default.
@@ -47,7 +47,7 @@ impl Webhook {
     }
 }
 
-/// The moments of a rollout.
+/// The points in a rollout at which webhooks are called.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[expect(missing_docs, reason = "the names are the values")]

@@ -42,29 +42,33 @@ use crate::{Amount, Interval, Webhook};
     "message": "componentName is immutable; create another WorkloadRollout instead",
 }]))]
 pub struct WorkloadRolloutSpec {
-    /// Names the workload across its revisions. A StatefulSet or CloneSet has this name. Immutable.
+    /// The name that identifies the workload across its revisions. A StatefulSet or CloneSet is given this
+    /// name. Immutable.
     #[schemars(length(min = 1, max = 52), pattern(OPTIONAL_DNS_LABEL))]
     pub component_name: String,
-    /// A ControllerRevision of this namespace that holds the workload, bare or in a KubeVela Component.
-    /// A Deployment is named after it. Give this or workload.
+    /// A ControllerRevision in this namespace that holds the workload, either directly or inside a KubeVela
+    /// Component. A Deployment is named after the revision. Set either this or workload.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 63), pattern(OPTIONAL_DNS_NAME))]
     pub target_revision_name: String,
-    /// The Deployment, StatefulSet or CloneSet itself. Davit then keeps its ControllerRevisions.
+    /// The manifest of the Deployment, StatefulSet or CloneSet. Davit then creates the ControllerRevisions
+    /// for it.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "any_map")]
     pub workload: Map<String, Value>,
-    /// A revision that runs without Davit. A Deployment of this name is taken over, drained and deleted.
+    /// The name of a revision that is already running and that Davit does not manage. A Deployment with this
+    /// name is adopted, scaled down and deleted.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 63), pattern(OPTIONAL_DNS_NAME))]
     pub source_revision_name: String,
-    /// The batches, and what holds them.
+    /// How the pods are moved to the new revision: the batches, and the checks between them.
     #[serde(default)]
     pub rollout_plan: RolloutPlan,
     /// How long to wait for pods without progress before the rollout fails, 10m by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress_deadline: Option<Interval>,
-    /// Orphan (the default): leave the workload running when the WorkloadRollout goes. Delete: remove it.
+    /// What happens to the workload when the WorkloadRollout is deleted. Orphan (the default): it is left
+    /// running. Delete: it is deleted too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<crate::DeletionPolicy>,
 }
@@ -76,18 +80,20 @@ impl WorkloadRolloutSpec {
     }
 }
 
-/// How to move the pods.
+/// How the pods are moved to the new revision.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutPlan {
-    /// For Deployments. IncreaseFirst (the default): add a batch's new pods, then remove old ones.
-    /// DecreaseFirst: the other way round.
+    /// Applies to Deployments only. IncreaseFirst (the default): each batch adds new pods, then removes old
+    /// ones. DecreaseFirst: it removes old pods first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout_strategy: Option<RolloutStrategy>,
-    /// How many pods there are at the end. By default an inline workload's replicas, else as many as now.
+    /// The number of pods at the end of the rollout. Defaults to the replicas in spec.workload, or else to
+    /// the current number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_size: Option<u32>,
-    /// Splits the pods evenly into this many batches. With rolloutBatches, it must be their number.
+    /// Splits the pods evenly into this many batches. If rolloutBatches is also set, this must equal its
+    /// length.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = RolloutPlan::MOST_BATCHES))]
     pub num_batches: Option<u32>,
@@ -98,25 +104,26 @@ pub struct RolloutPlan {
     /// The index, from 0, of the last batch that may run. By default all may.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch_partition: Option<u32>,
-    /// True stops the batches where they are.
+    /// If true, the rollout pauses at the current batch.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
-    /// Webhooks of any type. Those for batches are called for every batch, before the batch's own.
+    /// Webhooks of any type. Those of type pre-batch-rollout and post-batch-rollout are called for every
+    /// batch, before the batch's own webhooks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub rollout_webhooks: Vec<Webhook>,
-    /// Not implemented, and so refused.
+    /// Not implemented. Setting this field is an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "no_canary_metric")]
     pub canary_metric: Option<Value>,
 }
 
 impl RolloutPlan {
-    /// The plan is kept in the status, which must stay small.
+    /// The maximum number of batches. The plan is stored in the status, which must stay small.
     pub const MOST_BATCHES: u32 = 100;
 }
 
-/// Which side of a pair of Deployments a batch changes first.
+/// Whether a batch first scales the new Deployment up, or the old one down.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the field that holds it explains the values")]
 pub enum RolloutStrategy {
@@ -125,30 +132,30 @@ pub enum RolloutStrategy {
     DecreaseFirst,
 }
 
-/// One batch.
+/// One batch of a WorkloadRollout.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutBatch {
-    /// How many more pods it moves: a count, or a percentage of all, rounded up. The last batch takes the
-    /// rest, and may leave this out.
+    /// How many pods this batch moves to the new revision: a count, or a percentage of all pods, rounded up.
+    /// The last batch moves all that remain, so it may omit this field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<Amount>,
-    /// How many of the pods moved so far need not be ready for it to pass; 0 by default.
+    /// How many of the pods moved so far may be unready when the batch completes, 0 by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_unavailable: Option<Amount>,
     /// Webhooks of type pre-batch-rollout or post-batch-rollout.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub batch_rollout_webhooks: Vec<Webhook>,
-    /// Not implemented, and so refused.
+    /// Not implemented. Setting this field is an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "no_pod_list")]
     pub pod_list: Option<Value>,
-    /// Not implemented, and so refused.
+    /// Not implemented. Setting this field is an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "no_instance_interval")]
     pub instance_interval: Option<Value>,
-    /// Not implemented, and so refused.
+    /// Not implemented. Setting this field is an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "no_canary_metric")]
     pub canary_metric: Option<Value>,

@@ -1,7 +1,7 @@
-//! Whether objects, and the addon that they make up, are doing well.
+//! Health checks for single objects, and for an addon as a whole.
 //!
-//! [`judge`] gives the built-in verdict on one object. `summarise` combines verdicts and a plugin's
-//! conditions into an Addon's. `docs/health.md` has the rules.
+//! [`judge`] gives the built-in verdict on one object. `summarise` combines the verdicts and a plugin's
+//! component conditions into the Addon's conditions. `docs/health.md` has the rules.
 
 mod cause;
 mod component;
@@ -25,9 +25,10 @@ use crate::k8s::{Object, Query};
 pub use crate::plugin::{HealthStatus, Verdict};
 use crate::text;
 
-/// The built-in verdict on a live object. Its message is one bounded line.
+/// The built-in verdict on a live object. Its message is one line of limited length.
 ///
-/// `evidence` holds the answers to [`evidence`], or none of them; unrelated objects in it are ignored.
+/// `evidence` holds the results of the queries from [`evidence`], and may be empty. Unrelated objects in it
+/// are ignored.
 pub fn judge(object: &Object, evidence: &[Object]) -> Verdict {
     let mut verdict = by_kind(object, evidence);
     if verdict.status == HealthStatus::Healthy {
@@ -39,11 +40,12 @@ pub fn judge(object: &Object, evidence: &[Object]) -> Verdict {
     verdict
 }
 
-/// What else to read when the verdict without evidence is not Healthy.
+/// The queries for pods, events or a StorageClass that may explain why `object` is not Healthy.
 ///
-/// A read that fails may be left out: the verdict is then vaguer or stricter, never too kind.
+/// The caller may skip a query that fails. The verdict is then less specific or stricter, but never wrongly
+/// Healthy.
 pub fn evidence(object: &Object) -> Vec<Query> {
-    // Until its controller has seen it, its pods explain nothing.
+    // Until the workload's controller has observed the current spec, its pods say nothing about that spec.
     if Workload::of(object).is_some() && !conditions::is_observed(object) {
         return Vec::new();
     }
@@ -58,7 +60,8 @@ pub(crate) fn shows_fault(evidence: &[Object]) -> bool {
     })
 }
 
-/// How many of a workload's pods are surely both updated and ready; 0 while its status lags.
+/// A lower bound on the workload's pods that are both updated and ready. It is 0 until the status describes
+/// the current generation.
 pub(crate) fn ready_pods(object: &Object) -> i64 {
     if object.is("davit.dev", "WorkloadRollout") && conditions::is_observed(object) {
         return object.at("/status/upgradedReadyReplicas").as_i64().unwrap_or(0).clamp(0, i32::MAX.into());
@@ -66,7 +69,7 @@ pub(crate) fn ready_pods(object: &Object) -> i64 {
     Workload::of(object).map_or(0, |workload| workload.updated_and_ready())
 }
 
-/// Why a workload is short of ready pods, if it or `evidence` says.
+/// Why a workload has too few ready pods, if its conditions or `evidence` give a cause.
 pub(crate) fn cause(object: &Object, evidence: &[Object]) -> Option<String> {
     cause::find(object, evidence)
 }

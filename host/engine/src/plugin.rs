@@ -1,4 +1,4 @@
-//! The plugin contract in the engine's own types. `wit/addon.wit` documents what each part means.
+//! The plugin contract in the core's own types. `wit/addon.wit` documents what each part means.
 
 mod context;
 mod description;
@@ -23,22 +23,23 @@ use crate::k8s::{Object, ObjectRef, Query};
 /// One loaded release of a plugin. Every call is a pure function of its arguments.
 #[async_trait]
 pub trait Plugin: Send + Sync {
-    /// What it said about itself when it was loaded.
+    /// The description that the plugin returned when it was loaded.
     fn description(&self) -> &Description;
 
-    /// `sha256:` and the hash of its content; for a bundle, of its engine's too.
+    /// `sha256:` and the hash of the plugin's content. For a bundle, the hash also covers its engine.
     fn digest(&self) -> &str;
 
-    /// What the operator allows it, if that is narrowed. Its own permissions apply as well.
+    /// The permissions to which `policy.yaml` restricts the plugin, if any. The permissions that the plugin
+    /// declares apply as well.
     fn policy(&self) -> Option<&Permissions>;
 
-    /// The addon's objects, as the plugin wrote them.
+    /// Renders the addon's objects. The result has not been validated.
     async fn render(&self, context: &Context) -> Result<Rendered, CallError>;
 
-    /// The plugin's judgement of the live objects.
+    /// Asks the plugin to assess the health of the live objects.
     async fn health(&self, context: &Context, objects: &[Observation]) -> Result<HealthReport, CallError>;
 
-    /// The steps from `previous` to the render of `context`.
+    /// Asks the plugin for the steps that upgrade `previous` to the render of `context`.
     async fn upgrade(
         &self,
         context: &Context,
@@ -50,50 +51,50 @@ pub trait Plugin: Send + Sync {
 /// The result of [`Plugin::render`].
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Rendered {
-    /// Hooks among them.
+    /// The rendered objects, including hooks.
     pub objects: Vec<Object>,
-    /// The values that this call kept.
+    /// Values, such as generated passwords, that the plugin asked to keep for later renders.
     pub kept: BTreeMap<String, String>,
 }
 
-/// One rendered object as it is in the cluster.
+/// The live state and the health of one rendered object.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Observation {
-    /// The object.
+    /// The rendered object.
     pub target: ObjectRef,
-    /// None if it does not exist.
+    /// The object in the cluster; None if it does not exist.
     pub live: Option<Object>,
     /// The built-in verdict.
     pub verdict: Verdict,
 }
 
-/// The result of [`Plugin::health`]. In its references, an empty namespace is the target namespace.
+/// The result of [`Plugin::health`]. In its references, an empty namespace means the target namespace.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct HealthReport {
     /// Verdicts that replace the built-in ones.
     pub overrides: Vec<(ObjectRef, Verdict)>,
-    /// The state of the addon's parts.
+    /// The conditions of the addon's components.
     pub conditions: Vec<ReportedCondition>,
-    /// The versions at which those parts run.
+    /// The running versions of those components.
     pub versions: Vec<OperandVersion>,
-    /// Objects worth a look, beyond the rendered ones.
+    /// Objects to inspect when troubleshooting, in addition to the rendered ones.
     pub related_objects: Vec<ObjectRef>,
 }
 
-/// The state of one part of an addon, with no time attached.
+/// A condition of one component, as a plugin reports it. The host adds `lastTransitionTime`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ReportedCondition {
-    /// The part, such as `Controller`.
+    /// The component's name, such as `Controller`.
     pub component: String,
-    /// The union that it counts towards.
+    /// The Addon condition that this one contributes to.
     pub kind: ConditionType,
-    /// Whether it holds.
+    /// True, False or Unknown.
     pub status: ConditionStatus,
     /// One word in UpperCamelCase, or empty.
     pub reason: String,
-    /// For people.
+    /// A human-readable explanation.
     pub message: String,
-    /// How long the status must hold before it counts.
+    /// How long the status must stay unchanged before it affects the Addon's condition.
     pub hold_for: Option<Duration>,
 }
 
@@ -110,11 +111,11 @@ pub struct Previous {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Step {
-    /// Its side of the apply.
+    /// Whether the step runs before or after the new objects are applied.
     pub when: Moment,
     /// What it does.
     pub action: Action,
-    /// Once it has begun, the upgrade is not rolled back.
+    /// If true, the upgrade is not rolled back once this step has begun.
     pub irreversible: bool,
 }
 
@@ -124,11 +125,12 @@ pub struct Step {
 pub enum Moment {
     /// Before the render is applied or removed.
     Before,
-    /// After it.
+    /// After the render is applied or removed.
     After,
 }
 
-/// What a step does. As a plugin returns it, an empty namespace is the target namespace.
+/// What an upgrade step does. In a step that a plugin has just returned, an empty namespace means the target
+/// namespace.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Action {
@@ -138,7 +140,7 @@ pub enum Action {
     MergePatch(ObjectRef, Value),
     /// Applies an object.
     Apply(Object),
-    /// Waits for the built-in verdict Healthy.
+    /// Waits until the built-in health check finds the object Healthy.
     WaitUntilHealthy(ObjectRef),
     /// Deletes an object of the addon.
     Delete(ObjectRef),
@@ -147,7 +149,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// The object that the step is about.
+    /// The object that the step acts on.
     pub fn target(&self) -> ObjectRef {
         match self {
             Self::Apply(object) => object.reference(),
@@ -160,38 +162,39 @@ impl Action {
     }
 }
 
-/// Why a call gave no result.
+/// Why a plugin call returned no result.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum CallError {
-    /// The context's snapshot lacks this lookup. The engine fetches it and calls again.
+    /// The plugin made a lookup whose result is not in the context. The core fetches it and calls again.
     #[error("it looked up {0}, which is not in the snapshot")]
     Missing(Query),
     /// The plugin returned an error.
     #[error("{0}")]
     Refused(Box<Refusal>),
-    /// It ran past its time limit. Only this outcome may differ on a second try.
+    /// The call exceeded its time limit. This is the only error that a retry with the same input may not
+    /// repeat.
     #[error("it ran for more than {0:?}; if it needs longer, raise its limit in policy.yaml")]
     OutOfTime(Duration),
-    /// It trapped, or ran out of memory or stack. The text says which, and what it last printed.
+    /// The plugin trapped, or ran out of memory or stack. The text says which, and includes its last output.
     #[error("{0}")]
     Trapped(String),
-    /// Its result is malformed or too large.
+    /// The plugin's result is malformed or too large.
     #[error("{0}")]
     BadResult(String),
 }
 
-/// An error in a plugin's own words.
+/// An error that a plugin returned.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Refusal {
     /// One word in UpperCamelCase.
     pub reason: String,
-    /// The cause and the way out.
+    /// What went wrong, and how to fix it.
     pub message: String,
-    /// The bundle's file at fault.
+    /// The file in the bundle that caused the error.
     pub file: Option<String>,
     /// The line in that file.
     pub line: Option<u32>,
-    /// The value at fault.
+    /// The path of the value that caused the error.
     pub values_path: Option<String>,
 }
 

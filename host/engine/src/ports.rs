@@ -1,8 +1,8 @@
-//! How the engine sees clusters, plugins and time.
+//! The traits through which the core reaches clusters, plugins and time.
 //!
-//! A [`World`] serves one reconcile of one resource. Reads that are said to *follow* something also
-//! subscribe to it: the resource is reconciled again when the answer may have changed. Each reconcile's
-//! subscriptions replace those of the one before, so the engine never polls.
+//! A [`World`] serves one reconcile of one resource. A method that *watches* what it reads also enqueues that
+//! resource whenever the result may have changed, so the core never polls. The watches of each reconcile
+//! replace those of the one before.
 
 use std::sync::Arc;
 
@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 use crate::k8s::{Discovery, Object, ObjectRef, Query};
 use crate::plugin::Plugin;
 
-/// What the operator says about the host as a whole.
+/// The settings of the whole host, which its administrator chooses.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Settings {
-    /// Tells apart hubs that manage the same cluster. It must stay the same when a hub is restored.
+    /// Distinguishes hubs that manage the same cluster. It must stay the same when a hub is restored.
     pub installation: String,
     /// The host's namespace. Revisions are kept there, and whoever can write to it is an administrator.
     pub namespace: String,
@@ -29,7 +29,7 @@ impl Default for Settings {
     }
 }
 
-/// Everything outside the engine.
+/// Everything outside the core.
 #[async_trait]
 pub trait World: Send + Sync {
     /// The current time.
@@ -38,64 +38,67 @@ pub trait World: Send + Sync {
     /// Unpredictable bytes for a new revision's seed.
     fn random_seed(&self) -> [u8; 32];
 
-    /// The host's own cluster, as the host itself: where Addons and revisions live.
+    /// The cluster where the host runs, accessed with the host's own credentials. Addons and revisions are
+    /// stored there.
     fn hub(&self) -> &dyn Cluster;
 
-    /// The cluster that an Addon installs into. Follows its credentials and its reachability.
+    /// Connects to the cluster that an Addon installs into. Watches its credentials and its reachability.
     async fn connect(&self, target: Target<'_>) -> Result<Arc<dyn Cluster>, ClusterError>;
 
-    /// Every loaded release of a plugin, of equal versions the preferred one first. Follows them.
+    /// Every loaded release of a plugin. Among equal versions, the preferred one comes first. Watches for
+    /// releases being loaded and unloaded.
     fn releases(&self, plugin: &str) -> Vec<Arc<dyn Plugin>>;
 
     /// Records an event about `subject`. A failure is only logged.
     async fn emit(&self, subject: &Object, event: Event);
 }
 
-/// Which cluster to reach, and as whom.
+/// Which cluster to connect to, and with which identity.
 #[derive(Debug, Clone, Copy)]
 pub struct Target<'a> {
-    /// None for the host's own cluster.
+    /// None for the hub.
     pub cluster: Option<&'a TargetCluster>,
-    /// The namespace and name of a ServiceAccount to act as, in reads and writes alike.
+    /// The namespace and name of a ServiceAccount to impersonate, for both reads and writes.
     pub service_account: Option<(&'a str, &'a str)>,
 }
 
 /// One Kubernetes API server.
 ///
-/// No read is older than this host's last write of the same object. Reads of a kind that is known not
-/// to be served find nothing; where discovery cannot tell, they fail.
+/// A read always reflects this host's last write of the same object. Reading a kind that the cluster does not
+/// serve returns no objects. If discovery cannot tell whether the kind is served, the read fails.
 #[async_trait]
 pub trait Cluster: Send + Sync {
-    /// Tells a recreated cluster from the one before it. Empty if that is not known.
+    /// An ID that changes when the cluster is recreated. Empty if it is not known.
     fn uid(&self) -> String {
         String::new()
     }
 
-    /// What the cluster serves, usually from a cache. Follows it.
+    /// The cluster's version and APIs, usually from a cache. Watches them.
     async fn discover(&self) -> Result<Arc<Discovery>, ClusterError>;
 
-    /// Asks the server itself, and follows nothing.
+    /// Reads from the API server, bypassing all caches. Starts no watch.
     async fn read(&self, query: &Query) -> Result<Vec<Object>, ClusterError>;
 
-    /// Like [`Self::read`], for a query by namespace and one label that many Addons ask with different
-    /// values. It costs little, but may miss an object that was created a moment ago, by this host too.
+    /// Like [`Self::read`], for a query by namespace and one label that many Addons make with different label
+    /// values. It is cheap, but may miss an object that was just created, even by this host.
     async fn read_by_index(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
         self.read(query).await
     }
 
-    /// Reads any objects, and follows them.
+    /// Reads objects of any kind, and watches them.
     async fn follow(&self, query: &Query) -> Result<Vec<Object>, ClusterError>;
 
-    /// Follows the Addons whose `dependsOn` names this one. Others of its namespace may come with them.
+    /// Reads and watches the Addons whose `dependsOn` names `addon`. The result may also include other Addons
+    /// in its namespace.
     async fn follow_dependents(&self, addon: &ObjectRef) -> Result<Vec<Object>, ClusterError> {
         self.follow(&Query::all(&addon.api_version, &addon.kind, &addon.namespace)).await
     }
 
-    /// Reads an object from a synced cache of those that carry [`davit_api::keys::MANAGED`], and
-    /// follows it. Of its `managedFields`, only the entries of [`crate::k8s::FIELD_MANAGER`] need be there.
+    /// Reads an object from a synced cache of those that have the label [`davit_api::keys::MANAGED`], and
+    /// watches it. Its `managedFields` may be reduced to the entries of [`crate::k8s::FIELD_MANAGER`].
     async fn observe(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError>;
 
-    /// Makes one request, and returns the object as it then is: none once it is gone.
+    /// Makes one request, and returns the resulting object, or None if the object no longer exists.
     async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError>;
 }
 
@@ -104,10 +107,10 @@ pub trait Cluster: Send + Sync {
 pub enum Write {
     /// Server-side apply that fails with [`ClusterError::Conflict`] if the object exists.
     Create(Object),
-    /// Forced server-side apply. With a `metadata.uid`, it fails rather than create the object or
-    /// change a namesake.
+    /// Forced server-side apply. If `metadata.uid` is set, it fails rather than create the object or change
+    /// another object with the same name.
     Apply(Object),
-    /// What [`Write::Apply`] would give. Nothing is stored.
+    /// [`Write::Apply`] as a server-side dry run. Nothing is stored.
     DryRun(Object),
     /// An RFC 6902 patch. Replacing `metadata.resourceVersion` makes it conditional.
     JsonPatch(ObjectRef, Value),
@@ -117,16 +120,16 @@ pub enum Write {
     Status {
         /// The object.
         target: ObjectRef,
-        /// Guards against a namesake.
+        /// A precondition, so that another object with the same name is not affected.
         uid: String,
         /// The new status.
         status: Value,
     },
-    /// Deletes the object with this UID, its dependents in the background. Absence is success.
+    /// Deletes the object with this UID, with background propagation. Succeeds if the object is already gone.
     Delete {
         /// The object.
         target: ObjectRef,
-        /// Guards against a namesake.
+        /// A precondition, so that another object with the same name is not affected.
         uid: String,
     },
 }
@@ -149,7 +152,7 @@ impl Write {
         Self::MergePatch(object.reference(), json!({"metadata": metadata}))
     }
 
-    /// The object written.
+    /// The object that the request writes.
     pub fn target(&self) -> ObjectRef {
         match self {
             Self::Create(object) | Self::Apply(object) | Self::DryRun(object) => object.reference(),
@@ -161,11 +164,11 @@ impl Write {
     }
 }
 
-/// Why a request failed. Each message is the server's own, or names the cause and the way out.
+/// Why a request failed. Each message either comes from the API server, or says the cause and how to fix it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum ClusterError {
-    /// No answer, no usable credentials, or this host may no longer write. It says nothing about the
-    /// addon, so it uses no retries.
+    /// The server did not respond, there are no usable credentials, or this host may no longer write. None of
+    /// these is the addon's fault, so they do not count towards its retry limit.
     #[error("{0}")]
     Unreachable(String),
     /// The write names a kind or an API version that the cluster does not serve.
@@ -188,7 +191,7 @@ pub enum ClusterError {
 /// A Kubernetes event.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Event {
-    /// `Warning` rather than `Normal`.
+    /// Whether the event's type is `Warning` rather than `Normal`.
     pub warning: bool,
     /// Why it happened.
     pub reason: Reason,

@@ -1,4 +1,5 @@
-//! From a spec to checked objects: chooses a release, resolves values, calls the plugin, checks its result.
+//! Turns an Addon's spec into validated objects: chooses a plugin release, resolves the values, calls the
+//! plugin, and checks its result.
 
 pub(crate) mod call;
 pub(crate) mod manifest;

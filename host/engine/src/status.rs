@@ -1,4 +1,4 @@
-//! What every resource's status has in common: its conditions, the masking of secrets, and the one writer.
+//! What the statuses of all resources share: standard conditions, the masking of secrets, and the writer.
 //!
 //! The reasons themselves are part of the API: see [`davit_api::Reason`].
 

@@ -1,4 +1,4 @@
-//! Plain values for unit tests.
+//! Builders of objects and revisions for unit tests.
 
 use davit_api::{AddonStatus, keys};
 use jiff::Timestamp;
@@ -18,7 +18,7 @@ pub(crate) fn object(path: &str, fields: Value) -> Object {
     object
 }
 
-/// An install of `objects`, or an upgrade if there is a previous revision.
+/// A revision that installs `objects`, or upgrades to them if there is a `previous` revision.
 pub(crate) fn revision_after(
     previous: Option<&Revision>,
     status: &AddonStatus,

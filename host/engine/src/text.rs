@@ -1,11 +1,12 @@
 //! Makes text from users, plugins and clusters safe and short enough to show.
 
-/// Control characters, line separators, and the marks that reorder text.
+/// Whether this is a control character, a line separator, or a mark that changes the direction of text.
 pub fn is_unprintable(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// One line of at most `limit` characters and an ellipsis, with nothing that could steer a terminal.
+/// Makes `text` one line that is safe to print on a terminal, by dropping unprintable characters. After
+/// `limit` characters it is cut, and `…` is added.
 pub fn printable(text: &str, limit: usize) -> String {
     let mut characters = text.trim().chars().filter_map(|character| match character {
         '\n' | '\t' => Some(' '),
@@ -32,12 +33,13 @@ mod tests {
     }
 }
 
-/// The longest message of one verdict or component, in bytes.
+/// The maximum length of the message of one verdict or component condition, in bytes.
 pub(crate) const MAX_MESSAGE: usize = 1024;
-/// The longest name of a component, a reason or an operand.
+/// The maximum length of the name of a component, a reason or an operand.
 pub(crate) const MAX_NAME: usize = 63;
 
-/// At most `limit` bytes, with no control character but line feeds.
+/// Makes `text` fit a status field or an event: at most `limit` bytes, ending in `...` if it was cut.
+/// Unprintable characters other than line feeds become spaces.
 pub(crate) fn lines(text: &str, limit: usize) -> String {
     const ELLIPSIS: &str = "...";
     let text = text.trim();
@@ -49,12 +51,12 @@ pub(crate) fn lines(text: &str, limit: usize) -> String {
     kept.replace("\r\n", "\n").replace(|c: char| is_unprintable(c) && c != '\n', " ") + mark
 }
 
-/// Like [`lines`], on one line.
+/// Like [`lines`], but line feeds become spaces too.
 pub(crate) fn line(text: &str, limit: usize) -> String {
     lines(text, limit).replace('\n', " ")
 }
 
-/// UpperCamelCase that is fit for a condition's reason: `cert-manager` becomes `CertManager`.
+/// Converts `text` to the UpperCamelCase of a condition's reason: `cert-manager` becomes `CertManager`.
 pub(crate) fn identifier(text: &str) -> String {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
         .flat_map(|word| word.char_indices().map(|(i, c)| if i == 0 { c.to_ascii_uppercase() } else { c }))
@@ -62,7 +64,8 @@ pub(crate) fn identifier(text: &str) -> String {
         .collect()
 }
 
-/// The first few of `items`, and how many more there are.
+/// Joins the first 3 items, and counts the rest as one more item: `a; b; c; and 2 more`. For long items, such
+/// as whole messages.
 pub(crate) fn listing(items: impl IntoIterator<Item = String>, separator: &str) -> String {
     const SHOWN: usize = 3;
     let mut items = items.into_iter();
@@ -74,7 +77,7 @@ pub(crate) fn listing(items: impl IntoIterator<Item = String>, separator: &str) 
     shown.join(separator)
 }
 
-/// Joins the first few items, and counts the rest.
+/// Joins the first 12 items, and counts the rest: `a, b, …, l and 2 more`. For short items, such as names.
 pub(crate) fn join_first<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     const SHOWN: usize = 12;
     let mut items = items.into_iter();

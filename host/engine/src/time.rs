@@ -1,4 +1,4 @@
-//! Deadlines as a status can store them.
+//! Deadlines, at the precision that a status can store.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! What Davit reports about an Addon, and all that it must remember beside the revisions.
+//! The status of an Addon. With the stored revisions, it is all the state that survives a restart.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,56 +14,61 @@ use crate::{ComponentCondition, Condition, Problem};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AddonStatus {
-    /// Where the Addon is in its life.
+    /// The Addon's lifecycle phase.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
-    /// The last version seen healthy.
+    /// The last addon version that was healthy.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub version: String,
     /// Why the Addon is not Ready: the Ready condition's reason and message.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
-    /// Retries used by the install or upgrade under way.
+    /// How many retries the current install or upgrade has used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry_count: i32,
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready, Reconciling, Stalled and PluginLoaded; and the unions of the component conditions.
+    /// Ready, Reconciling, Stalled and PluginLoaded; and Degraded, Progressing, Available and Upgradeable,
+    /// which each combine the component conditions of that type.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
-    /// The conditions of the addon's parts.
+    /// The conditions of the addon's individual components.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<ComponentCondition>,
-    /// The versions at which the addon's parts run.
+    /// The running versions of the addon's components.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub versions: Vec<OperandVersion>,
-    /// The addon's objects and those that its plugin points to; at most 100.
+    /// The addon's objects, and others that its plugin reports as related. At most 100 are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub related_objects: Vec<RelatedObject>,
-    /// Objects that are no longer wanted but were kept, such as CRDs; at most 100.
+    /// Objects that are no longer part of the addon but were not deleted, such as CRDs. At most 100 are
+    /// listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kept_objects: Vec<String>,
-    /// The TargetCluster's clusterUid when the addon was installed. On another, it is installed anew.
+    /// The TargetCluster's clusterUid when the addon was installed. If that changes, the cluster was
+    /// recreated, and the addon is installed again.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cluster_uid: String,
-    /// Which stored revisions matter.
+    /// The numbers of the applied, healthy, failed and pruned revisions.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revisions: Revisions,
-    /// Releases, pinned by pluginDigest, that gave the same objects as an earlier one and so made no
-    /// revision; at most 5. They tell what the pin stands for once the file is gone.
+    /// Plugin releases, pinned by pluginDigest, that rendered the same objects as an existing revision and so
+    /// created no new one. They let Davit match the pin to that revision after the plugin's file is removed.
+    /// At most 5 are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub equivalent_plugins: Vec<EquivalentPlugin>,
-    /// How far the applied revision, or its removal, has come. Absent once it was healthy.
+    /// The progress of applying or removing the current revision. Unset once the revision has become healthy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
-    /// What became of each rendered Job, by name and content, so that one that is gone is not run again.
+    /// The outcome of each rendered Job, keyed by its name and content, so that a Job that has been deleted
+    /// is not run again.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub jobs: BTreeMap<String, JobOutcome>,
-    /// The ClusterOperator that may exist on this Addon's account.
+    /// The name of the ClusterOperator that Davit may have created for this Addon.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cluster_operator: String,
-    /// The annotations that were already acted on.
+    /// The last values of the retry, rollback and regenerate annotations that Davit has handled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub handled: Requests,
 }
@@ -75,7 +80,7 @@ impl AddonStatus {
     }
 }
 
-/// Where an Addon is in its life.
+/// The lifecycle phase of an Addon.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "docs/addons.md has the table of phases")]
 pub enum Phase {
@@ -96,33 +101,33 @@ impl fmt::Display for Phase {
     }
 }
 
-/// Revisions by number.
+/// The numbers of an Addon's significant revisions.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Revisions {
-    /// The one that is, or is being, applied.
+    /// The revision that is applied, or is being applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied: Option<i64>,
-    /// The last one seen healthy: where a rollback goes.
+    /// The last revision that was healthy. A rollback returns to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub healthy: Option<i64>,
-    /// The one that failed or was rolled back. It is not tried again until the input changes.
+    /// The revision that failed or was rolled back. It is not tried again until the Addon's input changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed: Option<i64>,
-    /// The last one before which nothing is left to prune.
+    /// The last revision for which pruning has finished: earlier revisions have no objects left to delete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pruned: Option<i64>,
 }
 
-/// A release that renders a stored revision just as the release that made it did.
+/// A plugin release that renders the same objects as a stored revision, which another release created.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct EquivalentPlugin {
-    /// The release's digest.
+    /// The digest of the plugin release.
     pub digest: String,
     /// The revision that first had those objects.
     pub revision: i64,
 }
 
-/// How a Job was last seen.
+/// The last observed state of a Job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the names are the values")]
 pub enum JobOutcome {
@@ -131,34 +136,35 @@ pub enum JobOutcome {
     Failed,
 }
 
-/// How far an install, upgrade, rollback or removal has come.
+/// The progress of an install, upgrade, rollback or removal.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
-    /// What is going on.
+    /// What Davit is doing. Applying: applying the revision. Checking: waiting for it to become healthy.
+    /// Confirming: checking a revision that was found applied after the status was lost. Halted: stopped by a
+    /// failure. Withdrawing, then Withdrawn: removing a failed install. Removing: uninstalling the addon.
     pub activity: Activity,
-    /// How many of its stages (hooks, steps and waves) are done.
+    /// How many stages (hooks, upgrade steps and waves) are complete.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stages_done: i32,
-    /// Counts tries of this revision. A hook that failed in one is run again in the next.
+    /// Counts the attempts at this revision. A hook that failed in one attempt runs again in the next.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: i32,
-    /// When waiting ends in failure.
+    /// The time at which the current wait times out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Time>,
-    /// The most updated, ready pods seen so far.
+    /// The highest number of updated, ready pods seen so far. A higher number extends the deadline.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ready_pods: i64,
-    /// When the next try is due.
+    /// When the next retry is due.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Time>,
-    /// Why the last try failed.
+    /// Why the last attempt failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Problem>,
 }
 
-/// Applying a revision; Checking its health; Confirming one found applied after the status was lost;
-/// Halted by a failure; Withdrawing a failed install, which is then Withdrawn; or Removing the addon.
+/// What Davit is doing with a revision.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the type describes the values")]
 pub enum Activity {
@@ -172,37 +178,37 @@ pub enum Activity {
     Removing,
 }
 
-/// The values of the annotations that ask for something once.
+/// The values of the annotations that each request a one-time action.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Requests {
-    /// davit.dev/retry
+    /// The value of the davit.dev/retry annotation.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub retry: String,
-    /// davit.dev/rollback
+    /// The value of the davit.dev/rollback annotation.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub rollback: String,
-    /// davit.dev/regenerate
+    /// The value of the davit.dev/regenerate annotation.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub regenerate: String,
 }
 
-/// The version at which one part of an addon runs.
+/// The running version of one component of an addon.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct OperandVersion {
-    /// The part.
+    /// The component's name.
     pub name: String,
-    /// Its version.
+    /// The component's version.
     pub version: String,
 }
 
-/// An object worth a look when something is wrong.
+/// An object to inspect when troubleshooting the addon.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct RelatedObject {
     /// The API group; empty for the core group.
     pub group: String,
-    /// The plural name, such as deployments.
+    /// The plural resource name, such as deployments.
     pub resource: String,
-    /// Empty for a cluster-scoped object.
+    /// The object's namespace; empty for a cluster-scoped object.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     /// The object's name.

@@ -1,4 +1,4 @@
-//! What Davit reports about an AddonSet, and how far its rollout has come.
+//! The status of an AddonSet, including the progress of its rollout.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
@@ -21,37 +21,37 @@ pub struct AddonSetStatus {
     /// Ready, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
-    /// How many TargetClusters match.
+    /// How many TargetClusters match the selector.
     #[serde(default)]
     pub clusters: u32,
-    /// How many of them have an Addon as the revision wants it.
+    /// How many matching clusters have an Addon that is up to date with the set's revision.
     #[serde(default)]
     pub updated_clusters: u32,
-    /// How many of the updated ones are Ready.
+    /// How many of the updated clusters have an Addon that is Ready.
     #[serde(default)]
     pub ready_clusters: u32,
-    /// How many of the updated ones are Stalled.
+    /// How many of the updated clusters have an Addon that is Stalled.
     #[serde(default)]
     pub failed_clusters: u32,
-    /// The clusters whose Addon is yet to be made or changed, in the order of their turns.
+    /// The clusters whose Addon still has to be created or updated, in rollout order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outdated: Vec<String>,
-    /// Clusters that have work outstanding and are passed over; at most 100.
+    /// Clusters that need a change but are skipped for now. At most 100 are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<SkippedCluster>,
-    /// The revision that clusters are moved to. It stands for the template, the values and the plugin.
+    /// The revision that is being rolled out. It identifies the template, the values and the plugin.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
-    /// The last revision whose rollout passed. New clusters start with it, and a rollback returns to it.
+    /// The last revision whose rollout completed. New clusters start with it, and a rollback returns to it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub completed_revision: String,
     /// The addon version of the completed revision.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub version: String,
-    /// The rollout under way.
+    /// The progress of the current rollout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<FleetProgress>,
-    /// The uninstall under way.
+    /// The progress of the current uninstall.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removal: Option<FleetProgress>,
 }
@@ -63,12 +63,13 @@ impl AddonSetStatus {
     }
 }
 
-/// A cluster that a set passes over.
+/// A cluster that the set skips.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SkippedCluster {
-    /// The TargetCluster.
+    /// The TargetCluster's name.
     pub name: String,
-    /// Unreachable; Paused; Held, by its Addon's davit.dev/hold; or Conflict: another Addon has the name.
+    /// Why the cluster is skipped. Unreachable or Paused: the TargetCluster is in that state. Held: its Addon
+    /// has the davit.dev/hold annotation. Conflict: an Addon that the set does not own has the same name.
     pub reason: SkipReason,
 }
 
@@ -82,29 +83,29 @@ pub enum SkipReason {
     Conflict,
 }
 
-/// How far a rollout or an uninstall has come.
+/// The progress of a rollout or an uninstall.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FleetProgress {
-    /// Where it leads. Empty for an uninstall.
+    /// The revision that is being rolled out. Empty for an uninstall.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
-    /// The batch that was last started, counted from 0.
+    /// The index, from 0, of the batch that was started last.
     #[serde(default)]
     pub batch: u32,
-    /// How many batches it takes, as the fleet is now.
+    /// The total number of batches, given the clusters that match now.
     #[serde(default)]
     pub batches: u32,
-    /// The clusters of that batch, and earlier ones that did not become healthy.
+    /// The clusters of the current batch, and those of earlier batches that did not become healthy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub moving: Vec<MovingCluster>,
-    /// The clusters that were healthy when their batch passed.
+    /// The clusters that were healthy when their batch completed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passed: Vec<String>,
-    /// When the batch's soak began.
+    /// When the current batch became healthy. Its soak time counts from then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub healthy_since: Option<Time>,
-    /// The webhooks that have just succeeded.
+    /// The type of the webhooks that have just succeeded, so that they are not called again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved: Option<WebhookType>,
 }
@@ -113,17 +114,19 @@ pub struct FleetProgress {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MovingCluster {
-    /// The TargetCluster.
+    /// The TargetCluster's name.
     pub name: String,
-    /// Its Addon's applied revision when it was chosen. While that stays, nothing on the cluster has changed.
+    /// The applied revision of the cluster's Addon when the cluster was chosen. As long as the Addon still
+    /// reports that revision, nothing on the cluster has changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied_before: Option<i64>,
-    /// What its Addon was: Absent, or as in the Completed revision. Unset for anything else.
+    /// The state of the cluster's Addon when the cluster was chosen. Absent: it did not exist. Completed: it
+    /// matched the set's completed revision. Unset in any other case.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
 }
 
-/// A state that a cluster's Addon can be put back in.
+/// An earlier state to which a cluster's Addon can be reverted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the field describes the values")]
 pub enum Origin {

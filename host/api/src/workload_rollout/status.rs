@@ -1,4 +1,4 @@
-//! Where a WorkloadRollout stands. A host that has just started needs nothing else to carry on.
+//! The status of a WorkloadRollout. It holds all that a restarted host needs to continue the rollout.
 
 use std::fmt;
 
@@ -12,48 +12,50 @@ use crate::{Condition, Problem};
 /// The state of a WorkloadRollout.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
-// Without a default, one that no host has seen yet would pass for healthy, as any object without a status does.
+// The status needs a default: an object without a status counts as healthy, so a WorkloadRollout would be
+// healthy before any host had seen it.
 #[schemars(transform = counts_as_int32, extend("default" = {"observedGeneration": -1}))]
 pub struct WorkloadRolloutStatus {
-    /// The generation that this status describes; -1 until a host has seen the object.
+    /// The generation that this status describes; -1 until Davit has seen the object.
     pub observed_generation: i64,
-    /// How far the rollout is.
+    /// The state of the rollout as a whole.
     pub rolling_state: RollingState,
-    /// How far the current batch is.
+    /// The state of the current batch.
     pub batch_rolling_state: BatchRollingState,
     /// The index of the current batch, from 0.
     pub current_batch: u32,
-    /// How many pods there were at the start.
+    /// The number of pods at the start of the rollout.
     pub rollout_original_size: u32,
-    /// How many there will be at the end; -1 until the spec is verified.
+    /// The number of pods at the end of the rollout; -1 until the spec is verified.
     pub rollout_target_size: i64,
-    /// The goal of the latest batch to have begun.
+    /// The number of pods that the target revision should have after the batch that was started last.
     pub upgraded_replicas: u32,
     /// How many pods of the target revision are ready.
     pub upgraded_ready_replicas: u32,
-    /// The revision that is moved to.
+    /// The revision that is being rolled out.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub last_target_revision: String,
-    /// The revision that is moved from; empty if the workload is only scaled.
+    /// The revision that is being replaced; empty if the workload is only scaled.
     #[serde(rename = "LastSourceRevision", skip_serializing_if = "String::is_empty")]
     pub last_source_revision: String,
     /// A hash of the target revision's workload.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub target_generation: String,
-    /// That hash, once the rollout has succeeded.
+    /// The value of targetGeneration, set once the rollout has succeeded.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub last_applied_pod_template_identifier: String,
-    /// The kind of the workloads that this WorkloadRollout holds.
+    /// The kind of the workloads that this WorkloadRollout manages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload_kind: Option<WorkloadKind>,
-    /// The target size of a rollout that has not succeeded. The next one takes it over, since the pods
-    /// of a half-done batch do not add up to it.
+    /// The target size of a rollout that has not succeeded. The next rollout inherits it, because in the
+    /// middle of a batch the number of pods differs from the intended size.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unfinished_size: Option<u32>,
-    /// What was made of the spec when it was verified.
+    /// The plan that was computed when the spec was verified, and its progress.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<RolloutAttempt>,
-    /// Ready, Reconciling and Stalled; and while they hold, BatchPaused, RolloutSucceed and RolloutFailed.
+    /// Ready, Reconciling and Stalled. BatchPaused, RolloutSucceed and RolloutFailed are present only while
+    /// they are True.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }
@@ -121,10 +123,10 @@ pub enum WorkloadKind {
 }
 
 impl WorkloadKind {
-    /// Every one.
+    /// All supported kinds.
     pub const ALL: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::CloneSet];
 
-    /// The one API version that is supported.
+    /// The only API version of this kind that is supported.
     pub fn api_version(self) -> &'static str {
         match self {
             Self::Deployment | Self::StatefulSet => "apps/v1",
@@ -133,34 +135,36 @@ impl WorkloadKind {
     }
 }
 
-/// One try at a verified spec.
+/// One attempt to roll out a verified spec.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutAttempt {
-    /// A hash of the revision and the size that the spec asked for.
+    /// A hash of the target revision and the target size in the spec.
     pub destination: String,
-    /// A hash of the strategy and the batch sizes that it gave.
+    /// A hash of the strategy and the batch sizes in the spec.
     pub route: String,
-    /// Pair: one Deployment grows as the others shrink. InPlace: a partition falls. Scale: no pod is replaced.
+    /// How pods are replaced. Pair: the new Deployment is scaled up while the old ones are scaled down.
+    /// InPlace: the workload's partition is lowered. Scale: only the number of pods changes.
     pub method: RolloutMethod,
-    /// The plan, in numbers of pods.
+    /// The batches, resolved to numbers of pods.
     pub batches: Vec<RolloutGoal>,
-    /// Whether one default batch stands in for those of the spec.
+    /// Whether a single default batch is used instead of the batches in the spec.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub default_batch: bool,
-    /// Whether the initialize-rollout webhooks have passed.
+    /// Whether the initialize-rollout webhooks have succeeded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub approved: bool,
-    /// When the present wait for pods began, or last saw progress.
+    /// When the current wait for pods began, or last made progress. progressDeadline counts from then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_progress: Option<Time>,
-    /// The most pods that were ready during that wait.
+    /// The highest number of ready pods seen during the current wait.
     #[serde(default)]
     pub most_ready: u32,
-    /// Why it failed.
+    /// Why the attempt failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Problem>,
-    /// A hash of the generation and the retry annotation that it failed at.
+    /// A hash of the generation and the davit.dev/retry annotation at the time of the failure. The rollout is
+    /// retried when either changes.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub failed_at: String,
 }
@@ -174,13 +178,13 @@ pub enum RolloutMethod {
     Scale,
 }
 
-/// Where one batch ends.
+/// The state to reach by the end of one batch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutGoal {
-    /// How many pods the target revision then has.
+    /// The number of pods of the target revision at the end of the batch.
     pub replicas: u32,
-    /// How many of them need not be ready.
+    /// How many of those pods may be unready.
     pub max_unavailable: u32,
 }
 

@@ -1,4 +1,4 @@
-//! Why a workload or a Job is stuck: what to read, and what to make of it.
+//! Finds out why a workload or a Job is stuck, from its pods and events.
 
 use std::collections::BTreeMap;
 
@@ -7,12 +7,13 @@ use super::pod;
 use super::workload::{Workload, is_workload};
 use crate::k8s::{Object, Query};
 
-/// The pods of a workload or a Job.
+/// The query for the pods of a workload or a Job.
 pub(super) fn pods(object: &Object) -> Option<Query> {
     if !is_workload(object.group(), object.kind()) && !object.is("batch", "Job") {
         return None;
     }
-    // A selector of expressions alone cannot be a query, but the template's labels satisfy it.
+    // A query cannot express `matchExpressions`. If there are no `matchLabels`, use the template's labels,
+    // which always match the selector.
     let labels = ["/spec/selector/matchLabels", "/spec/template/metadata/labels"]
         .into_iter()
         .filter_map(|pointer| serde_json::from_value::<BTreeMap<_, _>>(object.at(pointer).clone()).ok())
@@ -20,7 +21,8 @@ pub(super) fn pods(object: &Object) -> Option<Query> {
     Some(Query { labels, ..Query::all("v1", "Pod", object.namespace()) })
 }
 
-/// The events of its namespace, if pods are missing and its kind reports the reason nowhere else.
+/// The query for the events in the object's namespace, if it lacks pods and its kind reports the reason only
+/// in events.
 pub(super) fn events(object: &Object) -> Option<Query> {
     let lacks_pods = match object.kind() {
         "StatefulSet" | "DaemonSet" => Workload::of(object)?.lacks_pods(),
@@ -29,7 +31,8 @@ pub(super) fn events(object: &Object) -> Option<Query> {
     lacks_pods.then(|| Query::all("v1", "Event", object.namespace()))
 }
 
-/// The same cause whatever the order of `evidence`, so that a status does not change for nothing.
+/// Why `object` is stuck. The result does not depend on the order of `evidence`, so that the status does not
+/// change needlessly.
 pub(super) fn find(object: &Object, evidence: &[Object]) -> Option<String> {
     let query = pods(object);
     let among_pods = |diagnose: fn(&Object) -> Option<String>| {
@@ -61,7 +64,8 @@ fn failed_create(object: &Object, evidence: &[Object]) -> Option<String> {
     Some(explain("FailedCreate", latest.text("/message")))
 }
 
-/// Selectors may overlap. A Deployment's pods belong to ReplicaSets that are named after it.
+/// Whether `pod` can belong to `object`, going by its owner references, since selectors may overlap. A
+/// Deployment's pods belong to ReplicaSets that are named after it.
 fn may_own(object: &Object, pod: &Object) -> bool {
     let mut controllers =
         pod.items("/metadata/ownerReferences").iter().filter(|owner| owner["controller"] == true);

@@ -1,4 +1,4 @@
-//! Component conditions: a plugin's made safe, and all of them given a time.
+//! Sanitises a plugin's component conditions, and tracks how long each condition has had its status.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -11,12 +11,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use crate::plugin::ReportedCondition;
 use crate::text;
 
-/// The component under which the host reports on an addon's objects.
+/// The name of the component under which the host reports on an addon's objects.
 pub(super) const HOST: &str = "Objects";
-/// With the limit on each message, this keeps a status far below the size that etcd stores.
+/// Together with the limit on each message, this keeps a status far below etcd's size limit.
 const MAX_REPORTED: usize = 64;
 
-/// How far a status is from the one that a sound addon has.
+/// Whether a condition's status is good or bad. True is good for some types and bad for others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Severity {
     Good,
@@ -39,15 +39,16 @@ impl Severity {
     }
 }
 
-/// A component condition, and the time from which it counts.
+/// A component condition, and the end of its waiting period.
 pub(super) struct Component {
     pub(super) condition: ComponentCondition,
-    /// None if it counts already.
+    /// When the condition starts to affect its union; None if it already does.
     pub(super) counts_at: Option<Timestamp>,
 }
 
 impl Component {
-    /// Times a condition from its predecessor in `previous`, or else from `now`.
+    /// Takes the transition time from the same condition in `previous` if its status is unchanged, and
+    /// otherwise from `now`.
     pub(super) fn new(
         reported: ReportedCondition,
         previous: &[ComponentCondition],
@@ -85,7 +86,8 @@ impl Component {
     }
 }
 
-/// Bounds a plugin's conditions. Where some must go, being repeats or too many, the worst stay.
+/// Limits the number and the size of a plugin's conditions. If there are duplicates or too many, the most
+/// severe are kept.
 pub(super) fn sanitise(reported: &[ReportedCondition]) -> Vec<ReportedCondition> {
     let mut conditions: Vec<_> = reported.iter().map(|it| (component_name(&it.component), it)).collect();
     conditions.sort_by_cached_key(|(name, it)| {
@@ -112,7 +114,8 @@ pub(super) fn sanitise(reported: &[ReportedCondition]) -> Vec<ReportedCondition>
         .collect()
 }
 
-/// A union's reason starts with this name, so it must start with a letter.
+/// A valid component name that differs from the host's. It must start with a letter, because a union's reason
+/// starts with it.
 fn component_name(reported: &str) -> String {
     let name = text::identifier(reported);
     if name != HOST && name.starts_with(|c: char| c.is_ascii_alphabetic()) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Verdict;
 use crate::k8s::Object;
 
-/// One item of `status.conditions`. What is missing or mistyped reads as empty.
+/// One item of `status.conditions`. A field that is missing or has the wrong type reads as empty.
 #[derive(Clone, Copy)]
 pub(super) struct LiveCondition<'a>(&'a Value);
 
@@ -32,7 +32,7 @@ impl<'a> LiveCondition<'a> {
         self.text("reason")
     }
 
-    /// The reason and the message; failing both, the status.
+    /// The reason and the message, or the type and the status if both are empty.
     pub(super) fn cause(&self) -> String {
         match explain(self.reason(), self.text("message")) {
             cause if cause.is_empty() => self.to_string(),
@@ -66,7 +66,8 @@ pub(super) fn holding<'a>(object: &'a Object, kind: &str) -> Option<LiveConditio
     LiveCondition::of(object, kind).filter(LiveCondition::is_true)
 }
 
-/// None once the condition of this type is True for the object's current generation.
+/// A Progressing verdict, or None once the condition of this type is True for the object's current
+/// generation.
 pub(super) fn waiting_for(object: &Object, kind: &str) -> Option<Verdict> {
     match LiveCondition::of(object, kind) {
         None => Some(Verdict::progressing(format!("it has no {kind} condition yet"))),
@@ -75,12 +76,12 @@ pub(super) fn waiting_for(object: &Object, kind: &str) -> Option<Verdict> {
     }
 }
 
-/// Whether the condition says that it is about another generation.
+/// Whether the condition's `observedGeneration` differs from the object's generation.
 pub(super) fn is_stale(object: &Object, condition: LiveCondition<'_>) -> bool {
     lags(object, &condition.0["observedGeneration"])
 }
 
-/// Whether `observed` names another generation than the object's. Some controllers write it as text.
+/// Whether `observed` is set and differs from the object's generation. Some controllers write it as a string.
 pub(super) fn lags(object: &Object, observed: &Value) -> bool {
     let observed = observed.as_i64().or_else(|| observed.as_str()?.parse().ok());
     observed
@@ -88,7 +89,8 @@ pub(super) fn lags(object: &Object, observed: &Value) -> bool {
         .is_some_and(|(observed, current)| observed != current)
 }
 
-/// For kinds whose controller always records the generation: whether it has seen the current one.
+/// Whether `status.observedGeneration` is set and current. Use it only for kinds whose controller always sets
+/// that field.
 pub(super) fn is_observed(object: &Object) -> bool {
     let observed = object.at("/status/observedGeneration");
     observed.is_i64() && !lags(object, observed)

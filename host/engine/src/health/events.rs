@@ -1,4 +1,4 @@
-//! Operand versions, and the events that tell how a status changed.
+//! Operand versions, and the events that report changes in an Addon's health.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,13 +9,14 @@ use crate::text;
 
 /// The API's limit on an event's note.
 const MAX_NOTE: usize = 1024;
-/// Short enough for one long message not to crowd the other changes out of a note.
+/// The limit on each quoted message, so that one long message leaves room in the note for other changes.
 const MAX_QUOTE: usize = 200;
 const MAX_OPERANDS: usize = 64;
 /// Room for an image reference with its digest.
 const MAX_VERSION: usize = 256;
 
-/// A plugin's operand versions as a status holds them: bounded, sorted, and the last of each name.
+/// Prepares a plugin's operand versions for the status: sorts them, limits their number and length, and keeps
+/// the last one of each name.
 pub(crate) fn operand_versions(reported: &[OperandVersion]) -> Vec<OperandVersion> {
     let by_name: BTreeMap<_, _> = reported
         .iter()
@@ -29,7 +30,8 @@ pub(crate) fn operand_versions(reported: &[OperandVersion]) -> Vec<OperandVersio
         .collect()
 }
 
-/// The events to send once `new` has been written over `old`. Times alone give none.
+/// The events to send after the status has changed from `old` to `new`. A change of timestamps alone gives
+/// none.
 pub(crate) fn status_events(old: &AddonStatus, new: &AddonStatus) -> Vec<Event> {
     let versions = version_changes(&old.versions, &new.versions);
     let mut changes: Vec<_> = ConditionType::ALL

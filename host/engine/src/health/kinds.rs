@@ -1,4 +1,4 @@
-//! The rules for kinds other than workloads and pods.
+//! The health checks for kinds other than workloads and pods.
 
 use serde_json::Value;
 
@@ -31,7 +31,8 @@ pub(super) fn claim(claim: &Object, evidence: &[Object]) -> Verdict {
     }
 }
 
-/// The class of a claim that has neither a volume nor a pod's node to provision one on.
+/// The query for a PersistentVolumeClaim's StorageClass, if the claim has no volume and the scheduler has not
+/// selected a node for it yet.
 pub(super) fn storage_class(claim: &Object) -> Option<Query> {
     let class = claim.text("/spec/storageClassName");
     let is_unused = claim.is("", "PersistentVolumeClaim")
@@ -84,7 +85,7 @@ pub(super) fn autoscaler(autoscaler: &Object) -> Verdict {
     }
 }
 
-/// A budget that allows no disruption is doing its job, so the counts do not matter.
+/// Ignores the pod counts: a PodDisruptionBudget that allows no disruption is working as intended.
 pub(super) fn disruption_budget(budget: &Object) -> Verdict {
     match LiveCondition::of(budget, "DisruptionAllowed") {
         Some(condition) if condition.reason() == "SyncFailed" => Verdict::degraded(condition.cause()),
@@ -108,7 +109,8 @@ pub(super) fn api_service(service: &Object) -> Verdict {
     waiting_for(service, "Available").unwrap_or_else(|| Verdict::healthy("it is available"))
 }
 
-/// The kstatus conventions. Many kinds never get a status, so having none is healthy.
+/// Checks any other kind by the kstatus conventions. Many kinds never get a status, so an object without one
+/// is Healthy.
 pub(super) fn conventional(object: &Object) -> Verdict {
     match (holding(object, "Stalled"), holding(object, "Reconciling"), LiveCondition::of(object, "Ready")) {
         (Some(stalled), ..) if is_stale(object, stalled) => unobserved(),

@@ -1,4 +1,4 @@
-//! Pods, on their own and as the reason why a workload is stuck.
+//! The health of a pod, and the pod failures that explain why a workload is stuck.
 
 use serde_json::Value;
 
@@ -7,7 +7,8 @@ use super::conditions::{LiveCondition, explain, holding};
 use crate::k8s::Object;
 
 pub(super) fn verdict(pod: &Object) -> Verdict {
-    // The kubelet may retry a pod that runs to completion, so only its phase can fail it.
+    // The kubelet may restart the containers of a pod that runs to completion, so such a pod is Degraded only
+    // once its phase is Failed.
     let runs_forever = !matches!(pod.text("/spec/restartPolicy"), "Never" | "OnFailure");
     let is_ready = holding(pod, "Ready").is_some();
     let message = |fallback: &str| trouble(pod).unwrap_or_else(|| fallback.into());
@@ -23,17 +24,17 @@ pub(super) fn verdict(pod: &Object) -> Verdict {
     }
 }
 
-/// What is wrong with the pod, if it is anything more than slow.
+/// What is wrong with the pod. None if it is healthy or only slow to start.
 pub(super) fn trouble(pod: &Object) -> Option<String> {
     let unscheduled = || LiveCondition::of(pod, "PodScheduled").filter(LiveCondition::is_false);
-    // Set when the pod was evicted, or refused by its node.
+    // `status.reason` is set when the pod was evicted, or rejected by its node.
     Some(explain(pod.text("/status/reason"), pod.text("/status/message")))
         .filter(|cause| !cause.is_empty())
         .or_else(|| container_fault(pod))
         .or_else(|| unscheduled().map(|condition| condition.cause()))
 }
 
-/// A container that runs but fails its readiness probe.
+/// Describes a container that is running but fails its readiness probe.
 pub(super) fn unready_container(pod: &Object) -> Option<String> {
     let mut containers = pod.items("/status/containerStatuses").iter();
     let unready =
@@ -52,7 +53,8 @@ fn container_fault(pod: &Object) -> Option<String> {
 fn fault(container: &Value) -> Option<String> {
     let (state, last_exit) = (&container["state"], exit(&container["lastState"]["terminated"]));
     match text(&state["waiting"]["reason"]) {
-        // Its message counts down the delay, and would change the Addon's status at every restart.
+        // Omit the kubelet's message. It includes the current delay, so it would change the Addon's status at
+        // every restart.
         reason @ "CrashLoopBackOff" => Some(explain(reason, &last_exit.unwrap_or_default())),
         reason if is_error(reason) => Some(explain(reason, text(&state["waiting"]["message"]))),
         _ if state["terminated"]["exitCode"] == 0 => None,
@@ -67,7 +69,8 @@ fn is_error(reason: &str) -> bool {
         || reason.ends_with("BackOff")
 }
 
-/// Leaves out the termination message, which can be the tail of the container's log.
+/// Describes how a container exited. Omits the termination message, which can hold the end of the container's
+/// log.
 fn exit(terminated: &Value) -> Option<String> {
     let code = terminated["exitCode"].as_i64()?;
     Some(match text(&terminated["reason"]) {

@@ -1,4 +1,4 @@
-//! From the verdicts on an addon's objects, and its plugin's conditions, to the Addon's conditions.
+//! Computes an Addon's health conditions from the verdicts on its objects and its plugin's conditions.
 
 use std::time::Duration;
 
@@ -17,13 +17,13 @@ use crate::text;
 /// What one reconcile found out about an addon.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct HealthInput<'a> {
-    /// Its objects, with the plugin's overrides applied.
+    /// The addon's objects and their verdicts, with the plugin's overrides applied.
     pub(crate) objects: &'a [Observation],
-    /// The plugin's conditions, as it wrote them.
+    /// The plugin's conditions, not yet sanitised.
     pub(crate) reported: &'a [ReportedCondition],
     /// Whether an install, an upgrade or a rollback is under way.
     pub(crate) rolling_out: bool,
-    /// The stored status, which holds all the times.
+    /// The stored status, whose transition times say how long each condition has lasted.
     pub(crate) previous: &'a AddonStatus,
     /// How long a fault must last to make the addon Degraded.
     pub(crate) degraded_after: Duration,
@@ -34,19 +34,20 @@ pub(crate) struct HealthInput<'a> {
 /// The health part of an Addon's next status.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct HealthSummary {
-    /// Which objects or components are not well, and why. It knows no inertia.
+    /// Which objects or components are unhealthy now, and why. `degraded_after` does not delay it.
     pub(crate) unhealthy: Option<String>,
     /// Whether the Degraded union is True.
     pub(crate) degraded: bool,
-    /// The host's and the plugin's, sorted. They must be stored, since they hold the timers.
+    /// The component conditions of the host and the plugin, sorted. They must be stored in the status,
+    /// because waiting periods count from their transition times.
     pub(crate) components: Vec<ComponentCondition>,
     /// Degraded, Progressing, Available and Upgradeable.
     pub(crate) unions: Vec<Condition>,
-    /// When the same findings may give another summary.
+    /// When to reconcile again, because a waiting period ends and the same input may give another summary.
     pub(crate) wake_at: Option<Timestamp>,
 }
 
-/// Combines the findings. The result depends on nothing else, not even on the order of their lists.
+/// Computes the summary. It depends only on `input`, and not on the order of the lists in it.
 pub(crate) fn summarise(findings: HealthInput<'_>) -> HealthSummary {
     let HealthInput { previous, degraded_after, now, .. } = findings;
     let mut unsettled: Vec<_> = findings.objects.iter().filter(|object| !is_settled(object)).collect();
@@ -68,7 +69,8 @@ pub(crate) fn summarise(findings: HealthInput<'_>) -> HealthSummary {
     let mut problems: Vec<_> =
         unsettled.iter().map(|it| describe_object(it)).chain(unwell_components).collect();
     if problems.is_empty() {
-        // Every part is well, so only a `for` duration can be holding Available back.
+        // Every object and component is healthy, so only a condition's `hold_for` can still keep Available
+        // from being True.
         let waiting =
             unions.iter().find(|(kind, it)| *kind == Available && it.status != ConditionStatus::True);
         problems.extend(waiting.map(|(_, it)| text::line(&it.message, text::MAX_MESSAGE)));
@@ -85,7 +87,8 @@ pub(crate) fn summarise(findings: HealthInput<'_>) -> HealthSummary {
     }
 }
 
-/// Whether nothing need wait for this object: it is healthy, or suspended with no rollout left undone.
+/// Whether a rollout can stop waiting for this object: it is Healthy, or Suspended with no unfinished rollout
+/// of its own.
 pub(crate) fn is_settled(object: &Observation) -> bool {
     match object.verdict.status {
         HealthStatus::Healthy => true,
@@ -97,7 +100,7 @@ pub(crate) fn is_settled(object: &Observation) -> bool {
     }
 }
 
-/// All four unions as Unknown, for an addon that is unmanaged or out of reach.
+/// All four unions as Unknown, for an addon that is unmanaged or whose cluster is unreachable.
 pub(crate) fn unknown_unions(
     reason: &str,
     message: &str,
@@ -110,13 +113,14 @@ pub(crate) fn unknown_unions(
     ConditionType::ALL.map(unknown).into()
 }
 
-/// What the objects say towards each union.
+/// The four conditions of the host's own component, computed from the verdicts on the objects.
 fn host_conditions(findings: HealthInput<'_>, unsettled: &[&Observation]) -> [ReportedCondition; 4] {
     let HealthInput { rolling_out, previous, degraded_after, .. } = findings;
     let those = |test: &dyn Fn(&Observation) -> bool| -> Vec<_> {
         unsettled.iter().copied().filter(|object| test(object)).collect()
     };
-    // A rollout excuses what is merely on its way, but starting one does not clear Degraded.
+    // During a rollout only Degraded objects count as faults. But if the addon was already Degraded, all
+    // unhealthy objects count, so that starting a rollout does not clear the condition.
     let is_excused = rolling_out && !was_bad(previous, Degraded);
     let faults = those(&|object| !is_excused || object.verdict.status == HealthStatus::Degraded);
 
@@ -138,7 +142,8 @@ fn host_conditions(findings: HealthInput<'_>, unsettled: &[&Observation]) -> [Re
     ]
 }
 
-/// Bad if there is a `cause`: a reason, and the objects behind it.
+/// A condition of the host's component. It has the bad status if there is a `cause`: a reason, and the
+/// objects responsible.
 fn host_condition(kind: ConditionType, cause: Option<(&str, &[&Observation])>) -> ReportedCondition {
     let (reason, objects) = cause.unwrap_or_default();
     ReportedCondition {
@@ -158,12 +163,12 @@ fn is_down(object: &Observation) -> bool {
     }
 }
 
-/// Whether the rollout may be adding the object, which then had nothing to serve before.
+/// Whether the current rollout may be creating the object. If so, its having no pods yet is not an outage.
 fn is_new(object: &Observation) -> bool {
     object.live.as_ref().is_none_or(|live| live.at("/metadata/generation") == 1)
 }
 
-/// Whether the union was last known to be bad. Available starts out bad, and the others good.
+/// The last known severity of a union: Good or Bad. Available starts as Bad, and the others as Good.
 fn was_bad(previous: &AddonStatus, kind: ConditionType) -> bool {
     match previous.condition(&kind.to_string()).map(|condition| Severity::of(kind, condition.status)) {
         Some(Severity::Good) => false,

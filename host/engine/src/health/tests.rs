@@ -37,7 +37,7 @@ fn reported(
     ReportedCondition { component, kind, status, reason: String::new(), message, hold_for: None }
 }
 
-/// Stores a summary as the engine does, through JSON, which keeps whole seconds only.
+/// Stores a summary as the reconciler does: through JSON, which keeps whole seconds only.
 fn store(status: &mut AddonStatus, summary: &HealthSummary) {
     status.conditions = summary.unions.clone();
     status.components = summary.components.clone();

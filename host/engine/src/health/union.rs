@@ -1,4 +1,5 @@
-//! Combines the component conditions of one type, by the rules of OpenShift's library-go.
+//! Combines the component conditions of one type into one Addon condition, their union, by the rules of
+//! OpenShift's library-go.
 
 use std::collections::BTreeSet;
 
@@ -16,14 +17,16 @@ pub(super) struct Union {
     pub(super) status: ConditionStatus,
     pub(super) reason: String,
     pub(super) message: String,
-    /// When time alone may change it.
+    /// When the union may change because a waiting period ends.
     pub(super) wake_at: Option<Timestamp>,
 }
 
-/// The union of those `components` that are of this kind, in their order.
+/// The union of those `components` that have the type `kind`, in the order given. `previous` is the union's
+/// last known severity.
 ///
-/// A condition that does not count yet cannot change the union, but it does keep it as it is. So a
-/// young fault never raises Degraded, and never lets it drop when an old fault clears.
+/// A condition that is still in its waiting period cannot change the union, but it can keep the union at its
+/// previous status. So a recent fault never makes Degraded True, but does keep it True when an older fault
+/// clears.
 pub(super) fn union(kind: ConditionType, components: &[Component], was_bad: bool) -> Union {
     let matching: Vec<_> = components.iter().filter(|it| it.condition.kind == kind).collect();
     if matching.is_empty() {

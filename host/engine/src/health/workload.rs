@@ -1,16 +1,17 @@
-//! The kinds that keep a number of pods running, judged by one rule.
+//! One health check for all kinds that keep a number of pods running.
 
 use super::Verdict;
 use super::conditions::{LiveCondition, holding, is_observed, unobserved};
 use crate::k8s::Object;
 
-/// A Deployment, StatefulSet, DaemonSet or ReplicaSet, with its counts under common names.
+/// The pod counts of a Deployment, StatefulSet, DaemonSet or ReplicaSet, under common names.
 pub(super) struct Workload<'a> {
     object: &'a Object,
     wanted: i64,
     /// Pods of any revision.
     total: i64,
-    /// Pods that its strategy will not replace: those of the current template, and those held back.
+    /// Pods that the update strategy will not replace: those with the current template, and those that a
+    /// partition or `OnDelete` leaves alone.
     updated: i64,
     ready: i64,
     available: i64,
@@ -57,7 +58,7 @@ impl<'a> Workload<'a> {
         rollout
     }
 
-    /// The verdict, had it not been paused.
+    /// The verdict on the rollout, ignoring `spec.paused`.
     pub(super) fn rollout(&self) -> Verdict {
         let Self { object, wanted, total, updated, ready, available } = *self;
         if !self.has_current_status() {
@@ -95,7 +96,8 @@ impl<'a> Workload<'a> {
         }
     }
 
-    /// The status does not say which pods are ready, so this assumes that the old ones are.
+    /// A lower bound on the pods that are both updated and ready. The status does not say which pods are
+    /// ready, so this assumes that all old ones are.
     pub(super) fn updated_and_ready(&self) -> i64 {
         if !self.has_current_status() {
             return 0;
@@ -103,12 +105,13 @@ impl<'a> Workload<'a> {
         (self.ready - (self.total - self.updated).max(0)).clamp(0, self.updated)
     }
 
-    /// Whether it should have a pod serving and has none. A status that lags still counts pods truly.
+    /// Whether the workload should have an available pod and has none. The count is accurate even if the
+    /// status describes an older generation.
     pub(super) fn is_down(&self) -> bool {
         self.available == 0 && (self.wanted > 0 || self.object.at("/status/observedGeneration").is_null())
     }
 
-    /// Whether its controller has seen the spec and yet not created every pod.
+    /// Whether the controller has observed the current spec but has not created every pod.
     pub(super) fn lacks_pods(&self) -> bool {
         self.has_current_status() && self.total < self.wanted
     }
@@ -155,7 +158,7 @@ pub(super) fn is_workload(group: &str, kind: &str) -> bool {
         && matches!(kind, "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
 }
 
-/// Held to the range of the API's counts, so that no sum overflows.
+/// Reads a count, clamped to the API's int32 range so that sums cannot overflow.
 fn count(object: &Object, pointer: &str) -> Option<i64> {
     object.at(pointer).as_i64().map(|count| count.clamp(0, i32::MAX.into()))
 }

@@ -1,4 +1,4 @@
-//! What a cluster serves.
+//! The results of API discovery: which kinds a cluster serves.
 
 mod built_in;
 
@@ -32,7 +32,8 @@ impl Discovery {
         self.resources.get(api_version)?.get(kind)
     }
 
-    /// The kind at this API version, else at another of its group, with the version that serves it.
+    /// Finds the kind at this API version, or else at any other version of the same group. Also returns the
+    /// API version at which it was found.
     pub fn any_version(&self, api_version: &str, kind: &str) -> Option<(&str, &Resource)> {
         let exact = self.resources.get_key_value(api_version);
         let siblings = self.resources.iter().filter(|(served, _)| group_of(served) == group_of(api_version));

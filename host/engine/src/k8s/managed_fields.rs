@@ -1,8 +1,8 @@
 //! Reads `metadata.managedFields`, the server's record of who set which field.
 //!
-//! Whoever changes or removes a field takes it out of Davit's entry. So an object has drifted exactly
-//! when that entry no longer lists every rendered field, which is immune to the server's defaulting
-//! and normalising, and needs nothing stored.
+//! When another manager changes or removes a field, the API server removes that field from Davit's entry. So
+//! an object has drifted exactly when that entry no longer lists every rendered field. Unlike a comparison of
+//! values, this is not affected by the server's defaulting and normalising, and needs no stored state.
 
 pub(crate) mod transfer;
 
@@ -10,10 +10,11 @@ use serde_json::{Map, Value, json};
 
 use super::object::Object;
 
-/// The field manager of every write.
+/// The field manager name that Davit uses for every write.
 pub const FIELD_MANAGER: &str = "davit";
 
-/// The `fieldsV1` of Davit's last apply, less what others have taken since; null if there is none.
+/// The `fieldsV1` of Davit's Apply entry: the fields that it applied and still owns. Null if there is no such
+/// entry.
 pub(crate) fn applied(live: &Object) -> &Value {
     entries(live)
         .iter()
@@ -26,7 +27,8 @@ pub(crate) fn is_patched(live: &Object) -> bool {
     entries(live).iter().any(is_our_patch)
 }
 
-/// A plugin may render one of Davit's own kinds. The finalizer that the host puts on it is there to stay.
+/// Whether `entry` records a patch by Davit. An entry with only finalizers does not count: a plugin may
+/// render one of Davit's own kinds, and the finalizer that the host adds to that object must stay.
 fn is_our_patch(entry: &Value) -> bool {
     let only = |fields: &Value, key: &str| keys_of(fields).eq([key]);
     let fields = &entry["fieldsV1"];
@@ -36,7 +38,7 @@ fn is_our_patch(entry: &Value) -> bool {
 /// The fields of `wanted` that Davit no longer owns in `live`, each as a path of `fieldsV1` keys.
 pub(crate) fn unowned_fields(wanted: &Object, live: &Object) -> Vec<Vec<String>> {
     let mut wanted = wanted.clone();
-    // The server lists no owner for what identifies an object.
+    // The server records no owner for the fields that identify an object.
     for path in [
         &["apiVersion"][..],
         &["kind"],
@@ -54,7 +56,8 @@ pub(crate) fn unowned_fields(wanted: &Object, live: &Object) -> Vec<Vec<String>>
     search.lost
 }
 
-/// A walk through a rendered object, Davit's entry and the live object side by side.
+/// Walks a rendered object, Davit's entry and the live object in step, and collects the paths of the rendered
+/// fields that the entry does not list.
 struct Search<'a> {
     entries: &'a [Value],
     path: Vec<String>,
@@ -64,7 +67,8 @@ struct Search<'a> {
 impl Search<'_> {
     fn visit(&mut self, wanted: &Value, owned: &Value, live: &Value) {
         if owned.as_object().is_some_and(Map::is_empty) {
-            // A leaf is owned whole, unless it is a map whose last key someone removed.
+            // A leaf in the entry normally means that Davit owns the whole value. But a map also becomes a
+            // leaf when someone removes its last key, and that is drift.
             if wanted.as_object().is_some_and(|map| {
                 map.iter().any(|(key, value)| !is_blank(value) && is_set(value) && live[key].is_null())
             }) {
@@ -87,7 +91,8 @@ impl Search<'_> {
                     self.descend(key, item, owned, live.unwrap_or(&Value::Null));
                 }
             }
-            // The server does not always list an empty map or list, so that alone is no sign.
+            // The server does not always record an owner for an empty map or list, so a missing owner alone
+            // is not drift.
             _ if is_blank(wanted) && (is_blank(live) || self.is_filled_piecemeal()) => {}
             _ if owned.is_null() => self.lost.push(self.path.clone()),
             _ => {}
@@ -101,13 +106,14 @@ impl Search<'_> {
         self.path.pop();
     }
 
-    /// Whether someone owns single keys or items here, which no apply of an empty field would remove.
+    /// Whether any manager owns individual keys or items at the current path. Applying an empty map or list
+    /// would not remove those.
     fn is_filled_piecemeal(&self) -> bool {
         self.entries.iter().any(|entry| keys_of(at(&entry["fieldsV1"], &self.path)).next().is_some())
     }
 }
 
-/// Stands in a path for a list item that has no key in Davit's entry.
+/// The placeholder in a path for a list item that has no key in Davit's entry.
 const LOST_ITEM: &str = "k:?";
 
 fn is_blank(value: &Value) -> bool {
@@ -119,7 +125,7 @@ fn is_blank(value: &Value) -> bool {
     }
 }
 
-/// Whether the server stores `value`, rather than leave it out as a zero.
+/// Whether the server stores `value`. It omits zero values: false, 0 and "".
 fn is_set(value: &Value) -> bool {
     ![json!(false), json!(0), json!("")].contains(value)
 }
@@ -128,7 +134,8 @@ fn keys_of(fields: &Value) -> impl Iterator<Item = &String> {
     fields.as_object().into_iter().flat_map(Map::keys)
 }
 
-/// Whether a `fieldsV1` key stands for this list item. An item may leave out a key that has a default.
+/// Whether a `fieldsV1` key identifies this list item. The item may omit a key field that the server
+/// defaults, such as a port's protocol.
 fn selects(key: &str, item: &Value) -> bool {
     let parsed = |prefix| serde_json::from_str::<Value>(key.strip_prefix(prefix)?).ok();
     match (parsed("k:"), parsed("v:")) {
@@ -161,14 +168,15 @@ pub(crate) fn owns(live: &Object, wanted: &Object, path: &[String]) -> bool {
     !owned.is_null()
 }
 
-/// Whether something other than a person has scaled the workload.
+/// Whether a manager other than kubectl, such as an autoscaler, has written the scale subresource.
 pub(crate) fn is_autoscaled(live: &Object) -> bool {
     entries(live)
         .iter()
         .any(|entry| entry["subresource"] == "scale" && !manager(entry).starts_with("kubectl"))
 }
 
-/// A copy without the fields that the cluster's own controllers keep, which applying it would fight them for.
+/// A copy of `live` without the fields that the cluster's controllers manage. Applying those fields would
+/// make Davit and the controllers overwrite each other.
 pub(crate) fn without_controlled(live: &Object) -> Object {
     fn remove<'a>(copy: &mut Object, fields: &'a Value, path: &[&'a str]) {
         for (key, below) in fields.as_object().into_iter().flatten() {
@@ -189,7 +197,7 @@ pub(crate) fn without_controlled(live: &Object) -> Object {
     copy
 }
 
-/// Who now owns the `lost` fields.
+/// The other field managers that now own any of the `lost` fields.
 pub(crate) fn conflicting_managers<'a>(live: &'a Object, lost: &[Vec<String>]) -> Vec<&'a str> {
     let owns_any =
         |entry: &&Value| lost.iter().any(|path| !at(&entry["fieldsV1"], up_to_lost_item(path)).is_null());

@@ -1,4 +1,4 @@
-//! Kubernetes objects of any kind, and the ways to name them.
+//! Untyped Kubernetes objects, and references and queries that select them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -38,7 +38,7 @@ impl From<Object> for Value {
     }
 }
 
-/// Shows the name alone: the content may be a Secret's.
+/// Shows only the kind and the name, because the object may be a Secret.
 impl fmt::Debug for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Object({})", self.reference())
@@ -46,7 +46,7 @@ impl fmt::Debug for Object {
 }
 
 impl Object {
-    /// An object with a name and nothing else.
+    /// An object with only the API version, kind, namespace and name of `target`.
     pub fn named(target: &ObjectRef) -> Self {
         let mut object = Self(serde_json::json!({
             "apiVersion": target.api_version,
@@ -127,12 +127,12 @@ impl Object {
         T::deserialize(&self.0["spec"])
     }
 
-    /// The `status`, read as its type. One that is absent or unreadable counts as empty.
+    /// The `status`, read as its type. Returns the default if the status is absent or cannot be parsed.
     pub fn status<T: DeserializeOwned + Default>(&self) -> T {
         T::deserialize(&self.0["status"]).unwrap_or_default()
     }
 
-    /// Whether deletion was asked for, and waits for a finalizer.
+    /// Whether the object has a `deletionTimestamp`: it is being deleted, and waits for a finalizer.
     pub fn is_terminating(&self) -> bool {
         !self.metadata("deletionTimestamp").is_empty()
     }
@@ -156,24 +156,25 @@ impl Object {
         self.0["metadata"]["annotations"][key].as_str()
     }
 
-    /// Whether it is to stay when it is no longer wanted, if its annotations say.
+    /// Whether the object's annotations ask to keep it (true) or to delete it (false) when it would be
+    /// pruned. None if they say neither.
     pub fn asks_to_stay(&self) -> Option<bool> {
         let helm_keeps = |policy: &str| policy.trim().eq_ignore_ascii_case("keep").then_some(true);
         let own = self.annotation(keys::PRUNE).map(|prune| prune == "false");
         own.or_else(|| helm_keeps(self.annotation(keys::HELM_RESOURCE_POLICY)?))
     }
 
-    /// Whether it has the annotation that stops every write on its behalf.
+    /// Whether the resource has the hold annotation, which stops every write that Davit would make for it.
     pub(crate) fn is_held(&self) -> bool {
         self.annotation(keys::HOLD).is_some_and(|value| value != "false")
     }
 
-    /// Where to find this object.
+    /// A reference to this object.
     pub fn reference(&self) -> ObjectRef {
         ObjectRef::new(self.api_version(), self.kind(), self.namespace(), self.name())
     }
 
-    /// Sets the field at `path`, replacing whatever on the way is not a map.
+    /// Sets the field at `path`. A parent that is missing or is not a map is replaced by a map.
     pub fn set(&mut self, path: &[&str], value: impl Into<Value>) {
         let slot = path.iter().fold(&mut self.0, |parent, key| {
             if !parent.is_object() {
@@ -184,14 +185,14 @@ impl Object {
         *slot = value.into();
     }
 
-    /// Takes out the field at `path`.
+    /// Removes the field at `path`, and returns its value.
     pub fn remove(&mut self, path: &[&str]) -> Option<Value> {
         let (last, parents) = path.split_last()?;
         let parent = parents.iter().try_fold(&mut self.0, |parent, key| parent.get_mut(*key))?;
         parent.as_object_mut()?.remove(*last)
     }
 
-    /// Moves the object to a namespace, or out of any if `namespace` is empty.
+    /// Sets `metadata.namespace`, or removes it if `namespace` is empty.
     pub fn set_namespace(&mut self, namespace: &str) {
         if namespace.is_empty() {
             self.remove(&["metadata", "namespace"]);
@@ -200,7 +201,7 @@ impl Object {
         }
     }
 
-    /// For edits that leave the API version, the kind and the name in place.
+    /// The whole object, for editing. The caller must not remove the API version, the kind or the name.
     pub(crate) fn json_mut(&mut self) -> &mut Value {
         &mut self.0
     }
@@ -215,7 +216,7 @@ pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
-/// The address of one object.
+/// A reference to one object.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectRef {
@@ -246,12 +247,12 @@ impl ObjectRef {
         group_of(&self.api_version)
     }
 
-    /// What stays the same when an object is addressed through another API version.
+    /// The group, kind, namespace and name, which identify an object regardless of its API version.
     pub fn identity(&self) -> (&str, &str, &str, &str) {
         (self.group(), &self.kind, &self.namespace, &self.name)
     }
 
-    /// Whether this is the address of `object`, through any API version.
+    /// Whether this refers to `object`, regardless of the API version.
     pub fn refers_to(&self, object: &Object) -> bool {
         self.identity() == (object.group(), object.kind(), object.namespace(), object.name())
     }
@@ -300,7 +301,7 @@ impl Query {
         self
     }
 
-    /// Whether `object` belongs in the answer.
+    /// Whether the query selects `object`.
     pub fn matches(&self, object: &Object) -> bool {
         object.is(group_of(&self.api_version), &self.kind)
             && (self.namespace.is_empty()

@@ -16,11 +16,11 @@ use crate::k8s::{Object, ObjectRef, Query};
 pub struct Context {
     /// The name of this installation of the addon.
     pub instance_name: String,
-    /// Where objects that name no namespace go.
+    /// The namespace for objects that specify none.
     pub target_namespace: String,
     /// The addon version.
     pub version: String,
-    /// Defaulted and validated where the plugin has a schema.
+    /// The values, defaulted and validated if the plugin has a schema.
     pub values: Value,
     /// Why the revision is rendered.
     pub operation: Operation,
@@ -28,18 +28,18 @@ pub struct Context {
     pub revision: u64,
     /// The target cluster.
     pub cluster: ClusterFacts,
-    /// What the guest's clock shows: the revision's creation.
+    /// The time that the plugin's clock shows: when the revision was created.
     pub time: Timestamp,
-    /// The source of the guest's randomness.
+    /// The seed of the plugin's random numbers.
     pub seed: Seed,
-    /// The snapshot that lookups are served from.
+    /// The results of the plugin's lookups. A call reads only from this snapshot, never from the cluster.
     pub lookups: Vec<Answer>,
     /// Values kept by earlier renders.
     pub kept: BTreeMap<String, String>,
 }
 
 impl Context {
-    /// The lookup that a guest's `get-object` stands for.
+    /// The query for a plugin's `get-object` call.
     pub fn query_for(&self, target: &ObjectRef) -> Query {
         let mut query = Query::from(target);
         if query.namespace.is_empty() {
@@ -48,7 +48,7 @@ impl Context {
         query
     }
 
-    /// The snapshot's answer to a lookup; none on a miss.
+    /// The objects that `query` found; None if it has not been fetched yet.
     pub fn answer(&self, query: &Query) -> Option<&[Object]> {
         self.lookups.iter().find(|answer| answer.query == *query).map(|answer| answer.objects.as_slice())
     }
@@ -57,9 +57,9 @@ impl Context {
 /// One lookup and what it found.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
-    /// As the guest asked it.
+    /// The query as the plugin made it.
     pub query: Query,
-    /// Sorted by namespace and name.
+    /// The objects found, sorted by namespace and name.
     pub objects: Vec<Object>,
 }
 
@@ -84,11 +84,12 @@ pub struct ClusterFacts {
     pub labels: BTreeMap<String, String>,
     /// Such as `v1.34.3`.
     pub kubernetes_version: String,
-    /// Both `apps/v1` and `apps/v1/Deployment`. Shared, since each call copies its context.
+    /// The served APIs, both as `apps/v1` and as `apps/v1/Deployment`. In an `Arc`, because each call clones
+    /// its context.
     pub api_versions: Arc<BTreeSet<String>>,
 }
 
-/// Secret bytes from which a guest's random numbers are drawn.
+/// The secret seed of a plugin's random numbers.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seed(#[serde(with = "hex")] pub [u8; 32]);
 

@@ -1,4 +1,4 @@
-//! What a plugin says about itself: the JSON that its `describe` export returns.
+//! A plugin's metadata: the JSON that its `describe` export returns.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -6,22 +6,24 @@ use serde_json::Value;
 use crate::k8s::Object;
 use crate::plugin::permissions::Permissions;
 
-/// Unknown fields are ignored, so that an older host loads a newer plugin. In `permissions` they are
-/// refused, since one might narrow a rule.
+/// A plugin's name, versions, values schema and permissions.
+///
+/// Unknown fields are ignored, so that an older host can load a newer plugin. Inside `permissions` they are
+/// refused, because ignoring a field that narrows a rule would grant too much.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Description {
     /// What an Addon gives as `spec.plugin`: a DNS label.
     pub name: String,
-    /// The plugin's own release.
+    /// The version of the plugin itself, as opposed to the addon versions that it offers.
     pub plugin_version: semver::Version,
-    /// One line for people.
+    /// A one-line, human-readable summary.
     #[serde(default)]
     pub summary: String,
     /// The addon versions offered, oldest first. An engine offers none of its own.
     #[serde(default)]
     pub versions: Vec<AddonVersion>,
-    /// Installed when an Addon names no version.
+    /// The addon version that is installed when an Addon specifies none.
     #[serde(default)]
     pub default_version: String,
     /// Used when an Addon names no target namespace.
@@ -30,13 +32,13 @@ pub struct Description {
     /// The JSON Schema of the values, for versions that have none of their own.
     #[serde(default)]
     pub values_schema: Option<Value>,
-    /// What it may write and read.
+    /// The kinds and namespaces that the plugin may write and read.
     #[serde(default)]
     pub permissions: Permissions,
-    /// Inputs for the checks that every plugin gets.
+    /// Example inputs for the automatic checks of `davit plugin test`.
     #[serde(default)]
     pub examples: Vec<Example>,
-    /// Whether `Unmanaged` and `Removed` are refused.
+    /// If true, an Addon may not set `managementState` to `Unmanaged` or `Removed`.
     #[serde(default)]
     pub always_managed: bool,
 }
@@ -69,12 +71,12 @@ pub struct AddonVersion {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Example {
-    /// Names it in test output.
+    /// The example's name in test output.
     pub name: String,
     /// The Addon's values.
     #[serde(default)]
     pub values: serde_json::Map<String, Value>,
-    /// Objects that must exist, for lookups.
+    /// Objects that must exist in the cluster for the plugin's lookups.
     #[serde(default)]
     pub objects: Vec<Object>,
 }

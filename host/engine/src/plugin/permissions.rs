@@ -17,7 +17,7 @@ pub struct Permissions {
     pub read: Vec<Rule>,
 }
 
-/// Some kinds in some namespaces.
+/// Grants access to a set of kinds in a set of namespaces.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
@@ -30,7 +30,8 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// `namespace` is empty for a cluster-scoped object, or for all namespaces at once.
+    /// Whether the rule allows this kind in `namespace`. `namespace` is empty for a cluster-scoped object,
+    /// and for a lookup across all namespaces.
     pub fn covers(&self, group: &str, kind: &str, namespace: &str, target_namespace: &str) -> bool {
         let kind_matches = |pattern: &String| {
             let (allowed_kind, allowed_group) = pattern.split_once('.').unwrap_or((pattern, ""));

@@ -2,27 +2,27 @@
 
 use serde::{Deserialize, Serialize};
 
-/// How one object is doing.
+/// The health of one object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HealthStatus {
-    /// It does what its spec asks.
+    /// The object's state matches its spec.
     Healthy,
-    /// It is on its way, or absent.
+    /// The object has not reached its desired state yet, or does not exist.
     Progressing,
-    /// It is broken.
+    /// The object has failed.
     Degraded,
-    /// It was paused on purpose.
+    /// The object was paused on purpose.
     Suspended,
-    /// Nothing can be said.
+    /// The object's health cannot be determined.
     Unknown,
 }
 
-/// A status and the reason for it.
+/// The health of one object, with an explanation.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
-    /// The judgement.
+    /// The object's health.
     pub status: HealthStatus,
-    /// Why, for people.
+    /// A human-readable explanation.
     pub message: String,
 }
 

@@ -1,4 +1,7 @@
-//! Calls a plugin until its snapshot holds everything that it looks up.
+//! Checks a plugin's permissions, and handles the errors of its calls.
+//!
+//! A plugin cannot read the cluster. A lookup that is not in its context ends the call, and the reconciler
+//! fetches the result and calls again.
 
 use davit_api::{Problem, Reason};
 use serde_json::Value;
@@ -8,10 +11,10 @@ use crate::plugin::permissions::{Permissions, Rule};
 use crate::plugin::{CallError, Context, Plugin};
 use crate::text::join_first;
 
-/// Each new lookup costs a request and another call, and is then watched.
+/// Lookups are limited because each costs an API request, another plugin call and a watch.
 const MOST_LOOKUPS: usize = 64;
 
-/// What a plugin may do for one Addon: what it declares, within what the operator allows.
+/// What a plugin may do for one Addon: only what both its own permissions and `policy.yaml` allow.
 pub(crate) struct EffectivePermissions<'a> {
     plugin: &'a dyn Plugin,
     target_namespace: &'a str,
@@ -51,9 +54,10 @@ impl<'a> EffectivePermissions<'a> {
     }
 }
 
-/// What to fetch for a call that ended in `error`, or why calling again is of no use.
+/// Handles a call that ended in `error`. Returns the lookup to fetch before calling again, or the problem if
+/// another call would not help.
 ///
-/// Returns the query as the guest asked it, and as the cluster should be asked.
+/// The lookup is returned twice: as the plugin made it, and as it should be sent to the cluster.
 pub(crate) fn after_error(
     error: CallError,
     export: &str,
@@ -84,7 +88,8 @@ pub(crate) fn after_error(
     }
 }
 
-/// `asked` without a namespace if its kind has none, provided that the plugin may read it.
+/// Checks that the plugin may read `asked`, and returns it with the namespace cleared if its kind is
+/// cluster-scoped.
 pub(crate) fn permitted_query(
     asked: &Query,
     plugin: &dyn Plugin,
@@ -102,7 +107,7 @@ pub(crate) fn permitted_query(
     Ok(query)
 }
 
-/// Objects as a lookup returns them: in a fixed order, and without what changes on every write.
+/// Sorts the objects that a lookup found, and removes the metadata that changes on every write.
 pub(crate) fn normalise_lookup(mut objects: Vec<Object>) -> Vec<Object> {
     for object in &mut objects {
         if let Some(Value::Object(metadata)) = object.json_mut().get_mut("metadata") {

@@ -14,15 +14,15 @@ use crate::k8s::{Discovery, Object, ObjectRef};
 use crate::plugin::{Action, Step};
 use crate::render::call::EffectivePermissions;
 
-/// What a plugin rendered, with each object's namespace settled.
+/// What a plugin rendered, with each object's namespace resolved.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {
-    /// In apply order.
+    /// The objects other than hooks, in apply order.
     pub objects: Vec<Object>,
-    /// In the order in which they run.
+    /// The hooks, in the order in which they run.
     pub hooks: Vec<Object>,
-    /// Objects that the workload creates, which Davit only removes.
+    /// Objects that the addon's pods create. Davit never applies them, but does delete them.
     pub(crate) created_by_workload: Vec<WorkloadCreated>,
 }
 
@@ -31,13 +31,13 @@ pub struct Manifest {
 pub(crate) struct WorkloadCreated {
     #[serde(flatten)]
     pub(crate) target: ObjectRef,
-    /// Whether it stays when it is no longer wanted.
+    /// Whether the object is kept when it would otherwise be pruned.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) keep: bool,
 }
 
 impl Manifest {
-    /// Accepts a whole render, or none of it.
+    /// Validates and sorts a plugin's objects. One invalid or forbidden object fails the whole render.
     pub(crate) fn check(
         mut rendered: Vec<Object>,
         target_namespace: &str,
@@ -67,7 +67,8 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// Accepts a whole upgrade plan towards this manifest, or none of it.
+    /// Validates the steps of an upgrade to this manifest, and resolves their namespaces. One invalid or
+    /// forbidden step fails them all.
     pub(crate) fn check_steps(
         &self,
         mut steps: Vec<Step>,
@@ -120,7 +121,7 @@ impl Manifest {
         self.objects.iter().find(|object| target.refers_to(object))
     }
 
-    /// The API groups that the addon itself brings to a cluster.
+    /// The API groups that the addon's own CRDs and APIServices add to a cluster.
     pub(crate) fn api_groups(&self) -> BTreeSet<&str> {
         let providers = self.objects.iter().chain(&self.hooks).filter(|object| {
             options::is_crd(&object.reference()) || object.is("apiregistration.k8s.io", "APIService")
@@ -129,7 +130,7 @@ impl Manifest {
     }
 }
 
-/// Only hooks may share a name, and only if they run at different moments.
+/// Refuses two objects with the same identity, unless both are hooks with no hook point in common.
 fn check_distinct(rendered: &[Object]) -> Result<(), Problem> {
     let mut name_to_moments: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for object in rendered {
@@ -153,7 +154,7 @@ fn check_object(object: &Object, permissions: &EffectivePermissions) -> Result<(
     permissions.check_write(&target)
 }
 
-/// Knows which kinds have namespaces.
+/// Resolves objects' namespaces, according to whether their kinds are namespaced or cluster-scoped.
 struct Scopes<'a> {
     target_namespace: &'a str,
     discovery: &'a Discovery,
@@ -171,7 +172,8 @@ impl<'a> Scopes<'a> {
         Self { target_namespace, discovery, cluster_scoped }
     }
 
-    /// Gives `target` its true namespace. A kind that nobody defines yet is taken to have one.
+    /// Clears the namespace of a cluster-scoped `target`, and defaults that of a namespaced one. A kind that
+    /// neither the cluster nor the render defines is assumed to be namespaced.
     fn place(&self, mut target: ObjectRef) -> ObjectRef {
         let namespaced = match self.discovery.any_version(&target.api_version, &target.kind) {
             Some((_, resource)) => resource.namespaced,

@@ -9,28 +9,30 @@ use crate::render::call::{self, EffectivePermissions};
 use crate::render::manifest::Manifest;
 use crate::render::{release, values};
 
-/// What an Addon and its cluster would otherwise supply.
+/// The inputs of a render that normally come from an Addon and its cluster.
 #[derive(Default)]
 pub struct Request {
-    /// By default the plugin's.
+    /// The addon version. Defaults to the plugin's default version.
     pub version: Option<String>,
-    /// Before defaults.
+    /// The values, before the schema's defaults are filled in.
     pub values: Map<String, Value>,
-    /// By default the plugin's name.
+    /// Defaults to the plugin's name.
     pub instance_name: Option<String>,
-    /// By default the plugin's, else `default`.
+    /// Defaults to the plugin's default namespace, or else to `default`.
     pub target_namespace: Option<String>,
     /// The cluster's version and APIs.
     pub discovery: Discovery,
-    /// What lookups can find.
+    /// The objects that the plugin's lookups can find.
     pub objects: Vec<Object>,
-    /// Keeps the plugin's order, and fills in no namespace.
+    /// If true, the objects are returned in the plugin's order, and no namespace is filled in.
     pub as_written: bool,
 }
 
-/// The objects of a first install in apply order, then its hooks, without the host's marks.
+/// The objects of a first install in apply order, then its hooks. The labels and annotations that the host
+/// adds on apply are not included.
 ///
-/// The clock and the seed are fixed, so generated values are the same each time and no secret.
+/// The clock and the seed are fixed, so generated values are the same each time and must not be used as
+/// secrets.
 pub async fn render(plugin: &dyn Plugin, request: Request) -> Result<Vec<Object>, Problem> {
     let (context, rendered) = call(plugin, &request).await?;
     let permissions = EffectivePermissions::new(plugin, &context);
@@ -40,7 +42,8 @@ pub async fn render(plugin: &dyn Plugin, request: Request) -> Result<Vec<Object>
     Ok(written.unwrap_or_else(|| [manifest.objects, manifest.hooks].concat()))
 }
 
-/// The plugin's unchecked result, and the context that gave it, lookups included.
+/// Returns the plugin's result without validating it, and the context of the final call, including its
+/// lookups.
 pub async fn call(plugin: &dyn Plugin, request: &Request) -> Result<(Context, Rendered), Problem> {
     let description = plugin.description();
     let version = request.version.clone().unwrap_or_else(|| description.default_version.clone());

@@ -8,15 +8,16 @@ use davit_api::{AddonSpec, Problem, Reason};
 use crate::plugin::{Description, Plugin};
 use crate::text::join_first;
 
-/// A release, and the addon version to ask it for.
+/// A plugin release, and the addon version to render with it.
 pub(crate) struct Choice {
     pub(crate) plugin: Arc<dyn Plugin>,
     pub(crate) version: String,
 }
 
-/// The highest release that fits the spec's pins and offers its version; of equal ones, the first.
+/// Chooses the highest release that matches the spec's `pluginVersion` and `pluginDigest` and offers the
+/// addon version. Among equal releases, the first wins.
 ///
-/// `installed` is the version in place, which an empty `spec.version` holds on to.
+/// `installed` is the addon version that is installed now. It is kept if `spec.version` is empty.
 pub(crate) fn choose(
     releases: &[Arc<dyn Plugin>],
     spec: &AddonSpec,
@@ -32,7 +33,7 @@ pub(crate) fn choose(
     };
     match candidates.iter().find(|release| release.description().offers(version)) {
         Some(plugin) => Ok(Choice { plugin: Arc::clone(plugin), version: version.to_owned() }),
-        // The file that offered it was removed, which is no fault of the spec.
+        // The plugin file that offered this version was removed. Report that, since the spec is not at fault.
         None if installed == Some(version) => Err(Reason::PluginMissing.because(format!(
             "no loaded release of {} offers the installed version {version}; put one in the plugin directory",
             spec.plugin

@@ -8,10 +8,11 @@ use serde_json::{Map, Value};
 use crate::k8s::{Object, ObjectRef};
 use crate::text::join_first;
 
-/// A recursive schema could otherwise multiply one default until the host runs out of memory.
+/// The limit on the total size of filled-in defaults. Without it, a recursive schema could repeat one default
+/// until the host runs out of memory.
 const DEFAULTS_BYTES: usize = 1 << 20;
 
-/// Merges `over` into `base`: maps key by key, and anything else whole.
+/// Merges `over` into `base`. Maps are merged key by key, and any other value replaces the old one.
 pub fn merge(base: &mut Map<String, Value>, over: Map<String, Value>) {
     for (key, value) in over {
         match (base.get_mut(&key), value) {
@@ -50,7 +51,7 @@ pub(crate) fn from_source(
     davit_yaml::values(&bytes).map_err(|error| invalid(&error))
 }
 
-/// The values that a plugin sees. Without a schema they are untouched.
+/// Fills in the schema's defaults and validates the result. Without a schema, returns the values unchanged.
 pub(crate) fn resolve(schema: Option<&Value>, given: Map<String, Value>) -> Result<Value, Problem> {
     let mut values = Value::Object(given);
     let Some(schema) = schema else { return Ok(values) };
@@ -80,7 +81,7 @@ pub(crate) fn resolve(schema: Option<&Value>, given: Map<String, Value>) -> Resu
     Err(Reason::InvalidValues.because(join_first(described, "; ")))
 }
 
-/// What would have satisfied the keyword at `location`, where the validator's message leaves it out.
+/// Lists the valid choices for the schema keyword at `location`, if the validator's message omits them.
 fn choices(schema: &Value, location: &str) -> String {
     let Some((parent, keyword)) = location.rsplit_once('/') else { return String::new() };
     let Some(parent) = schema.pointer(parent) else { return String::new() };
@@ -98,7 +99,7 @@ fn choices(schema: &Value, location: &str) -> String {
     if valid.is_empty() { String::new() } else { format!("; valid: {}", join_first(valid, ", ")) }
 }
 
-/// Fills in a schema's `default`s. The schema is a plugin's, so the walk is bounded.
+/// Fills in a schema's `default`s. The schema comes from an untrusted plugin, so the work is limited.
 struct Defaults<'a> {
     root: &'a Value,
     visits_left: u32,
@@ -119,7 +120,8 @@ impl Defaults<'_> {
         match value {
             Value::Object(map) => {
                 for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-                    // In YAML a key with nothing after it is null, which a single type never allows.
+                    // In YAML, a key with no value is null. Treat that as unset if the schema names a single
+                    // type, which would reject null.
                     let unset =
                         map.get(key).is_none_or(|given| given.is_null() && property["type"].is_string());
                     if unset && let Some(default) = property.get("default") {

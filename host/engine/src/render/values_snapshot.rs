@@ -1,7 +1,8 @@
-//! Copies of `valuesFrom` sources, which an AddonSet takes so that an edit reaches its Addons in batches.
+//! Snapshots of `valuesFrom` sources. An AddonSet's Addons read these instead of the sources, so that an edit
+//! to a source is rolled out in batches.
 //!
-//! Each is an immutable Secret in the host's namespace. Its ID is random, because an Addon's spec shows it
-//! to people who may not read the values.
+//! Each is an immutable Secret in the host's namespace. Its ID is random rather than a hash of the content,
+//! because the ID appears in the Addon's spec, which people without access to the values can read.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::{Problem, Reason, ValuesSource};
@@ -13,7 +14,8 @@ use crate::ports::Settings;
 
 const ID: &str = "davit.dev/snapshot";
 
-/// The name depends on `namespace`, so no Addon can name a copy that was taken in another.
+/// The Secret that stores a snapshot. Its name depends on `namespace`, so that an Addon cannot refer to a
+/// snapshot from another namespace.
 pub(crate) fn address(settings: &Settings, namespace: &str, id: &str) -> ObjectRef {
     let name = format!("davit.values.{}", digest(&(&settings.installation, namespace, id)));
     ObjectRef::new("v1", "Secret", &settings.namespace, &name)
@@ -28,12 +30,12 @@ pub(crate) fn pack(settings: &Settings, namespace: &str, id: &str, values: Map<S
     secret
 }
 
-/// None for a Secret that is no snapshot.
+/// The snapshot's ID; None if the Secret is not a snapshot.
 pub(crate) fn id(secret: &Object) -> Option<&str> {
     secret.annotation(ID)
 }
 
-/// The values in the copy of `source`.
+/// The values in `copy`, the snapshot Secret of `source`.
 pub(crate) fn values(source: &ValuesSource, copy: Option<&Object>) -> Result<Map<String, Value>, Problem> {
     let json = copy.and_then(|copy| BASE64_STANDARD.decode(copy.text("/data/values")).ok());
     json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or_else(|| {

@@ -9,15 +9,15 @@ use crate::text;
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Readiness {
     Ready,
-    /// Not Ready, and expected to get there without help.
+    /// Not Ready, but expected to become Ready without intervention.
     Reconciling(Problem),
     /// Not Ready until someone changes something.
     Stalled(Problem),
-    /// Not Ready, as the spec asks.
+    /// Not Ready on purpose, because the spec asks for that.
     Idle(Problem),
     /// Ready is Unknown because the cluster cannot be read. Davit keeps trying.
     Unobserved(Problem),
-    /// Ready is Unknown because the spec tells Davit not to look.
+    /// Ready is Unknown because the spec tells Davit not to manage the objects.
     Unmanaged(Problem),
 }
 
@@ -75,7 +75,8 @@ impl Conditions<'_> {
         ]
     }
 
-    /// Puts each message on one bounded line. Secrets must be masked first: a cut one would not be found.
+    /// Truncates each message to one line of limited length. Mask secrets before this: a truncated secret
+    /// would no longer be recognised.
     pub(crate) fn shorten(conditions: &mut [Condition]) {
         for condition in conditions {
             condition.message = text::line(&condition.message, text::MAX_MESSAGE);

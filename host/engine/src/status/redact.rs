@@ -1,4 +1,4 @@
-//! Keeps secret values out of messages, which plugins and API servers build from their input.
+//! Masks secret values in messages. Plugins and API servers may quote their input in an error.
 
 use std::collections::BTreeSet;
 
@@ -8,10 +8,11 @@ use serde_json::Value;
 use crate::k8s::Object;
 use crate::text::is_unprintable;
 
-/// Shorter values occur by chance, and masking them would only give them away.
+/// Shorter values are not masked. They occur in ordinary text by chance, and masking them there would reveal
+/// them.
 const SHORTEST_SECRET: usize = 5;
 const MASK: &str = "***";
-/// Bounds the status, whatever a plugin or a webhook says.
+/// Limits the size of the status, however long a message from a plugin or a webhook is.
 const LONGEST_MESSAGE: usize = 2048;
 
 /// The secret values that one reconcile has handled.
@@ -20,7 +21,7 @@ pub(crate) struct Redactor(BTreeSet<String>);
 
 impl Redactor {
     pub(crate) fn add(&mut self, secret: &str) {
-        // On their way into a message, lines are trimmed, joined or indented.
+        // Add each line separately too, because a message may have trimmed, joined or indented the lines.
         for part in secret.lines().map(str::trim).chain([secret]).filter(|it| it.len() >= SHORTEST_SECRET) {
             self.0.insert(part.to_owned());
             // Messages often quote a value, which escapes it.
@@ -56,7 +57,7 @@ impl Redactor {
         &self.0
     }
 
-    /// Masks the secrets in two states of one object, so that a comparison still shows which have changed.
+    /// Masks the secrets in two versions of one object, in a way that lets a diff still show which changed.
     pub(crate) fn mask_pair(&self, before: &mut Value, after: &mut Value) {
         let is_secret = [&*before, &*after].iter().any(|object| object["kind"] == "Secret");
         for field in ["data", "stringData"].into_iter().filter(|_| is_secret) {
@@ -76,7 +77,8 @@ impl Redactor {
         self.mask_texts(after, &mut seen);
     }
 
-    /// Numbers the secrets in the order `seen`, which tells them apart and says nothing about them.
+    /// Replaces each secret in `value` by the mask and its position in `seen`. The number distinguishes
+    /// different secrets without revealing anything about them.
     fn mask_texts<'a>(&'a self, value: &mut Value, seen: &mut Vec<&'a str>) {
         match value {
             Value::String(text) => {
@@ -94,7 +96,7 @@ impl Redactor {
         }
     }
 
-    /// Longest first, since one secret may contain another.
+    /// The secrets that occur in `text`. The longest comes first, because one secret may contain another.
     fn within(&self, text: &str) -> Vec<&str> {
         let mut found: Vec<_> =
             self.0.iter().map(String::as_str).filter(|secret| text.contains(secret)).collect();
@@ -102,7 +104,7 @@ impl Redactor {
         found
     }
 
-    /// Makes `message` fit to be shown: no secrets, no terminal controls, and of bounded length.
+    /// Makes `message` safe to show: masks secrets, removes control characters, and limits its length.
     pub(crate) fn clean(&self, message: &mut String) {
         for secret in self.within(message) {
             *message = message.replace(secret, MASK);

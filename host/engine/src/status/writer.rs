@@ -13,7 +13,8 @@ pub enum StatusUpdate {
     Written(Option<Object>),
 }
 
-/// Writes `new` as the status of `resource` unless it equals `stored`, which it then replaces.
+/// Writes `new` as the status of `resource`, unless it equals `stored`. After a write, `stored` is set to
+/// `new`.
 ///
 /// `events` is given the old and the new status. Its events are sent only once the write has succeeded,
 /// so a reconcile that is tried again does not send them twice.

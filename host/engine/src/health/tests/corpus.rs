@@ -7,7 +7,8 @@ use std::path::Path;
 use crate::health::HealthStatus::{Degraded, Healthy, Progressing, Suspended};
 use crate::health::{HealthStatus, judge};
 
-/// Where the two disagree and the other's verdict was taken. docs/health.md gives the reasons.
+/// The cases where Argo CD and kstatus disagree, and Davit does not take the verdict in the corpus.
+/// docs/health.md gives the reasons.
 const CHOICES: [(&str, HealthStatus); 5] = [
     ("kstatus-podCompletedFailed.yaml", Degraded),
     ("kstatus-podUnschedulable.yaml", Progressing),

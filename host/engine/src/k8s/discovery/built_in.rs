@@ -1,4 +1,4 @@
-//! The APIs that Kubernetes serves out of the box, for work without a cluster.
+//! The APIs that Kubernetes serves by default, for rendering and testing without a cluster.
 
 use std::ops::Range;
 
@@ -6,8 +6,8 @@ use super::{Discovery, Resource};
 
 const EVER: u32 = u32::MAX;
 
-/// An API version, the minor releases that serve it by default, and its namespaced and its
-/// cluster-scoped kinds. Releases before 1.16 are treated as 1.16.
+/// Each row has an API version, the Kubernetes minor versions that serve it by default, its namespaced kinds
+/// and its cluster-scoped kinds. Versions before 1.16 are treated as 1.16.
 #[rustfmt::skip]
 const APIS: &[(&str, Range<u32>, &str, &str)] = &[
     ("v1", 0..EVER,
@@ -66,12 +66,13 @@ const APIS: &[(&str, Range<u32>, &str, &str)] = &[
 ];
 
 impl Discovery {
-    /// The release that offline commands assume unless they are told another.
+    /// The Kubernetes version that offline commands assume by default.
     pub const DEFAULT_VERSION: &str = "v1.34.3";
 
-    /// The stored kinds that a release such as `v1.34.3` or `1.21` serves by default.
+    /// The stored kinds that a Kubernetes version such as `v1.34.3` or `1.21` serves by default.
     ///
-    /// Text that names no release gets the APIs of the newest; [`Self::minor_version`] tells.
+    /// If the version cannot be parsed, the result has the newest APIs, and [`Self::minor_version`] returns
+    /// None.
     pub fn built_in(kubernetes_version: &str) -> Self {
         let numbers = kubernetes_version.trim_start_matches('v');
         let patch = if numbers.matches('.').count() == 1 { ".0" } else { "" };
@@ -87,7 +88,7 @@ impl Discovery {
         discovery
     }
 
-    /// 34 for `v1.34.3`; none if the version is not one of Kubernetes 1.
+    /// 34 for `v1.34.3`; None if the version does not have the form `v1.MINOR`.
     pub fn minor_version(&self) -> Option<u32> {
         self.kubernetes_version.strip_prefix("v1.")?.split('.').next()?.parse().ok()
     }

@@ -1,14 +1,16 @@
-//! Rewrites `metadata.managedFields`, where the next apply could not do its work otherwise.
+//! Patches to `metadata.managedFields`, for cases where the next apply would otherwise fail or leave fields
+//! behind.
 
 use serde_json::{Map, Value, json};
 
 use super::{applied, at, entries, is_on_main_resource, is_our_patch, is_ours, manager, up_to_lost_item};
 use crate::k8s::{FIELD_MANAGER, Object};
 
-/// The JSON patch that moves into Davit's Apply entry whatever its next apply should be able to remove:
-/// its own patches, edited list items, and when `adopting`, what kubectl or Helm set.
+/// A JSON patch that moves fields into Davit's Apply entry, so that its next apply can remove them: those
+/// that Davit patched, list items whose key was edited, and on adoption those that kubectl or Helm set.
 ///
-/// An apply removes only the fields that its own entry lists. None if there is nothing to move.
+/// This is needed because an apply removes only the fields that its own entry lists. Returns None if there is
+/// nothing to move.
 pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], adopting: bool) -> Option<Value> {
     let before = applied(live);
     let mut owned = before.clone();
@@ -31,12 +33,13 @@ pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], adopting: bool) ->
     folded.then(|| entries_patch(live, others, owned))
 }
 
-/// The JSON patch that moves into Davit's Apply entry what an editor set nearest to each `lost` field.
+/// A JSON patch that moves into Davit's Apply entry the fields that another manager's update set closest to
+/// each `lost` field.
 ///
-/// Some fields exclude each other, such as a variable's `value` and `valueFrom`. Once an editor has put
-/// one in place of the other, the server refuses an apply that does not remove it.
+/// Some fields are mutually exclusive, such as an environment variable's `value` and `valueFrom`. Once
+/// someone has replaced one with the other, the server refuses any apply that does not remove theirs.
 pub(crate) fn reclaim_patch(live: &Object, lost: &[Vec<String>]) -> Option<Value> {
-    /// Fields that share no more than `spec.template` have nothing to do with each other.
+    /// The shortest common path of two related fields. Fields that share only `spec.template` are unrelated.
     const NEAR: usize = 3;
     let mut owned = applied(live).clone();
     let mut others: Vec<_> = entries(live).iter().filter(|entry| !is_ours(entry, "Apply")).cloned().collect();
@@ -51,7 +54,7 @@ pub(crate) fn reclaim_patch(live: &Object, lost: &[Vec<String>]) -> Option<Value
                 let fields =
                     above.iter().try_fold(entry.get_mut("fieldsV1")?, |fields, key| fields.get_mut(key))?;
                 let taken = fields.as_object_mut()?.remove(key)?;
-                // An empty map would claim the field above.
+                // In `fieldsV1` an empty map means ownership of that field itself, so none may be left.
                 prune_empty(entry.get_mut("fieldsV1")?, above);
                 Some(taken)
             })
@@ -67,8 +70,9 @@ pub(crate) fn reclaim_patch(live: &Object, lost: &[Vec<String>]) -> Option<Value
     (!taken_from.is_empty()).then(|| entries_patch(live, others, owned))
 }
 
-/// The JSON patch that restates for the present API version the entries made through one that is gone,
-/// as the server's `refusal` says. Any one of them makes it refuse every apply, whoever's it is.
+/// A JSON patch that rewrites entries from an API version that is no longer served to the object's current
+/// one. The server's `refusal` names that version. While any manager has such an entry, the server refuses
+/// every apply.
 pub(crate) fn stale_version_patch(live: &Object, refusal: &str) -> Option<Value> {
     let stale = refusal.split_once("invalid group/version: ")?.1.split_whitespace().next()?;
     let mut restated = entries(live).to_vec();
@@ -78,7 +82,8 @@ pub(crate) fn stale_version_patch(live: &Object, refusal: &str) -> Option<Value>
     (restated != entries(live)).then(|| replacing(live, restated))
 }
 
-/// An apply of a Secret's `stringData` is listed under that name, and leaves the stored `data` ownerless.
+/// Renames a Secret's `stringData` to `data` in `fields`. The server records an apply of `stringData` under
+/// that name, which leaves the stored `data` without an owner.
 fn as_stored(mut fields: Value, live: &Object) -> Value {
     if live.is("", "Secret")
         && let Some(keys) = fields.as_object_mut().and_then(|fields| fields.remove("f:stringData"))
@@ -88,7 +93,7 @@ fn as_stored(mut fields: Value, live: &Object) -> Value {
     fields
 }
 
-/// Removes the maps along `path` that hold nothing.
+/// Removes the empty maps along `path`.
 fn prune_empty(fields: &mut Value, path: &[String]) {
     let (Some((key, rest)), Value::Object(map)) = (path.split_first(), fields) else { return };
     let Some(inner) = map.get_mut(key) else { return };
@@ -102,7 +107,7 @@ fn nested(path: &[String], inner: Value) -> Value {
     path.iter().rev().fold(inner, |inner, key| json!({key: inner}))
 }
 
-/// Gives `live` the entries of the `others`, and one of Davit's that lists what is `owned`.
+/// A JSON patch that sets `managedFields` to `others`, plus an Apply entry for Davit that lists `owned`.
 fn entries_patch(live: &Object, mut others: Vec<Value>, owned: Value) -> Value {
     others.push(json!({
         "manager": FIELD_MANAGER,
@@ -114,7 +119,7 @@ fn entries_patch(live: &Object, mut others: Vec<Value>, owned: Value) -> Value {
     replacing(live, others)
 }
 
-/// It fails if `live` has changed.
+/// A JSON patch that replaces `managedFields`. It fails if `live` has changed since it was read.
 fn replacing(live: &Object, entries: Vec<Value>) -> Value {
     json!([
         {"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()},
@@ -122,8 +127,12 @@ fn replacing(live: &Object, entries: Vec<Value>) -> Value {
     ])
 }
 
-/// Editing an item's key, such as a port's number, makes it another's item. Applying would add Davit's
-/// beside it, so where one of Davit's items is lost, the editor's items in that list are taken over.
+/// Moves the list items that only another manager owns from `theirs` to `owned`, and returns whether there
+/// were any.
+///
+/// Editing an item's key, such as a port's number, turns it into a new item that the editor owns. An apply
+/// would add Davit's item beside it. So when one of Davit's items is lost, Davit takes ownership of the
+/// editor's items in that list, and the apply removes them.
 fn move_items(theirs: &mut Value, owned: &mut Value, owned_before: &Value, list: &[String]) -> bool {
     let Some(Value::Object(items)) = list.iter().try_fold(theirs, |fields, key| fields.get_mut(key)) else {
         return false;
@@ -141,7 +150,8 @@ fn move_items(theirs: &mut Value, owned: &mut Value, owned_before: &Value, list:
     true
 }
 
-/// A restart's annotation is left alone: dropping it would restart the pods again.
+/// Whether `manager` is a tool that installs manifests. `kubectl rollout restart` is excluded, because
+/// removing its annotation would restart the pods again.
 fn is_installer(manager: &str) -> bool {
     matches!(manager, "helm" | "before-first-apply")
         || (manager.starts_with("kubectl") && manager != "kubectl-rollout")

@@ -1,4 +1,4 @@
-//! Faults in a rendered object that can be seen before anything is written.
+//! Checks for errors in a rendered object that can be found before anything is written.
 //!
 //! Each error completes a sentence that starts with the object's name.
 
@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::options::ObjectOptions;
 use crate::k8s::{Object, ObjectRef};
 
-/// A revision nests objects a few levels deeper, and must stay readable within serde_json's 128.
+/// A stored revision nests objects a few levels deeper, and serde_json reads at most 128 levels.
 const DEEPEST: usize = 100;
 
 pub(super) fn object(object: &Object) -> Result<(), String> {
@@ -33,7 +33,7 @@ pub(super) fn object(object: &Object) -> Result<(), String> {
     repeated_env_name(object).map_or(Ok(()), Err)
 }
 
-/// Each part of a reference becomes part of a URL.
+/// Checks that each part of a reference is safe to use as a segment of a URL path.
 pub(super) fn name(target: &ObjectRef) -> Result<(), String> {
     let is_segment = |text: &str| {
         !matches!(text, "" | "." | "..")
@@ -72,7 +72,8 @@ fn strings_only(object: &Object, pointer: &str) -> Result<(), String> {
     }
 }
 
-/// `kubectl create` lets a repeated name pass, but server-side apply does not.
+/// Finds an environment variable that a container sets twice. `kubectl create` accepts that, but server-side
+/// apply does not.
 fn repeated_env_name(object: &Object) -> Option<String> {
     let pods = ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
     let lists =

@@ -14,7 +14,7 @@ pub(crate) struct ObjectOptions {
     /// Empty unless the object is a hook.
     pub(crate) hooks: Vec<HookPoint>,
     pub(crate) hook_cleanup: bool,
-    /// Whether it stays in the cluster when it is no longer wanted.
+    /// Whether the object is kept when it would otherwise be pruned.
     pub(crate) keep: bool,
     pub(crate) update: UpdatePolicy,
     pub(crate) created_by_workload: bool,
@@ -25,7 +25,7 @@ pub(crate) enum UpdatePolicy {
     #[default]
     InPlace,
     Never,
-    /// In place where the server allows it.
+    /// Updates in place, and recreates the object if an immutable field has changed.
     Recreate,
 }
 
@@ -54,7 +54,7 @@ impl ObjectOptions {
         Self::parse(object).unwrap_or_default()
     }
 
-    /// The error completes a sentence that starts with the object's name.
+    /// Parses the object's annotations. The error completes a sentence that starts with the object's name.
     pub(crate) fn parse(object: &Object) -> Result<Self, String> {
         let holds_data = holds_data(&object.reference());
         let flag = |key| annotation(object, key, "true or false", |text| text.parse::<bool>().ok());
@@ -102,7 +102,7 @@ pub(crate) fn is_crd(target: &ObjectRef) -> bool {
     (target.group(), target.kind.as_str()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
-/// Whether deleting the object would take users' data with it.
+/// Whether deleting the object would also delete users' data.
 pub fn holds_data(target: &ObjectRef) -> bool {
     is_crd(target)
         || matches!(

@@ -5,27 +5,29 @@ use serde::{Deserialize, Serialize};
 use super::options::ObjectOptions;
 use crate::k8s::Object;
 
-/// Where an object stands in that order.
+/// An object's position in the apply order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct ApplyOrder {
     pub(crate) wave: i32,
     pub(crate) tier: Tier,
 }
 
-/// Within a wave, each tier may rely on those before it.
+/// The order of kinds within a wave. Each tier may depend on those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Tier {
     Namespace,
     Definition,
-    /// Before the bindings: only someone who may `bind` any role can bind one that does not exist.
+    /// ServiceAccounts and roles. They precede bindings, because binding a role that does not exist yet
+    /// requires the `bind` permission.
     Identity,
     Configuration,
     /// Never applied. It is removed after the workload, which would otherwise create it again.
     CreatedByWorkload,
     Workload,
     CustomResource,
-    /// Intercepts requests, so it could block the very objects that its backend needs.
+    /// Admission configuration and APIServices. They come last because they intercept requests, and so could
+    /// block the creation of the objects that their own backend needs.
     Interceptor,
 }
 
