@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 pub use self::status::*;
-use crate::schema::{OPTIONAL_DNS_LABEL, OPTIONAL_DNS_NAME, any_map};
+use crate::schema::{OPTIONAL_DNS_LABEL, OPTIONAL_DNS_NAME, any_map, is_default};
 use crate::{Backoff, Interval};
 
 /// What to install, and where.
@@ -144,10 +144,6 @@ fn immutable(field: &str) -> Value {
         "rule": format!("(has(self.{field}) ? self.{field} : '') == (has(oldSelf.{field}) ? oldSelf.{field} : '')"),
         "message": format!("{field} is immutable; create another object instead"),
     })
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 /// A YAML map of values in a Secret or a ConfigMap.

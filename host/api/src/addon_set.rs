@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 pub use self::status::*;
-use crate::addon::is_default;
-use crate::schema::{any_map, counts_as_int32};
+use crate::schema::{any_map, counts_as_int32, is_default};
 use crate::{AddonSpec, Amount, Interval, Selector, ValuesSource, Webhook};
 
 /// What to install on which clusters, and how changes reach them.
@@ -59,8 +58,8 @@ pub struct AddonSetSpec {
 /// The template for the Addons of a set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
-    decided_by("clusterName", "clusterSelector"),
-    decided_by("deletionPolicy", "removalPolicy"),
+    forbidden_in_template("clusterName", "clusterSelector"),
+    forbidden_in_template("deletionPolicy", "removalPolicy"),
 ]))]
 pub struct AddonTemplate {
     /// The spec of each Addon. Here, dependsOn names other AddonSets: each Addon depends on their Addons for
@@ -68,10 +67,10 @@ pub struct AddonTemplate {
     pub spec: AddonSpec,
 }
 
-fn decided_by(field: &str, other: &str) -> Value {
+fn forbidden_in_template(field: &str, set_field: &str) -> Value {
     json!({
         "rule": format!("!has(self.spec.{field})"),
-        "message": format!("a template has no {field}; use the set's {other}"),
+        "message": format!("a template has no {field}; use the set's {set_field}"),
     })
 }
 

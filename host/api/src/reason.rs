@@ -184,7 +184,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_reason_has_its_way_out_in_the_manual() {
+    fn the_manual_explains_every_problem_reason() {
         let manual = include_str!("../../../docs/troubleshooting.md");
         let reasons = Reason::PROBLEMS;
         let missing: Vec<_> =
@@ -193,7 +193,7 @@ mod tests {
     }
 
     #[test]
-    fn a_stored_problem_opens_even_with_a_reason_from_a_newer_host() {
+    fn a_stored_problem_is_read_even_with_a_reason_from_a_newer_host() {
         let read = |reason| Problem::deserialize(json!({"reason": reason, "message": "m"})).unwrap();
         assert_eq!(read("HookFailed"), Reason::HookFailed.because("m"));
         assert_eq!(read("NotYetInvented"), Reason::Unknown.because("m"));

@@ -19,3 +19,8 @@ pub(crate) fn counts_as_int32(schema: &mut Schema) {
     }
     schemars::transform::transform_subschemas(&mut counts_as_int32, schema);
 }
+
+/// For `skip_serializing_if`.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

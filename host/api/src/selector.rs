@@ -69,10 +69,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_term_must_hold_and_a_missing_label_is_in_no_list() {
+    fn every_requirement_must_be_met_and_a_missing_label_is_in_no_list() {
         let selects = |selector: Value| {
             let selector = Selector::deserialize(selector).unwrap();
-            [Some("prod"), Some("dev"), None].map(|env| selector.matches(|key| env.filter(|_| key == "env")))
+            [Some("prod"), Some("dev"), None]
+                .map(|env| selector.matches(|key| if key == "env" { env } else { None }))
         };
         let term = |operator, values: &[&str]| json!({"matchExpressions": [{"key": "env", "operator": operator, "values": values}]});
         assert_eq!(selects(json!({})), [true, true, true]);

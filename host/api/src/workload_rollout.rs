@@ -165,19 +165,22 @@ pub struct RolloutBatch {
 
 fn no_canary_metric(generator: &mut SchemaGenerator) -> Schema {
     let schema = json_schema!({"type": "array", "items": any_map(generator)});
-    refused(schema, "check metrics in a post-batch-rollout webhook")
+    not_implemented(schema, "check metrics in a post-batch-rollout webhook")
 }
 
 fn no_pod_list(_: &mut SchemaGenerator) -> Schema {
-    refused(json_schema!({"type": "array", "items": {"type": "string"}}), "give replicas")
+    not_implemented(json_schema!({"type": "array", "items": {"type": "string"}}), "give replicas")
 }
 
 fn no_instance_interval(_: &mut SchemaGenerator) -> Schema {
-    refused(json_schema!({"type": "integer"}), "use smaller batches and the workload's minReadySeconds")
+    not_implemented(
+        json_schema!({"type": "integer"}),
+        "use smaller batches and the workload's minReadySeconds",
+    )
 }
 
-fn refused(mut schema: Schema, way_out: &str) -> Schema {
-    let rule = json!({"rule": "false", "message": format!("it is not implemented; {way_out} instead")});
+fn not_implemented(mut schema: Schema, alternative: &str) -> Schema {
+    let rule = json!({"rule": "false", "message": format!("it is not implemented; {alternative} instead")});
     schema.insert("x-kubernetes-validations".into(), json!([rule]));
     schema
 }

@@ -15,12 +15,12 @@ mod tests;
 mod union;
 mod workload;
 
-use davit_api::keys;
+use davit_api::{WorkloadRolloutStatus, keys};
 
-use self::conditions::lags;
+use self::conditions::is_other_generation;
 pub(crate) use self::events::{operand_versions, status_events};
 pub(crate) use self::summary::{HealthInput, HealthSummary, is_settled, summarise, unknown_unions};
-use self::workload::Workload;
+use self::workload::WorkloadCounts;
 use crate::k8s::{Object, Query};
 pub use crate::plugin::{HealthStatus, Verdict};
 use crate::text;
@@ -46,16 +46,23 @@ pub fn judge(object: &Object, evidence: &[Object]) -> Verdict {
 /// Healthy.
 pub fn evidence(object: &Object) -> Vec<Query> {
     // Until the workload's controller has observed the current spec, its pods say nothing about that spec.
-    if Workload::of(object).is_some() && !conditions::is_observed(object) {
+    if WorkloadCounts::of(object).is_some() && !conditions::is_observed(object) {
         return Vec::new();
     }
     [cause::pods(object), cause::events(object), kinds::storage_class(object)].into_iter().flatten().collect()
 }
 
+/// Whether `live` is held up by a fault, as opposed to being slow: `evidence` shows a fault and changes the
+/// verdict, or the object's controller reports that it cannot create or delete pods.
+pub fn is_stuck(live: &Object, evidence: &[Object]) -> bool {
+    (shows_fault(evidence) && judge(live, evidence) != judge(live, &[]))
+        || live.condition("ReplicaFailure")["status"] == "True"
+}
+
 /// Whether `evidence` shows a fault, as opposed to pods that are only slow to start.
 pub(crate) fn shows_fault(evidence: &[Object]) -> bool {
     evidence.iter().any(|object| match object.kind() {
-        "Pod" => pod::trouble(object).is_some(),
+        "Pod" => pod::problem(object).is_some(),
         _ => object.text("/reason") == "FailedCreate",
     })
 }
@@ -64,9 +71,10 @@ pub(crate) fn shows_fault(evidence: &[Object]) -> bool {
 /// the current generation.
 pub(crate) fn ready_pods(object: &Object) -> i64 {
     if object.is("davit.dev", "WorkloadRollout") && conditions::is_observed(object) {
-        return object.at("/status/upgradedReadyReplicas").as_i64().unwrap_or(0).clamp(0, i32::MAX.into());
+        let status: WorkloadRolloutStatus = object.status();
+        return i64::from(status.upgraded_ready_replicas).min(i32::MAX.into());
     }
-    Workload::of(object).map_or(0, |workload| workload.updated_and_ready())
+    WorkloadCounts::of(object).map_or(0, |workload| workload.updated_and_ready())
 }
 
 /// Why a workload has too few ready pods, if its conditions or `evidence` give a cause.
@@ -78,10 +86,10 @@ fn by_kind(object: &Object, evidence: &[Object]) -> Verdict {
     if object.is_terminating() {
         return Verdict::progressing("it is being deleted");
     }
-    if let Some(workload) = Workload::of(object) {
+    if let Some(workload) = WorkloadCounts::of(object) {
         return workload.verdict();
     }
-    if lags(object, object.at("/status/observedGeneration")) {
+    if is_other_generation(object, object.at("/status/observedGeneration")) {
         return conditions::unobserved();
     }
     match (object.group(), object.kind()) {
@@ -94,7 +102,7 @@ fn by_kind(object: &Object, evidence: &[Object]) -> Verdict {
         ("policy", "PodDisruptionBudget") => kinds::disruption_budget(object),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => kinds::definition(object),
         ("apiregistration.k8s.io", "APIService") => kinds::api_service(object),
-        _ => kinds::conventional(object),
+        _ => kinds::by_kstatus(object),
     }
 }
 

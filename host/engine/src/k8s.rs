@@ -1,5 +1,6 @@
 //! Kubernetes objects of any kind, references to them, discovery and `managedFields`.
 
+mod built_in_apis;
 mod discovery;
 pub(crate) mod managed_fields;
 mod object;

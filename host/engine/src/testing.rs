@@ -35,12 +35,12 @@ pub(crate) fn revision_after(
         secret_values: Default::default(),
     };
     let number = previous.map_or(1, |previous| previous.number + 1);
-    let after =
+    let basis =
         RevisionBasis { number, previous, status, new_lineage: "x".into(), now: Timestamp::UNIX_EPOCH };
     Revision::new(
         if previous.is_some() { Purpose::Upgrade } else { Purpose::Install },
         render,
         Vec::new(),
-        after,
+        basis,
     )
 }

@@ -17,22 +17,6 @@ pub fn printable(text: &str, limit: usize) -> String {
     line
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn escapes_and_line_breaks_are_taken_out() {
-        assert_eq!(printable("a\x1b[2J\r\nb\u{202e}\u{9b}\0\n", 80), "a[2J b");
-    }
-
-    #[test]
-    fn long_text_is_cut_between_characters() {
-        assert_eq!(printable("ééé", 3), "ééé");
-        assert_eq!(printable("éééé", 3), "ééé…");
-    }
-}
-
 /// The maximum length of the message of one verdict or component condition, in bytes.
 pub(crate) const MAX_MESSAGE: usize = 1024;
 /// The maximum length of the name of a component, a reason or an operand.
@@ -88,3 +72,19 @@ pub(crate) fn join_first<T: ToString>(items: impl IntoIterator<Item = T>, separa
     }
 }
 pub use self::is_unprintable as steers; // TEMPORARY
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_line_breaks_are_taken_out() {
+        assert_eq!(printable("a\x1b[2J\r\nb\u{202e}\u{9b}\0\n", 80), "a[2J b");
+    }
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        assert_eq!(printable("ééé", 3), "ééé");
+        assert_eq!(printable("éééé", 3), "ééé…");
+    }
+}

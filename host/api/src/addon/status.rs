@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use crate::schema::is_default;
 use crate::{ComponentCondition, Condition, Problem};
 
 /// The state of an Addon.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::conditions::{explain, holding};
+use super::conditions::{join_with_colon, true_condition};
 use super::pod;
-use super::workload::{Workload, is_workload};
+use super::workload::{WorkloadCounts, is_workload};
 use crate::k8s::{Object, Query};
 
 /// The query for the pods of a workload or a Job.
@@ -25,7 +25,7 @@ pub(super) fn pods(object: &Object) -> Option<Query> {
 /// in events.
 pub(super) fn events(object: &Object) -> Option<Query> {
     let lacks_pods = match object.kind() {
-        "StatefulSet" | "DaemonSet" => Workload::of(object)?.lacks_pods(),
+        "StatefulSet" | "DaemonSet" => WorkloadCounts::of(object)?.lacks_pods(),
         _ => object.is("batch", "Job") && is_idle_job(object),
     };
     lacks_pods.then(|| Query::all("v1", "Event", object.namespace()))
@@ -44,9 +44,9 @@ pub(super) fn find(object: &Object, evidence: &[Object]) -> Option<String> {
             pods.filter_map(|pod| Some((pod.text("/status/phase") == "Failed", pod.name(), diagnose(pod)?)));
         found.min().map(|(_, name, cause)| format!("pod {name}: {cause}"))
     };
-    holding(object, "ReplicaFailure")
+    true_condition(object, "ReplicaFailure")
         .map(|condition| condition.cause())
-        .or_else(|| among_pods(pod::trouble))
+        .or_else(|| among_pods(pod::problem))
         .or_else(|| among_pods(pod::unready_container))
         .or_else(|| failed_create(object, evidence))
 }
@@ -61,7 +61,7 @@ fn failed_create(object: &Object, evidence: &[Object]) -> Option<String> {
                 == [object.kind(), object.name(), object.uid()]
         })
         .max_by_key(|event| (event.text("/lastTimestamp"), event.name()))?;
-    Some(explain("FailedCreate", latest.text("/message")))
+    Some(join_with_colon("FailedCreate", latest.text("/message")))
 }
 
 /// Whether `pod` can belong to `object`, going by its owner references, since selectors may overlap. A
@@ -78,5 +78,5 @@ fn may_own(object: &Object, pod: &Object) -> bool {
 fn is_idle_job(job: &Object) -> bool {
     !job.at("/status/startTime").is_null()
         && job.at("/status/active").as_i64().unwrap_or(0) == 0
-        && ["Complete", "Failed", "Suspended"].iter().all(|kind| holding(job, kind).is_none())
+        && ["Complete", "Failed", "Suspended"].iter().all(|kind| true_condition(job, kind).is_none())
 }

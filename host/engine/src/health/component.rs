@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use davit_api::{ComponentCondition, ConditionStatus, ConditionType};
-use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::plugin::ReportedCondition;
-use crate::text;
+use crate::{text, time};
 
 /// The name of the component under which the host reports on an addon's objects.
-pub(super) const HOST: &str = "Objects";
+pub(super) const HOST_COMPONENT: &str = "Objects";
 /// Together with the limit on each message, this keeps a status far below etcd's size limit.
 const MAX_REPORTED: usize = 64;
 
@@ -40,13 +40,13 @@ impl Severity {
 }
 
 /// A component condition, and the end of its waiting period.
-pub(super) struct Component {
+pub(super) struct TimedCondition {
     pub(super) condition: ComponentCondition,
     /// When the condition starts to affect its union; None if it already does.
     pub(super) counts_at: Option<Timestamp>,
 }
 
-impl Component {
+impl TimedCondition {
     /// Takes the transition time from the same condition in `previous` if its status is unchanged, and
     /// otherwise from `now`.
     pub(super) fn new(
@@ -57,8 +57,7 @@ impl Component {
     ) -> Self {
         let ReportedCondition { component, kind, status, reason, message, hold_for } = reported;
         // A status stores whole seconds. Rounding down would end a wait early.
-        let rounding = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil);
-        let start = now.round(rounding).unwrap_or(now);
+        let start = time::after(now, Duration::ZERO);
         let since = previous
             .iter()
             .find(|old| old.component == component && old.kind == kind && old.status == status)
@@ -118,7 +117,7 @@ pub(super) fn sanitise(reported: &[ReportedCondition]) -> Vec<ReportedCondition>
 /// starts with it.
 fn component_name(reported: &str) -> String {
     let name = text::identifier(reported);
-    if name != HOST && name.starts_with(|c: char| c.is_ascii_alphabetic()) {
+    if name != HOST_COMPONENT && name.starts_with(|c: char| c.is_ascii_alphabetic()) {
         return name;
     }
     text::identifier(&format!("Plugin{name}"))

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::Verdict;
 use crate::k8s::Object;
+use crate::plugin::Verdict;
 
 /// One item of `status.conditions`. A field that is missing or has the wrong type reads as empty.
 #[derive(Clone, Copy)]
@@ -13,7 +13,7 @@ pub(super) struct LiveCondition<'a>(&'a Value);
 
 impl<'a> LiveCondition<'a> {
     pub(super) fn of(object: &'a Object, kind: &str) -> Option<Self> {
-        Self::among(object.items("/status/conditions"), kind)
+        Some(object.condition(kind)).filter(|condition| !condition.is_null()).map(Self)
     }
 
     pub(super) fn among(conditions: &'a [Value], kind: &str) -> Option<Self> {
@@ -34,7 +34,7 @@ impl<'a> LiveCondition<'a> {
 
     /// The reason and the message, or the type and the status if both are empty.
     pub(super) fn cause(&self) -> String {
-        match explain(self.reason(), self.text("message")) {
+        match join_with_colon(self.reason(), self.text("message")) {
             cause if cause.is_empty() => self.to_string(),
             cause => cause,
         }
@@ -57,12 +57,12 @@ impl<'a> LiveCondition<'a> {
 impl fmt::Display for LiveCondition<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let state = format!("{} is {}", self.text("type"), self.status());
-        f.write_str(&explain(&state, &explain(self.reason(), self.text("message"))))
+        f.write_str(&join_with_colon(&state, &join_with_colon(self.reason(), self.text("message"))))
     }
 }
 
 /// The condition of this type, if it is True.
-pub(super) fn holding<'a>(object: &'a Object, kind: &str) -> Option<LiveCondition<'a>> {
+pub(super) fn true_condition<'a>(object: &'a Object, kind: &str) -> Option<LiveCondition<'a>> {
     LiveCondition::of(object, kind).filter(LiveCondition::is_true)
 }
 
@@ -78,22 +78,20 @@ pub(super) fn waiting_for(object: &Object, kind: &str) -> Option<Verdict> {
 
 /// Whether the condition's `observedGeneration` differs from the object's generation.
 pub(super) fn is_stale(object: &Object, condition: LiveCondition<'_>) -> bool {
-    lags(object, &condition.0["observedGeneration"])
+    is_other_generation(object, &condition.0["observedGeneration"])
 }
 
 /// Whether `observed` is set and differs from the object's generation. Some controllers write it as a string.
-pub(super) fn lags(object: &Object, observed: &Value) -> bool {
+pub(super) fn is_other_generation(object: &Object, observed: &Value) -> bool {
     let observed = observed.as_i64().or_else(|| observed.as_str()?.parse().ok());
-    observed
-        .zip(object.at("/metadata/generation").as_i64())
-        .is_some_and(|(observed, current)| observed != current)
+    observed.zip(object.generation()).is_some_and(|(observed, current)| observed != current)
 }
 
 /// Whether `status.observedGeneration` is set and current. Use it only for kinds whose controller always sets
 /// that field.
 pub(super) fn is_observed(object: &Object) -> bool {
     let observed = object.at("/status/observedGeneration");
-    observed.is_i64() && !lags(object, observed)
+    observed.is_i64() && !is_other_generation(object, observed)
 }
 
 pub(super) fn unobserved() -> Verdict {
@@ -101,7 +99,7 @@ pub(super) fn unobserved() -> Verdict {
 }
 
 /// `first: second`, or whichever is not empty.
-pub(super) fn explain(first: &str, second: &str) -> String {
+pub(super) fn join_with_colon(first: &str, second: &str) -> String {
     let separator = if first.is_empty() || second.is_empty() { "" } else { ": " };
     format!("{first}{separator}{second}")
 }

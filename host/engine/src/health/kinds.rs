@@ -2,18 +2,18 @@
 
 use serde_json::Value;
 
-use super::Verdict;
-use super::conditions::{LiveCondition, holding, is_observed, is_stale, unobserved, waiting_for};
+use super::conditions::{LiveCondition, is_observed, is_stale, true_condition, unobserved, waiting_for};
 use crate::k8s::{Object, ObjectRef, Query};
+use crate::plugin::Verdict;
 
 pub(super) fn job(job: &Object) -> Verdict {
-    if let Some(failed) = holding(job, "Failed") {
+    if let Some(failed) = true_condition(job, "Failed") {
         return Verdict::degraded(failed.cause());
     }
-    if holding(job, "Complete").is_some() {
+    if true_condition(job, "Complete").is_some() {
         return Verdict::healthy("it has completed");
     }
-    match (job.at("/spec/suspend") == true, holding(job, "Suspended").is_some()) {
+    match (job.at("/spec/suspend") == true, true_condition(job, "Suspended").is_some()) {
         (true, true) => Verdict::suspended("it is suspended"),
         (true, false) => Verdict::progressing("it is being suspended"),
         (false, _) => Verdict::progressing("it has not completed yet"),
@@ -95,8 +95,9 @@ pub(super) fn disruption_budget(budget: &Object) -> Verdict {
 }
 
 pub(super) fn definition(definition: &Object) -> Verdict {
-    let denied = |kind| LiveCondition::of(definition, kind).filter(LiveCondition::is_false);
-    let refusal = denied("NamesAccepted").or(denied("Established").filter(|it| it.reason() != "Installing"));
+    let false_condition = |kind| LiveCondition::of(definition, kind).filter(LiveCondition::is_false);
+    let refusal = false_condition("NamesAccepted")
+        .or(false_condition("Established").filter(|it| it.reason() != "Installing"));
     match refusal {
         Some(condition) => Verdict::degraded(condition.to_string()),
         None => {
@@ -111,8 +112,12 @@ pub(super) fn api_service(service: &Object) -> Verdict {
 
 /// Checks any other kind by the kstatus conventions. Many kinds never get a status, so an object without one
 /// is Healthy.
-pub(super) fn conventional(object: &Object) -> Verdict {
-    match (holding(object, "Stalled"), holding(object, "Reconciling"), LiveCondition::of(object, "Ready")) {
+pub(super) fn by_kstatus(object: &Object) -> Verdict {
+    match (
+        true_condition(object, "Stalled"),
+        true_condition(object, "Reconciling"),
+        LiveCondition::of(object, "Ready"),
+    ) {
         (Some(stalled), ..) if is_stale(object, stalled) => unobserved(),
         (Some(stalled), ..) => Verdict::degraded(stalled.to_string()),
         (_, Some(reconciling), _) => Verdict::progressing(reconciling.to_string()),

@@ -2,16 +2,16 @@
 
 use serde_json::Value;
 
-use super::Verdict;
-use super::conditions::{LiveCondition, explain, holding};
+use super::conditions::{LiveCondition, join_with_colon, true_condition};
 use crate::k8s::Object;
+use crate::plugin::Verdict;
 
 pub(super) fn verdict(pod: &Object) -> Verdict {
     // The kubelet may restart the containers of a pod that runs to completion, so such a pod is Degraded only
     // once its phase is Failed.
     let runs_forever = !matches!(pod.text("/spec/restartPolicy"), "Never" | "OnFailure");
-    let is_ready = holding(pod, "Ready").is_some();
-    let message = |fallback: &str| trouble(pod).unwrap_or_else(|| fallback.into());
+    let is_ready = true_condition(pod, "Ready").is_some();
+    let message = |fallback: &str| problem(pod).unwrap_or_else(|| fallback.into());
     match pod.text("/status/phase") {
         "Succeeded" => Verdict::healthy("it has completed"),
         "Failed" => Verdict::degraded(message("it has failed")),
@@ -25,10 +25,10 @@ pub(super) fn verdict(pod: &Object) -> Verdict {
 }
 
 /// What is wrong with the pod. None if it is healthy or only slow to start.
-pub(super) fn trouble(pod: &Object) -> Option<String> {
+pub(super) fn problem(pod: &Object) -> Option<String> {
     let unscheduled = || LiveCondition::of(pod, "PodScheduled").filter(LiveCondition::is_false);
     // `status.reason` is set when the pod was evicted, or rejected by its node.
-    Some(explain(pod.text("/status/reason"), pod.text("/status/message")))
+    Some(join_with_colon(pod.text("/status/reason"), pod.text("/status/message")))
         .filter(|cause| !cause.is_empty())
         .or_else(|| container_fault(pod))
         .or_else(|| unscheduled().map(|condition| condition.cause()))
@@ -55,8 +55,8 @@ fn fault(container: &Value) -> Option<String> {
     match text(&state["waiting"]["reason"]) {
         // Omit the kubelet's message. It includes the current delay, so it would change the Addon's status at
         // every restart.
-        reason @ "CrashLoopBackOff" => Some(explain(reason, &last_exit.unwrap_or_default())),
-        reason if is_error(reason) => Some(explain(reason, text(&state["waiting"]["message"]))),
+        reason @ "CrashLoopBackOff" => Some(join_with_colon(reason, &last_exit.unwrap_or_default())),
+        reason if is_error(reason) => Some(join_with_colon(reason, text(&state["waiting"]["message"]))),
         _ if state["terminated"]["exitCode"] == 0 => None,
         _ => exit(&state["terminated"]).or(last_exit),
     }

@@ -6,12 +6,11 @@ use davit_api::ConditionType::{Available, Degraded, Progressing, Upgradeable};
 use davit_api::{AddonStatus, ComponentCondition, Condition, ConditionStatus, ConditionType};
 use jiff::Timestamp;
 
-use super::HealthStatus;
-use super::component::{Component, HOST, Severity, sanitise};
-use super::conditions::explain;
+use super::component::{HOST_COMPONENT, Severity, TimedCondition, sanitise};
+use super::conditions::join_with_colon;
 use super::union::union;
-use super::workload::{Workload, is_workload};
-use crate::plugin::{Observation, ReportedCondition};
+use super::workload::{WorkloadCounts, is_workload};
+use crate::plugin::{HealthStatus, Observation, ReportedCondition};
 use crate::text;
 
 /// What one reconcile found out about an addon.
@@ -48,26 +47,27 @@ pub(crate) struct HealthSummary {
 }
 
 /// Computes the summary. It depends only on `input`, and not on the order of the lists in it.
-pub(crate) fn summarise(findings: HealthInput<'_>) -> HealthSummary {
-    let HealthInput { previous, degraded_after, now, .. } = findings;
-    let mut unsettled: Vec<_> = findings.objects.iter().filter(|object| !is_settled(object)).collect();
+pub(crate) fn summarise(input: HealthInput<'_>) -> HealthSummary {
+    let HealthInput { previous, degraded_after, now, .. } = input;
+    let mut unsettled: Vec<_> = input.objects.iter().filter(|object| !is_settled(object)).collect();
     unsettled.sort_by_key(|object| (object.verdict.status != HealthStatus::Degraded, &object.target));
 
-    let mut components: Vec<_> = host_conditions(findings, &unsettled)
+    let mut components: Vec<_> = host_conditions(input, &unsettled)
         .into_iter()
-        .chain(sanitise(findings.reported))
-        .map(|reported| Component::new(reported, &previous.components, degraded_after, now))
+        .chain(sanitise(input.reported))
+        .map(|reported| TimedCondition::new(reported, &previous.components, degraded_after, now))
         .collect();
-    components.sort_by_cached_key(Component::name);
-    let unions = ConditionType::ALL.map(|kind| (kind, union(kind, &components, was_bad(previous, kind))));
+    components.sort_by_cached_key(TimedCondition::name);
+    let unions =
+        ConditionType::ALL.map(|kind| (kind, union(kind, &components, last_severity(previous, kind))));
 
-    let unwell_components = components
+    let unhealthy_components = components
         .iter()
-        .filter(|it| it.condition.component != HOST && it.condition.kind != Upgradeable)
+        .filter(|it| it.condition.component != HOST_COMPONENT && it.condition.kind != Upgradeable)
         .filter(|it| it.severity() != Severity::Good)
         .map(|it| describe_component(&it.condition));
     let mut problems: Vec<_> =
-        unsettled.iter().map(|it| describe_object(it)).chain(unwell_components).collect();
+        unsettled.iter().map(|it| describe_object(it)).chain(unhealthy_components).collect();
     if problems.is_empty() {
         // Every object and component is healthy, so only a condition's `hold_for` can still keep Available
         // from being True.
@@ -79,7 +79,7 @@ pub(crate) fn summarise(findings: HealthInput<'_>) -> HealthSummary {
     HealthSummary {
         unhealthy: (!problems.is_empty()).then(|| text::listing(problems, "; ")),
         degraded: unions.iter().any(|(kind, it)| *kind == Degraded && it.status == ConditionStatus::True),
-        wake_at: unions.iter().filter_map(|(_, it)| it.wake_at).min(),
+        wake_at: unions.iter().filter_map(|(_, it)| it.requeue_at).min(),
         components: components.into_iter().map(|it| it.condition).collect(),
         unions: unions
             .map(|(kind, it)| condition(kind, it.status, it.reason, it.message, previous, now))
@@ -93,7 +93,7 @@ pub(crate) fn is_settled(object: &Observation) -> bool {
     match object.verdict.status {
         HealthStatus::Healthy => true,
         HealthStatus::Suspended => {
-            let workload = object.live.as_ref().and_then(Workload::of);
+            let workload = object.live.as_ref().and_then(WorkloadCounts::of);
             workload.is_none_or(|workload| workload.rollout().status == HealthStatus::Healthy)
         }
         HealthStatus::Progressing | HealthStatus::Degraded | HealthStatus::Unknown => false,
@@ -114,17 +114,17 @@ pub(crate) fn unknown_unions(
 }
 
 /// The four conditions of the host's own component, computed from the verdicts on the objects.
-fn host_conditions(findings: HealthInput<'_>, unsettled: &[&Observation]) -> [ReportedCondition; 4] {
-    let HealthInput { rolling_out, previous, degraded_after, .. } = findings;
+fn host_conditions(input: HealthInput<'_>, unsettled: &[&Observation]) -> [ReportedCondition; 4] {
+    let HealthInput { rolling_out, previous, degraded_after, .. } = input;
     let those = |test: &dyn Fn(&Observation) -> bool| -> Vec<_> {
         unsettled.iter().copied().filter(|object| test(object)).collect()
     };
     // During a rollout only Degraded objects count as faults. But if the addon was already Degraded, all
     // unhealthy objects count, so that starting a rollout does not clear the condition.
-    let is_excused = rolling_out && !was_bad(previous, Degraded);
-    let faults = those(&|object| !is_excused || object.verdict.status == HealthStatus::Degraded);
+    let only_degraded_counts = rolling_out && last_severity(previous, Degraded) == Severity::Good;
+    let faults = those(&|object| !only_degraded_counts || object.verdict.status == HealthStatus::Degraded);
 
-    let was_available = !was_bad(previous, Available);
+    let was_available = last_severity(previous, Available) == Severity::Good;
     let is_upgrading = rolling_out && was_available;
     let has_served = was_available || previous.revisions.healthy.is_some();
     let outages = those(&|object| !has_served || (is_down(object) && !(is_upgrading && is_new(object))));
@@ -147,7 +147,7 @@ fn host_conditions(findings: HealthInput<'_>, unsettled: &[&Observation]) -> [Re
 fn host_condition(kind: ConditionType, cause: Option<(&str, &[&Observation])>) -> ReportedCondition {
     let (reason, objects) = cause.unwrap_or_default();
     ReportedCondition {
-        component: HOST.into(),
+        component: HOST_COMPONENT.into(),
         kind,
         status: cause.map_or(Severity::Good, |_| Severity::Bad).status(kind),
         reason: reason.into(),
@@ -158,7 +158,7 @@ fn host_condition(kind: ConditionType, cause: Option<(&str, &[&Observation])>) -
 
 fn is_down(object: &Observation) -> bool {
     match &object.live {
-        Some(live) => Workload::of(live).is_some_and(|workload| workload.is_down()),
+        Some(live) => WorkloadCounts::of(live).is_some_and(|workload| workload.is_down()),
         None => is_workload(object.target.group(), &object.target.kind),
     }
 }
@@ -169,11 +169,11 @@ fn is_new(object: &Observation) -> bool {
 }
 
 /// The last known severity of a union: Good or Bad. Available starts as Bad, and the others as Good.
-fn was_bad(previous: &AddonStatus, kind: ConditionType) -> bool {
+fn last_severity(previous: &AddonStatus, kind: ConditionType) -> Severity {
     match previous.condition(&kind.to_string()).map(|condition| Severity::of(kind, condition.status)) {
-        Some(Severity::Good) => false,
-        Some(Severity::Bad) => true,
-        Some(Severity::Unknown) | None => kind == Available && previous.revisions.healthy.is_none(),
+        Some(known @ (Severity::Good | Severity::Bad)) => known,
+        _ if kind == Available && previous.revisions.healthy.is_none() => Severity::Bad,
+        _ => Severity::Good,
     }
 }
 
@@ -185,7 +185,10 @@ fn describe_object(object: &Observation) -> String {
 
 fn describe_component(condition: &ComponentCondition) -> String {
     let ComponentCondition { component, kind, status, reason, message, .. } = condition;
-    explain(&format!("{component}{kind} is {status}"), &explain(reason, &message.replace('\n', " ")))
+    join_with_colon(
+        &format!("{component}{kind} is {status}"),
+        &join_with_colon(reason, &message.replace('\n', " ")),
+    )
 }
 
 fn condition(

@@ -1,11 +1,11 @@
 //! One health check for all kinds that keep a number of pods running.
 
-use super::Verdict;
-use super::conditions::{LiveCondition, holding, is_observed, unobserved};
+use super::conditions::{LiveCondition, is_observed, true_condition, unobserved};
 use crate::k8s::Object;
+use crate::plugin::Verdict;
 
 /// The pod counts of a Deployment, StatefulSet, DaemonSet or ReplicaSet, under common names.
-pub(super) struct Workload<'a> {
+pub(super) struct WorkloadCounts<'a> {
     object: &'a Object,
     wanted: i64,
     /// Pods of any revision.
@@ -17,7 +17,7 @@ pub(super) struct Workload<'a> {
     available: i64,
 }
 
-impl<'a> Workload<'a> {
+impl<'a> WorkloadCounts<'a> {
     pub(super) fn of(object: &'a Object) -> Option<Self> {
         if !is_workload(object.group(), object.kind()) {
             return None;
@@ -65,7 +65,7 @@ impl<'a> Workload<'a> {
             return unobserved();
         }
         let progressing = LiveCondition::of(object, "Progressing");
-        let shortfall = if updated < wanted {
+        let count_mismatch = if updated < wanted {
             Some(format!("{updated} of {wanted} pods are updated"))
         } else if total > wanted {
             Some(format!("{} old or surplus pods remain", total - wanted))
@@ -77,20 +77,20 @@ impl<'a> Workload<'a> {
             None
         };
         if progressing.is_some_and(|condition| condition.reason() == "ProgressDeadlineExceeded") {
-            let shortfall = shortfall.map(|text| format!("; {text}")).unwrap_or_default();
-            return Verdict::degraded(format!("ProgressDeadlineExceeded{shortfall}"));
+            let count_mismatch = count_mismatch.map(|text| format!("; {text}")).unwrap_or_default();
+            return Verdict::degraded(format!("ProgressDeadlineExceeded{count_mismatch}"));
         }
-        let objection = || {
-            let denied = [progressing, LiveCondition::of(object, "Available")];
-            let denied = denied.into_iter().flatten().find(LiveCondition::is_false);
-            denied
+        let other_blocker = || {
+            let conditions = [progressing, LiveCondition::of(object, "Available")];
+            let false_condition = conditions.into_iter().flatten().find(LiveCondition::is_false);
+            false_condition
                 .map(|condition| condition.to_string())
                 .or_else(|| {
-                    holding(object, "ReplicaFailure").map(|_| "it cannot create or delete pods".into())
+                    true_condition(object, "ReplicaFailure").map(|_| "it cannot create or delete pods".into())
                 })
                 .or_else(|| self.awaits_revision().then(|| "its update is not complete".into()))
         };
-        match shortfall.or_else(objection) {
+        match count_mismatch.or_else(other_blocker) {
             Some(message) => Verdict::progressing(message),
             None => Verdict::healthy(format!("{available} of {wanted} pods are available")),
         }
@@ -119,7 +119,7 @@ impl<'a> Workload<'a> {
     fn of_stateful_set(self) -> Self {
         let object = self.object;
         // Old servers leave `updatedReplicas` out once an update is complete.
-        let settled = count(object, "/status/currentReplicas").filter(|_| !self.has_two_revisions());
+        let settled = if self.has_two_revisions() { None } else { count(object, "/status/currentReplicas") };
         let updated = count(object, "/status/updatedReplicas").or(settled).unwrap_or(0);
         let waits = count(object, "/spec/minReadySeconds").is_some_and(|seconds| seconds > 0);
         Self {

@@ -1,7 +1,5 @@
 //! The results of API discovery: which kinds a cluster serves.
 
-mod built_in;
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::object::group_of;

@@ -4,35 +4,21 @@
 //! an object has drifted exactly when that entry no longer lists every rendered field. Unlike a comparison of
 //! values, this is not affected by the server's defaulting and normalising, and needs no stored state.
 
+mod entry;
 pub(crate) mod transfer;
 
 use serde_json::{Map, Value, json};
 
+pub use self::entry::FIELD_MANAGER;
+pub(crate) use self::entry::applied;
+use self::entry::{
+    LOST_ITEM, at, entries, is_on_main_resource, is_our_patch, keys_of, manager, up_to_lost_item,
+};
 use super::object::Object;
-
-/// The field manager name that Davit uses for every write.
-pub const FIELD_MANAGER: &str = "davit";
-
-/// The `fieldsV1` of Davit's Apply entry: the fields that it applied and still owns. Null if there is no such
-/// entry.
-pub(crate) fn applied(live: &Object) -> &Value {
-    entries(live)
-        .iter()
-        .find(|entry| is_ours(entry, "Apply"))
-        .map_or(&Value::Null, |entry| &entry["fieldsV1"])
-}
 
 /// Whether Davit has patched the object since it last applied it.
 pub(crate) fn is_patched(live: &Object) -> bool {
     entries(live).iter().any(is_our_patch)
-}
-
-/// Whether `entry` records a patch by Davit. An entry with only finalizers does not count: a plugin may
-/// render one of Davit's own kinds, and the finalizer that the host adds to that object must stay.
-fn is_our_patch(entry: &Value) -> bool {
-    let only = |fields: &Value, key: &str| keys_of(fields).eq([key]);
-    let fields = &entry["fieldsV1"];
-    is_ours(entry, "Update") && !(only(fields, "f:metadata") && only(&fields["f:metadata"], "f:finalizers"))
 }
 
 /// The fields of `wanted` that Davit no longer owns in `live`, each as a path of `fieldsV1` keys.
@@ -51,20 +37,20 @@ pub(crate) fn unowned_fields(wanted: &Object, live: &Object) -> Vec<Vec<String>>
     if is_blank(wanted.at("/metadata")) {
         wanted.remove(&["metadata"]);
     }
-    let mut search = Search { entries: entries(live), path: Vec::new(), lost: Vec::new() };
-    search.visit(wanted.json(), applied(live), live.json());
-    search.lost
+    let mut finder = DriftFinder { entries: entries(live), path: Vec::new(), lost: Vec::new() };
+    finder.visit(wanted.json(), applied(live), live.json());
+    finder.lost
 }
 
 /// Walks a rendered object, Davit's entry and the live object in step, and collects the paths of the rendered
 /// fields that the entry does not list.
-struct Search<'a> {
+struct DriftFinder<'a> {
     entries: &'a [Value],
     path: Vec<String>,
     lost: Vec<Vec<String>>,
 }
 
-impl Search<'_> {
+impl DriftFinder<'_> {
     fn visit(&mut self, wanted: &Value, owned: &Value, live: &Value) {
         if owned.as_object().is_some_and(Map::is_empty) {
             // A leaf in the entry normally means that Davit owns the whole value. But a map also becomes a
@@ -93,7 +79,7 @@ impl Search<'_> {
             }
             // The server does not always record an owner for an empty map or list, so a missing owner alone
             // is not drift.
-            _ if is_blank(wanted) && (is_blank(live) || self.is_filled_piecemeal()) => {}
+            _ if is_blank(wanted) && (is_blank(live) || self.has_owned_children()) => {}
             _ if owned.is_null() => self.lost.push(self.path.clone()),
             _ => {}
         }
@@ -108,13 +94,10 @@ impl Search<'_> {
 
     /// Whether any manager owns individual keys or items at the current path. Applying an empty map or list
     /// would not remove those.
-    fn is_filled_piecemeal(&self) -> bool {
+    fn has_owned_children(&self) -> bool {
         self.entries.iter().any(|entry| keys_of(at(&entry["fieldsV1"], &self.path)).next().is_some())
     }
 }
-
-/// The placeholder in a path for a list item that has no key in Davit's entry.
-const LOST_ITEM: &str = "k:?";
 
 fn is_blank(value: &Value) -> bool {
     match value {
@@ -128,10 +111,6 @@ fn is_blank(value: &Value) -> bool {
 /// Whether the server stores `value`. It omits zero values: false, 0 and "".
 fn is_set(value: &Value) -> bool {
     ![json!(false), json!(0), json!("")].contains(value)
-}
-
-fn keys_of(fields: &Value) -> impl Iterator<Item = &String> {
-    fields.as_object().into_iter().flat_map(Map::keys)
 }
 
 /// Whether a `fieldsV1` key identifies this list item. The item may omit a key field that the server
@@ -201,35 +180,11 @@ pub(crate) fn without_controlled(live: &Object) -> Object {
 pub(crate) fn conflicting_managers<'a>(live: &'a Object, lost: &[Vec<String>]) -> Vec<&'a str> {
     let owns_any =
         |entry: &&Value| lost.iter().any(|path| !at(&entry["fieldsV1"], up_to_lost_item(path)).is_null());
-    let mut conflicting_managers: Vec<_> =
+    let mut managers: Vec<_> =
         entries(live).iter().filter(owns_any).map(manager).filter(|name| *name != FIELD_MANAGER).collect();
-    conflicting_managers.sort_unstable();
-    conflicting_managers.dedup();
-    conflicting_managers
-}
-
-fn up_to_lost_item(path: &[String]) -> &[String] {
-    path.split(|key| key == LOST_ITEM).next().unwrap_or(path)
-}
-
-fn at<'a>(fields: &'a Value, path: &[String]) -> &'a Value {
-    path.iter().fold(fields, |fields, key| &fields[key])
-}
-
-fn entries(live: &Object) -> &[Value] {
-    live.items("/metadata/managedFields")
-}
-
-fn manager(entry: &Value) -> &str {
-    entry["manager"].as_str().unwrap_or_default()
-}
-
-fn is_ours(entry: &Value, operation: &str) -> bool {
-    manager(entry) == FIELD_MANAGER && entry["operation"] == operation && is_on_main_resource(entry)
-}
-
-fn is_on_main_resource(entry: &Value) -> bool {
-    entry["subresource"].as_str().is_none_or(str::is_empty)
+    managers.sort_unstable();
+    managers.dedup();
+    managers
 }
 
 #[cfg(test)]
@@ -267,7 +222,7 @@ mod tests {
     }
 
     #[test]
-    fn a_copy_leaves_out_what_controllers_keep() {
+    fn a_copy_leaves_out_fields_that_controllers_manage() {
         let entry = |manager: &str, subresource: &str, fields| json!({"manager": manager, "subresource": subresource, "fieldsV1": fields});
         let annotation =
             |key: &str| json!({"f:metadata": {"f:annotations": {".": {}, format!("f:{key}"): {}}}});
@@ -294,7 +249,7 @@ mod tests {
         let entry = json!({"manager": "davit", "operation": "Update", "fieldsV1": fields});
         live.set(&["metadata", "managedFields"], json!([entry]));
         assert!(!is_patched(&live));
-        assert_eq!(transfer::fold_patch(&live, &[], false), None);
+        assert_eq!(transfer::fold_patch(&live, &[], transfer::InstallerFields::Leave), None);
     }
 
     #[test]

@@ -342,7 +342,7 @@ mod tests {
     }
 
     #[test]
-    fn setting_a_field_replaces_a_parent_that_is_no_map() {
+    fn setting_a_field_replaces_a_parent_that_is_not_a_map() {
         let mut object = Object::named(&ObjectRef::new("v1", "Pod", "", "p"));
         object.set(&["spec"], "text");
         object.set(&["spec", "a"], 1);

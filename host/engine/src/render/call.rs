@@ -12,7 +12,7 @@ use crate::plugin::{CallError, Context, Plugin};
 use crate::text::join_first;
 
 /// Lookups are limited because each costs an API request, another plugin call and a watch.
-const MOST_LOOKUPS: usize = 64;
+const MAX_LOOKUPS: usize = 64;
 
 /// What a plugin may do for one Addon: only what both its own permissions and `policy.yaml` allow.
 pub(crate) struct EffectivePermissions<'a> {
@@ -69,9 +69,9 @@ pub(crate) fn after_error(
         reason.because(format!("{}: {export} failed: {cause}", plugin.description().name))
     };
     match error {
-        CallError::Missing(_) if context.lookups.len() >= MOST_LOOKUPS => Err(failed(
+        CallError::Missing(_) if context.lookups.len() >= MAX_LOOKUPS => Err(failed(
             Reason::BadResult,
-            &format!("it makes more than {MOST_LOOKUPS} lookups; list objects instead"),
+            &format!("it makes more than {MAX_LOOKUPS} lookups; list objects instead"),
         )),
         CallError::Missing(asked) => {
             let scoped = permitted_query(&asked, plugin, context, discovery)?;

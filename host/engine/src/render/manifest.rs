@@ -44,9 +44,9 @@ impl Manifest {
         discovery: &Discovery,
         permissions: &EffectivePermissions,
     ) -> Result<Self, Problem> {
-        let scopes = Scopes::new(&rendered, target_namespace, discovery);
+        let namespaces = NamespaceResolver::new(&rendered, target_namespace, discovery);
         for object in &mut rendered {
-            object.set_namespace(&scopes.place(object.reference()).namespace);
+            object.set_namespace(&namespaces.resolve(object.reference()).namespace);
             check_object(object, permissions)?;
         }
         rendered.sort_by_cached_key(|object| (order::ApplyOrder::of(object), object.reference()));
@@ -76,9 +76,9 @@ impl Manifest {
         discovery: &Discovery,
         permissions: &EffectivePermissions,
     ) -> Result<Vec<Step>, Problem> {
-        let scopes = Scopes::new(&self.objects, target_namespace, discovery);
+        let namespaces = NamespaceResolver::new(&self.objects, target_namespace, discovery);
         for (index, step) in steps.iter_mut().enumerate() {
-            let target = scopes.place(step.action.target());
+            let target = namespaces.resolve(step.action.target());
             let refuse = |cause: &str| {
                 Reason::BadResult.because(format!("upgrade step {}: {target} {cause}", index + 1))
             };
@@ -132,18 +132,18 @@ impl Manifest {
 
 /// Refuses two objects with the same identity, unless both are hooks with no hook point in common.
 fn check_distinct(rendered: &[Object]) -> Result<(), Problem> {
-    let mut name_to_moments: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let mut name_to_points: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for object in rendered {
-        let (target, moments) = (object.reference(), ObjectOptions::of(object).hooks);
+        let (target, points) = (object.reference(), ObjectOptions::of(object).hooks);
         let name = ObjectRef { api_version: target.group().into(), ..target.clone() };
         let clashes = |taken: &Vec<_>| {
-            taken.is_empty() || moments.is_empty() || moments.iter().any(|moment| taken.contains(moment))
+            taken.is_empty() || points.is_empty() || points.iter().any(|point| taken.contains(point))
         };
-        if name_to_moments.get(&name).is_some_and(clashes) {
+        if name_to_points.get(&name).is_some_and(clashes) {
             let cause = format!("{target} is rendered twice, in different ways; remove one");
             return Err(Reason::InvalidObject.because(cause));
         }
-        name_to_moments.entry(name).or_default().extend(moments);
+        name_to_points.entry(name).or_default().extend(points);
     }
     Ok(())
 }
@@ -155,14 +155,14 @@ fn check_object(object: &Object, permissions: &EffectivePermissions) -> Result<(
 }
 
 /// Resolves objects' namespaces, according to whether their kinds are namespaced or cluster-scoped.
-struct Scopes<'a> {
+struct NamespaceResolver<'a> {
     target_namespace: &'a str,
     discovery: &'a Discovery,
     /// The groups and kinds of the cluster-scoped CRDs in the render, which may not be served yet.
     cluster_scoped: BTreeSet<(String, String)>,
 }
 
-impl<'a> Scopes<'a> {
+impl<'a> NamespaceResolver<'a> {
     fn new(rendered: &[Object], target_namespace: &'a str, discovery: &'a Discovery) -> Self {
         let cluster_scoped = rendered
             .iter()
@@ -174,7 +174,7 @@ impl<'a> Scopes<'a> {
 
     /// Clears the namespace of a cluster-scoped `target`, and defaults that of a namespaced one. A kind that
     /// neither the cluster nor the render defines is assumed to be namespaced.
-    fn place(&self, mut target: ObjectRef) -> ObjectRef {
+    fn resolve(&self, mut target: ObjectRef) -> ObjectRef {
         let namespaced = match self.discovery.any_version(&target.api_version, &target.kind) {
             Some((_, resource)) => resource.namespaced,
             None => !self.cluster_scoped.contains(&(target.group().into(), target.kind.clone())),
@@ -197,10 +197,10 @@ mod tests {
     use crate::testing::object;
 
     #[test]
-    fn only_hooks_of_different_moments_may_share_a_name() {
-        let job = |moments: &str| match moments {
+    fn only_hooks_of_different_points_may_share_a_name() {
+        let job = |points: &str| match points {
             "" => object("batch/v1/Job/job", json!({})),
-            _ => object("batch/v1/Job/job", json!({"metadata": {"annotations": {keys::HOOK: moments}}})),
+            _ => object("batch/v1/Job/job", json!({"metadata": {"annotations": {keys::HOOK: points}}})),
         };
         assert_eq!(check_distinct(&["pre-install", "pre-upgrade", "post-delete"].map(job)), Ok(()));
         for pair in

@@ -24,7 +24,7 @@ pub(crate) fn choose(
     installed: Option<&str>,
 ) -> Result<Choice, Problem> {
     let mut candidates: Vec<_> =
-        releases.iter().filter(|release| fits_pins(release.as_ref(), spec)).collect();
+        releases.iter().filter(|release| matches_pins(release.as_ref(), spec)).collect();
     candidates.sort_by_key(|release| Reverse(&release.description().plugin_version));
     let Some(highest) = candidates.first() else { return Err(missing(releases, spec)) };
     let version = match spec.version.as_str() {
@@ -67,7 +67,7 @@ pub(crate) fn is_pinned(spec: &AddonSpec) -> bool {
     !spec.plugin_version.is_empty() || !spec.plugin_digest.is_empty()
 }
 
-fn fits_pins(release: &dyn Plugin, spec: &AddonSpec) -> bool {
+fn matches_pins(release: &dyn Plugin, spec: &AddonSpec) -> bool {
     let pinned_version = spec.plugin_version.trim_start_matches('v');
     (pinned_version.is_empty() || pinned_version == release.description().plugin_version.to_string())
         && (spec.plugin_digest.is_empty() || spec.plugin_digest == release.digest())

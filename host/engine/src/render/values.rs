@@ -10,7 +10,7 @@ use crate::text::join_first;
 
 /// The limit on the total size of filled-in defaults. Without it, a recursive schema could repeat one default
 /// until the host runs out of memory.
-const DEFAULTS_BYTES: usize = 1 << 20;
+const MAX_DEFAULTS_BYTES: usize = 1 << 20;
 
 /// Merges `over` into `base`. Maps are merged key by key, and any other value replaces the old one.
 pub fn merge(base: &mut Map<String, Value>, over: Map<String, Value>) {
@@ -33,15 +33,14 @@ pub(crate) fn from_source(
     holder: Option<&Object>,
 ) -> Result<Map<String, Value>, Problem> {
     let key = source.key.as_deref().unwrap_or("values.yaml");
-    let place = format!("key {key} of {:?} {}", source.kind, source.name);
-    let invalid = |cause: &dyn std::fmt::Display| Reason::InvalidValues.because(format!("{place}: {cause}"));
+    let location = format!("key {key} of {:?} {}", source.kind, source.name);
+    let invalid =
+        |cause: &dyn std::fmt::Display| Reason::InvalidValues.because(format!("{location}: {cause}"));
     let Some(stored) = holder.and_then(|holder| holder.at("/data")[key].as_str()) else {
         return match source.optional {
             true => Ok(Map::new()),
-            false => {
-                Err(Reason::ValuesMissing
-                    .because(format!("{place} is missing; create it, or mark it optional")))
-            }
+            false => Err(Reason::ValuesMissing
+                .because(format!("{location} is missing; create it, or mark it optional"))),
         };
     };
     let bytes = match source.kind {
@@ -62,18 +61,18 @@ pub(crate) fn resolve(schema: Option<&Value>, given: Map<String, Value>) -> Resu
         .map_err(|error| {
             Reason::BadResult.because(format!("the plugin's values schema is invalid: {error}"))
         })?;
-    Defaults { root: schema, visits_left: 100_000, bytes_left: DEFAULTS_BYTES }.fill(
+    SchemaDefaulter { root: schema, visits_left: 100_000, bytes_left: MAX_DEFAULTS_BYTES }.fill(
         schema,
         &mut values,
         0,
     )?;
 
-    let mut complaints = validator.iter_errors(&values).peekable();
-    if complaints.peek().is_none() {
-        drop(complaints);
+    let mut errors = validator.iter_errors(&values).peekable();
+    if errors.peek().is_none() {
+        drop(errors);
         return Ok(values);
     }
-    let described = complaints.take(100).map(|error| {
+    let described = errors.take(100).map(|error| {
         let path = error.instance_path().as_str().replace('/', ".");
         // Masked, because a value may come from a Secret.
         format!("values{path}: {}{}", error.masked_with("it"), choices(schema, error.schema_path().as_str()))
@@ -100,13 +99,13 @@ fn choices(schema: &Value, location: &str) -> String {
 }
 
 /// Fills in a schema's `default`s. The schema comes from an untrusted plugin, so the work is limited.
-struct Defaults<'a> {
+struct SchemaDefaulter<'a> {
     root: &'a Value,
     visits_left: u32,
     bytes_left: usize,
 }
 
-impl Defaults<'_> {
+impl SchemaDefaulter<'_> {
     fn fill(&mut self, schema: &Value, value: &mut Value, depth: u8) -> Result<(), Problem> {
         if depth > 64 || self.visits_left == 0 {
             return Ok(());
@@ -143,7 +142,7 @@ impl Defaults<'_> {
 
     fn charge(&mut self, bytes: usize) -> Result<(), Problem> {
         self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or_else(|| {
-            let limit = DEFAULTS_BYTES >> 20;
+            let limit = MAX_DEFAULTS_BYTES >> 20;
             Reason::BadResult.because(format!(
                 "the defaults in the plugin's values schema come to more than {limit} MiB; apply them in the plugin instead"
             ))
@@ -217,8 +216,8 @@ mod tests {
             json!({"properties": {"a": {"$ref": "#", "default": {}}, "b": {"$ref": "#", "default": {}}}});
         assert!(resolve(Some(&endless), Map::new()).is_ok());
         let child = json!({"$ref": "#", "default": {"padding": "x".repeat(1000)}});
-        let swelling = resolve(Some(&json!({"properties": {"a": child, "b": child}})), Map::new());
-        assert!(swelling.unwrap_err().message.contains("more than 1 MiB"));
+        let oversized = resolve(Some(&json!({"properties": {"a": child, "b": child}})), Map::new());
+        assert!(oversized.unwrap_err().message.contains("more than 1 MiB"));
     }
 
     #[test]

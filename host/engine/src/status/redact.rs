@@ -10,10 +10,10 @@ use crate::text::is_unprintable;
 
 /// Shorter values are not masked. They occur in ordinary text by chance, and masking them there would reveal
 /// them.
-const SHORTEST_SECRET: usize = 5;
+const MIN_SECRET_LEN: usize = 5;
 const MASK: &str = "***";
 /// Limits the size of the status, however long a message from a plugin or a webhook is.
-const LONGEST_MESSAGE: usize = 2048;
+const MAX_MESSAGE_LEN: usize = 2048;
 
 /// The secret values that one reconcile has handled.
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub(crate) struct Redactor(BTreeSet<String>);
 impl Redactor {
     pub(crate) fn add(&mut self, secret: &str) {
         // Add each line separately too, because a message may have trimmed, joined or indented the lines.
-        for part in secret.lines().map(str::trim).chain([secret]).filter(|it| it.len() >= SHORTEST_SECRET) {
+        for part in secret.lines().map(str::trim).chain([secret]).filter(|it| it.len() >= MIN_SECRET_LEN) {
             self.0.insert(part.to_owned());
             // Messages often quote a value, which escapes it.
             self.0.insert(part.escape_debug().to_string());
@@ -60,17 +60,8 @@ impl Redactor {
     /// Masks the secrets in two versions of one object, in a way that lets a diff still show which changed.
     pub(crate) fn mask_pair(&self, before: &mut Value, after: &mut Value) {
         let is_secret = [&*before, &*after].iter().any(|object| object["kind"] == "Secret");
-        for field in ["data", "stringData"].into_iter().filter(|_| is_secret) {
-            let keys =
-                [&*before, &*after].map(|object| object[field].as_object().cloned().unwrap_or_default());
-            for key in keys.iter().flat_map(|map| map.keys()) {
-                let changed = keys[0].get(key).zip(keys[1].get(key)).is_some_and(|(old, new)| old != new);
-                for (object, label) in [(&mut *before, "*** (before)"), (&mut *after, "*** (after)")] {
-                    if let Some(value) = object.get_mut(field).and_then(|map| map.get_mut(key)) {
-                        *value = if changed { label } else { MASK }.into();
-                    }
-                }
-            }
+        if is_secret {
+            mask_secret_data(before, after);
         }
         let mut seen = Vec::new();
         self.mask_texts(before, &mut seen);
@@ -82,7 +73,7 @@ impl Redactor {
     fn mask_texts<'a>(&'a self, value: &mut Value, seen: &mut Vec<&'a str>) {
         match value {
             Value::String(text) => {
-                for secret in self.within(text) {
+                for secret in self.secrets_in(text) {
                     if !seen.contains(&secret) {
                         seen.push(secret);
                     }
@@ -97,7 +88,7 @@ impl Redactor {
     }
 
     /// The secrets that occur in `text`. The longest comes first, because one secret may contain another.
-    fn within(&self, text: &str) -> Vec<&str> {
+    fn secrets_in(&self, text: &str) -> Vec<&str> {
         let mut found: Vec<_> =
             self.0.iter().map(String::as_str).filter(|secret| text.contains(secret)).collect();
         found.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
@@ -106,13 +97,28 @@ impl Redactor {
 
     /// Makes `message` safe to show: masks secrets, removes control characters, and limits its length.
     pub(crate) fn clean(&self, message: &mut String) {
-        for secret in self.within(message) {
+        for secret in self.secrets_in(message) {
             *message = message.replace(secret, MASK);
         }
         message.retain(|character| character == '\n' || !is_unprintable(character));
-        if message.len() > LONGEST_MESSAGE {
-            message.truncate(message.floor_char_boundary(LONGEST_MESSAGE - '…'.len_utf8()));
+        if message.len() > MAX_MESSAGE_LEN {
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_LEN - '…'.len_utf8()));
             message.push('…');
+        }
+    }
+}
+
+/// Masks every value in two versions of a Secret. A value that changed gets a different mask in each.
+fn mask_secret_data(before: &mut Value, after: &mut Value) {
+    for field in ["data", "stringData"] {
+        let keys = [&*before, &*after].map(|object| object[field].as_object().cloned().unwrap_or_default());
+        for key in keys.iter().flat_map(|map| map.keys()) {
+            let changed = keys[0].get(key).zip(keys[1].get(key)).is_some_and(|(old, new)| old != new);
+            for (object, label) in [(&mut *before, "*** (before)"), (&mut *after, "*** (after)")] {
+                if let Some(value) = object.get_mut(field).and_then(|map| map.get_mut(key)) {
+                    *value = if changed { label } else { MASK }.into();
+                }
+            }
         }
     }
 }
@@ -156,10 +162,10 @@ mod tests {
     }
 
     #[test]
-    fn a_message_is_bounded_and_cannot_drive_a_terminal() {
+    fn a_message_is_bounded_and_has_no_control_characters() {
         let redactor = Redactor::default();
         assert_eq!(cleaned(&redactor, "a\u{1b}[2J\nb"), "a[2J\nb");
-        assert!(cleaned(&redactor, &"é".repeat(5000)).len() <= LONGEST_MESSAGE);
+        assert!(cleaned(&redactor, &"é".repeat(5000)).len() <= MAX_MESSAGE_LEN);
     }
 
     #[test]

@@ -14,27 +14,27 @@ use crate::k8s::Object;
 use crate::plugin::{Observation, ReportedCondition};
 
 #[derive(Default)]
-struct Addon {
+struct TestAddon {
     status: AddonStatus,
     objects: Vec<Observation>,
     reported: Vec<ReportedCondition>,
     rolling_out: bool,
 }
 
-impl Addon {
+impl TestAddon {
     /// Installed, and healthy since second 0.
     fn running() -> Self {
         let mut addon = Self { objects: vec![deployment(2, 2, 2)], ..Self::default() };
-        addon.pass(0);
+        addon.reconcile(0);
         addon.status.revisions.healthy = Some(1);
         addon
     }
 
-    fn pass(&mut self, second: i64) -> HealthSummary {
-        self.pass_at(at(second))
+    fn reconcile(&mut self, second: i64) -> HealthSummary {
+        self.reconcile_at(at(second))
     }
 
-    fn pass_at(&mut self, now: Timestamp) -> HealthSummary {
+    fn reconcile_at(&mut self, now: Timestamp) -> HealthSummary {
         let summary = summarise(HealthInput {
             objects: &self.objects,
             reported: &self.reported,
@@ -71,9 +71,9 @@ fn held(seconds: u64, condition: ReportedCondition) -> ReportedCondition {
 
 #[test]
 fn a_healthy_addon_has_four_good_unions_that_time_does_not_change() {
-    let mut addon = Addon::running();
+    let mut addon = TestAddon::running();
     let before = addon.status.clone();
-    let summary = addon.pass(1000);
+    let summary = addon.reconcile(1000);
     let unions: Vec<_> =
         summary.unions.iter().map(|it| format!("{} {} {}", it.kind, it.status, it.reason)).collect();
     assert_eq!(
@@ -85,16 +85,16 @@ fn a_healthy_addon_has_four_good_unions_that_time_does_not_change() {
 }
 
 #[test]
-fn a_fault_becomes_degraded_at_the_wake_up_and_not_a_moment_sooner() {
-    let mut addon = Addon::running();
+fn a_fault_becomes_degraded_at_the_requeue_time_and_no_sooner() {
+    let mut addon = TestAddon::running();
     addon.objects = vec![deployment(2, 2, 1)];
     let start = at(10) + SignedDuration::from_millis(900);
-    let summary = addon.pass_at(start);
+    let summary = addon.reconcile_at(start);
     assert_eq!(summary.unhealthy.unwrap(), "Deployment ns/app: 1 of 2 pods are ready");
     assert_eq!(summary.wake_at, Some(at(131)));
-    assert!(!addon.pass_at(start + SignedDuration::from_millis(119_999)).degraded);
+    assert!(!addon.reconcile_at(start + SignedDuration::from_millis(119_999)).degraded);
 
-    let summary = addon.pass(131);
+    let summary = addon.reconcile(131);
     assert_eq!((summary.degraded, summary.wake_at), (true, None));
     assert_eq!(addon.union(Degraded).reason, "Objects_Unhealthy");
     assert_eq!(addon.union(Degraded).last_transition_time.0, at(131));
@@ -103,58 +103,59 @@ fn a_fault_becomes_degraded_at_the_wake_up_and_not_a_moment_sooner() {
 
 #[test]
 fn short_faults_do_not_add_up() {
-    let mut addon = Addon::running();
+    let mut addon = TestAddon::running();
     for (second, available) in [(10, 1), (129, 1), (129, 2), (130, 1), (249, 1)] {
         addon.objects = vec![deployment(2, 2, available)];
-        assert!(!addon.pass(second).degraded, "at {second}");
+        assert!(!addon.reconcile(second).degraded, "at {second}");
     }
 }
 
 #[test]
-fn degraded_stays_when_an_old_fault_clears_while_a_young_one_remains() {
-    let mut addon = Addon::running();
+fn degraded_stays_when_an_old_fault_clears_while_a_recent_one_remains() {
+    let mut addon = TestAddon::running();
     addon.reported = vec![reported("Old", Degraded, True, "")];
-    addon.pass(0);
-    assert!(addon.pass(120).degraded);
+    addon.reconcile(0);
+    assert!(addon.reconcile(120).degraded);
     addon.reported = vec![reported("Young", Degraded, True, "")];
-    assert!(addon.pass(121).degraded);
+    assert!(addon.reconcile(121).degraded);
     addon.reported.clear();
-    assert!(!addon.pass(122).degraded);
+    assert!(!addon.reconcile(122).degraded);
 }
 
 #[test]
 fn a_slow_rollout_is_no_fault_but_a_broken_object_in_one_is() {
-    let mut addon = Addon { rolling_out: true, objects: vec![deployment(2, 1, 2)], ..Addon::running() };
-    assert_eq!(addon.pass(10).wake_at, None);
-    assert!(!addon.pass(1000).degraded);
+    let mut addon =
+        TestAddon { rolling_out: true, objects: vec![deployment(2, 1, 2)], ..TestAddon::running() };
+    assert_eq!(addon.reconcile(10).wake_at, None);
+    assert!(!addon.reconcile(1000).degraded);
     assert_eq!(addon.union(Progressing).reason, "Objects_RollingOut");
     addon.objects[0].verdict = Verdict::degraded("");
-    assert_eq!(addon.pass(1000).unhealthy.unwrap(), "Deployment ns/app is Degraded");
-    assert!(addon.pass(1120).degraded);
+    assert_eq!(addon.reconcile(1000).unhealthy.unwrap(), "Deployment ns/app is Degraded");
+    assert!(addon.reconcile(1120).degraded);
 }
 
 #[test]
 fn starting_a_rollout_does_not_clear_degraded() {
-    let mut addon = Addon { objects: vec![deployment(2, 2, 1)], ..Addon::running() };
-    addon.pass(0);
-    addon.pass(120);
+    let mut addon = TestAddon { objects: vec![deployment(2, 2, 1)], ..TestAddon::running() };
+    addon.reconcile(0);
+    addon.reconcile(120);
     addon.rolling_out = true;
-    assert!(addon.pass(121).degraded);
+    assert!(addon.reconcile(121).degraded);
 }
 
 #[test]
 fn a_first_install_is_available_once_everything_is_healthy() {
-    let mut addon = Addon { rolling_out: true, ..Addon::default() };
+    let mut addon = TestAddon { rolling_out: true, ..TestAddon::default() };
     for (available, expected) in [(0, False), (1, False), (2, True)] {
         addon.objects = vec![deployment(2, 2, available)];
-        addon.pass(available);
+        addon.reconcile(available);
         assert_eq!(addon.union(Available).status, expected);
     }
 }
 
 #[test]
 fn available_does_not_flicker_during_a_rolling_upgrade() {
-    let mut addon = Addon { rolling_out: true, ..Addon::running() };
+    let mut addon = TestAddon { rolling_out: true, ..TestAddon::running() };
     let before = addon.union(Available).last_transition_time.clone();
     let added = observed(object("apps/v1 DaemonSet", "metadata: {generation: 1}"));
     let absent = Observation { live: None, ..added.clone() };
@@ -167,8 +168,8 @@ fn available_does_not_flicker_during_a_rolling_upgrade() {
     ];
     for (objects, step) in steps.into_iter().zip(1..) {
         addon.objects = objects;
-        addon.pass(step * 1000);
-        addon.pass(step * 1000 + 119);
+        addon.reconcile(step * 1000);
+        addon.reconcile(step * 1000 + 119);
         assert_eq!(
             (addon.union(Available).status, &addon.union(Available).last_transition_time),
             (True, &before)
@@ -178,19 +179,20 @@ fn available_does_not_flicker_during_a_rolling_upgrade() {
 
 #[test]
 fn an_upgrade_that_keeps_a_workload_down_is_unavailable() {
-    let mut addon = Addon { rolling_out: true, objects: vec![deployment(2, 2, 0)], ..Addon::running() };
-    assert_eq!(addon.pass(10).wake_at, Some(at(130)));
-    addon.pass(130);
+    let mut addon =
+        TestAddon { rolling_out: true, objects: vec![deployment(2, 2, 0)], ..TestAddon::running() };
+    assert_eq!(addon.reconcile(10).wake_at, Some(at(130)));
+    addon.reconcile(130);
     assert_eq!(addon.union(Available).status, False);
 }
 
 #[test]
 fn outside_a_rollout_available_follows_the_last_pod_at_once() {
-    let mut addon = Addon::running();
+    let mut addon = TestAddon::running();
     let deleted = Observation { live: None, ..deployment(2, 2, 0) };
     for (object, expected) in [(deployment(2, 2, 0), False), (deployment(2, 2, 1), True), (deleted, False)] {
         addon.objects = vec![object];
-        addon.pass(10);
+        addon.reconcile(10);
         assert_eq!(addon.union(Available).status, expected);
     }
 }
@@ -206,43 +208,48 @@ fn a_suspended_object_blocks_health_only_if_it_hides_a_rollout() {
         "batch/v1 Job",
         "spec: {suspend: true}, status: {conditions: [{type: Suspended, status: 'True'}]}",
     );
-    let mut addon = Addon { objects: vec![paused(2), observed(job)], ..Addon::running() };
-    assert_eq!(addon.pass(1).unhealthy, None);
+    let mut addon = TestAddon { objects: vec![paused(2), observed(job)], ..TestAddon::running() };
+    assert_eq!(addon.reconcile(1).unhealthy, None);
     addon.objects = vec![paused(1)];
-    assert_eq!(addon.pass(2).unhealthy.unwrap(), "Deployment ns/app: it is paused; 1 of 2 pods are updated");
+    assert_eq!(
+        addon.reconcile(2).unhealthy.unwrap(),
+        "Deployment ns/app: it is paused; 1 of 2 pods are updated"
+    );
 }
 
 #[test]
 fn a_component_that_must_stay_available_holds_health_back_until_it_has() {
     let soaking = vec![held(180, reported("Api", Available, True, ""))];
-    let mut addon = Addon { rolling_out: true, reported: soaking, ..Addon::default() };
-    let summary = addon.pass(0);
+    let mut addon = TestAddon { rolling_out: true, reported: soaking, ..TestAddon::default() };
+    let summary = addon.reconcile(0);
     assert_eq!(summary.unhealthy.unwrap(), format!("ApiAvailable: must stay True until {}", at(180)));
     assert_eq!((summary.wake_at, addon.union(Available).reason.as_str()), (Some(at(180)), "Api_Settling"));
-    assert!(addon.pass(179).unhealthy.is_some());
-    assert_eq!((addon.pass(180).unhealthy, addon.union(Available).status), (None, True));
+    assert!(addon.reconcile(179).unhealthy.is_some());
+    assert_eq!((addon.reconcile(180).unhealthy, addon.union(Available).status), (None, True));
 }
 
 #[test]
 fn a_status_that_has_not_held_yet_changes_no_union() {
-    let mut addon = Addon::running();
+    let mut addon = TestAddon::running();
     addon.reported =
         vec![held(60, reported("A", Degraded, False, "")), held(30, reported("A", Upgradeable, False, ""))];
-    let summary = addon.pass(10);
+    let summary = addon.reconcile(10);
     assert_eq!(
         (summary.degraded, addon.union(Upgradeable).status, summary.wake_at),
         (false, True, Some(at(40)))
     );
-    assert_eq!((addon.pass(40).unhealthy, addon.union(Upgradeable).status), (None, False));
+    assert_eq!((addon.reconcile(40).unhealthy, addon.union(Upgradeable).status), (None, False));
 }
 
 #[test]
 fn a_duration_of_zero_counts_at_once_and_an_endless_one_never() {
-    let mut addon =
-        Addon { reported: vec![held(u64::MAX, reported("A", Degraded, True, ""))], ..Addon::running() };
-    assert!(!addon.pass(1).degraded);
+    let mut addon = TestAddon {
+        reported: vec![held(u64::MAX, reported("A", Degraded, True, ""))],
+        ..TestAddon::running()
+    };
+    assert!(!addon.reconcile(1).degraded);
     addon.reported = vec![held(0, reported("B", Degraded, True, ""))];
-    assert!(addon.pass_at(at(1) + SignedDuration::from_millis(1)).degraded);
+    assert!(addon.reconcile_at(at(1) + SignedDuration::from_millis(1)).degraded);
 }
 
 #[test]
@@ -250,31 +257,32 @@ fn unhealthy_names_the_worst_few_and_counts_the_rest() {
     let pod = |name: &str, phase: &str| {
         observed(object("v1 Pod", &format!("metadata: {{name: {name}}}, status: {{phase: {phase}}}")))
     };
-    let mut addon = Addon { objects: vec![pod("a", "Pending"), pod("b", "Failed")], ..Addon::running() };
+    let mut addon =
+        TestAddon { objects: vec![pod("a", "Pending"), pod("b", "Failed")], ..TestAddon::running() };
     addon.reported = ["Api", "Ui", "Web"].map(|name| reported(name, Available, Unknown, "no answer")).into();
     assert_eq!(
-        addon.pass(1).unhealthy.unwrap(),
+        addon.reconcile(1).unhealthy.unwrap(),
         "Pod ns/b: it has failed; Pod ns/a: it has not started yet; ApiAvailable is Unknown: no answer; and 2 more"
     );
 }
 
 #[test]
-fn unknown_unions_are_written_once_and_leave_no_mark() {
-    let mut addon = Addon::running();
+fn unknown_unions_are_written_once_and_do_not_affect_later_ones() {
+    let mut addon = TestAddon::running();
     addon.status.conditions = unknown_unions("Unmanaged", "hands off", &addon.status, at(5));
     assert!(ConditionType::ALL.iter().all(|kind| addon.union(*kind).status == Unknown));
     assert_eq!(unknown_unions("Unmanaged", "hands off", &addon.status, at(9)), addon.status.conditions);
     addon.objects = vec![deployment(2, 2, 1)];
-    assert_eq!((addon.pass(500).degraded, addon.union(Available).status), (false, True));
+    assert_eq!((addon.reconcile(500).degraded, addon.union(Available).status), (false, True));
 }
 
 #[test]
-fn a_plugin_can_neither_speak_for_the_host_nor_bury_a_fault() {
-    let mut addon = Addon::running();
+fn a_plugin_can_neither_use_the_hosts_component_nor_crowd_out_a_fault() {
+    let mut addon = TestAddon::running();
     addon.reported = (0..1000).map(|i| reported(&format!("A{i}"), Available, True, "")).collect();
     addon.reported.extend([reported("z-z", Available, True, ""), reported("z z", Available, False, "")]);
     addon.reported.push(reported("Objects", Available, Unknown, ""));
-    assert_eq!(addon.pass(1).components.len(), 68);
+    assert_eq!(addon.reconcile(1).components.len(), 68);
     assert_eq!(
         (addon.union(Available).status, addon.union(Available).reason.as_str()),
         (False, "PluginObjects::ZZ")
@@ -307,8 +315,8 @@ proptest! {
     #[test]
     fn any_report_gives_valid_bounded_conditions_in_any_order(reported in prop::collection::vec(any_condition(), 0..90)) {
         let reversed = reported.iter().rev().cloned().collect();
-        let summary = Addon { reported, ..Addon::running() }.pass(1);
-        prop_assert_eq!(&summary, &Addon { reported: reversed, ..Addon::running() }.pass(1));
+        let summary = TestAddon { reported, ..TestAddon::running() }.reconcile(1);
+        prop_assert_eq!(&summary, &TestAddon { reported: reversed, ..TestAddon::running() }.reconcile(1));
         for Condition { reason, message, .. } in &summary.unions {
             prop_assert!(reason.starts_with(|c: char| c.is_ascii_alphabetic()) && !reason.ends_with(':'));
             prop_assert!(reason.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c)));
@@ -319,14 +327,14 @@ proptest! {
     }
 
     #[test]
-    fn nothing_changes_before_the_wake_up(reported in prop::collection::vec(any_condition(), 0..6), installed: bool) {
-        let mut addon = Addon { reported, ..if installed { Addon::running() } else { Addon::default() } };
+    fn nothing_changes_before_the_requeue_time(reported in prop::collection::vec(any_condition(), 0..6), installed: bool) {
+        let mut addon = TestAddon { reported, ..if installed { TestAddon::running() } else { TestAddon::default() } };
         let mut now = at(1);
         loop {
-            let summary = addon.pass_at(now);
+            let summary = addon.reconcile_at(now);
             let just_before = summary.wake_at.unwrap_or(at(100_000)) - SignedDuration::from_millis(1);
             prop_assert!(just_before >= now);
-            prop_assert_eq!(&addon.pass_at(just_before), &summary);
+            prop_assert_eq!(&addon.reconcile_at(just_before), &summary);
             let Some(wake_at) = summary.wake_at else { break };
             now = wake_at;
         }

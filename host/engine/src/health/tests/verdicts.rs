@@ -2,7 +2,7 @@
 
 use super::object;
 use crate::health::HealthStatus::{self, Degraded, Healthy, Progressing, Suspended, Unknown};
-use crate::health::{evidence, judge, ready_pods};
+use crate::health::{evidence, is_stuck, judge, ready_pods};
 use crate::k8s::{Object, Query};
 
 /// Each case is an object's body, its status, and a part of its message.
@@ -310,6 +310,27 @@ fn a_workload_that_cannot_create_pods_names_the_quota() {
         assert!(judge(&owner, &events).message.ends_with(": FailedCreate: exceeded quota"), "{kind}");
     }
     assert_eq!(evidence(&object("apps/v1 StatefulSet", &counted("", [3, 3, 0, 0], ""))).len(), 1);
+}
+
+#[test]
+fn a_workload_is_stuck_on_a_fault_of_its_own_pods_or_a_replica_failure() {
+    let deployment = |status: &str| object("apps/v1 Deployment", &counted("", [4, 1, 3, 3], status));
+    let no_image = pod("Always", "Pending", "state: {waiting: {reason: ImagePullBackOff}}");
+    let slow = pod("Always", "Running", "state: {running: {}}");
+    assert!(is_stuck(&deployment(""), &[pod_of("app-5f", "p", &no_image)]));
+    assert!(!is_stuck(&deployment(""), &[pod_of("other-5f", "p", &no_image)]));
+    assert!(!is_stuck(&deployment(""), &[pod_of("app-5f", "p", &slow)]));
+    assert!(is_stuck(&deployment(&condition("ReplicaFailure", "True", "FailedCreate")), &[]));
+    assert!(!is_stuck(&deployment(&condition("ReplicaFailure", "False", "")), &[]));
+}
+
+#[test]
+fn a_workload_rollout_reports_its_ready_pods_once_its_status_is_current() {
+    let pods = |generation: i64| {
+        let status = format!("status: {{observedGeneration: {generation}, upgradedReadyReplicas: 3}}");
+        ready_pods(&object("davit.dev/v1alpha1 WorkloadRollout", &status))
+    };
+    assert_eq!([1, 2].map(pods), [0, 3]);
 }
 
 #[test]

@@ -3,15 +3,38 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{applied, at, entries, is_on_main_resource, is_our_patch, is_ours, manager, up_to_lost_item};
-use crate::k8s::{FIELD_MANAGER, Object};
+use super::entry::{
+    FIELD_MANAGER, applied, at, entries, is_on_main_resource, is_our_patch, is_ours, manager, up_to_lost_item,
+};
+use crate::k8s::object::Object;
+
+/// What [`fold_patch`] does with the fields that kubectl or Helm set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum InstallerFields {
+    /// Davit is adopting the object, and takes ownership of them.
+    Adopt,
+    /// They stay with their manager.
+    Leave,
+}
+
+// TEMPORARY
+impl From<bool> for InstallerFields {
+    fn from(adopting: bool) -> Self {
+        if adopting { Self::Adopt } else { Self::Leave }
+    }
+}
 
 /// A JSON patch that moves fields into Davit's Apply entry, so that its next apply can remove them: those
 /// that Davit patched, list items whose key was edited, and on adoption those that kubectl or Helm set.
 ///
 /// This is needed because an apply removes only the fields that its own entry lists. Returns None if there is
 /// nothing to move.
-pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], adopting: bool) -> Option<Value> {
+pub(crate) fn fold_patch(
+    live: &Object,
+    lost: &[Vec<String>],
+    installer_fields: impl Into<InstallerFields>,
+) -> Option<Value> {
+    let adopting = installer_fields.into() == InstallerFields::Adopt;
     let before = applied(live);
     let mut owned = before.clone();
     let mut others = Vec::new();
@@ -23,7 +46,7 @@ pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], adopting: bool) ->
             continue;
         }
         let mut entry = entry.clone();
-        if is_edit(&entry) {
+        if is_update(&entry) {
             for path in lost {
                 folded |= move_items(&mut entry["fieldsV1"], &mut owned, before, up_to_lost_item(path));
             }
@@ -40,7 +63,7 @@ pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], adopting: bool) ->
 /// someone has replaced one with the other, the server refuses any apply that does not remove theirs.
 pub(crate) fn reclaim_patch(live: &Object, lost: &[Vec<String>]) -> Option<Value> {
     /// The shortest common path of two related fields. Fields that share only `spec.template` are unrelated.
-    const NEAR: usize = 3;
+    const MIN_SHARED_DEPTH: usize = 3;
     let mut owned = applied(live).clone();
     let mut others: Vec<_> = entries(live).iter().filter(|entry| !is_ours(entry, "Apply")).cloned().collect();
     let mut taken_from: Vec<&[String]> = Vec::new();
@@ -50,7 +73,7 @@ pub(crate) fn reclaim_patch(live: &Object, lost: &[Vec<String>]) -> Option<Value
         }
         let take = |parent: &[String]| {
             let (key, above) = parent.split_last()?;
-            others.iter_mut().filter(|entry| is_edit(entry)).find_map(|entry| {
+            others.iter_mut().filter(|entry| is_update(entry)).find_map(|entry| {
                 let fields =
                     above.iter().try_fold(entry.get_mut("fieldsV1")?, |fields, key| fields.get_mut(key))?;
                 let taken = fields.as_object_mut()?.remove(key)?;
@@ -59,7 +82,7 @@ pub(crate) fn reclaim_patch(live: &Object, lost: &[Vec<String>]) -> Option<Value
                 Some(taken)
             })
         };
-        let parents = (NEAR..path.len()).rev().map(|depth| &path[..depth]);
+        let parents = (MIN_SHARED_DEPTH..path.len()).rev().map(|depth| &path[..depth]);
         if let Some((parent, Some(taken))) =
             parents.clone().zip(parents.map(take)).find(|(_, it)| it.is_some())
         {
@@ -75,11 +98,11 @@ pub(crate) fn reclaim_patch(live: &Object, lost: &[Vec<String>]) -> Option<Value
 /// every apply.
 pub(crate) fn stale_version_patch(live: &Object, refusal: &str) -> Option<Value> {
     let stale = refusal.split_once("invalid group/version: ")?.1.split_whitespace().next()?;
-    let mut restated = entries(live).to_vec();
-    for entry in restated.iter_mut().filter(|entry| entry["apiVersion"] == stale) {
+    let mut rewritten = entries(live).to_vec();
+    for entry in rewritten.iter_mut().filter(|entry| entry["apiVersion"] == stale) {
         entry["apiVersion"] = live.api_version().into();
     }
-    (restated != entries(live)).then(|| replacing(live, restated))
+    (rewritten != entries(live)).then(|| replace_entries_patch(live, rewritten))
 }
 
 /// Renames a Secret's `stringData` to `data` in `fields`. The server records an apply of `stringData` under
@@ -116,11 +139,11 @@ fn entries_patch(live: &Object, mut others: Vec<Value>, owned: Value) -> Value {
         "fieldsType": "FieldsV1",
         "fieldsV1": owned,
     }));
-    replacing(live, others)
+    replace_entries_patch(live, others)
 }
 
 /// A JSON patch that replaces `managedFields`. It fails if `live` has changed since it was read.
-fn replacing(live: &Object, entries: Vec<Value>) -> Value {
+fn replace_entries_patch(live: &Object, entries: Vec<Value>) -> Value {
     json!([
         {"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()},
         {"op": "replace", "path": "/metadata/managedFields", "value": entries},
@@ -157,7 +180,7 @@ fn is_installer(manager: &str) -> bool {
         || (manager.starts_with("kubectl") && manager != "kubectl-rollout")
 }
 
-fn is_edit(entry: &Value) -> bool {
+fn is_update(entry: &Value) -> bool {
     entry["operation"] == "Update" && is_on_main_resource(entry)
 }
 
@@ -174,7 +197,7 @@ mod tests {
             ("davit", "Apply", json!({"f:selector": {}})),
             ("editor", "Update", json!({"f:ports": port(PORT_80), "f:type": {}})),
         ]);
-        let patch = fold_patch(&live, &unowned_fields(&wanted(), &live), false).unwrap();
+        let patch = fold_patch(&live, &unowned_fields(&wanted(), &live), InstallerFields::Leave).unwrap();
         assert_eq!(patch[1]["value"][0]["fieldsV1"]["f:spec"], json!({"f:ports": {}, "f:type": {}}));
         assert_eq!(
             patch[1]["value"][1]["fieldsV1"]["f:spec"],
@@ -201,7 +224,7 @@ mod tests {
     }
 
     #[test]
-    fn only_entries_of_the_version_that_is_gone_are_restated() {
+    fn only_entries_of_the_version_that_is_no_longer_served_are_rewritten() {
         let entries = ["a.io/v1", "a.io/v1beta1"].map(|version| json!({"apiVersion": version}));
         let live = object("a.io/v2/Thing/t", json!({"metadata": {"managedFields": entries}}));
         let patch = stale_version_patch(&live, "to an invalid group/version: a.io/v1beta1").unwrap();
@@ -213,7 +236,7 @@ mod tests {
     fn adopted_string_data_is_owned_as_data() {
         let entry = json!({"manager": "kubectl", "fieldsV1": {"f:stringData": {"f:a": {}}}});
         let live = object("v1/Secret/s", json!({"metadata": {"managedFields": [entry]}}));
-        let patch = fold_patch(&live, &[], true).unwrap();
+        let patch = fold_patch(&live, &[], InstallerFields::Adopt).unwrap();
         assert_eq!(patch[1]["value"][0]["fieldsV1"], json!({"f:data": {"f:a": {}}}));
     }
 
@@ -223,8 +246,8 @@ mod tests {
             ("helm", "Update", json!({"f:selector": {}})),
             ("controller", "Update", json!({"f:type": {}})),
         ]);
-        assert_eq!(fold_patch(&live, &[], false), None);
-        let patch = fold_patch(&live, &[], true).unwrap();
+        assert_eq!(fold_patch(&live, &[], InstallerFields::Leave), None);
+        let patch = fold_patch(&live, &[], InstallerFields::Adopt).unwrap();
         assert_eq!(patch[1]["value"][0]["manager"], "controller");
         assert_eq!(patch[1]["value"][1]["fieldsV1"], json!({"f:spec": {"f:selector": {}}}));
     }

@@ -11,21 +11,19 @@ use super::options::ObjectOptions;
 use crate::k8s::{Object, ObjectRef};
 
 /// A stored revision nests objects a few levels deeper, and serde_json reads at most 128 levels.
-const DEEPEST: usize = 100;
+const MAX_DEPTH: usize = 100;
 
 pub(super) fn object(object: &Object) -> Result<(), String> {
     name(&object.reference())?;
-    if depth(object.json()) > DEEPEST {
-        return Err(format!("is nested more than {DEEPEST} levels deep"));
+    if depth(object.json()) > MAX_DEPTH {
+        return Err(format!("is nested more than {MAX_DEPTH} levels deep"));
     }
     for path in ["/metadata/labels", "/metadata/annotations"] {
         strings_only(object, path)?;
     }
     if object.is("", "Secret") {
         strings_only(object, "/stringData")?;
-        if object.text("/type") == davit_api::keys::REVISION_SECRET_TYPE
-            || object.label(keys::REVISION_OF).is_some()
-        {
+        if object.text("/type") == keys::REVISION_SECRET_TYPE || object.label(keys::REVISION_OF).is_some() {
             return Err("poses as one of Davit's stored revisions".into());
         }
     }
@@ -75,10 +73,13 @@ fn strings_only(object: &Object, pointer: &str) -> Result<(), String> {
 /// Finds an environment variable that a container sets twice. `kubectl create` accepts that, but server-side
 /// apply does not.
 fn repeated_env_name(object: &Object) -> Option<String> {
+    if !matches!(object.group(), "" | "apps" | "batch") {
+        return None;
+    }
     let pods = ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
-    let lists =
+    let mut lists =
         pods.iter().flat_map(|pod| ["initContainers", "containers"].map(|list| format!("{pod}/{list}")));
-    lists.filter(|_| matches!(object.group(), "" | "apps" | "batch")).find_map(|list| {
+    lists.find_map(|list| {
         object.items(&list).iter().enumerate().find_map(|(index, container)| {
             let mut seen = BTreeSet::new();
             let mut names =
@@ -123,8 +124,7 @@ mod tests {
     #[test]
     fn a_plugin_cannot_forge_a_revision() {
         assert!(
-            object(&testing::object("v1/Secret/s", json!({"type": davit_api::keys::REVISION_SECRET_TYPE})))
-                .is_err()
+            object(&testing::object("v1/Secret/s", json!({"type": keys::REVISION_SECRET_TYPE}))).is_err()
         );
     }
 }

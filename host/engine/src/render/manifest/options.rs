@@ -91,10 +91,9 @@ fn annotation<T>(
 }
 
 fn hook_point(text: &str) -> Option<HookPoint> {
-    let occasions = [HookEvent::Install, HookEvent::Upgrade, HookEvent::Rollback, HookEvent::Delete];
-    let mut points = occasions
-        .into_iter()
-        .flat_map(|event| [Moment::Before, Moment::After].map(|at| HookPoint(at, event)));
+    let events = [HookEvent::Install, HookEvent::Upgrade, HookEvent::Rollback, HookEvent::Delete];
+    let mut points =
+        events.into_iter().flat_map(|event| [Moment::Before, Moment::After].map(|at| HookPoint(at, event)));
     points.find(|point| point.to_string() == text.trim())
 }
 

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Discovery, Resource};
+use super::discovery::{Discovery, Resource};
 
+/// The end of the range of an API that has not been removed.
 const EVER: u32 = u32::MAX;
 
 /// Each row has an API version, the Kubernetes minor versions that serve it by default, its namespaced kinds
@@ -109,12 +110,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_beta_apis_for_definitions_and_webhooks_end_with_release_21() {
+    fn the_beta_apis_for_definitions_and_webhooks_end_with_kubernetes_1_21() {
         for (api_version, kind) in [
             ("apiextensions.k8s.io/v1beta1", "CustomResourceDefinition"),
             ("admissionregistration.k8s.io/v1beta1", "ValidatingWebhookConfiguration"),
         ] {
-            let served = |release| Discovery::built_in(release).resource(api_version, kind).is_some();
+            let served = |version| Discovery::built_in(version).resource(api_version, kind).is_some();
             assert_eq!(["v1.21.14-eks.1", "1.21", "v1.22.0"].map(served), [true, true, false]);
         }
     }

@@ -1,0 +1,56 @@
+//! Accessors for the entries of `metadata.managedFields` and their `fieldsV1` trees.
+
+use serde_json::{Map, Value};
+
+use crate::k8s::object::Object;
+
+/// The field manager name that Davit uses for every write.
+pub const FIELD_MANAGER: &str = "davit";
+
+/// The placeholder in a path for a list item that has no key in Davit's entry.
+pub(super) const LOST_ITEM: &str = "k:?";
+
+pub(super) fn entries(live: &Object) -> &[Value] {
+    live.items("/metadata/managedFields")
+}
+
+/// The `fieldsV1` of Davit's Apply entry: the fields that it applied and still owns. Null if there is no such
+/// entry.
+pub(crate) fn applied(live: &Object) -> &Value {
+    entries(live)
+        .iter()
+        .find(|entry| is_ours(entry, "Apply"))
+        .map_or(&Value::Null, |entry| &entry["fieldsV1"])
+}
+
+pub(super) fn manager(entry: &Value) -> &str {
+    entry["manager"].as_str().unwrap_or_default()
+}
+
+pub(super) fn is_ours(entry: &Value, operation: &str) -> bool {
+    manager(entry) == FIELD_MANAGER && entry["operation"] == operation && is_on_main_resource(entry)
+}
+
+/// Whether `entry` records a patch by Davit. An entry with only finalizers does not count: a plugin may
+/// render one of Davit's own kinds, and the finalizer that the host adds to that object must stay.
+pub(super) fn is_our_patch(entry: &Value) -> bool {
+    let only = |fields: &Value, key: &str| keys_of(fields).eq([key]);
+    let fields = &entry["fieldsV1"];
+    is_ours(entry, "Update") && !(only(fields, "f:metadata") && only(&fields["f:metadata"], "f:finalizers"))
+}
+
+pub(super) fn is_on_main_resource(entry: &Value) -> bool {
+    entry["subresource"].as_str().is_none_or(str::is_empty)
+}
+
+pub(super) fn keys_of(fields: &Value) -> impl Iterator<Item = &String> {
+    fields.as_object().into_iter().flat_map(Map::keys)
+}
+
+pub(super) fn at<'a>(fields: &'a Value, path: &[String]) -> &'a Value {
+    path.iter().fold(fields, |fields, key| &fields[key])
+}
+
+pub(super) fn up_to_lost_item(path: &[String]) -> &[String] {
+    path.split(|key| key == LOST_ITEM).next().unwrap_or(path)
+}
