@@ -54,13 +54,13 @@ pub fn evidence(object: &Object) -> Vec<Query> {
 
 /// Whether `live` is held up by a fault, as opposed to being slow: `evidence` shows a fault and changes the
 /// verdict, or the object's controller reports that it cannot create or delete pods.
-pub fn is_stuck(live: &Object, evidence: &[Object]) -> bool {
+pub(crate) fn is_stuck(live: &Object, evidence: &[Object]) -> bool {
     (shows_fault(evidence) && judge(live, evidence) != judge(live, &[]))
         || live.condition("ReplicaFailure")["status"] == "True"
 }
 
 /// Whether `evidence` shows a fault, as opposed to pods that are only slow to start.
-pub(crate) fn shows_fault(evidence: &[Object]) -> bool {
+fn shows_fault(evidence: &[Object]) -> bool {
     evidence.iter().any(|object| match object.kind() {
         "Pod" => pod::problem(object).is_some(),
         _ => object.text("/reason") == "FailedCreate",

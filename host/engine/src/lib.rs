@@ -32,15 +32,3 @@ pub mod workload_rollout;
 
 #[cfg(test)]
 mod testing;
-
-// TEMPORARY
-pub use davit_api::Problem;
-
-pub use self::addon::{
-    Change, Effect, Preview, Purpose, ReconcileCache as Memory, Render, Revision, history, preview, reconcile,
-};
-pub use self::batch::webhooks;
-pub use self::plugin::permissions;
-pub use self::ports::{self as world, Settings};
-pub use self::render::{Manifest, holds_data, offline, values};
-pub use self::{k8s as object, k8s as discovery, target_cluster as up_to_date, text as terminal};

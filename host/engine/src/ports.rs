@@ -210,4 +210,3 @@ impl Event {
         Self { warning: true, reason, note: note.into() }
     }
 }
-pub use crate::k8s::FIELD_MANAGER; // TEMPORARY

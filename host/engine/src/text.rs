@@ -71,8 +71,6 @@ pub(crate) fn join_first<T: ToString>(items: impl IntoIterator<Item = T>, separa
         more => format!("{} and {more} more", shown.join(separator)),
     }
 }
-pub use self::is_unprintable as steers; // TEMPORARY
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,6 +8,7 @@ mod spy;
 
 use std::sync::Arc;
 
+use davit_api::Reason;
 use davit_api::keys;
 use davit_engine::object::Object;
 use davit_engine::plugin::{Example, Plugin};
@@ -58,7 +59,7 @@ async fn check_renders<'a>(cases: Vec<CheckCase<'a>>, recorder: &mut CheckRecord
                 recorder.record(Check::Fields, &case.label(), failures, None);
                 CaseOutcome::Passed
             }
-            Err(CaseRenderError::Render(problem)) if problem.reason == "InvalidValues" && fits_a_version => {
+            Err(CaseRenderError::Render(problem)) if problem.reason == Reason::InvalidValues && fits_a_version => {
                 CaseOutcome::Skipped("the example is for other versions")
             }
             Err(error) => TestFailure::new(error.to_string()).into(),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use davit_api::Reason;
 use davit_engine::offline;
 use davit_engine::plugin::CallError;
 use davit_sandbox::{Bundle, Limits, LoadError, Sandbox};
@@ -34,7 +35,7 @@ fn fuzz_bundles() {
             Err(error) => panic!("the engine should refuse it, but {error}"),
         };
         match runtime.block_on(offline::render(&release, offline::Request::default())) {
-            Err(problem) if ["PluginTrapped", "PluginTimedOut"].contains(&&*problem.reason) => {
+            Err(problem) if matches!(problem.reason, Reason::PluginTrapped | Reason::PluginTimedOut) => {
                 panic!("{problem}")
             }
             rendered => rendered.is_ok(),

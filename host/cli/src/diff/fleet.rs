@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use davit_api::Reason;
 use davit_api::RemovalPolicy;
 use davit_engine::addon_set::{self, Prospect};
 use davit_engine::object::Object;
@@ -45,7 +46,7 @@ pub(super) async fn preview(
                 .map_or_else(ClusterDiff::Failure, ClusterDiff::Preview),
             Prospect::Removal(policy) => ClusterDiff::Removal(policy),
             Prospect::Conflict(other) => ClusterDiff::Failure(Problem {
-                reason: "Conflict".into(),
+                reason: Reason::Conflict,
                 message: format!("{other} exists, and is not this set's"),
             }),
         };
@@ -181,7 +182,7 @@ mod tests {
         outcomes.extend(
             (0..12).map(|index| setting(&format!("lab-{index}"), &format!("lab-{index}.example.com"))),
         );
-        let failure = Problem { reason: "InvalidValues".into(), message: "no\u{1b}[2J".into() };
+        let failure = Problem { reason: Reason::InvalidValues, message: "no\u{1b}[2J".into() };
         outcomes.extend([
             setting("prod", "prod"),
             ("broken".into(), ClusterDiff::Failure(failure)),

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anyhow::Context;
+use davit_api::Reason;
 use davit_api::{API_VERSION, Condition, RelatedObject, Revisions, TargetCluster};
 use davit_engine::discovery::Discovery;
 use davit_engine::health::{self, HealthStatus, Verdict};
@@ -147,7 +148,7 @@ impl fmt::Display for AddonDetail {
         let conditions =
             self.conditions.iter().filter(|condition| !summarised.contains(&condition.kind.as_str()));
         let rows = conditions.map(|condition| {
-            let message = if condition.reason == "AsExpected" { "" } else { &condition.message };
+            let message = if condition.cause().reason == Reason::AsExpected { "" } else { &condition.message };
             [condition.kind.clone(), condition.status.to_string(), message.into()]
         });
         write!(f, "\n{}", table(rows))?;

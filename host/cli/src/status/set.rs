@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use davit_api::Reason;
 use davit_api::{AddonSetStatus, Condition, FleetProgress, SkipReason};
 use davit_engine::addon_set::{is_addon_of, is_as_told};
 use davit_engine::object::Object;
@@ -72,11 +73,14 @@ impl AddonSetView {
         for addon in addons.iter().filter(|addon| is_addon_of(set, addon)) {
             let AddonRow { cluster, version, reason, .. } = AddonRow::of(addon);
             let own = status_of(addon);
-            let is_stalled = own.observed_generation == generation_of(addon)
+            let is_current = own.observed_generation == generation_of(addon);
+            let ready = own.condition(Condition::READY);
+            let is_unreachable = is_current && ready.is_some_and(|it| it.cause().reason == Reason::ClusterUnreachable);
+            let is_stalled = is_current
                 && own.condition(Condition::STALLED).is_some_and(Condition::is_true);
             let state = match () {
                 () if addon.is_terminating() => SetClusterState::Leaving,
-                () if reason.starts_with("ClusterUnreachable") => {
+                () if is_unreachable => {
                     SetClusterState::Skipped(SkipReason::Unreachable)
                 }
                 () if is_stalled => SetClusterState::Failed,

@@ -17,9 +17,10 @@ use super::scaling::{self, BatchPending};
 use super::status::RolloutReadiness;
 use super::template::WorkloadTemplate;
 use super::workload::{Workload, claim, delete, orphan};
+use crate::k8s::managed_fields::transfer::{InstallerFields, fold_patch};
 use crate::batch::BatchGate;
 use crate::health;
-use crate::k8s::{Object, managed_fields};
+use crate::k8s::{Object};
 use crate::ports::Write;
 use crate::time::after;
 
@@ -140,7 +141,7 @@ impl<'a> RolloutMachine<'a> {
         // Take over the fields that kubectl or Helm set. Otherwise no revision could remove them by leaving
         // them out.
         let is_adopting = is_in_place && !rollout.has_claimed(live.object);
-        if is_adopting && let Some(patch) = managed_fields::transfer::fold_patch(live.object, &[], true) {
+        if is_adopting && let Some(patch) = fold_patch(live.object, &[], InstallerFields::Adopt) {
             return Ok(RolloutStep::Write(vec![Write::JsonPatch(template.address(), patch)]));
         }
         Ok(RolloutStep::DryRun(template.desired(rollout, Some(live.object), live.replicas, 0)))

@@ -7,7 +7,7 @@ use crate::addon::apply::{adoption, normalise};
 use crate::addon::ownership::{Claim, Mark, Owner};
 use crate::addon::revision::Revision;
 use crate::digest::digest;
-use crate::k8s::managed_fields::transfer;
+use crate::k8s::managed_fields::transfer::{self, InstallerFields};
 use crate::k8s::{Object, ObjectRef, managed_fields};
 use crate::ports::{ClusterError, Write};
 use crate::render::manifest::options::{ObjectOptions, UpdatePolicy};
@@ -161,7 +161,8 @@ impl<'a> DesiredObject<'a> {
         } else {
             Vec::new()
         };
-        if let Some(patch) = transfer::fold_patch(live, &edited, !self.owner.is_named_by(live)) {
+        let installers = if self.owner.is_named_by(live) { InstallerFields::Leave } else { InstallerFields::Adopt };
+        if let Some(patch) = transfer::fold_patch(live, &edited, installers) {
             return ApplyAction::Prepare(Write::JsonPatch(self.target(), patch));
         }
         wanted.set(&["metadata", "uid"], live.uid());

@@ -66,10 +66,7 @@ impl AddonReconciler<'_> {
                 Err(_) => {}
             }
         }
-        let informed = health::judge(live, &evidence);
-        let is_stuck = informed != plain && health::shows_fault(&evidence)
-            || live.condition("ReplicaFailure")["status"] == "True";
-        Ok((informed, is_stuck))
+        Ok((health::judge(live, &evidence), health::is_stuck(live, &evidence)))
     }
 
     pub(super) async fn observe_objects(

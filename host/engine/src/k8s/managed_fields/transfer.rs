@@ -17,13 +17,6 @@ pub(crate) enum InstallerFields {
     Leave,
 }
 
-// TEMPORARY
-impl From<bool> for InstallerFields {
-    fn from(adopting: bool) -> Self {
-        if adopting { Self::Adopt } else { Self::Leave }
-    }
-}
-
 /// A JSON patch that moves fields into Davit's Apply entry, so that its next apply can remove them: those
 /// that Davit patched, list items whose key was edited, and on adoption those that kubectl or Helm set.
 ///
@@ -32,9 +25,9 @@ impl From<bool> for InstallerFields {
 pub(crate) fn fold_patch(
     live: &Object,
     lost: &[Vec<String>],
-    installer_fields: impl Into<InstallerFields>,
+    installer_fields: InstallerFields,
 ) -> Option<Value> {
-    let adopting = installer_fields.into() == InstallerFields::Adopt;
+    let adopting = installer_fields == InstallerFields::Adopt;
     let before = applied(live);
     let mut owned = before.clone();
     let mut others = Vec::new();
