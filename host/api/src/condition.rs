@@ -63,7 +63,7 @@ impl Condition {
     }
 
     /// Sets `observedGeneration`.
-    pub fn observing(self, observed_generation: Option<i64>) -> Self {
+    pub fn with_generation(self, observed_generation: Option<i64>) -> Self {
         Self { observed_generation, ..self }
     }
 
@@ -78,7 +78,7 @@ impl Condition {
     }
 
     /// Keeps the `lastTransitionTime` of the same condition in `previous`, if its status is unchanged.
-    pub fn succeeding(mut self, previous: &[Condition]) -> Self {
+    pub fn keep_transition_time(mut self, previous: &[Condition]) -> Self {
         if let Some(old) = previous.iter().find(|old| old.kind == self.kind && old.status == self.status) {
             self.last_transition_time = old.last_transition_time.clone();
         }

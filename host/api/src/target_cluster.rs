@@ -99,7 +99,7 @@ impl TargetClusterStatus {
     /// Adds `condition`, or replaces the one of the same type. `lastTransitionTime` is kept if the status is
     /// unchanged.
     pub fn set_condition(&mut self, condition: Condition) {
-        let condition = condition.succeeding(&self.conditions);
+        let condition = condition.keep_transition_time(&self.conditions);
         self.conditions.retain(|old| old.kind != condition.kind);
         self.conditions.push(condition);
         self.conditions.sort_by(|a, b| a.kind.cmp(&b.kind));

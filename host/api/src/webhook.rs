@@ -39,11 +39,11 @@ pub struct Webhook {
 
 impl Webhook {
     /// The upper limit of `timeout`.
-    pub const LONGEST_TIMEOUT: Duration = Duration::from_mins(1);
+    pub const MAX_TIMEOUT: Duration = Duration::from_mins(1);
 
     /// `timeout`, or its default.
     pub fn timeout(&self) -> Duration {
-        self.timeout.map_or(Duration::from_secs(10), |interval| interval.0.min(Self::LONGEST_TIMEOUT))
+        self.timeout.map_or(Duration::from_secs(10), |interval| interval.0.min(Self::MAX_TIMEOUT))
     }
 }
 

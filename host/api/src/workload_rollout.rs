@@ -95,11 +95,11 @@ pub struct RolloutPlan {
     /// Splits the pods evenly into this many batches. If rolloutBatches is also set, this must equal its
     /// length.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1, max = RolloutPlan::MOST_BATCHES))]
+    #[schemars(range(min = 1, max = RolloutPlan::MAX_BATCHES))]
     pub num_batches: Option<u32>,
     /// The batches, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = RolloutPlan::MOST_BATCHES))]
+    #[schemars(length(max = RolloutPlan::MAX_BATCHES))]
     pub rollout_batches: Vec<RolloutBatch>,
     /// The index, from 0, of the last batch that may run. By default all may.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -120,7 +120,7 @@ pub struct RolloutPlan {
 
 impl RolloutPlan {
     /// The maximum number of batches. The plan is stored in the status, which must stay small.
-    pub const MOST_BATCHES: u32 = 100;
+    pub const MAX_BATCHES: u32 = 100;
 }
 
 /// Whether a batch first scales the new Deployment up, or the old one down.

@@ -11,8 +11,8 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use davit_api::{API_VERSION, AddonSetSpec, AddonSpec};
 use davit_engine::addon_set::is_addon_of;
-use davit_engine::object::Object;
-use davit_engine::world::{ClusterError, World, Write};
+use davit_engine::k8s::Object;
+use davit_engine::ports::{ClusterError, World, Write};
 use serde::Deserialize;
 
 use self::local::LocalPluginWorld;
@@ -71,7 +71,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         );
         let outcome = match subject.kind() {
             "AddonSet" => fleet::preview(&world, &hub.settings, subject).await,
-            _ => davit_engine::preview(&world, &hub.settings, subject).await.map(|preview| {
+            _ => davit_engine::addon::preview(&world, &hub.settings, subject).await.map(|preview| {
                 let result = if preview.is_empty() { DiffResult::Same } else { DiffResult::Differs };
                 (print::preview(&target.to_string(), &preview), result)
             }),

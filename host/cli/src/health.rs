@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use davit_engine::health::{self, Verdict};
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use serde_json::{Value, json};
 
 use crate::flags::OutputFormat;

@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use davit_api::Revisions;
-use davit_engine::{Purpose, Revision};
+use davit_engine::addon::Purpose;
+use davit_engine::addon::Revision;
 use jiff::Timestamp;
 use serde::Serialize;
 

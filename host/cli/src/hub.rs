@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use davit_api::API_VERSION;
-use davit_engine::object::{Object, ObjectRef, Query};
-use davit_engine::world::{ClusterError, World, Write};
-use davit_engine::{Problem, Settings, addon_set};
+use davit_engine::k8s::{Object, ObjectRef, Query};
+use davit_engine::ports::{ClusterError, World, Write};
+use davit_api::Problem;
+use davit_engine::ports::Settings;
+use davit_engine::addon_set;
 use serde_json::{Value, json};
 
 use crate::kubeconfig::KubeconfigArgs;
@@ -113,8 +115,8 @@ impl Hub {
     }
 
     /// The revisions that can be read, oldest first. It warns of the others.
-    pub(crate) async fn history(&self, addon: &Object) -> anyhow::Result<Vec<davit_engine::Revision>> {
-        let stored = davit_engine::history(self.world.as_ref(), &self.settings, addon.clone()).await?;
+    pub(crate) async fn history(&self, addon: &Object) -> anyhow::Result<Vec<davit_engine::addon::Revision>> {
+        let stored = davit_engine::addon::history(self.world.as_ref(), &self.settings, addon.clone()).await?;
         let warn = |problem: &Problem| eprintln!("warning: {}", crate::table::sanitize(&problem.message));
         Ok(stored.into_iter().filter_map(|revision| revision.inspect_err(warn).ok()).collect())
     }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use davit_controller::WebhookHost;
 use davit_deploy::{Image, Installation, LOCAL_IMAGE};
-use davit_engine::Settings;
+use davit_engine::ports::Settings;
 
 use crate::flags::dns_label;
 

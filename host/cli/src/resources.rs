@@ -1,7 +1,7 @@
 //! Reads the Addons and AddonSets that commands show. A command must still list one that is invalid.
 
 use davit_api::{AddonSetStatus, AddonStatus};
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use serde::Deserialize;
 
 /// The fields of [`davit_api::AddonSpec`] that commands show.

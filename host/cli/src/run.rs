@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use davit_api::Interval;
 use davit_controller::{CredentialCommand, Options, WebhookHost};
-use davit_engine::Settings;
+use davit_engine::ports::Settings;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 

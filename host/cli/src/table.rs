@@ -2,12 +2,12 @@
 
 use std::io::Write;
 
-use davit_engine::terminal::steers;
+use davit_engine::text::is_unprintable;
 use tabwriter::TabWriter;
 
 /// The text as one line, with each terminal control character replaced by a space.
 pub(crate) fn sanitize(text: &str) -> String {
-    text.replace(steers, " ")
+    text.replace(is_unprintable, " ")
 }
 
 /// The rows with their columns aligned. An empty cell shows as `-`, unless it is the last.

@@ -14,7 +14,7 @@ use davit_api::{ConditionStatus, ConditionType, OperandVersion};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::context::{Answer, ClusterFacts, Context, Operation, Seed};
+pub use self::context::{LookupResult, ClusterFacts, Context, Operation, Seed};
 pub use self::description::{AddonVersion, Description, Example};
 use self::permissions::Permissions;
 pub use self::verdict::{HealthStatus, Verdict};
@@ -114,7 +114,7 @@ pub struct Step {
     /// Whether the step runs before or after the new objects are applied.
     pub when: Moment,
     /// What it does.
-    pub action: Action,
+    pub action: StepAction,
     /// If true, the upgrade is not rolled back once this step has begun.
     pub irreversible: bool,
 }
@@ -133,7 +133,7 @@ pub enum Moment {
 /// namespace.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Action {
+pub enum StepAction {
     /// An RFC 6902 patch.
     JsonPatch(ObjectRef, Value),
     /// An RFC 7386 patch.
@@ -148,7 +148,7 @@ pub enum Action {
     Recreate(ObjectRef),
 }
 
-impl Action {
+impl StepAction {
     /// The object that the step acts on.
     pub fn target(&self) -> ObjectRef {
         match self {
@@ -167,7 +167,7 @@ impl Action {
 pub enum CallError {
     /// The plugin made a lookup whose result is not in the context. The core fetches it and calls again.
     #[error("it looked up {0}, which is not in the snapshot")]
-    Missing(Query),
+    MissingLookup(Query),
     /// The plugin returned an error.
     #[error("{0}")]
     Refused(Box<Refusal>),

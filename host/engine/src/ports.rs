@@ -43,7 +43,7 @@ pub trait World: Send + Sync {
     fn hub(&self) -> &dyn Cluster;
 
     /// Connects to the cluster that an Addon installs into. Watches its credentials and its reachability.
-    async fn connect(&self, target: Target<'_>) -> Result<Arc<dyn Cluster>, ClusterError>;
+    async fn connect(&self, target: ConnectTarget<'_>) -> Result<Arc<dyn Cluster>, ClusterError>;
 
     /// Every loaded release of a plugin. Among equal versions, the preferred one comes first. Watches for
     /// releases being loaded and unloaded.
@@ -55,7 +55,7 @@ pub trait World: Send + Sync {
 
 /// Which cluster to connect to, and with which identity.
 #[derive(Debug, Clone, Copy)]
-pub struct Target<'a> {
+pub struct ConnectTarget<'a> {
     /// None for the hub.
     pub cluster: Option<&'a TargetCluster>,
     /// The namespace and name of a ServiceAccount to impersonate, for both reads and writes.
@@ -86,17 +86,17 @@ pub trait Cluster: Send + Sync {
     }
 
     /// Reads objects of any kind, and watches them.
-    async fn follow(&self, query: &Query) -> Result<Vec<Object>, ClusterError>;
+    async fn watch(&self, query: &Query) -> Result<Vec<Object>, ClusterError>;
 
     /// Reads and watches the Addons whose `dependsOn` names `addon`. The result may also include other Addons
     /// in its namespace.
-    async fn follow_dependents(&self, addon: &ObjectRef) -> Result<Vec<Object>, ClusterError> {
-        self.follow(&Query::all(&addon.api_version, &addon.kind, &addon.namespace)).await
+    async fn watch_dependents(&self, addon: &ObjectRef) -> Result<Vec<Object>, ClusterError> {
+        self.watch(&Query::all(&addon.api_version, &addon.kind, &addon.namespace)).await
     }
 
     /// Reads an object from a synced cache of those that have the label [`davit_api::keys::MANAGED`], and
     /// watches it. Its `managedFields` may be reduced to the entries of [`crate::k8s::FIELD_MANAGER`].
-    async fn observe(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError>;
+    async fn read_cached(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError>;
 
     /// Makes one request, and returns the resulting object, or None if the object no longer exists.
     async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError>;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use davit_api::Reason;
 use davit_api::keys;
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use davit_engine::plugin::{Example, Plugin};
 
 use self::case::{CaseRenderError, CheckCase};

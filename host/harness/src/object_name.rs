@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use davit_engine::object::{Object, ObjectRef};
+use davit_engine::k8s::{Object, ObjectRef};
 use serde::Deserialize;
 
 /// Names one object. The API group and the namespace are optional, and match any if left out.

@@ -5,7 +5,7 @@ mod built_in;
 
 use std::sync::OnceLock;
 
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use serde_json::{Map, Value};
 
 /// Davit's own CustomResourceDefinitions.

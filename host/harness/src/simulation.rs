@@ -9,11 +9,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::{API_VERSION, AddonStatus, Backoff};
-use davit_engine::discovery::Discovery;
-use davit_engine::object::{Object, ObjectRef, Query};
+use davit_engine::k8s::Discovery;
+use davit_engine::k8s::{Object, ObjectRef, Query};
 use davit_engine::plugin::Plugin;
-use davit_engine::world::{ClusterError, Write};
-use davit_engine::{Memory, Settings};
+use davit_engine::ports::{ClusterError, Write};
+use davit_engine::addon::ReconcileCache;
+use davit_engine::ports::Settings;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -42,7 +43,7 @@ pub enum SimulationError {
     Cluster(#[from] ClusterError),
     /// The object to create is malformed.
     #[error(transparent)]
-    Malformed(#[from] davit_engine::object::NotAnObject),
+    Malformed(#[from] davit_engine::k8s::NotAnObject),
     /// The host is in a hot reconcile loop.
     #[error("the host never comes to rest: it was woken {MAX_ROUNDS} times while no time passed")]
     NeverSettles,
@@ -62,7 +63,7 @@ pub struct Simulation {
 /// What a running host keeps in memory for one Addon.
 #[derive(Default)]
 struct AddonTask {
-    cache: Memory,
+    cache: ReconcileCache,
     /// None before the first reconcile.
     watches: Option<Watches>,
     requeue_at: Option<Timestamp>,
@@ -295,7 +296,7 @@ impl Simulation {
             let world = SimulatedWorld::new(environment.clone(), format!("{namespace}/{name}"));
             let outcome = tokio::select! {
                 biased;
-                outcome = davit_engine::reconcile(&world, settings, namespace, name, &mut task.cache) => outcome,
+                outcome = davit_engine::addon::reconcile(&world, settings, namespace, name, &mut task.cache) => outcome,
                 () = environment.killed.notified() => break,
             };
             task.watches = Some(world.into_watches());
@@ -334,7 +335,7 @@ impl AddonTask {
 
 #[cfg(test)]
 mod tests {
-    use davit_engine::world::World;
+    use davit_engine::ports::World;
 
     use super::*;
 
@@ -345,8 +346,8 @@ mod tests {
             ["read", "followed", "observed"].map(|name| ObjectRef::new("v1", "ConfigMap", "default", name));
         let world = SimulatedWorld::new(simulation.environment.clone(), String::new());
         world.hub().read(&(&read).into()).await.unwrap();
-        world.hub().follow(&(&followed).into()).await.unwrap();
-        world.hub().observe(&observed).await.unwrap();
+        world.hub().watch(&(&followed).into()).await.unwrap();
+        world.hub().read_cached(&observed).await.unwrap();
         let watches = world.into_watches();
 
         // Without the host's label, an object is not in the cache that `observe` reads.

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use davit_engine::discovery::Discovery;
+use davit_engine::k8s::Discovery;
 use davit_engine::plugin::Plugin;
-use davit_engine::world::ClusterError;
+use davit_engine::ports::ClusterError;
 
 use crate::checks;
 use crate::report::{TestOutcome, TestResult};

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use davit_api::ConditionStatus;
-use davit_engine::object::{Object, ObjectRef, Query};
+use davit_engine::k8s::{Object, ObjectRef, Query};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use davit_api::{ConditionStatus, ConditionType, OperandVersion};
 use davit_engine::health::{HealthStatus, Verdict};
-use davit_engine::object::{Object, ObjectRef};
+use davit_engine::k8s::{Object, ObjectRef};
 use davit_engine::plugin::{CallError, HealthReport, Observation, Refusal, ReportedCondition};
 use serde_json::Value;
 

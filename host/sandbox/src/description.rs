@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use davit_engine::permissions::TARGET_NAMESPACE;
+use davit_engine::plugin::permissions::TARGET_NAMESPACE;
 use davit_engine::plugin::Description;
 use serde_json::Value;
 

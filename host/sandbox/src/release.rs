@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use davit_engine::object::Object;
-use davit_engine::permissions::Permissions;
+use davit_engine::k8s::Object;
+use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
     CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
 };
@@ -175,7 +175,7 @@ impl Plugin for Release {
 fn outcome<T>(result: &Result<T, CallError>) -> &'static str {
     match result {
         Ok(_) => "ok",
-        Err(CallError::Missing(_)) => "lookup",
+        Err(CallError::MissingLookup(_)) => "lookup",
         Err(CallError::Refused(_)) => "refused",
         Err(CallError::OutOfTime(_)) => "timeout",
         Err(CallError::Trapped(_)) => "trap",

@@ -1,7 +1,7 @@
 //! Limits on a guest's text, so that it is safe to show in a log, a status or a terminal.
 
-pub use davit_engine::terminal::printable;
-use davit_engine::terminal::steers;
+pub use davit_engine::text::printable;
+use davit_engine::text::is_unprintable;
 
 /// The longest message kept, in characters. A status holds many messages, and an Event holds only 1 kB.
 pub(crate) const MAX_MESSAGE_LENGTH: usize = 2048;
@@ -10,5 +10,5 @@ pub(crate) const MAX_NAME_LENGTH: usize = 253;
 
 /// Whether `text` is short enough, and free of control characters, to be shown unchanged as a name.
 pub(crate) fn is_name(text: &str) -> bool {
-    text.len() <= MAX_NAME_LENGTH && !text.contains(steers)
+    text.len() <= MAX_NAME_LENGTH && !text.contains(is_unprintable)
 }

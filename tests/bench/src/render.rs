@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use davit_catalog::Options;
-use davit_engine::discovery::Discovery;
-use davit_engine::offline::{self, Request};
+use davit_engine::k8s::Discovery;
+use davit_engine::render::offline::{self, OfflineRequest};
 use davit_testbed::paths;
 
 use crate::samples::{Figure, Samples, percentile};
@@ -21,7 +21,7 @@ pub(crate) async fn median_seconds(plugin: &Path, renders: usize) -> Result<f64>
     let engines = [paths::checkout().join("target/plugins")];
     let options = Options { cache_dir: Some(paths::compile_cache().join("compiled")), observer: None };
     let plugin = davit_catalog::load(plugin, &engines, options).await?;
-    let request = Request { discovery: Discovery::built_in("v1.34.0"), ..Request::default() };
+    let request = OfflineRequest { discovery: Discovery::built_in("v1.34.0"), ..OfflineRequest::default() };
     let (context, _) = offline::call(plugin.as_ref(), &request).await?;
     let mut times = Vec::new();
     for _ in 0..renders {

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use davit_api::{API_VERSION, keys};
-use davit_engine::object::{Object, ObjectRef, Query};
-use davit_engine::world::{self, ClusterError, Write};
+use davit_engine::k8s::{Object, ObjectRef, Query};
+use davit_engine::ports::{self, ClusterError, Write};
 use davit_testbed::eventually;
 
 use crate::support::*;
 
-async fn adapter() -> Result<(Cluster, Arc<dyn world::Cluster>)> {
+async fn adapter() -> Result<(Cluster, Arc<dyn ports::Cluster>)> {
     let cluster = Cluster::acquire().await?;
-    let adapter = davit_controller::connect(cluster.davit().config().await?, world::FIELD_MANAGER)?;
+    let adapter = davit_controller::connect(cluster.davit().config().await?, k8s::FIELD_MANAGER)?;
     Ok((cluster, adapter))
 }
 
@@ -37,7 +37,7 @@ async fn no_read_is_older_than_the_last_write() -> Result<()> {
     let (_cluster, adapter) = adapter().await?;
     let target = config_map("fresh", "").reference();
     let seen = async || -> Result<[Option<String>; 2]> {
-        let found = [adapter.observe(&target).await?, adapter.follow(&(&target).into()).await?.pop()];
+        let found = [adapter.read_cached(&target).await?, adapter.watch(&(&target).into()).await?.pop()];
         Ok(found.map(|object| Some(object?.text("/data/key").to_owned())))
     };
     for round in 0..50 {
@@ -87,7 +87,7 @@ async fn a_write_returns_the_object_until_its_last_finalizer_is_gone() -> Result
     assert!(adapter.write(delete(&stored)).await?.unwrap().is_terminating());
     let remove_finalizer = Write::MergePatch(stored.reference(), json!({"metadata": {"finalizers": null}}));
     assert_eq!(adapter.write(remove_finalizer).await?, None);
-    assert_eq!(adapter.observe(&stored.reference()).await?, None);
+    assert_eq!(adapter.read_cached(&stored.reference()).await?, None);
 
     // The server answers a deletion of this kind with the object, although it is gone.
     let account =
@@ -138,7 +138,7 @@ async fn odd_names_long_lists_and_deep_objects_are_each_read_for_what_they_are()
     let _ = cluster.apply(&addon("deep", json!({"plugin": "p", "values": values}))).await;
     cluster.apply(&addon("plain", json!({"plugin": "p"}))).await?;
     let follow = async |name| {
-        adapter.follow(&(&ObjectRef::new(API_VERSION, "Addon", "davit-system", name)).into()).await
+        adapter.watch(&(&ObjectRef::new(API_VERSION, "Addon", "davit-system", name)).into()).await
     };
     assert_eq!(follow("plain").await?.len(), 1);
     assert_mentions(&follow("deep").await.unwrap_err().to_string(), &["Addon davit-system/deep", "nested"]);
@@ -151,7 +151,7 @@ async fn a_kind_is_absent_only_where_discovery_can_tell() -> Result<()> {
     let (mut cluster, adapter) = adapter().await?;
     cluster.mark_dirty();
     let widget = object("example.com/v1", "Widget", "", "w", json!({}));
-    assert_eq!(adapter.observe(&widget.reference()).await?, None);
+    assert_eq!(adapter.read_cached(&widget.reference()).await?, None);
     assert!(matches!(adapter.write(Write::Create(widget.clone())).await, Err(ClusterError::NotServed(_))));
 
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
@@ -191,7 +191,7 @@ async fn a_kind_is_absent_only_where_discovery_can_tell() -> Result<()> {
     })
     .await?;
 
-    assert_eq!(adapter.observe(&widget.reference()).await?, None);
+    assert_eq!(adapter.read_cached(&widget.reference()).await?, None);
     assert_eq!(adapter.write(delete(&stored)).await?, None);
     let unknown = adapter.read(&Query::all("dead.example.com/v1", "Gauge", "")).await;
     assert_mentions(&unknown.unwrap_err().to_string(), &["dead.example.com", "APIService"]);
@@ -208,7 +208,7 @@ async fn a_commands_world_reaches_a_target_cluster_and_is_read_only() -> Result<
     let (world, audit) =
         (davit_controller::inspect(hub.davit().config().await?, Arc::default())?, hub.testbed().audit(&edge));
 
-    let target = world.connect(world::Target { cluster: Some(&registered), service_account: None }).await?;
+    let target = world.connect(ports::Target { cluster: Some(&registered), service_account: None }).await?;
     assert!(target.write(Write::DryRun(config_map("a", "b"))).await?.is_some());
     assert!(target.write(Write::Apply(config_map("a", "b"))).await.is_err());
     assert_eq!(target.observe(&config_map("a", "b").reference()).await?, None);
@@ -216,9 +216,9 @@ async fn a_commands_world_reaches_a_target_cluster_and_is_read_only() -> Result<
     assert_eq!(audit.writes()?, []);
 
     let tenant =
-        world.connect(world::Target { cluster: None, service_account: Some(("default", "nobody")) }).await?;
+        world.connect(ports::Target { cluster: None, service_account: Some(("default", "nobody")) }).await?;
     assert!(matches!(
-        tenant.follow(&Query::all("v1", "Secret", "default")).await,
+        tenant.watch(&Query::all("v1", "Secret", "default")).await,
         Err(ClusterError::Refused(_))
     ));
     Ok(())
@@ -228,10 +228,10 @@ async fn a_commands_world_reaches_a_target_cluster_and_is_read_only() -> Result<
 async fn a_cache_that_has_lost_its_server_gives_no_answer() -> Result<()> {
     let (mut cluster, adapter) = adapter().await?;
     let stored = adapter.write(Write::Create(config_map("cached", "a"))).await?.unwrap();
-    assert!(adapter.observe(&stored.reference()).await?.is_some());
+    assert!(adapter.read_cached(&stored.reference()).await?.is_some());
 
     cluster.mark_dirty().stop_api_server();
-    eventually("the read to fail", async || match adapter.observe(&stored.reference()).await {
+    eventually("the read to fail", async || match adapter.read_cached(&stored.reference()).await {
         Err(ClusterError::Unreachable(_)) => Ok(()),
         Ok(Some(_)) => anyhow::bail!("the cache still answers"),
         other => panic!("{other:?}"),

@@ -30,7 +30,7 @@ async fn a_render_that_fails_is_empty_or_cannot_be_applied_prunes_nothing() -> R
 }
 
 #[tokio::test]
-async fn what_holds_data_or_asks_to_stay_is_kept_and_listed_and_can_be_adopted_again() -> Result<()> {
+async fn what_holds_data_or_keep_annotation_is_kept_and_listed_and_can_be_adopted_again() -> Result<()> {
     let mut rig = Rig::scripted().await?;
     let (claim, volume) = claim_and_volume("data");
     let (home, claim, crd) = (namespace("home"), claim.in_namespace("home"), definition("Widget", &["v1"]));

@@ -1,6 +1,6 @@
 //! The intersection of the permissions of two policy files.
 
-use davit_engine::permissions::{Permissions, Rule};
+use davit_engine::plugin::permissions::{Permissions, PermissionRule};
 
 /// `$target` and a named namespace are treated as disjoint, although an Addon's target may turn out to be
 /// that namespace.
@@ -8,14 +8,14 @@ pub(super) fn permissions(one: &Permissions, other: &Permissions) -> Permissions
     Permissions { write: pairs(&one.write, &other.write, rule), read: pairs(&one.read, &other.read, rule) }
 }
 
-fn rule(one: &Rule, other: &Rule) -> Option<Rule> {
+fn rule(one: &PermissionRule, other: &PermissionRule) -> Option<PermissionRule> {
     let kinds = pairs(&one.kinds, &other.kinds, |one, other| narrower_kind(one, other).map(str::to_owned));
     let namespaces = match (&one.namespaces, &other.namespaces) {
         (Some(one), Some(other)) => Some(pairs(one, other, |one, other| (one == other).then(|| one.clone()))),
         (listed, None) | (None, listed) => listed.clone(),
     };
     let covers_nothing = kinds.is_empty() || namespaces.as_ref().is_some_and(Vec::is_empty);
-    (!covers_nothing).then_some(Rule { kinds, namespaces })
+    (!covers_nothing).then_some(PermissionRule { kinds, namespaces })
 }
 
 /// Two patterns of kinds are either disjoint, or one includes the other.
@@ -42,7 +42,7 @@ mod tests {
         let rules: Vec<_> = kinds
             .iter()
             .flat_map(|kind| namespaces.iter().map(move |names| (kind, names)))
-            .map(|(kind, names)| Rule {
+            .map(|(kind, names)| PermissionRule {
                 kinds: vec![kind.to_string()],
                 namespaces: names.as_ref().map(|names| names.iter().map(|name| name.to_string()).collect()),
             })
@@ -50,7 +50,7 @@ mod tests {
         for (one, other) in rules.iter().flat_map(|one| rules.iter().map(move |other| (one, other))) {
             for (group, kind) in [("", "Pod"), ("", "Secret"), ("apps", "Deployment"), ("batch", "Job")] {
                 for namespace in ["", "a", "b", "t"] {
-                    let covers = |rule: &Rule| rule.covers(group, kind, namespace, "t");
+                    let covers = |rule: &PermissionRule| rule.covers(group, kind, namespace, "t");
                     let common = rule(one, other).as_ref().is_some_and(covers);
                     assert_eq!(
                         common,

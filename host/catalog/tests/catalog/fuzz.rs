@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use davit_api::Reason;
-use davit_engine::offline;
+use davit_engine::render::offline;
 use davit_engine::plugin::CallError;
 use davit_sandbox::{Bundle, Limits, LoadError, Sandbox};
 
@@ -34,7 +34,7 @@ fn fuzz_bundles() {
             Err(LoadError::Describe(CallError::Refused(_)) | LoadError::Description(_)) => return false,
             Err(error) => panic!("the engine should refuse it, but {error}"),
         };
-        match runtime.block_on(offline::render(&release, offline::Request::default())) {
+        match runtime.block_on(offline::render(&release, offline::OfflineRequest::default())) {
             Err(problem) if matches!(problem.reason, Reason::PluginTrapped | Reason::PluginTimedOut) => {
                 panic!("{problem}")
             }

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 
 use davit_api::Reason;
 use davit_api::RemovalPolicy;
-use davit_engine::addon_set::{self, Prospect};
-use davit_engine::object::Object;
-use davit_engine::world::World;
-use davit_engine::{Preview, Problem, Settings};
+use davit_engine::addon_set::{self, ClusterPreview};
+use davit_engine::k8s::Object;
+use davit_engine::ports::World;
+use davit_engine::addon::Preview;
+use davit_api::Problem;
+use davit_engine::ports::Settings;
 use futures::StreamExt;
 
 use super::print::{self, HEADING, styled};
@@ -41,18 +43,18 @@ pub(super) async fn preview(
     let subject = set.reference().to_string();
     let preview_cluster = async |(cluster, prospect)| {
         let outcome = match prospect {
-            Prospect::Addon(addon) => davit_engine::preview(world, settings, addon)
+            ClusterPreview::Addon(addon) => davit_engine::addon::preview(world, settings, addon)
                 .await
                 .map_or_else(ClusterDiff::Failure, ClusterDiff::Preview),
-            Prospect::Removal(policy) => ClusterDiff::Removal(policy),
-            Prospect::Conflict(other) => ClusterDiff::Failure(Problem {
+            ClusterPreview::Removal(policy) => ClusterDiff::Removal(policy),
+            ClusterPreview::Conflict(other) => ClusterDiff::Failure(Problem {
                 reason: Reason::Conflict,
                 message: format!("{other} exists, and is not this set's"),
             }),
         };
         (cluster, outcome)
     };
-    let prospects = addon_set::prospects(world, settings, set).await?;
+    let prospects = addon_set::preview(world, settings, set).await?;
     let groups = group(
         futures::stream::iter(prospects)
             .map(preview_cluster)
@@ -161,8 +163,9 @@ fn text(subject: &str, groups: &[ClusterGroup]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use davit_engine::object::ObjectRef;
-    use davit_engine::{Change, Effect};
+    use davit_engine::k8s::ObjectRef;
+    use davit_engine::addon::Change;
+    use davit_engine::addon::Effect;
     use serde_json::json;
 
     use super::*;

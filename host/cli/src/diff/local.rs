@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use davit_catalog::{Catalog, Options, Snapshot};
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use davit_engine::plugin::Plugin;
-use davit_engine::world::{Cluster, ClusterError, Event, Target, World};
+use davit_engine::ports::{Cluster, ClusterError, Event, ConnectTarget, World};
 use jiff::Timestamp;
 
 pub(super) struct LocalPluginWorld {
@@ -59,7 +59,7 @@ impl World for LocalPluginWorld {
         self.live.hub()
     }
 
-    async fn connect(&self, target: Target<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
+    async fn connect(&self, target: ConnectTarget<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
         self.live.connect(target).await
     }
 

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use davit_engine::{Change, Effect, Preview};
+use davit_engine::addon::Change;
+use davit_engine::addon::Effect;
+use davit_engine::addon::Preview;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
@@ -84,7 +86,7 @@ pub(super) fn styled(style: Style, text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use davit_engine::object::ObjectRef;
+    use davit_engine::k8s::ObjectRef;
     use serde_json::json;
 
     use super::*;

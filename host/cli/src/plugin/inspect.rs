@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use davit_api::Interval;
 use davit_catalog::Release;
-use davit_engine::permissions::Rule;
+use davit_engine::plugin::permissions::PermissionRule;
 use davit_engine::plugin::{Description, Plugin};
 use davit_sandbox::printable;
 use serde_json::{Value, json};
@@ -109,8 +109,8 @@ fn versions(description: &Description) -> String {
         .unwrap_or_else(|| "none; it is an engine for bundles".into())
 }
 
-fn rules(rules: &[Rule]) -> Vec<String> {
-    if rules.is_empty() { vec!["nothing".into()] } else { rules.iter().map(Rule::to_string).collect() }
+fn rules(rules: &[PermissionRule]) -> Vec<String> {
+    if rules.is_empty() { vec!["nothing".into()] } else { rules.iter().map(PermissionRule::to_string).collect() }
 }
 
 /// A line for each property of a schema, and one for its description.
@@ -162,7 +162,7 @@ fn kind(schema: &Value) -> String {
 /// requests, not the local policy: the host that runs the plugin may have another policy.
 fn escalations(description: &Description) -> Vec<&'static str> {
     let anywhere: Vec<_> =
-        description.permissions.write.iter().map(|rule| Rule { namespaces: None, ..rule.clone() }).collect();
+        description.permissions.write.iter().map(|rule| PermissionRule { namespaces: None, ..rule.clone() }).collect();
     let may_write = |group, kind| anywhere.iter().any(|rule| rule.covers(group, kind, "", ""));
     let found =
         ESCALATIONS.iter().filter(|(group, kinds, _)| kinds.iter().any(|kind| may_write(group, kind)));

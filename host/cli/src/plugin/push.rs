@@ -10,7 +10,7 @@ use anyhow::{Context, anyhow, ensure};
 use davit_api::Interval;
 use davit_catalog::Package;
 use davit_catalog::registry::{Access, Address, Credentials, Registry};
-use davit_engine::Settings;
+use davit_engine::ports::Settings;
 use davit_engine::plugin::Plugin;
 use serde_json::json;
 

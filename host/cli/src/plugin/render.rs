@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use davit_engine::discovery::{Discovery, Resource};
-use davit_engine::object::Object;
-use davit_engine::{offline, values};
+use davit_engine::k8s::{Discovery, ApiResource};
+use davit_engine::k8s::Object;
+use davit_engine::render::offline;
+use davit_engine::render::values;
 use serde_json::Map;
 
 use super::source::PluginArgs;
@@ -57,7 +58,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let request = args.request()?;
     let plugin = args.source.load().await?;
     // Print a chart's objects as written, so that the output can be compared with that of `helm template`.
-    let request = offline::Request { as_written: davit_catalog::is_chart(&plugin), ..request };
+    let request = offline::OfflineRequest { as_written: davit_catalog::is_chart(&plugin), ..request };
     let objects = offline::render(&*plugin, request).await?;
     match args.output {
         ManifestFormat::Json => println!("{}", serde_json::to_string_pretty(&objects)?),
@@ -70,7 +71,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
 }
 
 impl Args {
-    fn request(&self) -> Result<offline::Request> {
+    fn request(&self) -> Result<offline::OfflineRequest> {
         let piped = self.values.iter().chain(&self.objects).filter(|file| *file == Path::new("-"));
         ensure!(piped.count() <= 1, "standard input can be read only once; put the rest in files");
         let mut values = Map::new();
@@ -90,7 +91,7 @@ impl Args {
         }
         // As in an Addon, an empty string asks for the default.
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
-        Ok(offline::Request {
+        Ok(offline::OfflineRequest {
             version: given(&self.version),
             values,
             instance_name: given(&self.name),
@@ -113,7 +114,7 @@ impl Args {
             let kinds = discovery.resources.entry(api_version.into()).or_default();
             // Only a request to a cluster needs the plural.
             kind.map(|kind| {
-                kinds.entry(kind.into()).or_insert(Resource { plural: String::new(), namespaced })
+                kinds.entry(kind.into()).or_insert(ApiResource { plural: String::new(), namespaced })
             });
         };
         for object in objects {

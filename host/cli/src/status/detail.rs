@@ -5,10 +5,10 @@ use std::fmt;
 use anyhow::Context;
 use davit_api::Reason;
 use davit_api::{API_VERSION, Condition, RelatedObject, Revisions, TargetCluster};
-use davit_engine::discovery::Discovery;
+use davit_engine::k8s::Discovery;
 use davit_engine::health::{self, HealthStatus, Verdict};
-use davit_engine::object::{Object, ObjectRef, group_of};
-use davit_engine::world::{Cluster, Target};
+use davit_engine::k8s::{Object, ObjectRef, group_of};
+use davit_engine::ports::{Cluster, ConnectTarget};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -78,7 +78,7 @@ async fn nodes(hub: &Hub, addon: &Object, related: &[RelatedObject]) -> anyhow::
             Some(TargetCluster::deserialize(found.json())?)
         }
     };
-    let cluster = hub.world.connect(Target { cluster: registered.as_ref(), service_account: None }).await?;
+    let cluster = hub.world.connect(ConnectTarget { cluster: registered.as_ref(), service_account: None }).await?;
     let discovery = cluster.discover().await?;
     let lookups = related
         .iter()

@@ -43,7 +43,7 @@ fn cell(SetClusterView { state, version, .. }: &SetClusterView) -> String {
 
 #[cfg(test)]
 mod tests {
-    use davit_engine::object::Object;
+    use davit_engine::k8s::Object;
     use serde_json::{Value, json};
 
     use super::*;

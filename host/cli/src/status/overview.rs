@@ -1,7 +1,7 @@
 //! The table of Addons, with one line for each.
 
 use davit_api::{Condition, keys};
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use serde::Serialize;
 
 use crate::resources::{generation_of, spec_of, status_of};

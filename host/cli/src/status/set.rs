@@ -5,8 +5,8 @@ use std::fmt;
 
 use davit_api::Reason;
 use davit_api::{AddonSetStatus, Condition, FleetProgress, SkipReason};
-use davit_engine::addon_set::{is_addon_of, is_as_told};
-use davit_engine::object::Object;
+use davit_engine::addon_set::{is_addon_of, is_at_desired_state};
+use davit_engine::k8s::Object;
 use serde::Serialize;
 
 use super::overview::{AddonRow, truncate_reason};
@@ -85,7 +85,7 @@ impl AddonSetView {
                 }
                 () if is_stalled => SetClusterState::Failed,
                 () if members.contains_key(&cluster) => SetClusterState::Waiting,
-                () if is_as_told(addon) => SetClusterState::Ready,
+                () if is_at_desired_state(addon) => SetClusterState::Ready,
                 () => SetClusterState::Working,
             };
             members.insert(cluster, SetClusterView { state, version, reason });

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::addon::apply::normalise;
 use crate::addon::stages::Stage;
 use crate::k8s::{Object, ObjectRef};
-use crate::plugin::Action;
+use crate::plugin::StepAction;
 use crate::status::redact::Redactor;
 
 /// What would happen to a cluster.
@@ -33,11 +33,11 @@ impl Preview {
             Stage::Hook(hook, point) => Some(format!("run the {point} hook {}", hook.reference())),
             Stage::Step(_, step) => {
                 let verb = match step.action {
-                    Action::JsonPatch(..) | Action::MergePatch(..) => "patch",
-                    Action::Apply(_) => "apply",
-                    Action::WaitUntilHealthy(_) => "wait for",
-                    Action::Delete(_) => "DELETE",
-                    Action::Recreate(_) => "DELETE and recreate",
+                    StepAction::JsonPatch(..) | StepAction::MergePatch(..) => "patch",
+                    StepAction::Apply(_) => "apply",
+                    StepAction::WaitUntilHealthy(_) => "wait for",
+                    StepAction::Delete(_) => "DELETE",
+                    StepAction::Recreate(_) => "DELETE and recreate",
                 };
                 let warning = if step.irreversible { ", which cannot be rolled back" } else { "" };
                 Some(format!("{verb} {}{warning}", step.action.target()))

@@ -62,7 +62,7 @@ pub async fn reconcile(
     cache: &mut ReconcileCache,
 ) -> Result<Option<Timestamp>, ClusterError> {
     let target = ObjectRef::new(API_VERSION, "Addon", namespace, name);
-    let Some(addon) = world.hub().follow(&(&target).into()).await?.pop() else {
+    let Some(addon) = world.hub().watch(&(&target).into()).await?.pop() else {
         *cache = ReconcileCache::default();
         return Ok(None);
     };

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::addon::ownership::Mark;
 use crate::k8s::{Object, ObjectRef};
-use crate::plugin::{Action, Context, Step};
+use crate::plugin::{StepAction, Context, Step};
 use crate::render::manifest::options::ObjectOptions;
 use crate::render::manifest::order::{ApplyOrder, Tier};
 use crate::render::manifest::{Manifest, WorkloadCreated};
@@ -260,7 +260,7 @@ impl Revision {
 
     fn applied_by_steps(&self) -> impl Iterator<Item = &Object> {
         self.steps.iter().filter_map(|step| match &step.action {
-            Action::Apply(object) => Some(object),
+            StepAction::Apply(object) => Some(object),
             _ => None,
         })
     }

@@ -135,7 +135,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::plugin::Action;
+    use crate::plugin::StepAction;
     use crate::testing::{object, revision_after};
 
     fn annotated(path: &str, key: &str, value: &str) -> Object {
@@ -190,7 +190,7 @@ mod tests {
         let status = AddonStatus::default();
         let mut upgrade =
             revision_after(Some(&revision_after(None, &status, Vec::new())), &status, objects());
-        let patch = Action::MergePatch(objects()[1].reference(), json!({}));
+        let patch = StepAction::MergePatch(objects()[1].reference(), json!({}));
         upgrade.steps = vec![Step { when: Moment::After, action: patch, irreversible: false }];
         assert_eq!(
             outline(&to_apply(&upgrade))[5..],

@@ -125,7 +125,7 @@ impl<'a> SetReconciler<'a> {
             return self.remove_finalizer().await.map(|()| None);
         }
         let spec = self.spec()?;
-        let secrets = self.world.hub().follow(&self.store.query()).await?;
+        let secrets = self.world.hub().watch(&self.store.query()).await?;
         let stored_history = self.store.load(&secrets).map_err(ReconcileError::Terminal)?;
         let (clusters, addons) = self.watch_fleet(&spec).await?;
         let fleet = Fleet::new(&set, &spec, &clusters, &addons);
@@ -178,7 +178,7 @@ impl<'a> SetReconciler<'a> {
 
     async fn preview(&self) -> Result<Vec<(String, ClusterPreview)>, ReconcileError> {
         let spec = self.spec()?;
-        let secrets = self.world.hub().follow(&self.store.query()).await?;
+        let secrets = self.world.hub().watch(&self.store.query()).await?;
         let mut history = self.store.load(&secrets).map_err(ReconcileError::Terminal)?;
         let with_snapshots = self
             .snapshot_values(spec.clone(), &secrets, &mut Vec::new())
@@ -214,13 +214,13 @@ impl<'a> SetReconciler<'a> {
     /// needs.
     async fn watch_fleet(&self, spec: &AddonSetSpec) -> Result<(Vec<Object>, Vec<Object>), ReconcileError> {
         let hub = self.world.hub();
-        let clusters = hub.follow(&Query::all(API_VERSION, "TargetCluster", self.set.namespace())).await?;
-        let mut addons = hub.follow(&fleet::addons_of(&self.set)).await?;
+        let clusters = hub.watch(&Query::all(API_VERSION, "TargetCluster", self.set.namespace())).await?;
+        let mut addons = hub.watch(&fleet::addons_of(&self.set)).await?;
         let targets = Fleet::new(&self.set, spec, &clusters, &addons).matching;
         let missing: Vec<_> =
             targets.iter().filter(|target| target.addon.is_none()).map(|target| target.address()).collect();
         for address in &missing {
-            addons.extend(hub.follow(&address.into()).await?);
+            addons.extend(hub.watch(&address.into()).await?);
         }
         Ok((clusters, addons))
     }
@@ -238,7 +238,7 @@ impl<'a> SetReconciler<'a> {
         for list in lists {
             for source in list {
                 let holder =
-                    self.world.hub().follow(&(&values::holder(source, namespace)).into()).await?.pop();
+                    self.world.hub().watch(&(&values::source_ref(source, namespace)).into()).await?.pop();
                 let layer = match values::from_source(source, holder.as_ref()) {
                     Ok(layer) => layer,
                     Err(problem) => return Ok(Err(problem)),

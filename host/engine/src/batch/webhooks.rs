@@ -57,7 +57,7 @@ pub(crate) fn check<'a>(
 ) -> Result<(), Problem> {
     hooks.into_iter().try_for_each(|hook| {
         let refused = |cause| Reason::WebhookNotAllowed.because(message_about(hook, cause));
-        if hook.timeout.is_some_and(|timeout| timeout.0.is_zero() || timeout.0 > Webhook::LONGEST_TIMEOUT) {
+        if hook.timeout.is_some_and(|timeout| timeout.0.is_zero() || timeout.0 > Webhook::MAX_TIMEOUT) {
             return Err(refused("its timeout must be over 0s and at most 1m".into()));
         }
         caller.check(&hook.url).map_err(refused)

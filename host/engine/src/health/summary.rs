@@ -43,7 +43,7 @@ pub(crate) struct HealthSummary {
     /// Degraded, Progressing, Available and Upgradeable.
     pub(crate) unions: Vec<Condition>,
     /// When to reconcile again, because a waiting period ends and the same input may give another summary.
-    pub(crate) wake_at: Option<Timestamp>,
+    pub(crate) requeue_at: Option<Timestamp>,
 }
 
 /// Computes the summary. It depends only on `input`, and not on the order of the lists in it.
@@ -79,7 +79,7 @@ pub(crate) fn summarise(input: HealthInput<'_>) -> HealthSummary {
     HealthSummary {
         unhealthy: (!problems.is_empty()).then(|| text::listing(problems, "; ")),
         degraded: unions.iter().any(|(kind, it)| *kind == Degraded && it.status == ConditionStatus::True),
-        wake_at: unions.iter().filter_map(|(_, it)| it.requeue_at).min(),
+        requeue_at: unions.iter().filter_map(|(_, it)| it.requeue_at).min(),
         components: components.into_iter().map(|it| it.condition).collect(),
         unions: unions
             .map(|(kind, it)| condition(kind, it.status, it.reason, it.message, previous, now))
@@ -199,5 +199,5 @@ fn condition(
     previous: &AddonStatus,
     now: Timestamp,
 ) -> Condition {
-    Condition::new(kind, status, reason, message, now).succeeding(&previous.conditions)
+    Condition::new(kind, status, reason, message, now).keep_transition_time(&previous.conditions)
 }

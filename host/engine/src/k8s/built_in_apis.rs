@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::discovery::{Discovery, Resource};
+use super::discovery::{Discovery, ApiResource};
 
 /// The end of the range of an API that has not been removed.
 const EVER: u32 = u32::MAX;
@@ -82,7 +82,7 @@ impl Discovery {
         for (api_version, _, namespaced, cluster_scoped) in APIS.iter().filter(|api| api.1.contains(&minor)) {
             let kinds = discovery.resources.entry(api_version.to_string()).or_default();
             for (names, namespaced) in [(namespaced, true), (cluster_scoped, false)] {
-                let resource = |kind: &str| (kind.into(), Resource { plural: plural(kind), namespaced });
+                let resource = |kind: &str| (kind.into(), ApiResource { plural: plural(kind), namespaced });
                 kinds.extend(names.split_whitespace().map(resource));
             }
         }

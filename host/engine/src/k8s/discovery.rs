@@ -6,7 +6,7 @@ use super::object::group_of;
 
 /// One kind at one API version.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Resource {
+pub struct ApiResource {
     /// The name in URLs, such as `deployments`.
     pub plural: String,
     /// False for a cluster-scoped kind.
@@ -19,20 +19,20 @@ pub struct Discovery {
     /// Such as `v1.34.3`.
     pub kubernetes_version: String,
     /// By API version, then by kind. A group whose discovery fails keeps its last known contents.
-    pub resources: BTreeMap<String, BTreeMap<String, Resource>>,
+    pub resources: BTreeMap<String, BTreeMap<String, ApiResource>>,
     /// Groups whose discovery fails: a kind missing from one of them may still exist.
     pub failing_groups: BTreeSet<String>,
 }
 
 impl Discovery {
     /// The kind at exactly this API version.
-    pub fn resource(&self, api_version: &str, kind: &str) -> Option<&Resource> {
+    pub fn resource(&self, api_version: &str, kind: &str) -> Option<&ApiResource> {
         self.resources.get(api_version)?.get(kind)
     }
 
     /// Finds the kind at this API version, or else at any other version of the same group. Also returns the
     /// API version at which it was found.
-    pub fn any_version(&self, api_version: &str, kind: &str) -> Option<(&str, &Resource)> {
+    pub fn any_version(&self, api_version: &str, kind: &str) -> Option<(&str, &ApiResource)> {
         let exact = self.resources.get_key_value(api_version);
         let siblings = self.resources.iter().filter(|(served, _)| group_of(served) == group_of(api_version));
         exact

@@ -158,7 +158,7 @@ impl Object {
 
     /// Whether the object's annotations ask to keep it (true) or to delete it (false) when it would be
     /// pruned. None if they say neither.
-    pub fn asks_to_stay(&self) -> Option<bool> {
+    pub fn keep_annotation(&self) -> Option<bool> {
         let helm_keeps = |policy: &str| policy.trim().eq_ignore_ascii_case("keep").then_some(true);
         let own = self.annotation(keys::PRUNE).map(|prune| prune == "false");
         own.or_else(|| helm_keeps(self.annotation(keys::HELM_RESOURCE_POLICY)?))

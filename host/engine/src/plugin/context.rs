@@ -33,7 +33,7 @@ pub struct Context {
     /// The seed of the plugin's random numbers.
     pub seed: Seed,
     /// The results of the plugin's lookups. A call reads only from this snapshot, never from the cluster.
-    pub lookups: Vec<Answer>,
+    pub lookups: Vec<LookupResult>,
     /// Values kept by earlier renders.
     pub kept: BTreeMap<String, String>,
 }
@@ -56,7 +56,7 @@ impl Context {
 
 /// One lookup and what it found.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Answer {
+pub struct LookupResult {
     /// The query as the plugin made it.
     pub query: Query,
     /// The objects found, sorted by namespace and name.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Stands for the Addon's target namespace in [`Rule::namespaces`].
+/// Stands for the Addon's target namespace in [`PermissionRule::namespaces`].
 pub const TARGET_NAMESPACE: &str = "$target";
 
 /// What a plugin declares that it needs, or what an operator allows it.
@@ -12,15 +12,15 @@ pub const TARGET_NAMESPACE: &str = "$target";
 #[serde(default, deny_unknown_fields)]
 pub struct Permissions {
     /// Covers rendered objects and the targets of upgrade steps.
-    pub write: Vec<Rule>,
+    pub write: Vec<PermissionRule>,
     /// Covers lookups.
-    pub read: Vec<Rule>,
+    pub read: Vec<PermissionRule>,
 }
 
 /// Grants access to a set of kinds in a set of namespaces.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Rule {
+pub struct PermissionRule {
     /// `Service` (the core group), `Deployment.apps`, `*.apps` or `*`.
     pub kinds: Vec<String>,
     /// Names, or [`TARGET_NAMESPACE`]. Only a rule without this list covers cluster-scoped objects and
@@ -29,7 +29,7 @@ pub struct Rule {
     pub namespaces: Option<Vec<String>>,
 }
 
-impl Rule {
+impl PermissionRule {
     /// Whether the rule allows this kind in `namespace`. `namespace` is empty for a cluster-scoped object,
     /// and for a lookup across all namespaces.
     pub fn covers(&self, group: &str, kind: &str, namespace: &str, target_namespace: &str) -> bool {
@@ -46,7 +46,7 @@ impl Rule {
     }
 }
 
-impl fmt::Display for Rule {
+impl fmt::Display for PermissionRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.namespaces {
             Some(namespaces) => write!(f, "{} in {}", self.kinds.join(", "), namespaces.join(", ")),
@@ -59,8 +59,8 @@ impl fmt::Display for Rule {
 mod tests {
     use super::*;
 
-    fn rule(kind: &str, namespaces: Option<&[&str]>) -> Rule {
-        Rule {
+    fn rule(kind: &str, namespaces: Option<&[&str]>) -> PermissionRule {
+        PermissionRule {
             kinds: vec![kind.into()],
             namespaces: namespaces.map(|names| names.iter().map(|name| name.to_string()).collect()),
         }

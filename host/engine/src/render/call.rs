@@ -7,7 +7,7 @@ use davit_api::{Problem, Reason};
 use serde_json::Value;
 
 use crate::k8s::{Discovery, Object, Query, group_of};
-use crate::plugin::permissions::{Permissions, Rule};
+use crate::plugin::permissions::{Permissions, PermissionRule};
 use crate::plugin::{CallError, Context, Plugin};
 use crate::text::join_first;
 
@@ -33,7 +33,7 @@ impl<'a> EffectivePermissions<'a> {
         self.check("read", |permissions| &permissions.read, query)
     }
 
-    fn check(&self, verb: &str, rules: fn(&Permissions) -> &[Rule], query: &Query) -> Result<(), Problem> {
+    fn check(&self, verb: &str, rules: fn(&Permissions) -> &[PermissionRule], query: &Query) -> Result<(), Problem> {
         let description = self.plugin.description();
         let sources = [
             ("its permissions allow", Some(&description.permissions)),
@@ -69,11 +69,11 @@ pub(crate) fn after_error(
         reason.because(format!("{}: {export} failed: {cause}", plugin.description().name))
     };
     match error {
-        CallError::Missing(_) if context.lookups.len() >= MAX_LOOKUPS => Err(failed(
+        CallError::MissingLookup(_) if context.lookups.len() >= MAX_LOOKUPS => Err(failed(
             Reason::BadResult,
             &format!("it makes more than {MAX_LOOKUPS} lookups; list objects instead"),
         )),
-        CallError::Missing(asked) => {
+        CallError::MissingLookup(asked) => {
             let scoped = permitted_query(&asked, plugin, context, discovery)?;
             Ok((asked, scoped))
         }

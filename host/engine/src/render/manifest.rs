@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use self::options::ObjectOptions;
 use crate::k8s::{Discovery, Object, ObjectRef};
-use crate::plugin::{Action, Step};
+use crate::plugin::{StepAction, Step};
 use crate::render::call::EffectivePermissions;
 
 /// What a plugin rendered, with each object's namespace resolved.
@@ -84,33 +84,33 @@ impl Manifest {
             };
             lint::name(&target).map_err(|cause| refuse(&cause))?;
             match &step.action {
-                Action::WaitUntilHealthy(_) => {
+                StepAction::WaitUntilHealthy(_) => {
                     permissions.check_write(&target).or_else(|_| permissions.check_read(&(&target).into()))?
                 }
                 _ => permissions.check_write(&target)?,
             }
             match &mut step.action {
-                Action::Apply(object) => {
+                StepAction::Apply(object) => {
                     object.set_namespace(&target.namespace);
                     check_object(object, permissions)?;
                 }
-                Action::JsonPatch(_, patch) if json_patch::Patch::deserialize(&*patch).is_err() => {
+                StepAction::JsonPatch(_, patch) if json_patch::Patch::deserialize(&*patch).is_err() => {
                     return Err(refuse("gets a patch that is not a list of RFC 6902 operations"));
                 }
-                Action::MergePatch(_, patch) if !patch.is_object() => {
+                StepAction::MergePatch(_, patch) if !patch.is_object() => {
                     return Err(refuse("gets a merge patch that is no map"));
                 }
-                Action::Recreate(_) if options::holds_data(&target) => {
+                StepAction::Recreate(_) if options::holds_data(&target) => {
                     return Err(refuse("holds data, so it is never recreated"));
                 }
-                Action::Recreate(_) if self.find(&target).is_none() => {
+                StepAction::Recreate(_) if self.find(&target).is_none() => {
                     return Err(refuse("cannot be recreated: it is not rendered"));
                 }
-                Action::JsonPatch(given, _)
-                | Action::MergePatch(given, _)
-                | Action::WaitUntilHealthy(given)
-                | Action::Delete(given)
-                | Action::Recreate(given) => *given = target,
+                StepAction::JsonPatch(given, _)
+                | StepAction::MergePatch(given, _)
+                | StepAction::WaitUntilHealthy(given)
+                | StepAction::Delete(given)
+                | StepAction::Recreate(given) => *given = target,
             }
         }
         Ok(steps)

@@ -4,14 +4,14 @@ use davit_api::Problem;
 use serde_json::{Map, Value};
 
 use crate::k8s::{Discovery, Object};
-use crate::plugin::{Answer, ClusterFacts, Context, Plugin, Rendered};
+use crate::plugin::{LookupResult, ClusterFacts, Context, Plugin, Rendered};
 use crate::render::call::{self, EffectivePermissions};
 use crate::render::manifest::Manifest;
 use crate::render::{release, values};
 
 /// The inputs of a render that normally come from an Addon and its cluster.
 #[derive(Default)]
-pub struct Request {
+pub struct OfflineRequest {
     /// The addon version. Defaults to the plugin's default version.
     pub version: Option<String>,
     /// The values, before the schema's defaults are filled in.
@@ -33,7 +33,7 @@ pub struct Request {
 ///
 /// The clock and the seed are fixed, so generated values are the same each time and must not be used as
 /// secrets.
-pub async fn render(plugin: &dyn Plugin, request: Request) -> Result<Vec<Object>, Problem> {
+pub async fn render(plugin: &dyn Plugin, request: OfflineRequest) -> Result<Vec<Object>, Problem> {
     let (context, rendered) = call(plugin, &request).await?;
     let permissions = EffectivePermissions::new(plugin, &context);
     let written = request.as_written.then(|| rendered.objects.clone());
@@ -44,7 +44,7 @@ pub async fn render(plugin: &dyn Plugin, request: Request) -> Result<Vec<Object>
 
 /// Returns the plugin's result without validating it, and the context of the final call, including its
 /// lookups.
-pub async fn call(plugin: &dyn Plugin, request: &Request) -> Result<(Context, Rendered), Problem> {
+pub async fn call(plugin: &dyn Plugin, request: &OfflineRequest) -> Result<(Context, Rendered), Problem> {
     let description = plugin.description();
     let version = request.version.clone().unwrap_or_else(|| description.default_version.clone());
     if !description.offers(&version) {
@@ -71,7 +71,7 @@ pub async fn call(plugin: &dyn Plugin, request: &Request) -> Result<(Context, Re
             Err(error) => {
                 let (query, scoped) = call::after_error(error, "render", plugin, &context, discovery)?;
                 let found = request.objects.iter().filter(|object| scoped.matches(object)).cloned().collect();
-                context.lookups.push(Answer { query, objects: call::normalise_lookup(found) });
+                context.lookups.push(LookupResult { query, objects: call::normalise_lookup(found) });
             }
         }
     }

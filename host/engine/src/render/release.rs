@@ -9,7 +9,7 @@ use crate::plugin::{Description, Plugin};
 use crate::text::join_first;
 
 /// A plugin release, and the addon version to render with it.
-pub(crate) struct Choice {
+pub(crate) struct ChosenRelease {
     pub(crate) plugin: Arc<dyn Plugin>,
     pub(crate) version: String,
 }
@@ -22,7 +22,7 @@ pub(crate) fn choose(
     releases: &[Arc<dyn Plugin>],
     spec: &AddonSpec,
     installed: Option<&str>,
-) -> Result<Choice, Problem> {
+) -> Result<ChosenRelease, Problem> {
     let mut candidates: Vec<_> =
         releases.iter().filter(|release| matches_pins(release.as_ref(), spec)).collect();
     candidates.sort_by_key(|release| Reverse(&release.description().plugin_version));
@@ -32,7 +32,7 @@ pub(crate) fn choose(
         wanted => wanted,
     };
     match candidates.iter().find(|release| release.description().offers(version)) {
-        Some(plugin) => Ok(Choice { plugin: Arc::clone(plugin), version: version.to_owned() }),
+        Some(plugin) => Ok(ChosenRelease { plugin: Arc::clone(plugin), version: version.to_owned() }),
         // The plugin file that offered this version was removed. Report that, since the spec is not at fault.
         None if installed == Some(version) => Err(Reason::PluginMissing.because(format!(
             "no loaded release of {} offers the installed version {version}; put one in the plugin directory",

@@ -23,7 +23,7 @@ pub fn merge(base: &mut Map<String, Value>, over: Map<String, Value>) {
 }
 
 /// The object that a `valuesFrom` entry names.
-pub(crate) fn holder(source: &ValuesSource, namespace: &str) -> ObjectRef {
+pub(crate) fn source_ref(source: &ValuesSource, namespace: &str) -> ObjectRef {
     ObjectRef::new("v1", &format!("{:?}", source.kind), namespace, &source.name)
 }
 

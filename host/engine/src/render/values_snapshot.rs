@@ -16,13 +16,13 @@ const ID: &str = "davit.dev/snapshot";
 
 /// The Secret that stores a snapshot. Its name depends on `namespace`, so that an Addon cannot refer to a
 /// snapshot from another namespace.
-pub(crate) fn address(settings: &Settings, namespace: &str, id: &str) -> ObjectRef {
+pub(crate) fn secret_ref(settings: &Settings, namespace: &str, id: &str) -> ObjectRef {
     let name = format!("davit.values.{}", digest(&(&settings.installation, namespace, id)));
     ObjectRef::new("v1", "Secret", &settings.namespace, &name)
 }
 
 pub(crate) fn pack(settings: &Settings, namespace: &str, id: &str, values: Map<String, Value>) -> Object {
-    let mut secret = Object::named(&address(settings, namespace, id));
+    let mut secret = Object::named(&secret_ref(settings, namespace, id));
     secret.set(&["metadata", "annotations", ID], id);
     secret.set(&["type"], "davit.dev/values");
     secret.set(&["immutable"], true);
@@ -53,6 +53,6 @@ mod tests {
     #[test]
     fn the_same_id_in_another_namespace_names_another_secret() {
         let settings = Settings::default();
-        assert_ne!(address(&settings, "ours", "1234"), address(&settings, "theirs", "1234"));
+        assert_ne!(secret_ref(&settings, "ours", "1234"), secret_ref(&settings, "theirs", "1234"));
     }
 }

@@ -53,8 +53,8 @@ impl Conditions<'_> {
     ) -> Condition {
         let (reason, message) = cause.map_or((Reason::AsExpected, ""), |it| (it.reason, &it.message));
         Condition::new(kind, status, reason, message, self.now)
-            .observing(self.generation)
-            .succeeding(self.previous)
+            .with_generation(self.generation)
+            .keep_transition_time(self.previous)
     }
 
     /// Ready, Reconciling and Stalled, in that order.

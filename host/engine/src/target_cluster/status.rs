@@ -32,7 +32,7 @@ pub fn next_status(
     let old = cluster.status.clone().unwrap_or_default();
     let mut new = TargetClusterStatus { host_version: host_version.into(), ..old.clone() };
     let condition = Condition::new(TargetCluster::RESOURCES_UP_TO_DATE, status, reason, message, now);
-    new.set_condition(condition.observing(cluster.metadata.generation));
+    new.set_condition(condition.with_generation(cluster.metadata.generation));
     (new != old).then_some((new, event))
 }
 

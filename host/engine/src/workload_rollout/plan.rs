@@ -24,8 +24,8 @@ pub(super) fn check(plan: &RolloutPlan) -> Result<(), Problem> {
         return refuse("canaryMetric, podList and instanceInterval are not implemented; remove them".into());
     }
     match plan.num_batches {
-        Some(number) if !(1..=RolloutPlan::MOST_BATCHES).contains(&number) => {
-            return refuse(format!("numBatches must be from 1 to {}", RolloutPlan::MOST_BATCHES));
+        Some(number) if !(1..=RolloutPlan::MAX_BATCHES).contains(&number) => {
+            return refuse(format!("numBatches must be from 1 to {}", RolloutPlan::MAX_BATCHES));
         }
         Some(number) if !batches.is_empty() && number as usize != batches.len() => {
             return refuse(format!("numBatches is {number}, but {} are listed; remove it", batches.len()));

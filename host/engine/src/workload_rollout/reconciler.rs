@@ -48,7 +48,7 @@ pub async fn reconcile(
     cache: &mut ReconcileCache,
 ) -> Result<Option<Timestamp>, ClusterError> {
     let address = ObjectRef::new(API_VERSION, "WorkloadRollout", namespace, name);
-    let Some(object) = world.hub().follow(&(&address).into()).await?.pop() else {
+    let Some(object) = world.hub().watch(&(&address).into()).await?.pop() else {
         *cache = ReconcileCache::default();
         return Ok(None);
     };
@@ -95,7 +95,7 @@ impl RolloutReconciler<'_> {
     async fn run(&mut self) -> Result<Option<(RolloutReadiness, Option<Timestamp>)>, ClusterError> {
         loop {
             // A webhook may take a minute, in which the user may have paused the rollout.
-            let latest = self.follow(&self.object.reference()).await?;
+            let latest = self.watch(&self.object.reference()).await?;
             let Some(latest) = latest.filter(|latest| latest.uid() == self.object.uid()) else {
                 return Ok(None);
             };
@@ -142,7 +142,7 @@ impl RolloutReconciler<'_> {
             let inline = WorkloadTemplate::of(rollout, None).ok().flatten();
             let name = inline.as_ref().map_or(&spec.target_revision_name, |inline| &inline.revision);
             if !name.is_empty() {
-                observed.revision = self.follow(&revision_address(rollout, name)).await?;
+                observed.revision = self.watch(&revision_address(rollout, name)).await?;
             }
             template = WorkloadTemplate::of(rollout, observed.revision.as_ref()).ok().flatten();
         }
@@ -164,7 +164,7 @@ impl RolloutReconciler<'_> {
                 .chain([&template.address()])
             {
                 if observed.workload(address).is_none() {
-                    observed.workloads.extend(self.follow(address).await?);
+                    observed.workloads.extend(self.watch(address).await?);
                 }
             }
             target = Some(template.address());
@@ -187,12 +187,12 @@ impl RolloutReconciler<'_> {
         Ok(observed)
     }
 
-    async fn follow(&self, address: &ObjectRef) -> Result<Option<Object>, ClusterError> {
-        Ok(self.world.hub().follow(&address.into()).await?.pop())
+    async fn watch(&self, address: &ObjectRef) -> Result<Option<Object>, ClusterError> {
+        Ok(self.world.hub().watch(&address.into()).await?.pop())
     }
 
     async fn component_objects(&self, query: Query) -> Result<Vec<Object>, ClusterError> {
-        Ok(self.world.hub().follow(&query).await?.into_iter().filter(has_own_labels).collect())
+        Ok(self.world.hub().watch(&query).await?.into_iter().filter(has_own_labels).collect())
     }
 
     /// A StatefulSet's ready replicas are counted from its pods. For other kinds, pods are read only to
@@ -203,10 +203,10 @@ impl RolloutReconciler<'_> {
             return Ok(Vec::new());
         }
         match health::evidence(workload).into_iter().find(|query| query.kind == "Pod") {
-            Some(query) if is_needed => self.world.hub().follow(&query).await,
-            Some(query) => Ok(self.world.hub().follow(&query).await.unwrap_or_default()),
+            Some(query) if is_needed => self.world.hub().watch(&query).await,
+            Some(query) => Ok(self.world.hub().watch(&query).await.unwrap_or_default()),
             None if is_needed => {
-                self.world.hub().follow(&Query::all("v1", "Pod", workload.namespace())).await
+                self.world.hub().watch(&Query::all("v1", "Pod", workload.namespace())).await
             }
             None => Ok(Vec::new()),
         }

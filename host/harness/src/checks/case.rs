@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use davit_engine::plugin::{Example, Plugin};
-use davit_engine::{Problem, offline};
+use davit_api::Problem;
+use davit_engine::render::offline;
 
 use crate::scenario::{create_given, default_namespace};
 use crate::simulation::{Simulation, SimulationError};
@@ -45,13 +46,13 @@ impl CheckCase<'_> {
     /// The objects of a first install.
     pub(super) async fn render(&self) -> Result<Vec<Object>, CaseRenderError> {
         let cluster = self.cluster().await?;
-        let request = offline::Request {
+        let request = offline::OfflineRequest {
             version: Some(self.version.into()),
             values: self.example.values.clone(),
             target_namespace: Some(default_namespace(self.plugin.description())),
             discovery: Arc::unwrap_or_clone(cluster.discover().await?),
             objects: cluster.objects().await?,
-            ..offline::Request::default()
+            ..offline::OfflineRequest::default()
         };
         offline::render(&**self.plugin, request).await.map_err(CaseRenderError::Render)
     }

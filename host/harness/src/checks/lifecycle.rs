@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::{AddonStatus, Condition, ConditionStatus, ConditionType, Phase, keys};
-use davit_engine::discovery::Discovery;
-use davit_engine::object::{Object, Query};
+use davit_engine::k8s::Discovery;
+use davit_engine::k8s::{Object, Query};
 use davit_engine::plugin::Plugin;
-use davit_engine::world::{ClusterError, Write};
+use davit_engine::ports::{ClusterError, Write};
 use serde_json::json;
 
 use super::case::CheckCase;
@@ -198,9 +198,9 @@ impl<'a> LifecycleTest<'a> {
 
 /// A failure that lists those of `objects` that are not kept on purpose, if there are any.
 fn leftovers(complaint: &str, objects: &[Object]) -> Option<TestFailure> {
-    let is_kept = |object: &Object| match object.asks_to_stay() {
+    let is_kept = |object: &Object| match object.keep_annotation() {
         Some(stays) => stays,
-        None => davit_engine::holds_data(&object.reference()) || object.annotation(keys::HOOK).is_some(),
+        None => davit_engine::render::holds_data(&object.reference()) || object.annotation(keys::HOOK).is_some(),
     };
     let names: Vec<_> = objects
         .iter()

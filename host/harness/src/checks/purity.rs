@@ -2,8 +2,8 @@
 
 use davit_api::{ConditionStatus, ConditionType, keys};
 use davit_engine::health::{self, HealthStatus};
-use davit_engine::object::{Object, ObjectRef};
-use davit_engine::plugin::{Answer, CallError, Context, HealthReport, Observation, Plugin, Rendered, Seed};
+use davit_engine::k8s::{Object, ObjectRef};
+use davit_engine::plugin::{LookupResult, CallError, Context, HealthReport, Observation, Plugin, Rendered, Seed};
 use serde_json::json;
 
 use super::recorder::CaseOutcome;
@@ -82,8 +82,8 @@ async fn call_health(
 ) -> Result<HealthReport, CallError> {
     loop {
         match plugin.health(&context, objects).await {
-            Err(CallError::Missing(query)) if context.lookups.len() < MAX_LOOKUPS => {
-                context.lookups.push(Answer { query, objects: Vec::new() });
+            Err(CallError::MissingLookup(query)) if context.lookups.len() < MAX_LOOKUPS => {
+                context.lookups.push(LookupResult { query, objects: Vec::new() });
             }
             outcome => return outcome,
         }

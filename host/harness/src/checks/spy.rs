@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use davit_engine::object::Object;
-use davit_engine::permissions::Permissions;
+use davit_engine::k8s::Object;
+use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
-    Action, CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
+    StepAction, CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
 };
 use parking_lot::Mutex;
 
@@ -66,7 +66,7 @@ impl Plugin for PluginSpy {
         *self.refused_upgrade.lock() = matches!(outcome, Err(CallError::Refused(_)));
         let steps = outcome?;
         *self.failed_patch.lock() = steps.iter().find_map(|step| {
-            let Action::JsonPatch(target, patch) = &step.action else { return None };
+            let StepAction::JsonPatch(target, patch) = &step.action else { return None };
             let object = live
                 .iter()
                 .find(|live| live.is(target.group(), &target.kind) && live.name() == target.name)?;

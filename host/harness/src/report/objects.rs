@@ -1,6 +1,6 @@
 //! Objects as reports and snapshots show them: in YAML, and without the values of Secrets.
 
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use serde::Serialize;
 use serde_json::Value;
 

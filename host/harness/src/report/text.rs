@@ -114,7 +114,7 @@ impl ResultPrinter {
 
 pub(super) fn printable(text: &str) -> String {
     text.replace('\t', " ").replace(
-        |c: char| davit_engine::terminal::steers(c) || matches!(c, '\u{fffe}' | '\u{ffff}'),
+        |c: char| davit_engine::text::is_unprintable(c) || matches!(c, '\u{fffe}' | '\u{ffff}'),
         "\u{fffd}",
     )
 }

@@ -1,7 +1,7 @@
 //! `--crash-everywhere`: checks that the host may be killed after any write of a scenario.
 
 use davit_api::{API_VERSION, keys};
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use serde_json::{Value, json};
 
 use super::file::Scenario;

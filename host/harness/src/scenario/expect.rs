@@ -3,7 +3,7 @@
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use davit_api::AddonStatus;
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use serde_json::{Value, json};
 
 use super::file::{Scenario, child};

@@ -5,9 +5,9 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use davit_engine::plugin::{Description, Plugin};
-use davit_engine::world::{ClusterError, Write};
+use davit_engine::ports::{ClusterError, Write};
 use serde_json::{Map, Value, json};
 
 use super::expect::ExpectationChecker;
@@ -218,7 +218,7 @@ impl<'a> ScenarioRunner<'a> {
 
 /// The namespace of a plugin's objects if its Addon is in the host's namespace and sets no `targetNamespace`.
 pub(crate) fn default_namespace(plugin: &Description) -> String {
-    plugin.default_namespace.clone().unwrap_or_else(|| davit_engine::Settings::default().namespace)
+    plugin.default_namespace.clone().unwrap_or_else(|| davit_engine::ports::Settings::default().namespace)
 }
 
 /// Creates an object as a user, in the plugin's default namespace if it needs one and names none.

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use davit_api::keys;
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use serde_json::{Map, Value};
 
 use crate::report::{TestFailure, redact_secret, yaml};

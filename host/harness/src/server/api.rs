@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use davit_engine::discovery::Discovery;
-use davit_engine::object::{Object, Query};
-use davit_engine::world::{ClusterError, FIELD_MANAGER, Write};
+use davit_engine::k8s::Discovery;
+use davit_engine::k8s::{Object, Query};
+use davit_engine::ports::{ClusterError, Write};
+use davit_engine::k8s::FIELD_MANAGER;
 
 /// Who makes a write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use davit_engine::Settings;
-use davit_engine::discovery::Discovery;
-use davit_engine::object::{Object, ObjectRef, Query};
-use davit_engine::world::{Cluster, ClusterError, Write};
+use davit_engine::ports::Settings;
+use davit_engine::k8s::Discovery;
+use davit_engine::k8s::{Object, ObjectRef, Query};
+use davit_engine::ports::{Cluster, ClusterError, Write};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -146,7 +146,7 @@ impl DisposableServer {
         self.as_host.discover().await?;
         let discovery = self.as_user.discover().await?;
         let mut served = discovery.resources.iter().flat_map(|(api_version, kinds)| {
-            let group = davit_engine::object::group_of(api_version);
+            let group = davit_engine::k8s::group_of(api_version);
             kinds.values().map(move |kind| format!("{}.{group}", kind.plural))
         });
         let is_served = served.any(|name| name == target.name);

@@ -1,6 +1,6 @@
 //! `managedFields`, simplified: a list is one field, and a field has one owner.
 
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use serde_json::{Map, Value, json};
 
 /// A tree in the `FieldsV1` format, where `{}` stands for a whole value.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use davit_engine::discovery::{Discovery, Resource};
-use davit_engine::object::{Object, ObjectRef, Query, group_of};
-use davit_engine::world::{ClusterError, Write};
+use davit_engine::k8s::{Discovery, ApiResource};
+use davit_engine::k8s::{Object, ObjectRef, Query, group_of};
+use davit_engine::ports::{ClusterError, Write};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -265,7 +265,7 @@ impl ObjectStorage {
 
 /// Adds the kind that a CustomResourceDefinition defines.
 fn serve(discovery: &mut Discovery, crd: &Object) {
-    let resource = Resource {
+    let resource = ApiResource {
         plural: crd.text("/spec/names/plural").into(),
         namespaced: crd.text("/spec/scope") == "Namespaced",
     };

@@ -2,7 +2,7 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use serde_json::{Value, json};
 
 /// A group, a kind, and a field that cannot change once the object exists.

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use davit_engine::object::{Object, ObjectRef, Query};
+use davit_engine::k8s::{Object, ObjectRef, Query};
 use davit_engine::plugin::Plugin;
-use davit_engine::world::{ClusterError, Write};
+use davit_engine::ports::{ClusterError, Write};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 

@@ -4,8 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use davit_api::AddonStatus;
-use davit_engine::object::ObjectRef;
-use davit_engine::world::{ClusterError, Event, Write};
+use davit_engine::k8s::ObjectRef;
+use davit_engine::ports::{ClusterError, Event, Write};
 use serde::Deserialize;
 
 /// One line of a timeline.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use davit_api::keys;
-use davit_engine::discovery::Discovery;
-use davit_engine::object::{Object, ObjectRef, Query};
+use davit_engine::k8s::Discovery;
+use davit_engine::k8s::{Object, ObjectRef, Query};
 use davit_engine::plugin::Plugin;
-use davit_engine::world::{Cluster, ClusterError, Event, Target, World, Write};
+use davit_engine::ports::{Cluster, ClusterError, Event, ConnectTarget, World, Write};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -99,13 +99,13 @@ impl World for SimulatedWorld {
         &self.hub
     }
 
-    async fn connect(&self, _: Target<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
+    async fn connect(&self, _: ConnectTarget<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
         let unreachable = self.hub.environment.state.lock().unreachable;
         self.hub.watches.lock().unreachable = Some(unreachable);
         if unreachable {
             return Err(ClusterError::Unreachable("the cluster does not answer".into()));
         }
-        Ok(Arc::new(SimulatedCluster { destination: Destination::Target, ..self.hub.clone() }))
+        Ok(Arc::new(SimulatedCluster { destination: Destination::ConnectTarget, ..self.hub.clone() }))
     }
 
     fn releases(&self, plugin: &str) -> Vec<Arc<dyn Plugin>> {
@@ -143,7 +143,7 @@ impl SimulatedCluster {
         match (write, result) {
             (Write::Status { .. }, Some(written)) => self.watches.lock().ignore_own_status_write(written),
             (Write::Create(sent) | Write::Apply(sent), Some(stored))
-                if self.destination == Destination::Target =>
+                if self.destination == Destination::ConnectTarget =>
             {
                 state.applied.insert(stored.reference(), sent.clone());
             }
@@ -164,14 +164,14 @@ impl Cluster for SimulatedCluster {
         self.environment.read(query).await
     }
 
-    async fn follow(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
+    async fn watch(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
         let found = self.environment.read(query).await?;
         self.watches.lock().objects.entry(query.clone()).or_insert_with(|| found.clone());
         Ok(found)
     }
 
-    async fn observe(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError> {
-        Ok(self.follow(&Query::from(target).labelled(keys::MANAGED, "true")).await?.pop())
+    async fn read_cached(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError> {
+        Ok(self.watch(&Query::from(target).labelled(keys::MANAGED, "true")).await?.pop())
     }
 
     async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError> {

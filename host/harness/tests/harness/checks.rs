@@ -2,7 +2,7 @@
 
 use davit_api::{ConditionStatus, ConditionType};
 use davit_engine::health::{HealthStatus, Verdict};
-use davit_engine::plugin::{Action, CallError, HealthReport, Observation, Refusal, ReportedCondition};
+use davit_engine::plugin::{StepAction, CallError, HealthReport, Observation, Refusal, ReportedCondition};
 use davit_harness::{ResultPrinter, TestOutcome, TestSuite};
 use serde_json::json;
 
@@ -110,7 +110,7 @@ async fn a_patch_on_a_wrong_path_is_shown_with_the_missing_field() {
 #[tokio::test]
 async fn a_patch_that_a_real_server_would_silently_drop_is_caught() {
     let merge = SamplePlugin {
-        upgrade: |_| Ok(Action::MergePatch(deployment(), json!({"spec": {"replica": 0}}))),
+        upgrade: |_| Ok(StepAction::MergePatch(deployment(), json!({"spec": {"replica": 0}}))),
         ..SamplePlugin::default()
     };
     assert_caught(merge, &["spec.replica: unknown field (did you mean `replicas`?)"]).await;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::{Condition, keys};
-use davit_engine::object::{Object, Query};
-use davit_engine::offline;
+use davit_engine::k8s::{Object, Query};
+use davit_engine::render::offline;
 use davit_harness::{ResultPrinter, Scenario, Simulation, SimulationError, TestSuite};
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
@@ -57,7 +57,7 @@ fn fuzz_values_schemas() {
         let mut plugin = SamplePlugin::default();
         plugin.description.values_schema = input.get("schema").cloned();
         let values = input["values"].as_object().cloned().unwrap_or_default();
-        block_on(offline::render(&plugin, offline::Request { values, ..Default::default() })).is_ok()
+        block_on(offline::render(&plugin, offline::OfflineRequest { values, ..Default::default() })).is_ok()
     };
     davit_fuzz::json(300, vec![json!({"schema": schema, "values": {"a": "a", "list": [{}]}})], read).unwrap();
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use davit_api::{Condition, keys};
-use davit_engine::object::{Object, ObjectRef};
-use davit_engine::world::{ClusterError, Write};
+use davit_engine::k8s::{Object, ObjectRef};
+use davit_engine::ports::{ClusterError, Write};
 use davit_harness::{PodState, Simulation, SimulationError, WriteFault};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use davit_api::{Condition, Phase, keys};
-use davit_engine::object::ObjectRef;
+use davit_engine::k8s::ObjectRef;
 use davit_engine::plugin::HealthReport;
-use davit_engine::world::{ClusterError, Write};
+use davit_engine::ports::{ClusterError, Write};
 use davit_harness::{Simulation, WriteFault};
 use serde_json::{Value, json};
 

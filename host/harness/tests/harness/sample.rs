@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use davit_engine::object::{Object, ObjectRef};
-use davit_engine::permissions::Permissions;
+use davit_engine::k8s::{Object, ObjectRef};
+use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
-    Action, CallError, Context, Description, HealthReport, Moment, Observation, Plugin, Previous, Rendered,
+    StepAction, CallError, Context, Description, HealthReport, Moment, Observation, Plugin, Previous, Rendered,
     Step,
 };
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ pub(crate) struct SamplePlugin {
     /// Edits the rendered objects, which come in this order: the Deployment, the Secret, the extras.
     pub(crate) tamper: fn(&Context, &mut Vec<Value>),
     pub(crate) health: fn(&[Observation]) -> Result<HealthReport, CallError>,
-    pub(crate) upgrade: fn(&Context) -> Result<Action, CallError>,
+    pub(crate) upgrade: fn(&Context) -> Result<StepAction, CallError>,
 }
 
 impl Default for SamplePlugin {
@@ -61,8 +61,8 @@ pub(crate) fn config_map(name: &str) -> ObjectRef {
     ObjectRef::new("v1", "ConfigMap", "web", name)
 }
 
-pub(crate) fn patch_image(op: &str, path: &str, context: &Context) -> Action {
-    Action::JsonPatch(
+pub(crate) fn patch_image(op: &str, path: &str, context: &Context) -> StepAction {
+    StepAction::JsonPatch(
         deployment(),
         json!([{"op": op, "path": path, "value": format!("web:{}", context.version)}]),
     )
@@ -84,7 +84,7 @@ impl Plugin for SamplePlugin {
 
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {
         let query = context.query_for(&config_map("site"));
-        let site = context.answer(&query).ok_or(CallError::Missing(query))?.first();
+        let site = context.answer(&query).ok_or(CallError::MissingLookup(query))?.first();
         let domain = site.map_or("localhost", |site| site.text("/data/domain"));
         let password =
             context.kept.get("password").cloned().unwrap_or_else(|| hex::encode(&context.seed.0[..8]));

@@ -1,8 +1,8 @@
 //! The in-memory cluster and the simulated pods, with no Addon.
 
 use davit_engine::health::{HealthStatus, judge};
-use davit_engine::object::{Object, ObjectRef, Query};
-use davit_engine::world::{ClusterError, Write};
+use davit_engine::k8s::{Object, ObjectRef, Query};
+use davit_engine::ports::{ClusterError, Write};
 use davit_harness::{PodState, Simulation, SimulationError};
 use serde_json::{Value, json};
 

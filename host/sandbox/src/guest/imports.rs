@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use davit_engine::object::{Object, Query};
-use davit_engine::plugin::{Action, CallError, Moment, Operation, Step};
+use davit_engine::k8s::{Object, Query};
+use davit_engine::plugin::{StepAction, CallError, Moment, Operation, Step};
 use rand::rngs::ChaCha20Rng;
 use rand::{Rng, SeedableRng};
 use sha2::{Digest, Sha256};
@@ -31,11 +31,11 @@ const MAX_RANDOM_BYTES: u32 = 1 << 16;
 
 impl GuestState {
     fn look_up(&self, query: Query) -> Result<impl Iterator<Item = String>, CallError> {
-        let objects: &[Object] = self.call.context.answer(&query).ok_or(CallError::Missing(query))?;
+        let objects: &[Object] = self.call.context.answer(&query).ok_or(CallError::MissingLookup(query))?;
         Ok(objects.iter().map(|object| object.json().to_string()))
     }
 
-    fn add_step(&mut self, when: host::Moment, action: Action) -> Result<()> {
+    fn add_step(&mut self, when: host::Moment, action: StepAction) -> Result<()> {
         self.budget.count(1, "steps")?;
         let when = match when {
             host::Moment::BeforeApply => Moment::Before,
@@ -231,7 +231,7 @@ impl host::HostPlan for GuestState {
                 bad_result(format!("{} is not a JSON patch, which is a list", self.step_name())).into()
             );
         }
-        self.add_step(when, Action::JsonPatch(convert::reference(target)?, patch))
+        self.add_step(when, StepAction::JsonPatch(convert::reference(target)?, patch))
     }
 
     fn merge_patch(
@@ -247,25 +247,25 @@ impl host::HostPlan for GuestState {
                 bad_result(format!("{} is not a merge patch, which is a map", self.step_name())).into()
             );
         }
-        self.add_step(when, Action::MergePatch(convert::reference(target)?, patch))
+        self.add_step(when, StepAction::MergePatch(convert::reference(target)?, patch))
     }
 
     fn apply(&mut self, _: Resource<Plan>, when: host::Moment, object: String) -> Result<()> {
         let name = self.step_name();
         let object = convert::object(&object, &name, &mut self.budget)?;
-        self.add_step(when, Action::Apply(object))
+        self.add_step(when, StepAction::Apply(object))
     }
 
     fn wait_until_healthy(&mut self, _: Resource<Plan>, when: host::Moment, target: ObjectRef) -> Result<()> {
-        self.add_step(when, Action::WaitUntilHealthy(convert::reference(target)?))
+        self.add_step(when, StepAction::WaitUntilHealthy(convert::reference(target)?))
     }
 
     fn delete(&mut self, _: Resource<Plan>, when: host::Moment, target: ObjectRef) -> Result<()> {
-        self.add_step(when, Action::Delete(convert::reference(target)?))
+        self.add_step(when, StepAction::Delete(convert::reference(target)?))
     }
 
     fn recreate(&mut self, _: Resource<Plan>, when: host::Moment, target: ObjectRef) -> Result<()> {
-        self.add_step(when, Action::Recreate(convert::reference(target)?))
+        self.add_step(when, StepAction::Recreate(convert::reference(target)?))
     }
 
     fn mark_irreversible(&mut self, _: Resource<Plan>) -> Result<()> {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use davit_api::{ConditionStatus, ConditionType};
 use davit_engine::health::HealthStatus;
-use davit_engine::object::{Object, ObjectRef, Query};
-use davit_engine::plugin::{Action, Answer, CallError, Context, Moment, Operation, Plugin, Previous, Seed};
+use davit_engine::k8s::{Object, ObjectRef, Query};
+use davit_engine::plugin::{StepAction, LookupResult, CallError, Context, Moment, Operation, Plugin, Previous, Seed};
 use serde_json::{Value, json};
 
 use crate::{SANDBOX, SCRIPTED, UNRULY, context, guest, release};
@@ -70,8 +70,8 @@ async fn a_lookup_that_misses_ends_the_call_and_one_that_hits_is_answered() {
         Query::all("v1", "ConfigMap", "").labelled("k", "v"),
     ];
     for query in queries {
-        assert_eq!(plugin.render(&context).await, Err(CallError::Missing(query.clone())));
-        context.lookups.push(Answer { query, objects: vec![found.clone()] });
+        assert_eq!(plugin.render(&context).await, Err(CallError::MissingLookup(query.clone())));
+        context.lookups.push(LookupResult { query, objects: vec![found.clone()] });
     }
     let objects = plugin.render(&context).await.unwrap().objects;
     assert_eq!(objects[0].at("/data"), &json!({"x": "y", "found": "true"}));
@@ -107,12 +107,12 @@ async fn every_kind_of_step_arrives_in_order() {
         release(&SCRIPTED).upgrade(&context(json!({"v1": {"steps": steps}})), &previous, &[]).await.unwrap();
     let target = || ObjectRef::new("v1", "ConfigMap", "", "a");
     let expected = [
-        (Moment::Before, Action::JsonPatch(target(), json!([])), false),
-        (Moment::Before, Action::MergePatch(target(), json!({"from": "v0"})), true),
-        (Moment::Before, Action::Apply(object.try_into().unwrap()), false),
-        (Moment::Before, Action::WaitUntilHealthy(target()), false),
-        (Moment::After, Action::Delete(target()), false),
-        (Moment::After, Action::Recreate(target()), false),
+        (Moment::Before, StepAction::JsonPatch(target(), json!([])), false),
+        (Moment::Before, StepAction::MergePatch(target(), json!({"from": "v0"})), true),
+        (Moment::Before, StepAction::Apply(object.try_into().unwrap()), false),
+        (Moment::Before, StepAction::WaitUntilHealthy(target()), false),
+        (Moment::After, StepAction::Delete(target()), false),
+        (Moment::After, StepAction::Recreate(target()), false),
     ];
     assert_eq!(
         plan.into_iter().map(|step| (step.when, step.action, step.irreversible)).collect::<Vec<_>>(),

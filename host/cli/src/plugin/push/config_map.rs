@@ -3,8 +3,8 @@
 use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_deploy::PLUGIN_CONFIG_MAP;
-use davit_engine::object::{Object, ObjectRef};
-use davit_engine::world::{ClusterError, Write};
+use davit_engine::k8s::{Object, ObjectRef};
+use davit_engine::ports::{ClusterError, Write};
 use serde_json::json;
 
 use crate::kubeconfig::KubeconfigArgs;

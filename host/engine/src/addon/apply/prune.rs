@@ -36,7 +36,7 @@ pub(crate) enum DeletionScope {
 impl DeletionRules<'_> {
     pub(crate) fn dispose(&self, entry: &InventoryEntry, live: &Object) -> DeleteDecision {
         let newest = self.revision.mark();
-        let stays = entry.keep || live.asks_to_stay() == Some(true) || self.is_needed_namespace(live);
+        let stays = entry.keep || live.keep_annotation() == Some(true) || self.is_needed_namespace(live);
         match self.owner.claim_on(live, Some(&newest)) {
             Claim::Unmarked if entry.is_created_by_workload() && !stays => DeleteDecision::Delete,
             Claim::Orphaned(_) => DeleteDecision::AlreadyOrphaned,

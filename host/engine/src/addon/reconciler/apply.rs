@@ -133,7 +133,7 @@ impl AddonReconciler<'_> {
     ) -> Result<Option<OutOfDate>, ReconcileError> {
         let target = desired.target();
         desired.tolerated = self.cache.tolerated.get(&target).cloned();
-        if client.observe(&target).await?.is_some_and(|cached| desired.is_up_to_date(&cached)) {
+        if client.read_cached(&target).await?.is_some_and(|cached| desired.is_up_to_date(&cached)) {
             return Ok(None);
         }
         // If it has appeared since, creating it fails, and it is read then.

@@ -82,7 +82,7 @@ impl AddonReconciler<'_> {
         }
         self.add_finalizer().await?;
         let failed = |error| target::classify(Reason::ApplyFailed, "write", &target, error);
-        let live = match client.observe(&target).await?.filter(|live| self.owner.is_named_by(live)) {
+        let live = match client.read_cached(&target).await?.filter(|live| self.owner.is_named_by(live)) {
             Some(live) => Some(live),
             None => {
                 let mut wanted = cluster_operator::object(&name, &self.owner);

@@ -59,7 +59,7 @@ impl AddonReconciler<'_> {
         }
         let mut evidence = Vec::new();
         for query in health::evidence(live) {
-            match client.follow(&query).await {
+            match client.watch(&query).await {
                 Ok(found) => evidence.extend(found),
                 Err(error) if error.is_fatal() => return Err(error),
                 // Without the right to read pods, the verdict merely lacks its cause.
@@ -80,7 +80,7 @@ impl AddonReconciler<'_> {
         jobs::forget_all_but(&mut self.status, &manifest.objects);
         for rendered in &manifest.objects {
             let target = rendered.reference();
-            let mut live = client.observe(&target).await?.filter(|live| self.owner.is_named_by(live));
+            let mut live = client.read_cached(&target).await?.filter(|live| self.owner.is_named_by(live));
             if live.is_none() && rendered.is("", "Namespace") {
                 live = client.follow_one(&target).await?.filter(|live| adoption::is_shared(rendered, live));
             }
@@ -177,8 +177,8 @@ impl AddonReconciler<'_> {
             degraded_after: self.spec.degraded_after(),
             now: self.world.now(),
         });
-        self.routine = !observed.has_fault && summary.wake_at.is_none();
-        self.requeue(summary.wake_at);
+        self.routine = !observed.has_fault && summary.requeue_at.is_none();
+        self.requeue(summary.requeue_at);
         if let Some(report) = report {
             // A plugin names a part's version once that is healthy; until then, the last one named stands.
             let standing = if summary.unhealthy.is_some() { self.status.versions.as_slice() } else { &[] };
@@ -210,7 +210,7 @@ impl AddonReconciler<'_> {
         for (namespace, name) in &revision.helm_releases {
             let query =
                 Query::all("v1", "Secret", namespace).labelled("owner", "helm").labelled("name", name);
-            if client.follow(&query).await.is_ok_and(|records| !records.is_empty()) {
+            if client.watch(&query).await.is_ok_and(|records| !records.is_empty()) {
                 self.findings.helm_release = Some(format!(
                     "Helm still has the release {name} in {namespace}, and `helm uninstall` would delete the objects; \
                      retire it by deleting the Secrets there that are labelled owner=helm,name={name}"

@@ -178,10 +178,10 @@ impl AddonReconciler<'_> {
         for source in self.spec.values_from.clone() {
             let namespace = &self.owner.namespace;
             let layer = if source.snapshot.is_empty() {
-                let holder = self.follow_on_hub(&values::holder(&source, namespace)).await?;
+                let holder = self.follow_on_hub(&values::source_ref(&source, namespace)).await?;
                 values::from_source(&source, holder.as_ref())
             } else {
-                let address = values_snapshot::address(self.settings, namespace, &source.snapshot);
+                let address = values_snapshot::secret_ref(self.settings, namespace, &source.snapshot);
                 values_snapshot::values(&source, self.follow_on_hub(&address).await?.as_ref())
             };
             let layer = layer.map_err(|problem| {
@@ -327,7 +327,7 @@ impl AddonReconciler<'_> {
         let mut live = Vec::new();
         for object in &current.render.manifest.objects {
             live.extend(
-                client.observe(&object.reference()).await?.filter(|live| self.owner.is_named_by(live)),
+                client.read_cached(&object.reference()).await?.filter(|live| self.owner.is_named_by(live)),
             );
         }
         let live = call::normalise_lookup(live);

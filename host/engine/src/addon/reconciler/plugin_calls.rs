@@ -9,7 +9,7 @@ use crate::addon::inputs;
 use crate::addon::revision::Render;
 use crate::digest::digest;
 use crate::k8s::{Object, Query};
-use crate::plugin::{Answer, CallError, Context, Plugin, Rendered};
+use crate::plugin::{LookupResult, CallError, Context, Plugin, Rendered};
 use crate::render::call::{self, EffectivePermissions};
 use crate::render::manifest::Manifest;
 
@@ -58,7 +58,7 @@ impl AddonReconciler<'_> {
             let earlier = render.context.answer(&query).unwrap_or_default();
             objects = inputs::answer_frozen_at(earlier, &objects, &self.owner, render);
         }
-        context.lookups.push(Answer { query, objects });
+        context.lookups.push(LookupResult { query, objects });
         Ok(())
     }
 
@@ -71,7 +71,7 @@ impl AddonReconciler<'_> {
         if let Some(known) = self.lookups.get(query) {
             return Ok(known.clone());
         }
-        let objects = call::normalise_lookup(client.follow(query).await?);
+        let objects = call::normalise_lookup(client.watch(query).await?);
         self.redactor.add_secrets(&objects);
         self.lookups.insert(query.clone(), objects.clone());
         Ok(objects)

@@ -98,7 +98,7 @@ impl AddonReconciler<'_> {
     async fn was_applied(&self, client: &TargetClient, revision: &Revision) -> Result<bool, ReconcileError> {
         let (mut any, mut all) = (false, true);
         for object in &revision.render.manifest.objects {
-            let live = client.observe(&object.reference()).await?.filter(|live| self.owner.is_named_by(live));
+            let live = client.read_cached(&object.reference()).await?.filter(|live| self.owner.is_named_by(live));
             any |= live.as_ref().is_some_and(|live| Mark::on(live) == Some(revision.mark()));
             // A namespace may be shared, and so unmarked.
             all &= live.is_some() || deletes_itself(object) || object.is("", "Namespace");
@@ -115,7 +115,7 @@ impl AddonReconciler<'_> {
     /// A restore may bring an Addon back before its revisions, so a stall for one follows the shelf.
     pub(super) async fn await_unknown_revisions(&mut self) -> Result<(), ReconcileError> {
         if self.findings.stalled.as_ref().is_some_and(|stall| stall.reason == Reason::UnknownRevision) {
-            let secrets = self.world.hub().follow(&self.store.query()).await.map_err(ReconcileError::Hub)?;
+            let secrets = self.world.hub().watch(&self.store.query()).await.map_err(ReconcileError::Hub)?;
             if secrets.len() > self.history().secrets().len() {
                 self.cache.history = None;
                 self.load_history().await?;
@@ -133,7 +133,7 @@ impl AddonReconciler<'_> {
     ) -> Result<Option<(Problem, Mark)>, ReconcileError> {
         let mut found: Option<(Problem, Mark)> = None;
         for object in &revision.render.manifest.objects {
-            let live = match client.observe(&object.reference()).await {
+            let live = match client.read_cached(&object.reference()).await {
                 Ok(Some(live)) if !revision.may_adopt(&live) => live,
                 Err(error) if error.is_fatal() => return Err(error),
                 _ => continue,

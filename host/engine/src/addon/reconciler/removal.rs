@@ -105,7 +105,7 @@ impl AddonReconciler<'_> {
     }
 
     pub(super) async fn check_no_dependents(&self) -> Result<(), ReconcileError> {
-        let dependents = self.world.hub().follow_dependents(&self.addon.reference()).await;
+        let dependents = self.world.hub().watch_dependents(&self.addon.reference()).await;
         let graph = self.dependency_graph(dependents.map_err(ReconcileError::Hub)?).await?;
         graph.check_no_dependents(&self.owner.name).map_err(ReconcileError::Waiting)
     }

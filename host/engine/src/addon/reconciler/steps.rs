@@ -12,7 +12,7 @@ use crate::addon::ownership::Claim;
 use crate::addon::revision::Revision;
 use crate::health::HealthStatus;
 use crate::k8s::{Object, ObjectRef};
-use crate::plugin::{Action, Step};
+use crate::plugin::{StepAction, Step};
 use crate::ports::ClusterError;
 use crate::render::manifest::options::HookPoint;
 
@@ -32,7 +32,7 @@ impl AddonReconciler<'_> {
         }
         self.recreate(client, revision, hook, &marker).await?;
         let target = hook.reference();
-        let live = client.observe(&target).await?;
+        let live = client.read_cached(&target).await?;
         let (verdict, _) = self.judge(client, live.as_ref()).await?;
         let is_over = live.as_ref().is_some_and(|live| {
             !live.is("", "Pod") || matches!(live.text("/status/phase"), "Succeeded" | "Failed")
@@ -58,13 +58,13 @@ impl AddonReconciler<'_> {
     ) -> Result<(), ReconcileError> {
         let marker = format!("{}/{number}", revision.mark());
         let outcome = match &step.action {
-            Action::JsonPatch(target, patch) | Action::MergePatch(target, patch) => {
+            StepAction::JsonPatch(target, patch) | StepAction::MergePatch(target, patch) => {
                 self.patch(client, revision, target, patch, &marker).await
             }
-            Action::Apply(object) => self.converge(client, revision, object, Some(&marker)).await,
-            Action::WaitUntilHealthy(target) => self.await_health(client, target).await,
-            Action::Delete(target) => self.delete_own(client, revision, target).await,
-            Action::Recreate(target) => match revision.render.manifest.find(target) {
+            StepAction::Apply(object) => self.converge(client, revision, object, Some(&marker)).await,
+            StepAction::WaitUntilHealthy(target) => self.await_health(client, target).await,
+            StepAction::Delete(target) => self.delete_own(client, revision, target).await,
+            StepAction::Recreate(target) => match revision.render.manifest.find(target) {
                 Some(rendered) => self.recreate(client, revision, rendered, &marker).await,
                 None => Ok(()),
             },

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::{AddonReconciler, ReconcileError};
 use crate::k8s::{Discovery, Object, ObjectRef, Query};
-use crate::ports::{Cluster, ClusterError, Target, Write};
+use crate::ports::{Cluster, ClusterError, ConnectTarget, Write};
 
 /// A connection whose errors name the object and the request.
 pub(super) struct TargetClient {
@@ -33,17 +33,17 @@ impl TargetClient {
         Ok(found.map_err(|error| classify(Reason::ReadFailed, "read", target, error))?.pop())
     }
 
-    pub(super) async fn follow(&self, query: &Query) -> Result<Vec<Object>, ReconcileError> {
-        self.cluster.follow(query).await.map_err(|error| classify(Reason::ReadFailed, "read", query, error))
+    pub(super) async fn watch(&self, query: &Query) -> Result<Vec<Object>, ReconcileError> {
+        self.cluster.watch(query).await.map_err(|error| classify(Reason::ReadFailed, "read", query, error))
     }
 
     pub(super) async fn follow_one(&self, target: &ObjectRef) -> Result<Option<Object>, ReconcileError> {
-        Ok(self.follow(&target.into()).await?.pop())
+        Ok(self.watch(&target.into()).await?.pop())
     }
 
-    pub(super) async fn observe(&self, target: &ObjectRef) -> Result<Option<Object>, ReconcileError> {
+    pub(super) async fn read_cached(&self, target: &ObjectRef) -> Result<Option<Object>, ReconcileError> {
         self.cluster
-            .observe(target)
+            .read_cached(target)
             .await
             .map_err(|error| classify(Reason::ReadFailed, "watch", target, error))
     }
@@ -116,7 +116,7 @@ impl AddonReconciler<'_> {
             })?),
         };
         let service_account = (!account.is_empty()).then_some((namespace.as_str(), account.as_str()));
-        let connected = self.world.connect(Target { cluster: registered.as_ref(), service_account }).await;
+        let connected = self.world.connect(ConnectTarget { cluster: registered.as_ref(), service_account }).await;
         let cluster = connected.map_err(|error| ReconcileError::Unreachable(error.to_string()))?;
 
         let held = self.addon.is_held().then(|| {
@@ -146,6 +146,6 @@ impl AddonReconciler<'_> {
     }
 
     pub(super) async fn follow_on_hub(&self, target: &ObjectRef) -> Result<Option<Object>, ReconcileError> {
-        Ok(self.world.hub().follow(&target.into()).await.map_err(ReconcileError::Hub)?.pop())
+        Ok(self.world.hub().watch(&target.into()).await.map_err(ReconcileError::Hub)?.pop())
     }
 }

@@ -13,7 +13,7 @@ use crate::plugin::permissions::Permissions;
 use crate::plugin::{
     CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
 };
-use crate::ports::{Cluster, ClusterError, Event, Target, World, Write};
+use crate::ports::{Cluster, ClusterError, Event, ConnectTarget, World, Write};
 
 #[derive(Default)]
 pub(super) struct FakeHub(Mutex<HubState>);
@@ -80,7 +80,7 @@ impl Cluster for FakeHub {
         Ok(self.state().objects.values().filter(|object| query.matches(object)).cloned().collect())
     }
 
-    async fn follow(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
+    async fn watch(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
         self.read(query).await
     }
 
@@ -132,7 +132,7 @@ impl World for FakeHub {
         self
     }
 
-    async fn connect(&self, _: Target<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
+    async fn connect(&self, _: ConnectTarget<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
         unreachable!("a set waits for no cluster's answer")
     }
 

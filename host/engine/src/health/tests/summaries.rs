@@ -81,7 +81,7 @@ fn a_healthy_addon_has_four_good_unions_that_time_does_not_change() {
         ["Degraded False", "Progressing False", "Available True", "Upgradeable True"]
             .map(|it| format!("{it} AsExpected"))
     );
-    assert_eq!((summary.unhealthy, summary.wake_at, addon.status), (None, None, before));
+    assert_eq!((summary.unhealthy, summary.requeue_at, addon.status), (None, None, before));
 }
 
 #[test]
@@ -91,11 +91,11 @@ fn a_fault_becomes_degraded_at_the_requeue_time_and_no_sooner() {
     let start = at(10) + SignedDuration::from_millis(900);
     let summary = addon.reconcile_at(start);
     assert_eq!(summary.unhealthy.unwrap(), "Deployment ns/app: 1 of 2 pods are ready");
-    assert_eq!(summary.wake_at, Some(at(131)));
+    assert_eq!(summary.requeue_at, Some(at(131)));
     assert!(!addon.reconcile_at(start + SignedDuration::from_millis(119_999)).degraded);
 
     let summary = addon.reconcile(131);
-    assert_eq!((summary.degraded, summary.wake_at), (true, None));
+    assert_eq!((summary.degraded, summary.requeue_at), (true, None));
     assert_eq!(addon.union(Degraded).reason, "Objects_Unhealthy");
     assert_eq!(addon.union(Degraded).last_transition_time.0, at(131));
     assert_eq!((addon.union(Available).status, addon.union(Available).last_transition_time.0), (True, at(0)));
@@ -126,7 +126,7 @@ fn degraded_stays_when_an_old_fault_clears_while_a_recent_one_remains() {
 fn a_slow_rollout_is_no_fault_but_a_broken_object_in_one_is() {
     let mut addon =
         TestAddon { rolling_out: true, objects: vec![deployment(2, 1, 2)], ..TestAddon::running() };
-    assert_eq!(addon.reconcile(10).wake_at, None);
+    assert_eq!(addon.reconcile(10).requeue_at, None);
     assert!(!addon.reconcile(1000).degraded);
     assert_eq!(addon.union(Progressing).reason, "Objects_RollingOut");
     addon.objects[0].verdict = Verdict::degraded("");
@@ -181,7 +181,7 @@ fn available_does_not_flicker_during_a_rolling_upgrade() {
 fn an_upgrade_that_keeps_a_workload_down_is_unavailable() {
     let mut addon =
         TestAddon { rolling_out: true, objects: vec![deployment(2, 2, 0)], ..TestAddon::running() };
-    assert_eq!(addon.reconcile(10).wake_at, Some(at(130)));
+    assert_eq!(addon.reconcile(10).requeue_at, Some(at(130)));
     addon.reconcile(130);
     assert_eq!(addon.union(Available).status, False);
 }
@@ -223,7 +223,7 @@ fn a_component_that_must_stay_available_holds_health_back_until_it_has() {
     let mut addon = TestAddon { rolling_out: true, reported: soaking, ..TestAddon::default() };
     let summary = addon.reconcile(0);
     assert_eq!(summary.unhealthy.unwrap(), format!("ApiAvailable: must stay True until {}", at(180)));
-    assert_eq!((summary.wake_at, addon.union(Available).reason.as_str()), (Some(at(180)), "Api_Settling"));
+    assert_eq!((summary.requeue_at, addon.union(Available).reason.as_str()), (Some(at(180)), "Api_Settling"));
     assert!(addon.reconcile(179).unhealthy.is_some());
     assert_eq!((addon.reconcile(180).unhealthy, addon.union(Available).status), (None, True));
 }
@@ -235,7 +235,7 @@ fn a_status_that_has_not_held_yet_changes_no_union() {
         vec![held(60, reported("A", Degraded, False, "")), held(30, reported("A", Upgradeable, False, ""))];
     let summary = addon.reconcile(10);
     assert_eq!(
-        (summary.degraded, addon.union(Upgradeable).status, summary.wake_at),
+        (summary.degraded, addon.union(Upgradeable).status, summary.requeue_at),
         (false, True, Some(at(40)))
     );
     assert_eq!((addon.reconcile(40).unhealthy, addon.union(Upgradeable).status), (None, False));
@@ -332,11 +332,11 @@ proptest! {
         let mut now = at(1);
         loop {
             let summary = addon.reconcile_at(now);
-            let just_before = summary.wake_at.unwrap_or(at(100_000)) - SignedDuration::from_millis(1);
+            let just_before = summary.requeue_at.unwrap_or(at(100_000)) - SignedDuration::from_millis(1);
             prop_assert!(just_before >= now);
             prop_assert_eq!(&addon.reconcile_at(just_before), &summary);
-            let Some(wake_at) = summary.wake_at else { break };
-            now = wake_at;
+            let Some(requeue_at) = summary.requeue_at else { break };
+            now = requeue_at;
         }
     }
 }

@@ -73,7 +73,7 @@ impl ObjectOptions {
             wave: annotation(object, keys::WAVE, "an integer", |text| text.parse().ok())?.unwrap_or(0),
             hooks: hooks.unwrap_or_default(),
             hook_cleanup: flag(keys::HOOK_CLEANUP)?.unwrap_or(disposable),
-            keep: flag(keys::PRUNE).map(|_| object.asks_to_stay().unwrap_or(holds_data))?,
+            keep: flag(keys::PRUNE).map(|_| object.keep_annotation().unwrap_or(holds_data))?,
             update: update.unwrap_or(if disposable { UpdatePolicy::Recreate } else { UpdatePolicy::InPlace }),
             created_by_workload: flag(keys::CREATED_BY_WORKLOAD)?.unwrap_or(false),
         })

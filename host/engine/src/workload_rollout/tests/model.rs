@@ -14,7 +14,7 @@ use super::controllers::{BROKEN, Pod, Pods};
 use crate::batch::webhooks::{WebhookCaller, WebhookRequest};
 use crate::k8s::{Discovery, Object, ObjectRef, Query};
 use crate::plugin::Plugin;
-use crate::ports::{Cluster, ClusterError, Event, Target, World, Write};
+use crate::ports::{Cluster, ClusterError, Event, ConnectTarget, World, Write};
 use crate::testing::object;
 use crate::workload_rollout::{ReconcileCache, reconcile};
 
@@ -263,7 +263,7 @@ impl Cluster for RolloutModel {
         Ok(found)
     }
 
-    async fn follow(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
+    async fn watch(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
         self.read(query).await
     }
 
@@ -316,7 +316,7 @@ impl World for RolloutModel {
         self
     }
 
-    async fn connect(&self, _: Target<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
+    async fn connect(&self, _: ConnectTarget<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
         unreachable!("a WorkloadRollout stays in its own cluster")
     }
 
