@@ -118,6 +118,9 @@ reasons! {
         RolloutCompleted = "RolloutCompleted",
         RolloutSucceed = "RolloutSucceed",
         UninstallStarted = "UninstallStarted",
+        // Events of a TargetCluster.
+        ClusterRecreated = "ClusterRecreated",
+        ClusterReachable = "ClusterReachable",
         // A TargetCluster's ResourcesUpToDate condition.
         UpToDate = "UpToDate",
         UpdateInProgress = "UpdateInProgress",

@@ -7,8 +7,8 @@ use std::io;
 use std::path::Path;
 
 use davit_api::Interval;
-use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::Plugin;
+use davit_engine::plugin::permissions::Permissions;
 use davit_sandbox::{Limits, Release, Size};
 use serde::Deserialize;
 use serde_json::Value;

@@ -3,8 +3,7 @@
 use std::process::ExitCode;
 
 use davit_api::Revisions;
-use davit_engine::addon::Purpose;
-use davit_engine::addon::Revision;
+use davit_engine::addon::{Purpose, Revision};
 use jiff::Timestamp;
 use serde::Serialize;
 

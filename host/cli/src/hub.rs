@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use davit_api::API_VERSION;
-use davit_engine::k8s::{Object, ObjectRef, Query};
-use davit_engine::ports::{ClusterError, World, Write};
-use davit_api::Problem;
-use davit_engine::ports::Settings;
+use davit_api::{API_VERSION, Problem};
 use davit_engine::addon_set;
+use davit_engine::k8s::{Object, ObjectRef, Query};
+use davit_engine::ports::{ClusterError, Settings, World, Write};
 use serde_json::{Value, json};
 
 use crate::kubeconfig::KubeconfigArgs;

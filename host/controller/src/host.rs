@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use davit_catalog::Catalog;
-use davit_engine::object::Query;
+use davit_engine::k8s::Query;
 
 use crate::client::{ApiClient, ApiRequest, ClientOptions, HttpClient, QueryScope, discovery};
 use crate::cluster::{ClusterConnection, RemoteClusters};

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_engine::object::Query;
+use davit_engine::k8s::Query;
 use http::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};

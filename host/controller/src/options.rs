@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use davit_engine::Settings;
+use davit_engine::ports::Settings;
 
 use crate::client::CredentialCommand;
 use crate::webhooks::WebhookHost;

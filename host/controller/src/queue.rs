@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use davit_engine::object::Object;
-use davit_engine::world::ClusterError;
+use davit_engine::k8s::Object;
+use davit_engine::ports::ClusterError;
 use futures::FutureExt;
 use jiff::Timestamp;
 use tokio::task::JoinSet;

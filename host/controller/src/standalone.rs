@@ -6,9 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use davit_api::TargetCluster;
 use davit_catalog::Snapshot;
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use davit_engine::plugin::Plugin;
-use davit_engine::world::{Cluster, ClusterError, Event, Target, World};
+use davit_engine::ports::{Cluster, ClusterError, ConnectTarget, Event, World};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -85,7 +85,7 @@ impl World for ReadOnlyWorld {
         &self.hub
     }
 
-    async fn connect(&self, target: Target<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
+    async fn connect(&self, target: ConnectTarget<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
         let connection = match target.cluster {
             Some(cluster) => self.connect_remote(cluster).await?,
             None => self.connection.clone(),

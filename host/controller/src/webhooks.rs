@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use async_trait::async_trait;
 use davit_api::{Interval, WebhookMethod};
-use davit_engine::webhooks::{Caller, Request};
+use davit_engine::batch::webhooks::{WebhookCaller, WebhookRequest};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Method, Url};
 use tokio::sync::OnceCell;
@@ -94,12 +94,12 @@ impl WebhookClient {
 }
 
 #[async_trait]
-impl Caller for WebhookClient {
+impl WebhookCaller for WebhookClient {
     fn check(&self, url: &str) -> Result<(), String> {
         self.parse_allowed(url).map(drop)
     }
 
-    async fn call(&self, request: Request<'_>) -> Result<u16, String> {
+    async fn call(&self, request: WebhookRequest<'_>) -> Result<u16, String> {
         let url = self.parse_allowed(request.url)?;
         let method = match request.method {
             WebhookMethod::Post => Method::POST,
@@ -174,7 +174,9 @@ mod tests {
 
         async fn put(&self, webhooks: &WebhookClient, path: &str, timeout: Duration) -> Result<u16, String> {
             let url = &format!("http://{}{path}?token=hunter2", self.address);
-            webhooks.call(Request { method: WebhookMethod::Put, url, body: json!({"a": 1}), timeout }).await
+            webhooks
+                .call(WebhookRequest { method: WebhookMethod::Put, url, body: json!({"a": 1}), timeout })
+                .await
         }
     }
 

@@ -5,6 +5,6 @@ mod discovery;
 pub(crate) mod managed_fields;
 mod object;
 
-pub use self::discovery::{Discovery, ApiResource};
+pub use self::discovery::{ApiResource, Discovery};
 pub use self::managed_fields::FIELD_MANAGER;
 pub use self::object::{NotAnObject, Object, ObjectRef, Query, group_of};

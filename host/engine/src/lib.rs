@@ -16,7 +16,7 @@ pub mod plugin;
 
 pub mod ports;
 
-pub mod status;
+mod status;
 
 pub mod health;
 

@@ -14,7 +14,7 @@ use davit_api::{ConditionStatus, ConditionType, OperandVersion};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::context::{LookupResult, ClusterFacts, Context, Operation, Seed};
+pub use self::context::{ClusterFacts, Context, LookupResult, Operation, Seed};
 pub use self::description::{AddonVersion, Description, Example};
 use self::permissions::Permissions;
 pub use self::verdict::{HealthStatus, Verdict};

@@ -7,4 +7,4 @@ pub(crate) mod redact;
 mod writer;
 
 pub(crate) use self::conditions::{Conditions, Readiness, new_stall, summary};
-pub use self::writer::{StatusUpdate, update};
+pub(crate) use self::writer::{StatusUpdate, update};

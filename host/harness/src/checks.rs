@@ -8,8 +8,7 @@ mod spy;
 
 use std::sync::Arc;
 
-use davit_api::Reason;
-use davit_api::keys;
+use davit_api::{Reason, keys};
 use davit_engine::k8s::Object;
 use davit_engine::plugin::{Example, Plugin};
 
@@ -59,7 +58,9 @@ async fn check_renders<'a>(cases: Vec<CheckCase<'a>>, recorder: &mut CheckRecord
                 recorder.record(Check::Fields, &case.label(), failures, None);
                 CaseOutcome::Passed
             }
-            Err(CaseRenderError::Render(problem)) if problem.reason == Reason::InvalidValues && fits_a_version => {
+            Err(CaseRenderError::Render(problem))
+                if problem.reason == Reason::InvalidValues && fits_a_version =>
+            {
                 CaseOutcome::Skipped("the example is for other versions")
             }
             Err(error) => TestFailure::new(error.to_string()).into(),

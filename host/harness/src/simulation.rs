@@ -9,12 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::{API_VERSION, AddonStatus, Backoff};
-use davit_engine::k8s::Discovery;
-use davit_engine::k8s::{Object, ObjectRef, Query};
-use davit_engine::plugin::Plugin;
-use davit_engine::ports::{ClusterError, Write};
 use davit_engine::addon::ReconcileCache;
-use davit_engine::ports::Settings;
+use davit_engine::k8s::{Discovery, Object, ObjectRef, Query};
+use davit_engine::plugin::Plugin;
+use davit_engine::ports::{ClusterError, Settings, Write};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

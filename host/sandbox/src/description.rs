@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use davit_engine::plugin::permissions::TARGET_NAMESPACE;
 use davit_engine::plugin::Description;
+use davit_engine::plugin::permissions::TARGET_NAMESPACE;
 use serde_json::Value;
 
 use crate::convert::{self, ResultBudget};

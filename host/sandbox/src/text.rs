@@ -1,7 +1,7 @@
 //! Limits on a guest's text, so that it is safe to show in a log, a status or a terminal.
 
-pub use davit_engine::text::printable;
 use davit_engine::text::is_unprintable;
+pub use davit_engine::text::printable;
 
 /// The longest message kept, in characters. A status holds many messages, and an Event holds only 1 kB.
 pub(crate) const MAX_MESSAGE_LENGTH: usize = 2048;

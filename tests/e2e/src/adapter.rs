@@ -11,7 +11,8 @@ use crate::support::*;
 
 async fn adapter() -> Result<(Cluster, Arc<dyn ports::Cluster>)> {
     let cluster = Cluster::acquire().await?;
-    let adapter = davit_controller::connect(cluster.davit().config().await?, k8s::FIELD_MANAGER)?;
+    let adapter =
+        davit_controller::connect(cluster.davit().config().await?, davit_engine::k8s::FIELD_MANAGER)?;
     Ok((cluster, adapter))
 }
 
@@ -130,7 +131,10 @@ async fn odd_names_long_lists_and_deep_objects_are_each_read_for_what_they_are()
     }
     let managed = Query::all("v1", "ConfigMap", "default").labelled(keys::MANAGED, "true");
     assert_eq!(adapter.read(&managed).await?.len(), stored.len());
-    assert!(adapter.observe(&config_map("n99", "").reference()).await?.is_some(), "it is on the second page");
+    assert!(
+        adapter.read_cached(&config_map("n99", "").reference()).await?.is_some(),
+        "it is on the second page"
+    );
     cluster.delete("/api/v1/namespaces/default/configmaps?labelSelector=davit.dev/managed").await?;
 
     let values = (0..200).fold(json!({}), |inner, _| json!({"a": inner}));
@@ -163,7 +167,7 @@ async fn a_kind_is_absent_only_where_discovery_can_tell() -> Result<()> {
     let create = async || Ok(adapter.write(Write::Create(widget.clone())).await?);
     let stored = eventually("the kind to be served", create).await?.unwrap();
     let at_old_version = ObjectRef { api_version: "example.com/v1beta1".into(), ..widget.reference() };
-    assert_eq!(adapter.observe(&at_old_version).await?.unwrap().uid(), stored.uid());
+    assert_eq!(adapter.read_cached(&at_old_version).await?.unwrap().uid(), stored.uid());
 
     let spec = json!({"spec": {
         "group": "dead.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1,
@@ -208,15 +212,17 @@ async fn a_commands_world_reaches_a_target_cluster_and_is_read_only() -> Result<
     let (world, audit) =
         (davit_controller::inspect(hub.davit().config().await?, Arc::default())?, hub.testbed().audit(&edge));
 
-    let target = world.connect(ports::Target { cluster: Some(&registered), service_account: None }).await?;
+    let target =
+        world.connect(ports::ConnectTarget { cluster: Some(&registered), service_account: None }).await?;
     assert!(target.write(Write::DryRun(config_map("a", "b"))).await?.is_some());
     assert!(target.write(Write::Apply(config_map("a", "b"))).await.is_err());
-    assert_eq!(target.observe(&config_map("a", "b").reference()).await?, None);
+    assert_eq!(target.read_cached(&config_map("a", "b").reference()).await?, None);
     assert!(audit.requests()?.iter().any(|request| request.resource == "configmaps"));
     assert_eq!(audit.writes()?, []);
 
-    let tenant =
-        world.connect(ports::Target { cluster: None, service_account: Some(("default", "nobody")) }).await?;
+    let tenant = world
+        .connect(ports::ConnectTarget { cluster: None, service_account: Some(("default", "nobody")) })
+        .await?;
     assert!(matches!(
         tenant.watch(&Query::all("v1", "Secret", "default")).await,
         Err(ClusterError::Refused(_))

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use davit_testbed::{Audit, Host};
+use davit_testbed::{Audit, Host, Relay};
 use tokio::time::sleep;
 
 use crate::support::fleet::{self, config_map_path, logged, one_config_map, provoke_repair};
 use crate::support::*;
-use davit_testbed::Relay;
 
 const SHORT_LEASE: &str = "--lease-duration=4s";
 

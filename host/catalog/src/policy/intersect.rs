@@ -1,6 +1,6 @@
 //! The intersection of the permissions of two policy files.
 
-use davit_engine::plugin::permissions::{Permissions, PermissionRule};
+use davit_engine::plugin::permissions::{PermissionRule, Permissions};
 
 /// `$target` and a named namespace are treated as disjoint, although an Addon's target may turn out to be
 /// that namespace.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use davit_api::Reason;
-use davit_engine::render::offline;
 use davit_engine::plugin::CallError;
+use davit_engine::render::offline;
 use davit_sandbox::{Bundle, Limits, LoadError, Sandbox};
 
 use crate::{built, options};

@@ -3,14 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use davit_api::Reason;
-use davit_api::RemovalPolicy;
+use davit_api::{Problem, Reason, RemovalPolicy};
+use davit_engine::addon::Preview;
 use davit_engine::addon_set::{self, ClusterPreview};
 use davit_engine::k8s::Object;
-use davit_engine::ports::World;
-use davit_engine::addon::Preview;
-use davit_api::Problem;
-use davit_engine::ports::Settings;
+use davit_engine::ports::{Settings, World};
 use futures::StreamExt;
 
 use super::print::{self, HEADING, styled};
@@ -163,9 +160,8 @@ fn text(subject: &str, groups: &[ClusterGroup]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use davit_engine::addon::{Change, Effect};
     use davit_engine::k8s::ObjectRef;
-    use davit_engine::addon::Change;
-    use davit_engine::addon::Effect;
     use serde_json::json;
 
     use super::*;

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use davit_catalog::{Catalog, Options, Snapshot};
 use davit_engine::k8s::Object;
 use davit_engine::plugin::Plugin;
-use davit_engine::ports::{Cluster, ClusterError, Event, ConnectTarget, World};
+use davit_engine::ports::{Cluster, ClusterError, ConnectTarget, Event, World};
 use jiff::Timestamp;
 
 pub(super) struct LocalPluginWorld {

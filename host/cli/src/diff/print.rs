@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use davit_engine::addon::Change;
-use davit_engine::addon::Effect;
-use davit_engine::addon::Preview;
+use davit_engine::addon::{Change, Effect, Preview};
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 

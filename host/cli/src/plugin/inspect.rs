@@ -110,7 +110,11 @@ fn versions(description: &Description) -> String {
 }
 
 fn rules(rules: &[PermissionRule]) -> Vec<String> {
-    if rules.is_empty() { vec!["nothing".into()] } else { rules.iter().map(PermissionRule::to_string).collect() }
+    if rules.is_empty() {
+        vec!["nothing".into()]
+    } else {
+        rules.iter().map(PermissionRule::to_string).collect()
+    }
 }
 
 /// A line for each property of a schema, and one for its description.
@@ -161,8 +165,12 @@ fn kind(schema: &Value) -> String {
 /// The ways in which the plugin could escalate its privileges. It uses the permissions that the plugin
 /// requests, not the local policy: the host that runs the plugin may have another policy.
 fn escalations(description: &Description) -> Vec<&'static str> {
-    let anywhere: Vec<_> =
-        description.permissions.write.iter().map(|rule| PermissionRule { namespaces: None, ..rule.clone() }).collect();
+    let anywhere: Vec<_> = description
+        .permissions
+        .write
+        .iter()
+        .map(|rule| PermissionRule { namespaces: None, ..rule.clone() })
+        .collect();
     let may_write = |group, kind| anywhere.iter().any(|rule| rule.covers(group, kind, "", ""));
     let found =
         ESCALATIONS.iter().filter(|(group, kinds, _)| kinds.iter().any(|kind| may_write(group, kind)));

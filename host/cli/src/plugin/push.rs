@@ -10,8 +10,8 @@ use anyhow::{Context, anyhow, ensure};
 use davit_api::Interval;
 use davit_catalog::Package;
 use davit_catalog::registry::{Access, Address, Credentials, Registry};
-use davit_engine::ports::Settings;
 use davit_engine::plugin::Plugin;
+use davit_engine::ports::Settings;
 use serde_json::json;
 
 use super::source::PluginArgs;

@@ -6,10 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use davit_engine::k8s::{Discovery, ApiResource};
-use davit_engine::k8s::Object;
-use davit_engine::render::offline;
-use davit_engine::render::values;
+use davit_engine::k8s::{ApiResource, Discovery, Object};
+use davit_engine::render::{offline, values};
 use serde_json::Map;
 
 use super::source::PluginArgs;

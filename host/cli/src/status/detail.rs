@@ -3,11 +3,9 @@
 use std::fmt;
 
 use anyhow::Context;
-use davit_api::Reason;
-use davit_api::{API_VERSION, Condition, RelatedObject, Revisions, TargetCluster};
-use davit_engine::k8s::Discovery;
+use davit_api::{API_VERSION, Condition, Reason, RelatedObject, Revisions, TargetCluster};
 use davit_engine::health::{self, HealthStatus, Verdict};
-use davit_engine::k8s::{Object, ObjectRef, group_of};
+use davit_engine::k8s::{Discovery, Object, ObjectRef, group_of};
 use davit_engine::ports::{Cluster, ConnectTarget};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -78,7 +76,8 @@ async fn nodes(hub: &Hub, addon: &Object, related: &[RelatedObject]) -> anyhow::
             Some(TargetCluster::deserialize(found.json())?)
         }
     };
-    let cluster = hub.world.connect(ConnectTarget { cluster: registered.as_ref(), service_account: None }).await?;
+    let cluster =
+        hub.world.connect(ConnectTarget { cluster: registered.as_ref(), service_account: None }).await?;
     let discovery = cluster.discover().await?;
     let lookups = related
         .iter()
@@ -110,7 +109,7 @@ async fn node(cluster: &dyn Cluster, target: ObjectRef) -> ObjectNode {
     for query in health::evidence(&live) {
         evidence.extend(cluster.read(&query).await.unwrap_or_default());
     }
-    let pods = evidence.iter().filter(|object| object.is("", "Pod") && !target.names(object));
+    let pods = evidence.iter().filter(|object| object.is("", "Pod") && !target.refers_to(object));
     let children = pods.map(|pod| ObjectNode {
         target: pod.reference(),
         verdict: health::judge(pod, &[]),
@@ -148,7 +147,8 @@ impl fmt::Display for AddonDetail {
         let conditions =
             self.conditions.iter().filter(|condition| !summarised.contains(&condition.kind.as_str()));
         let rows = conditions.map(|condition| {
-            let message = if condition.cause().reason == Reason::AsExpected { "" } else { &condition.message };
+            let message =
+                if condition.cause().reason == Reason::AsExpected { "" } else { &condition.message };
             [condition.kind.clone(), condition.status.to_string(), message.into()]
         });
         write!(f, "\n{}", table(rows))?;

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use davit_api::Reason;
-use davit_api::{AddonSetStatus, Condition, FleetProgress, SkipReason};
+use davit_api::{AddonSetStatus, Condition, FleetProgress, Reason, SkipReason};
 use davit_engine::addon_set::{is_addon_of, is_at_desired_state};
 use davit_engine::k8s::Object;
 use serde::Serialize;
@@ -75,14 +74,12 @@ impl AddonSetView {
             let own = status_of(addon);
             let is_current = own.observed_generation == generation_of(addon);
             let ready = own.condition(Condition::READY);
-            let is_unreachable = is_current && ready.is_some_and(|it| it.cause().reason == Reason::ClusterUnreachable);
-            let is_stalled = is_current
-                && own.condition(Condition::STALLED).is_some_and(Condition::is_true);
+            let is_unreachable =
+                is_current && ready.is_some_and(|it| it.cause().reason == Reason::ClusterUnreachable);
+            let is_stalled = is_current && own.condition(Condition::STALLED).is_some_and(Condition::is_true);
             let state = match () {
                 () if addon.is_terminating() => SetClusterState::Leaving,
-                () if is_unreachable => {
-                    SetClusterState::Skipped(SkipReason::Unreachable)
-                }
+                () if is_unreachable => SetClusterState::Skipped(SkipReason::Unreachable),
                 () if is_stalled => SetClusterState::Failed,
                 () if members.contains_key(&cluster) => SetClusterState::Waiting,
                 () if is_at_desired_state(addon) => SetClusterState::Ready,

@@ -5,7 +5,7 @@
 //! `spec.values` would be wasteful.
 
 use davit_api::Phase;
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use serde::Deserialize;
 
 /// The fields of `AddonSpec` that name other objects in the Addon's namespace. Each is empty if unset.

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use davit_engine::discovery::Discovery;
-use davit_engine::object::Query;
+use davit_engine::k8s::{Discovery, Query};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 

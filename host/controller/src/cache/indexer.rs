@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use davit_api::{API_VERSION, keys};
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 
 use super::addon_fields::AddonReferences;
 use crate::client::ObjectKey;

@@ -53,7 +53,7 @@ impl WatchHandler for LabelIndex {
 
 #[cfg(test)]
 mod tests {
-    use davit_engine::object::{Object, ObjectRef};
+    use davit_engine::k8s::{Object, ObjectRef};
 
     use super::*;
 

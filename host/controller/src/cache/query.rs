@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use davit_engine::object::{Object, Query};
+use davit_engine::k8s::{Object, Query};
 use parking_lot::Mutex;
 
 use super::informer::{ObjectChange, WatchHandler};
@@ -137,7 +137,7 @@ impl WatchHandler for QueryCache {
 
 #[cfg(test)]
 mod tests {
-    use davit_engine::object::ObjectRef;
+    use davit_engine::k8s::ObjectRef;
 
     use super::*;
     use crate::cache::informer::ChangeKind;

@@ -1,6 +1,6 @@
 //! Finds the widest scope that RBAC lets a user watch.
 
-use davit_engine::world::ClusterError;
+use davit_engine::ports::ClusterError;
 
 use super::informer::WatchState;
 use crate::client::QueryScope;

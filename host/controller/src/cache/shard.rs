@@ -1,7 +1,8 @@
 //! Decides which objects belong to a worker, so that it does not cache those of other workers.
 
 use davit_api::keys;
-use davit_engine::object::Object;
+use davit_engine::addon::Owner;
+use davit_engine::k8s::Object;
 
 use crate::client::ObjectKey;
 
@@ -33,6 +34,5 @@ impl ShardFilter {
 }
 
 fn owner(object: &Object) -> Option<ObjectKey> {
-    let (_installation, addon) = object.annotation(keys::OWNER)?.split_once('/')?;
-    addon.split_once('/').map(|(namespace, name)| ObjectKey::new(namespace, name))
+    Owner::of(object).map(|owner| ObjectKey::new(&owner.namespace, &owner.name))
 }

@@ -9,8 +9,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use async_trait::async_trait;
 use davit_api::keys;
-use davit_engine::object::Object;
-use davit_engine::world::FIELD_MANAGER;
+use davit_engine::k8s::{FIELD_MANAGER, Object};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::mpsc;

@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
-use davit_engine::world::FIELD_MANAGER;
+use davit_engine::k8s::FIELD_MANAGER;
 use http::{Method, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::client::Body;

@@ -1,7 +1,7 @@
 //! Builds a client for a TargetCluster, asks the cluster to identify itself, and explains failures.
 
-use davit_engine::terminal::printable;
-use davit_engine::world::ClusterError;
+use davit_engine::ports::ClusterError;
+use davit_engine::text::printable;
 use jiff::Timestamp;
 use serde_json::Value;
 

@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::fmt;
 
-use davit_engine::object::Object;
-use davit_engine::world::ClusterError;
+use davit_engine::k8s::Object;
+use davit_engine::ports::ClusterError;
 use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
@@ -136,7 +136,7 @@ impl<'de> Visitor<'de> for DepthLimit<'_> {
 
 #[cfg(test)]
 mod tests {
-    use davit_engine::object::Query;
+    use davit_engine::k8s::Query;
 
     use super::*;
 

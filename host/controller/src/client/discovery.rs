@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use davit_engine::discovery::{Discovery, Resource};
-use davit_engine::object::group_of;
+use davit_engine::k8s::{ApiResource, Discovery, group_of};
 use futures::future::join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList, APIVersions};
 use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIVersionDiscovery};
@@ -19,7 +18,7 @@ use super::scope::version_path;
 /// Keeps an aggregated API server that hangs from delaying discovery for a whole request timeout.
 const GROUP_TIMEOUT: Duration = Duration::from_secs(5);
 
-type ResourcesByKind = BTreeMap<String, Resource>;
+type ResourcesByKind = BTreeMap<String, ApiResource>;
 
 /// What is known of one API version.
 #[derive(Debug, PartialEq)]
@@ -60,7 +59,7 @@ pub(crate) async fn resource_list(api: &ApiClient, api_version: &str) -> Result<
 async fn fetch_listing(api: &ApiClient, api_version: &str) -> VersionListing {
     match tokio::time::timeout(GROUP_TIMEOUT, resource_list(api, api_version)).await {
         Ok(Ok(list)) => served(list.resources.into_iter().map(|resource| {
-            (resource.kind, Resource { plural: resource.name, namespaced: resource.namespaced })
+            (resource.kind, ApiResource { plural: resource.name, namespaced: resource.namespaced })
         })),
         Ok(Err(failure)) if failure.code() == Some(404) => VersionListing::Absent,
         _ => VersionListing::Failing,
@@ -92,12 +91,12 @@ fn aggregated_listing(version: APIVersionDiscovery) -> VersionListing {
     served(version.resources.into_iter().map(|resource| {
         let kind = resource.response_kind.and_then(|response| response.kind).unwrap_or_default();
         let namespaced = resource.scope.as_deref() == Some("Namespaced");
-        (kind, Resource { plural: resource.resource.unwrap_or_default(), namespaced })
+        (kind, ApiResource { plural: resource.resource.unwrap_or_default(), namespaced })
     }))
 }
 
 /// Leaves out subresources, and entries that have no kind.
-fn served(resources: impl Iterator<Item = (String, Resource)>) -> VersionListing {
+fn served(resources: impl Iterator<Item = (String, ApiResource)>) -> VersionListing {
     VersionListing::Served(
         resources.filter(|(kind, resource)| !kind.is_empty() && !resource.plural.contains('/')).collect(),
     )
@@ -147,7 +146,7 @@ mod tests {
         let healthy = assemble("v1.34.0".into(), index("Current", gauges), None);
         let failing = assemble("v1.34.0".into(), index("Stale", Value::Null), Some(&healthy));
 
-        let gauge = Resource { plural: "gauges".into(), namespaced: true };
+        let gauge = ApiResource { plural: "gauges".into(), namespaced: true };
         assert_eq!(failing.resource("metrics/v1", "Gauge"), Some(&gauge));
         assert!(healthy.failing_groups.is_empty());
         assert_eq!(failing.failing_groups, BTreeSet::from(["metrics".into()]));
@@ -170,7 +169,7 @@ mod tests {
             {"resource": "nameless", "responseKind": null},
             {"resource": "gauges", "responseKind": {"kind": "Gauge"}, "verbs": null, "shortNames": "g"},
         ]);
-        let gauge = Resource { plural: "gauges".into(), namespaced: false };
+        let gauge = ApiResource { plural: "gauges".into(), namespaced: false };
         assert_eq!(
             index("Current", resources)["metrics/v1"],
             VersionListing::Served([("Gauge".into(), gauge)].into())

@@ -1,6 +1,6 @@
 //! Why a request failed, and how that maps to the errors of the reconciler core.
 
-use davit_engine::world::ClusterError;
+use davit_engine::ports::ClusterError;
 use serde_json::Value;
 
 /// How server-side apply reports a field of the wrong name or type.

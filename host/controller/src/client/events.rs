@@ -1,7 +1,7 @@
 //! Records Kubernetes events.
 
-use davit_engine::object::{Object, Query};
-use davit_engine::world::Event;
+use davit_engine::k8s::{Object, Query};
+use davit_engine::ports::Event;
 use http::Method;
 use jiff::Timestamp;
 use serde_json::json;
@@ -14,7 +14,7 @@ const MAX_NOTE_BYTES: usize = 1024;
 
 /// Logs the event and records it. A failure is only logged.
 pub(crate) async fn emit(hub: &ApiClient, subject: &Object, event: &Event) {
-    tracing::info!(reason = event.reason, note = ?event.note, "event");
+    tracing::info!(reason = event.reason.as_str(), note = ?event.note, "event");
     let namespace = if subject.namespace().is_empty() { "default" } else { subject.namespace() };
     let now = format!("{:.0}", Timestamp::now());
     // Names sort by time, which keeps the events of one second in order.
@@ -38,6 +38,6 @@ pub(crate) async fn emit(hub: &ApiClient, subject: &Object, event: &Event) {
     });
     let events = QueryScope::known(Query::all("v1", "Event", namespace), "events");
     if let Err(failure) = hub.send(ApiRequest::new(Method::POST, events.collection_path(), &body)).await {
-        tracing::warn!(%failure, reason = event.reason, "cannot record an event");
+        tracing::warn!(%failure, reason = event.reason.as_str(), "cannot record an event");
     }
 }

@@ -4,7 +4,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use davit_api::SecretKeyRef;
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 use kube::config::Kubeconfig;
 use serde_json::Value;
 

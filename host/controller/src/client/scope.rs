@@ -1,7 +1,6 @@
 //! Selects objects in a cluster, and builds their URLs. All text in a URL is escaped here.
 
-use davit_engine::discovery::Resource;
-use davit_engine::object::{Object, Query, group_of};
+use davit_engine::k8s::{ApiResource, Object, Query, group_of};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -41,7 +40,7 @@ pub(crate) struct QueryScope {
 }
 
 impl QueryScope {
-    pub(crate) fn new(mut query: Query, resource: &Resource) -> Self {
+    pub(crate) fn new(mut query: Query, resource: &ApiResource) -> Self {
         if !resource.namespaced {
             query.namespace.clear();
         }
@@ -151,7 +150,7 @@ pub(super) fn escape(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use davit_engine::object::ObjectRef;
+    use davit_engine::k8s::ObjectRef;
 
     use super::*;
 

@@ -1,7 +1,7 @@
 //! The requests that change a cluster.
 
-use davit_engine::object::Object;
-use davit_engine::world::Write;
+use davit_engine::k8s::Object;
+use davit_engine::ports::Write;
 use http::Method;
 use serde_json::json;
 

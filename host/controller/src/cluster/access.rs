@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use davit_api::TargetClusterSpec;
-use davit_engine::object::ObjectRef;
-use davit_engine::world::{Cluster, ClusterError};
+use davit_engine::k8s::ObjectRef;
+use davit_engine::ports::{Cluster, ClusterError};
 
 use super::client::ClusterClient;
 use crate::client::{ClusterAccess, CredentialCommand, ObjectKey, ProbeError, kubeconfig};

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use davit_api::{API_VERSION, keys};
-use davit_engine::discovery::Discovery;
-use davit_engine::object::{Object, ObjectRef, Query, group_of};
-use davit_engine::world::{Cluster, ClusterError, Write};
+use davit_engine::k8s::{Discovery, Object, ObjectRef, Query, group_of};
+use davit_engine::ports::{Cluster, ClusterError, Write};
 use serde::Serialize;
 use serde_json::json;
 
@@ -96,7 +95,7 @@ impl ClusterClient {
 
     /// Reads and watches one object.
     pub(crate) async fn watch_one(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError> {
-        Ok(self.follow(&target.into()).await?.pop())
+        Ok(self.watch(&target.into()).await?.pop())
     }
 
     /// Resolves a read against discovery, at any served API version. `None` if no object can match.
@@ -339,7 +338,7 @@ impl Cluster for ClusterClient {
         found.into_iter().map(DecodedObject::into_complete).collect()
     }
 
-    async fn follow(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
+    async fn watch(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
         if !self.is_cached {
             return self.read(query).await;
         }
@@ -361,11 +360,11 @@ impl Cluster for ClusterClient {
         Ok(found)
     }
 
-    async fn follow_dependents(&self, addon: &ObjectRef) -> Result<Vec<Object>, ClusterError> {
+    async fn watch_dependents(&self, addon: &ObjectRef) -> Result<Vec<Object>, ClusterError> {
         self.watch_addons(AddonIndexKey::Dependency(ObjectKey::new(&addon.namespace, &addon.name))).await
     }
 
-    async fn observe(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError> {
+    async fn read_cached(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError> {
         if !self.is_cached {
             return Ok(self.read(&Query::from(target).labelled(keys::MANAGED, "true")).await?.pop());
         }

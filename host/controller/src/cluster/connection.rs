@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_engine::object::Query;
+use davit_engine::k8s::Query;
 
 use crate::cache::{ClusterCaches, DiscoveryCache, Informer, Store};
 use crate::client::{ApiClient, ClientOptions, HttpClient, QueryScope};

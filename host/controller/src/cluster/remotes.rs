@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::TargetCluster;
-use davit_engine::world::ClusterError;
+use davit_engine::ports::ClusterError;
 use tokio::sync::watch;
 
 use super::connection::ClusterConnection;

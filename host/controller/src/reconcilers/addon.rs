@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use davit_api::API_VERSION;
-use davit_engine::object::{Object, ObjectRef};
-use davit_engine::world::ClusterError;
+use davit_engine::k8s::{Object, ObjectRef};
+use davit_engine::ports::ClusterError;
 
 use super::context::LeaderContext;
 use super::world::HostWorld;
@@ -27,7 +27,7 @@ pub(crate) struct AddonController(pub(crate) Arc<LeaderContext>);
 
 #[derive(Default)]
 pub(crate) struct AddonCache {
-    core: davit_engine::Memory,
+    core: davit_engine::addon::ReconcileCache,
     _phase_gauge: Option<GaugeGuard>,
 }
 
@@ -64,7 +64,7 @@ impl Reconciler for AddonController {
         // A change of phase changes the Addon and so enqueues it, which keeps this gauge current.
         cache._phase_gauge = addon.map(|addon| self.0.metrics.addon_in(addon_phase(&addon)));
         let settings = &self.0.options.settings;
-        davit_engine::reconcile(&world, settings, &key.namespace, &key.name, &mut cache.core).await
+        davit_engine::addon::reconcile(&world, settings, &key.namespace, &key.name, &mut cache.core).await
     }
 }
 

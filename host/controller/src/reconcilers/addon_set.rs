@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use davit_api::API_VERSION;
-use davit_engine::addon_set::{self, Memory};
-use davit_engine::object::ObjectRef;
+use davit_engine::addon_set::{self, ReconcileCache};
+use davit_engine::k8s::ObjectRef;
 
 use super::context::LeaderContext;
 use super::world::HostWorld;
@@ -25,19 +25,19 @@ impl Reconciler for AddonSetController {
     const PLURAL: &str = "addonsets";
     /// A reconcile reads all the set's clusters, and a change on any one of them enqueues another.
     const MIN_INTERVAL: Duration = Duration::from_millis(500);
-    type Cache = Memory;
+    type Cache = ReconcileCache;
 
     async fn reconcile(
         &self,
         key: &ObjectKey,
         ctx: &Arc<ReconcileContext>,
-        cache: &mut Memory,
+        cache: &mut ReconcileCache,
     ) -> ReconcileResult {
         let leader = &self.0;
         let target = ObjectRef::new(API_VERSION, Self::KIND, &key.namespace, &key.name);
         let found = ClusterClient::new(&leader.hub, ctx).watch_one(&target).await?;
         let Some(set) = found.filter(|set| leader.is_responsible_for(set)) else {
-            *cache = Memory::default();
+            *cache = ReconcileCache::default();
             return Ok(None);
         };
         let world = HostWorld::new(leader, ctx);

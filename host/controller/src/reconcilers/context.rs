@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_engine::object::Object;
+use davit_engine::k8s::Object;
 
 use crate::cache::is_assigned_to;
 use crate::client::ClientOptions;

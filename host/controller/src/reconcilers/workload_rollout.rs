@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use davit_api::API_VERSION;
-use davit_engine::object::{Object, ObjectRef};
-use davit_engine::workload_rollout::{self, Memory};
+use davit_engine::k8s::{Object, ObjectRef};
+use davit_engine::workload_rollout::{self, ReconcileCache};
 
 use super::context::LeaderContext;
 use super::world::HostWorld;
@@ -25,7 +25,7 @@ pub(crate) struct WorkloadRolloutController(pub(crate) Arc<LeaderContext>);
 impl Reconciler for WorkloadRolloutController {
     const KIND: &str = "WorkloadRollout";
     const PLURAL: &str = "workloadrollouts";
-    type Cache = Memory;
+    type Cache = ReconcileCache;
 
     fn concurrency_group(&self, rollout: &Object) -> Option<ConcurrencyGroup> {
         Some(ConcurrencyGroup::on_hub(rollout.namespace(), MAX_RECONCILES_PER_NAMESPACE))
@@ -35,13 +35,13 @@ impl Reconciler for WorkloadRolloutController {
         &self,
         key: &ObjectKey,
         ctx: &Arc<ReconcileContext>,
-        cache: &mut Memory,
+        cache: &mut ReconcileCache,
     ) -> ReconcileResult {
         let (leader, ObjectKey { namespace, name }) = (&self.0, key);
         let target = ObjectRef::new(API_VERSION, Self::KIND, namespace, name);
         let found = ClusterClient::new(&leader.hub, ctx).watch_one(&target).await?;
         if !found.is_some_and(|rollout| leader.is_responsible_for(&rollout)) {
-            *cache = Memory::default();
+            *cache = ReconcileCache::default();
             return Ok(None);
         }
         workload_rollout::reconcile(&HostWorld::new(leader, ctx), &leader.webhooks, namespace, name, cache)

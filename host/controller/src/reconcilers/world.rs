@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use davit_engine::object::Object;
+use davit_api::Reason;
+use davit_engine::k8s::Object;
 use davit_engine::plugin::Plugin;
-use davit_engine::world::{Cluster, ClusterError, Event, Target, World};
+use davit_engine::ports::{Cluster, ClusterError, ConnectTarget, Event, World};
 use jiff::Timestamp;
 
 use super::context::LeaderContext;
@@ -40,7 +41,7 @@ impl World for HostWorld<'_> {
         &self.hub
     }
 
-    async fn connect(&self, target: Target<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
+    async fn connect(&self, target: ConnectTarget<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
         let client = match target.cluster {
             None => ClusterClient::new(&self.leader.hub, self.ctx),
             Some(cluster) => {
@@ -57,7 +58,7 @@ impl World for HostWorld<'_> {
     }
 
     async fn emit(&self, subject: &Object, event: Event) {
-        if event.reason == "Repaired" {
+        if event.reason == Reason::Repaired {
             self.leader.metrics.repaired();
         }
         events::emit(self.leader.hub.api(), subject, &event).await;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::addon::ownership::Mark;
 use crate::k8s::{Object, ObjectRef};
-use crate::plugin::{StepAction, Context, Step};
+use crate::plugin::{Context, Step, StepAction};
 use crate::render::manifest::options::ObjectOptions;
 use crate::render::manifest::order::{ApplyOrder, Tier};
 use crate::render::manifest::{Manifest, WorkloadCreated};

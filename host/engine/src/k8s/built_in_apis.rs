@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::discovery::{Discovery, ApiResource};
+use super::discovery::{ApiResource, Discovery};
 
 /// The end of the range of an API that has not been removed.
 const EVER: u32 = u32::MAX;

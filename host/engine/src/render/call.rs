@@ -7,7 +7,7 @@ use davit_api::{Problem, Reason};
 use serde_json::Value;
 
 use crate::k8s::{Discovery, Object, Query, group_of};
-use crate::plugin::permissions::{Permissions, PermissionRule};
+use crate::plugin::permissions::{PermissionRule, Permissions};
 use crate::plugin::{CallError, Context, Plugin};
 use crate::text::join_first;
 
@@ -33,7 +33,12 @@ impl<'a> EffectivePermissions<'a> {
         self.check("read", |permissions| &permissions.read, query)
     }
 
-    fn check(&self, verb: &str, rules: fn(&Permissions) -> &[PermissionRule], query: &Query) -> Result<(), Problem> {
+    fn check(
+        &self,
+        verb: &str,
+        rules: fn(&Permissions) -> &[PermissionRule],
+        query: &Query,
+    ) -> Result<(), Problem> {
         let description = self.plugin.description();
         let sources = [
             ("its permissions allow", Some(&description.permissions)),

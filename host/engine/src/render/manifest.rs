@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use self::options::ObjectOptions;
 use crate::k8s::{Discovery, Object, ObjectRef};
-use crate::plugin::{StepAction, Step};
+use crate::plugin::{Step, StepAction};
 use crate::render::call::EffectivePermissions;
 
 /// What a plugin rendered, with each object's namespace resolved.

@@ -4,7 +4,7 @@ use davit_api::Problem;
 use serde_json::{Map, Value};
 
 use crate::k8s::{Discovery, Object};
-use crate::plugin::{LookupResult, ClusterFacts, Context, Plugin, Rendered};
+use crate::plugin::{ClusterFacts, Context, LookupResult, Plugin, Rendered};
 use crate::render::call::{self, EffectivePermissions};
 use crate::render::manifest::Manifest;
 use crate::render::{release, values};

@@ -6,7 +6,7 @@ use crate::k8s::Object;
 use crate::ports::{ClusterError, Event, World, Write};
 
 /// What [`update`] did.
-pub enum StatusUpdate {
+pub(crate) enum StatusUpdate {
     /// The stored status was the same, so no request was made.
     Unchanged,
     /// The resource as it is after the write.
@@ -18,7 +18,7 @@ pub enum StatusUpdate {
 ///
 /// `events` is given the old and the new status. Its events are sent only once the write has succeeded,
 /// so a reconcile that is tried again does not send them twice.
-pub async fn update<S: Serialize + PartialEq>(
+pub(crate) async fn update<S: Serialize + PartialEq>(
     world: &dyn World,
     resource: &Object,
     stored: &mut S,

@@ -17,10 +17,10 @@ use super::scaling::{self, BatchPending};
 use super::status::RolloutReadiness;
 use super::template::WorkloadTemplate;
 use super::workload::{Workload, claim, delete, orphan};
-use crate::k8s::managed_fields::transfer::{InstallerFields, fold_patch};
 use crate::batch::BatchGate;
 use crate::health;
-use crate::k8s::{Object};
+use crate::k8s::Object;
+use crate::k8s::managed_fields::transfer::{InstallerFields, fold_patch};
 use crate::ports::Write;
 use crate::time::after;
 

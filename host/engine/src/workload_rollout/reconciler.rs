@@ -205,9 +205,7 @@ impl RolloutReconciler<'_> {
         match health::evidence(workload).into_iter().find(|query| query.kind == "Pod") {
             Some(query) if is_needed => self.world.hub().watch(&query).await,
             Some(query) => Ok(self.world.hub().watch(&query).await.unwrap_or_default()),
-            None if is_needed => {
-                self.world.hub().watch(&Query::all("v1", "Pod", workload.namespace())).await
-            }
+            None if is_needed => self.world.hub().watch(&Query::all("v1", "Pod", workload.namespace())).await,
             None => Ok(Vec::new()),
         }
     }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use davit_api::Problem;
 use davit_engine::k8s::Object;
 use davit_engine::plugin::{Example, Plugin};
-use davit_api::Problem;
 use davit_engine::render::offline;
 
 use crate::scenario::{create_given, default_namespace};

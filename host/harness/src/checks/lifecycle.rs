@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::{AddonStatus, Condition, ConditionStatus, ConditionType, Phase, keys};
-use davit_engine::k8s::Discovery;
-use davit_engine::k8s::{Object, Query};
+use davit_engine::k8s::{Discovery, Object, Query};
 use davit_engine::plugin::Plugin;
 use davit_engine::ports::{ClusterError, Write};
 use serde_json::json;
@@ -200,7 +199,9 @@ impl<'a> LifecycleTest<'a> {
 fn leftovers(complaint: &str, objects: &[Object]) -> Option<TestFailure> {
     let is_kept = |object: &Object| match object.keep_annotation() {
         Some(stays) => stays,
-        None => davit_engine::render::holds_data(&object.reference()) || object.annotation(keys::HOOK).is_some(),
+        None => {
+            davit_engine::render::holds_data(&object.reference()) || object.annotation(keys::HOOK).is_some()
+        }
     };
     let names: Vec<_> = objects
         .iter()

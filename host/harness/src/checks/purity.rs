@@ -3,7 +3,9 @@
 use davit_api::{ConditionStatus, ConditionType, keys};
 use davit_engine::health::{self, HealthStatus};
 use davit_engine::k8s::{Object, ObjectRef};
-use davit_engine::plugin::{LookupResult, CallError, Context, HealthReport, Observation, Plugin, Rendered, Seed};
+use davit_engine::plugin::{
+    CallError, Context, HealthReport, LookupResult, Observation, Plugin, Rendered, Seed,
+};
 use serde_json::json;
 
 use super::recorder::CaseOutcome;

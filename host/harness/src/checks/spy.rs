@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use davit_engine::k8s::Object;
 use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
-    StepAction, CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
+    CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step, StepAction,
 };
 use parking_lot::Mutex;
 

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use davit_api::API_VERSION;
-use davit_engine::k8s::Discovery;
-use davit_engine::k8s::{Object, ObjectRef};
+use davit_engine::k8s::{Discovery, Object, ObjectRef};
 use serde_json::{Map, Value};
 
 use super::format::{Expectation, ExpectedCondition, File, ShortOr, Step};

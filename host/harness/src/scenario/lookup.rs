@@ -1,7 +1,6 @@
 //! Finds the object that a scenario names in the simulated cluster.
 
-use davit_engine::k8s::Discovery;
-use davit_engine::k8s::{Object, Query, group_of};
+use davit_engine::k8s::{Discovery, Object, Query, group_of};
 
 use crate::object_name::ObjectName;
 use crate::schema::suggestion;

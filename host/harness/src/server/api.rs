@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use davit_engine::k8s::Discovery;
-use davit_engine::k8s::{Object, Query};
+use davit_engine::k8s::{Discovery, FIELD_MANAGER, Object, Query};
 use davit_engine::ports::{ClusterError, Write};
-use davit_engine::k8s::FIELD_MANAGER;
 
 /// Who makes a write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,10 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use davit_engine::ports::Settings;
-use davit_engine::k8s::Discovery;
-use davit_engine::k8s::{Object, ObjectRef, Query};
-use davit_engine::ports::{Cluster, ClusterError, Write};
+use davit_engine::k8s::{Discovery, Object, ObjectRef, Query};
+use davit_engine::ports::{Cluster, ClusterError, Settings, Write};
 use parking_lot::Mutex;
 use serde_json::json;
 

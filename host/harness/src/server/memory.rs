@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use davit_engine::k8s::{Discovery, ApiResource};
-use davit_engine::k8s::{Object, ObjectRef, Query, group_of};
+use davit_engine::k8s::{ApiResource, Discovery, Object, ObjectRef, Query, group_of};
 use davit_engine::ports::{ClusterError, Write};
 use parking_lot::Mutex;
 use serde_json::{Value, json};

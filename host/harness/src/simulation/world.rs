@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use davit_api::keys;
-use davit_engine::k8s::Discovery;
-use davit_engine::k8s::{Object, ObjectRef, Query};
+use davit_engine::k8s::{Discovery, Object, ObjectRef, Query};
 use davit_engine::plugin::Plugin;
-use davit_engine::ports::{Cluster, ClusterError, Event, ConnectTarget, World, Write};
+use davit_engine::ports::{Cluster, ClusterError, ConnectTarget, Event, World, Write};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -105,7 +104,7 @@ impl World for SimulatedWorld {
         if unreachable {
             return Err(ClusterError::Unreachable("the cluster does not answer".into()));
         }
-        Ok(Arc::new(SimulatedCluster { destination: Destination::ConnectTarget, ..self.hub.clone() }))
+        Ok(Arc::new(SimulatedCluster { destination: Destination::Target, ..self.hub.clone() }))
     }
 
     fn releases(&self, plugin: &str) -> Vec<Arc<dyn Plugin>> {
@@ -143,7 +142,7 @@ impl SimulatedCluster {
         match (write, result) {
             (Write::Status { .. }, Some(written)) => self.watches.lock().ignore_own_status_write(written),
             (Write::Create(sent) | Write::Apply(sent), Some(stored))
-                if self.destination == Destination::ConnectTarget =>
+                if self.destination == Destination::Target =>
             {
                 state.applied.insert(stored.reference(), sent.clone());
             }

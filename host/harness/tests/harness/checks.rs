@@ -2,7 +2,7 @@
 
 use davit_api::{ConditionStatus, ConditionType};
 use davit_engine::health::{HealthStatus, Verdict};
-use davit_engine::plugin::{StepAction, CallError, HealthReport, Observation, Refusal, ReportedCondition};
+use davit_engine::plugin::{CallError, HealthReport, Observation, Refusal, ReportedCondition, StepAction};
 use davit_harness::{ResultPrinter, TestOutcome, TestSuite};
 use serde_json::json;
 

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use davit_engine::k8s::{Object, ObjectRef};
 use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
-    StepAction, CallError, Context, Description, HealthReport, Moment, Observation, Plugin, Previous, Rendered,
-    Step,
+    CallError, Context, Description, HealthReport, Moment, Observation, Plugin, Previous, Rendered, Step,
+    StepAction,
 };
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use davit_engine::k8s::{Object, Query};
-use davit_engine::plugin::{StepAction, CallError, Moment, Operation, Step};
+use davit_engine::plugin::{CallError, Moment, Operation, Step, StepAction};
 use rand::rngs::ChaCha20Rng;
 use rand::{Rng, SeedableRng};
 use sha2::{Digest, Sha256};

@@ -6,7 +6,9 @@ use std::time::Duration;
 use davit_api::{ConditionStatus, ConditionType};
 use davit_engine::health::HealthStatus;
 use davit_engine::k8s::{Object, ObjectRef, Query};
-use davit_engine::plugin::{StepAction, LookupResult, CallError, Context, Moment, Operation, Plugin, Previous, Seed};
+use davit_engine::plugin::{
+    CallError, Context, LookupResult, Moment, Operation, Plugin, Previous, Seed, StepAction,
+};
 use serde_json::{Value, json};
 
 use crate::{SANDBOX, SCRIPTED, UNRULY, context, guest, release};

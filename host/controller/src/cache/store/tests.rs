@@ -1,4 +1,4 @@
-use davit_engine::object::Query;
+use davit_engine::k8s::Query;
 use serde_json::json;
 
 use super::*;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::{API_VERSION, PluginSource};
 use davit_catalog::{PluginSourceRef, PullConfig, Puller};
-use davit_engine::object::{ObjectRef, Query};
-use davit_engine::world::Cluster;
+use davit_engine::k8s::{ObjectRef, Query};
+use davit_engine::ports::Cluster;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -70,7 +70,7 @@ async fn sync_sources(
     puller: &mut Puller,
 ) -> ReconcileResult {
     let (hub, mut configs) = (ClusterClient::new(&leader.hub, ctx), BTreeMap::new());
-    for plugin in hub.follow(&Query::all(API_VERSION, "AddonPlugin", "")).await? {
+    for plugin in hub.watch(&Query::all(API_VERSION, "AddonPlugin", "")).await? {
         // Each source is parsed on its own, so that an invalid one does not affect the others.
         for source in plugin.items("/spec/sources") {
             let url = source["url"].as_str().unwrap_or_default().into();

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use davit_api::API_VERSION;
-use davit_engine::object::{Object, ObjectRef, Query};
-use davit_engine::world::{Cluster, Write};
+use davit_engine::k8s::{Object, ObjectRef, Query};
+use davit_engine::ports::{Cluster, Write};
 use serde_json::{Value, json};
 
 use crate::cluster::ClusterClient;
@@ -28,7 +28,7 @@ pub(crate) async fn publish_plugins(leader: &LeaderContext) {
 
 async fn publish_once(leader: &LeaderContext, ctx: &Arc<ReconcileContext>) -> ReconcileResult {
     let (hub, mut loaded) = (ClusterClient::new(&leader.hub, ctx), leader.plugins.statuses(ctx));
-    let mut objects = hub.follow(&Query::all(API_VERSION, KIND, "")).await?;
+    let mut objects = hub.watch(&Query::all(API_VERSION, KIND, "")).await?;
     let mut result = Ok(None);
     for name in
         loaded.keys().filter(|name| objects.iter().all(|object| object.name() != *name)).collect::<Vec<_>>()

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use davit_api::API_VERSION;
-use davit_engine::object::ObjectRef;
+use davit_engine::k8s::ObjectRef;
 
 use crate::cache::AddonIndexKey;
 use crate::client::ObjectKey;

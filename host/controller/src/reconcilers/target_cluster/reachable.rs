@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use davit_api::{API_VERSION, Condition, TargetCluster, TargetClusterSpec, TargetClusterStatus, stored_time};
-use davit_engine::object::ObjectRef;
-use davit_engine::world::Event;
+use davit_api::{
+    API_VERSION, Condition, Reason, TargetCluster, TargetClusterSpec, TargetClusterStatus, stored_time,
+};
+use davit_engine::k8s::ObjectRef;
+use davit_engine::ports::Event;
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -93,7 +95,7 @@ impl Reconciler for ReachableController {
             .report(key, ProbeReport { uid, generation: generation.unwrap_or_default(), connection });
         leader.metrics.cluster_probed(&key.namespace, &key.name, &probed);
 
-        let old = TargetClusterStatus::deserialize(cluster.at("/status")).unwrap_or_default();
+        let old = cluster.status::<TargetClusterStatus>();
         let probe = probed.as_ref().map(|(_, info)| info);
         let new = status(&old, probe, prober.last_contact, generation, Timestamp::now());
         if new != old {
@@ -132,7 +134,7 @@ fn status(
         }
     };
     let reachable = Condition::new(TargetCluster::REACHABLE, probe.is_ok(), reason.as_str(), message, now);
-    new.set_condition(reachable.observing(generation));
+    new.set_condition(reachable.with_generation(generation));
     new
 }
 
@@ -144,14 +146,14 @@ fn event(old: &TargetClusterStatus, new: &TargetClusterStatus) -> Option<Event> 
     Some(match (was_reachable, reachable.is_true()) {
         _ if is_recreated => Event {
             warning: true,
-            reason: "ClusterRecreated".into(),
+            reason: Reason::ClusterRecreated,
             note: "a different cluster answers; its Addons are applied to it".into(),
         },
         (None | Some(true), false) => {
-            Event { warning: true, reason: "ClusterUnreachable".into(), note: reachable.message.clone() }
+            Event { warning: true, reason: Reason::ClusterUnreachable, note: reachable.message.clone() }
         }
         (Some(false), true) => {
-            Event { warning: false, reason: "ClusterReachable".into(), note: "the cluster answers".into() }
+            Event { warning: false, reason: Reason::ClusterReachable, note: "the cluster answers".into() }
         }
         _ => return None,
     })
@@ -199,9 +201,9 @@ mod tests {
         let (back, another) = (after_success(&down, "a", 30), after_success(&down, "b", 30));
 
         assert_eq!(reason(&new, &up), None);
-        assert_eq!(reason(&up, &down).unwrap(), "ClusterUnreachable");
-        assert_eq!(reason(&down, &back).unwrap(), "ClusterReachable");
-        assert_eq!(reason(&down, &another).unwrap(), "ClusterRecreated");
+        assert_eq!(reason(&up, &down).unwrap(), Reason::ClusterUnreachable);
+        assert_eq!(reason(&down, &back).unwrap(), Reason::ClusterReachable);
+        assert_eq!(reason(&down, &another).unwrap(), Reason::ClusterRecreated);
         assert_eq!(back.last_contact, None);
     }
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use davit_api::{API_VERSION, TargetCluster};
-use davit_engine::object::{Object, ObjectRef, Query};
-use davit_engine::up_to_date::{self, Finding, Survey};
-use davit_engine::world::{Cluster, ClusterError};
+use davit_engine::k8s::{Object, ObjectRef, Query};
+use davit_engine::ports::{Cluster, ClusterError};
+use davit_engine::target_cluster::{self, WorkloadCheck, WorkloadSummary};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -58,28 +58,30 @@ impl Reconciler for UpToDateController {
         let parsed = TargetCluster::deserialize(object.json()).ok();
         let Some(cluster) = parsed.filter(|cluster| !cluster.spec.pause) else { return Ok(None) };
 
-        let finding = match up_to_date::control_plane_namespace(&cluster, &leader.options.settings.namespace)
-        {
-            Err(refusal) => Finding::Error(refusal),
-            Ok(Some(namespace)) => match control_plane(&hub, namespace).await {
-                Ok(survey) => Finding::Surveyed(survey),
-                Err(error @ ClusterError::Unreachable(_)) => return Err(error),
-                Err(error) => Finding::Error(format!("cannot read the workloads of {namespace}: {error}")),
-            },
-            Ok(None) => match self
-                .workloads_of(hub.watch_addons(AddonIndexKey::Cluster(key.clone())).await?, &cluster, ctx)
-                .await
-            {
-                Ok(survey) => Finding::Surveyed(survey),
-                Err(ClusterError::Unreachable(_)) => Finding::Unreachable,
-                Err(error) => Finding::Error(format!("cannot read the Addons' workloads: {error}")),
-            },
-        };
+        let finding =
+            match target_cluster::control_plane_namespace(&cluster, &leader.options.settings.namespace) {
+                Err(refusal) => WorkloadCheck::Error(refusal),
+                Ok(Some(namespace)) => match control_plane(&hub, namespace).await {
+                    Ok(survey) => WorkloadCheck::Read(survey),
+                    Err(error @ ClusterError::Unreachable(_)) => return Err(error),
+                    Err(error) => {
+                        WorkloadCheck::Error(format!("cannot read the workloads of {namespace}: {error}"))
+                    }
+                },
+                Ok(None) => match self
+                    .workloads_of(hub.watch_addons(AddonIndexKey::Cluster(key.clone())).await?, &cluster, ctx)
+                    .await
+                {
+                    Ok(survey) => WorkloadCheck::Read(survey),
+                    Err(ClusterError::Unreachable(_)) => WorkloadCheck::Unreachable,
+                    Err(error) => WorkloadCheck::Error(format!("cannot read the Addons' workloads: {error}")),
+                },
+            };
         let (host_version, now) = (env!("CARGO_PKG_VERSION"), Timestamp::now());
-        let Some((status, event)) = up_to_date::report(&cluster, &finding, host_version, now) else {
+        let Some((status, event)) = target_cluster::next_status(&cluster, &finding, host_version, now) else {
             return Ok(None);
         };
-        if up_to_date::is_mere_detail(&cluster, &status) && Some(now) < *next_detail_write {
+        if target_cluster::has_same_reason(&cluster, &status) && Some(now) < *next_detail_write {
             return Ok(*next_detail_write);
         }
         hub.replace_status(&object, &status).await?;
@@ -99,8 +101,8 @@ impl UpToDateController {
         addons: Vec<Object>,
         cluster: &TargetCluster,
         ctx: &Arc<ReconcileContext>,
-    ) -> Result<Survey, ClusterError> {
-        let mut survey = Survey::default();
+    ) -> Result<WorkloadSummary, ClusterError> {
+        let mut survey = WorkloadSummary::default();
         // Parsed Addons are large, so drop them before waiting for the cluster.
         let accounts_and_workloads: Vec<_> = (addons.into_iter())
             .map(|addon| {
@@ -114,7 +116,7 @@ impl UpToDateController {
             let account = account.as_ref().map(|account| (&*account.namespace, &*account.name));
             let client = ClusterClient::new(&connection, ctx).impersonating(account);
             for target in workloads {
-                let live = match client.observe(&target).await? {
+                let live = match client.read_cached(&target).await? {
                     // A plugin may also list a workload that it did not render, which has no managed label.
                     None => client.watch_one(&target).await?,
                     managed => managed,
@@ -126,10 +128,10 @@ impl UpToDateController {
     }
 }
 
-async fn control_plane(hub: &ClusterClient, namespace: &str) -> Result<Survey, ClusterError> {
-    let mut survey = Survey::default();
+async fn control_plane(hub: &ClusterClient, namespace: &str) -> Result<WorkloadSummary, ClusterError> {
+    let mut survey = WorkloadSummary::default();
     for kind in ["Deployment", "StatefulSet"] {
-        for workload in hub.follow(&Query::all("apps/v1", kind, namespace)).await? {
+        for workload in hub.watch(&Query::all("apps/v1", kind, namespace)).await? {
             survey.add_workload(&workload.reference(), Some(workload));
         }
     }

@@ -161,7 +161,8 @@ impl<'a> DesiredObject<'a> {
         } else {
             Vec::new()
         };
-        let installers = if self.owner.is_named_by(live) { InstallerFields::Leave } else { InstallerFields::Adopt };
+        let installers =
+            if self.owner.is_named_by(live) { InstallerFields::Leave } else { InstallerFields::Adopt };
         if let Some(patch) = transfer::fold_patch(live, &edited, installers) {
             return ApplyAction::Prepare(Write::JsonPatch(self.target(), patch));
         }

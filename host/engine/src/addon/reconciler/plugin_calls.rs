@@ -9,7 +9,7 @@ use crate::addon::inputs;
 use crate::addon::revision::Render;
 use crate::digest::digest;
 use crate::k8s::{Object, Query};
-use crate::plugin::{LookupResult, CallError, Context, Plugin, Rendered};
+use crate::plugin::{CallError, Context, LookupResult, Plugin, Rendered};
 use crate::render::call::{self, EffectivePermissions};
 use crate::render::manifest::Manifest;
 

@@ -98,7 +98,8 @@ impl AddonReconciler<'_> {
     async fn was_applied(&self, client: &TargetClient, revision: &Revision) -> Result<bool, ReconcileError> {
         let (mut any, mut all) = (false, true);
         for object in &revision.render.manifest.objects {
-            let live = client.read_cached(&object.reference()).await?.filter(|live| self.owner.is_named_by(live));
+            let live =
+                client.read_cached(&object.reference()).await?.filter(|live| self.owner.is_named_by(live));
             any |= live.as_ref().is_some_and(|live| Mark::on(live) == Some(revision.mark()));
             // A namespace may be shared, and so unmarked.
             all &= live.is_some() || deletes_itself(object) || object.is("", "Namespace");

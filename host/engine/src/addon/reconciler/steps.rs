@@ -12,7 +12,7 @@ use crate::addon::ownership::Claim;
 use crate::addon::revision::Revision;
 use crate::health::HealthStatus;
 use crate::k8s::{Object, ObjectRef};
-use crate::plugin::{StepAction, Step};
+use crate::plugin::{Step, StepAction};
 use crate::ports::ClusterError;
 use crate::render::manifest::options::HookPoint;
 

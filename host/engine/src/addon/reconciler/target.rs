@@ -116,7 +116,8 @@ impl AddonReconciler<'_> {
             })?),
         };
         let service_account = (!account.is_empty()).then_some((namespace.as_str(), account.as_str()));
-        let connected = self.world.connect(ConnectTarget { cluster: registered.as_ref(), service_account }).await;
+        let connected =
+            self.world.connect(ConnectTarget { cluster: registered.as_ref(), service_account }).await;
         let cluster = connected.map_err(|error| ReconcileError::Unreachable(error.to_string()))?;
 
         let held = self.addon.is_held().then(|| {

@@ -13,7 +13,7 @@ use crate::plugin::permissions::Permissions;
 use crate::plugin::{
     CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
 };
-use crate::ports::{Cluster, ClusterError, Event, ConnectTarget, World, Write};
+use crate::ports::{Cluster, ClusterError, ConnectTarget, Event, World, Write};
 
 #[derive(Default)]
 pub(super) struct FakeHub(Mutex<HubState>);
@@ -84,7 +84,7 @@ impl Cluster for FakeHub {
         self.read(query).await
     }
 
-    async fn observe(&self, _: &ObjectRef) -> Result<Option<Object>, ClusterError> {
+    async fn read_cached(&self, _: &ObjectRef) -> Result<Option<Object>, ClusterError> {
         unreachable!("a set manages no addon's objects")
     }
 

@@ -14,7 +14,7 @@ use super::controllers::{BROKEN, Pod, Pods};
 use crate::batch::webhooks::{WebhookCaller, WebhookRequest};
 use crate::k8s::{Discovery, Object, ObjectRef, Query};
 use crate::plugin::Plugin;
-use crate::ports::{Cluster, ClusterError, Event, ConnectTarget, World, Write};
+use crate::ports::{Cluster, ClusterError, ConnectTarget, Event, World, Write};
 use crate::testing::object;
 use crate::workload_rollout::{ReconcileCache, reconcile};
 
@@ -267,7 +267,7 @@ impl Cluster for RolloutModel {
         self.read(query).await
     }
 
-    async fn observe(&self, _: &ObjectRef) -> Result<Option<Object>, ClusterError> {
+    async fn read_cached(&self, _: &ObjectRef) -> Result<Option<Object>, ClusterError> {
         unreachable!("a WorkloadRollout's workloads lack the label that this cache selects by")
     }
 
