@@ -35,6 +35,13 @@ pub trait World: Send + Sync {
     /// The current time.
     fn now(&self) -> Timestamp;
 
+    /// Since when a host has been watching the hub without a break of more than a few seconds.
+    ///
+    /// No timeout runs out sooner than its whole length after this time.
+    fn observing_since(&self) -> Timestamp {
+        Timestamp::MIN
+    }
+
     /// Unpredictable bytes for a new revision's seed.
     fn random_seed(&self) -> [u8; 32];
 
@@ -97,6 +104,13 @@ pub trait Cluster: Send + Sync {
     /// Reads an object from a synced cache of those that have the label [`davit_api::keys::MANAGED`], and
     /// watches it. Its `managedFields` may be reduced to the entries of [`crate::k8s::FIELD_MANAGER`].
     async fn read_cached(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError>;
+
+    /// Whether the object with this UID has been seen with the finalizer `orphan`.
+    ///
+    /// `--cascade=orphan` adds it, and the garbage collector may remove it before a reconcile reads the object.
+    fn saw_orphan_finalizer(&self, _uid: &str) -> bool {
+        false
+    }
 
     /// Makes one request, and returns the resulting object, or None if the object no longer exists.
     async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError>;
@@ -183,9 +197,16 @@ pub enum ClusterError {
     /// 400 or 422: the server will not store this object.
     #[error("{0}")]
     Invalid(String),
-    /// Any other refusal: RBAC, a webhook, a quota, a server error.
+    /// Any other 4xx: RBAC, a quota, a webhook that says no.
     #[error("{0}")]
     Refused(String),
+    /// The server failed this one request, as with a 500 or a webhook that does not answer. A write may have
+    /// taken effect all the same.
+    #[error("{0}")]
+    Transient(String),
+    /// This one request got no answer in time, although the cluster answers others. A write may yet take effect.
+    #[error("{0}")]
+    Timeout(String),
 }
 
 /// A Kubernetes event.
