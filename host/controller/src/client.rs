@@ -14,7 +14,9 @@ pub(crate) mod read;
 mod scope;
 pub(crate) mod write;
 
-pub(crate) use self::api::{ApiClient, ApiRequest, ClientOptions, HttpClient, MAX_RESPONSE_BYTES};
+pub(crate) use self::api::{
+    ApiClient, ApiRequest, ClientOptions, HttpClient, MAX_PROBE_TIMEOUT, MAX_RESPONSE_BYTES,
+};
 pub(crate) use self::connect::{ClusterAccess, ClusterInfo, ProbeError, ReachableReason, fetch_cluster_info};
 pub use self::credentials::CredentialCommand;
 pub(crate) use self::decode::{DecodedObject, DepthLimitedJson, SerializedObject};

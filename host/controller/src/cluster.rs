@@ -8,6 +8,8 @@ mod client;
 mod connection;
 mod prober;
 mod remotes;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::access::{CredentialCommands, SecretRead, read_access};
 pub(crate) use self::client::ClusterClient;

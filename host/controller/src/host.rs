@@ -131,6 +131,7 @@ impl Host {
                 ),
                 metrics: client_options.metrics.clone(),
                 client_options,
+                lease_outages: elector.outages(),
                 remotes: RemoteClusters::default(),
                 plugins: LoadedPlugins::new(self.catalog.subscribe()),
                 webhooks: WebhookClient::new(self.options.webhook_hosts.clone()),

@@ -9,11 +9,18 @@ use std::time::Duration;
 
 use davit_engine::k8s::Query;
 use http::Method;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::client::{ApiClient, ApiError, ApiRequest, ClockReading, QueryScope, WriteFence};
+use crate::outage::{MAX_SILENCE, OutageTracker};
+
+/// The annotation of the Lease in which a leader tells the next one when the hub's last outage ended.
+const OBSERVING_SINCE: &str = "davit.dev/observing-since";
+/// How late a renewal may be without counting as an outage, however long the lease duration is.
+const RENEWAL_MARGIN: Duration = Duration::from_secs(2);
 
 /// Acquires and renews the Lease for this host.
 pub(crate) struct LeaderElector {
@@ -27,6 +34,8 @@ pub(crate) struct LeaderElector {
     /// Each period of leadership has its own fence, so that tasks left over from an earlier one can never
     /// write.
     fence: WriteFence,
+    /// The gaps between this leader's renewals.
+    outages: OutageTracker,
     election_health: ElectionHealth,
 }
 
@@ -82,6 +91,7 @@ impl LeaderElector {
             duration,
             observed: None,
             fence: WriteFence::default(),
+            outages: OutageTracker::since(Timestamp::now()),
             election_health,
         }
     }
@@ -102,6 +112,11 @@ impl LeaderElector {
             }
             sleep(self.interval().min(Duration::from_secs(1))).await;
         }
+    }
+
+    /// The outages of the hub as renewals see them, for the period of leadership that `acquire` began.
+    pub(crate) fn outages(&self) -> OutageTracker {
+        self.outages.clone()
     }
 
     /// Renews the Lease, and returns once another host has held it. While renewals fail, the fence closes
@@ -174,9 +189,18 @@ impl LeaderElector {
 
     /// Names this host as the holder. It fails with a conflict if the Lease has changed since it was read.
     async fn write_lease(&mut self) -> Result<(), ApiError> {
-        let (began, now) = (ClockReading::now(), format!("{:.6}", jiff::Timestamp::now()));
+        let (began, now) = (ClockReading::now(), Timestamp::now());
         let old = self.observed.as_ref().map_or(&Value::Null, |(lease, _)| lease);
         let (is_ours, transitions) = (self.is_ours(), old["spec"]["leaseTransitions"].as_i64());
+        if !is_ours {
+            self.outages = OutageTracker::since(inherited_observing_since(old, now, self.max_silence()));
+        }
+        let mut metadata =
+            if old["metadata"].is_object() { old["metadata"].clone() } else { json!({"name": self.name}) };
+        let mut annotations = metadata["annotations"].as_object().cloned().unwrap_or_default();
+        annotations.insert(OBSERVING_SINCE.into(), self.outages.observing_since(now).to_string().into());
+        metadata["annotations"] = annotations.into();
+        let now = format!("{now:.6}");
         let spec = json!({
             "holderIdentity": self.identity,
             "leaseDurationSeconds": self.duration.as_secs_f64().ceil() as i64,
@@ -184,16 +208,14 @@ impl LeaderElector {
             "renewTime": now,
             "leaseTransitions": transitions.map_or(0, |count| count + i64::from(!is_ours)),
         });
-        let lease = |metadata: &Value| json!({"metadata": metadata, "spec": spec});
+        let lease = json!({"metadata": metadata, "spec": spec});
         let request = match &old["metadata"] {
-            Value::Null => ApiRequest::new(
-                Method::POST,
-                self.leases.collection_path(),
-                &lease(&json!({"name": self.name})),
-            ),
-            metadata => ApiRequest::new(Method::PUT, self.leases.object_path(&self.name), &lease(metadata)),
+            Value::Null => ApiRequest::new(Method::POST, self.leases.collection_path(), &lease),
+            _ => ApiRequest::new(Method::PUT, self.leases.object_path(&self.name), &lease),
         };
         self.observed = Some((self.api.fetch(request).await?, Instant::now()));
+        self.outages.record_contact(Timestamp::now());
+        self.outages.record_silence(Timestamp::now(), self.max_silence());
         self.fence.extend(began, self.duration);
         Ok(())
     }
@@ -219,5 +241,42 @@ impl LeaderElector {
 
     fn interval(&self) -> Duration {
         self.duration / 5
+    }
+
+    /// The longest time between two renewals that is not an outage.
+    fn max_silence(&self) -> Duration {
+        MAX_SILENCE.max(self.interval() + RENEWAL_MARGIN)
+    }
+}
+
+/// Since when the hub has been observed, for a host that takes `lease` over from another at `now`.
+///
+/// This compares the clocks of two hosts. If they disagree it finds an outage, which only delays a timeout.
+fn inherited_observing_since(lease: &Value, now: Timestamp, max_silence: Duration) -> Timestamp {
+    let time = |text: &Value| text.as_str()?.parse::<Timestamp>().ok();
+    match time(&lease["spec"]["renewTime"]) {
+        Some(renewed_at) if now.duration_since(renewed_at).unsigned_abs() <= max_silence => {
+            let recorded = time(&lease["metadata"]["annotations"][OBSERVING_SINCE]);
+            recorded.or_else(|| time(&lease["spec"]["acquireTime"])).map_or(now, |since| since.min(now))
+        }
+        _ => now,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_leader_continues_the_last_ones_observation_only_after_a_prompt_handover() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let mut lease = json!({"spec": {"acquireTime": at(10), "renewTime": at(100)}});
+        assert_eq!(inherited_observing_since(&lease, at(104), MAX_SILENCE), at(10));
+
+        lease["metadata"] = json!({"annotations": {OBSERVING_SINCE: at(50)}});
+        assert_eq!(inherited_observing_since(&lease, at(104), MAX_SILENCE), at(50));
+        assert_eq!(inherited_observing_since(&lease, at(106), MAX_SILENCE), at(106));
+        assert_eq!(inherited_observing_since(&lease, at(90), MAX_SILENCE), at(90));
+        assert_eq!(inherited_observing_since(&Value::Null, at(104), MAX_SILENCE), at(104));
     }
 }

@@ -28,6 +28,7 @@ mod host;
 mod lease;
 mod metrics;
 mod options;
+mod outage;
 mod plugins;
 mod queue;
 mod reconcile_context;

@@ -14,6 +14,7 @@
 //!
 //! Only `reconciler` does I/O.
 
+mod error;
 mod fleet;
 mod history;
 mod machine;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use davit_engine::k8s::{Discovery, Query};
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::informer::{Informer, ObjectChange, WatchHandler};
 use crate::backoff::jittered;
@@ -22,6 +22,9 @@ const API_DEFINING_KINDS: [(&str, &str, &str); 2] = [
 /// Discovery lags behind changes to those objects, so it is fetched again after each of these delays.
 const REFRESH_DELAYS: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(700), Duration::from_secs(3)];
+/// No event announces an API that a starting server lists late. The core takes an API for gone once it has
+/// been missing for a minute, so a reconcile must not be given a result from the start of that minute.
+const MAX_AGE: Duration = Duration::from_secs(30);
 
 pub(crate) struct DiscoveryCache {
     shared: Arc<DiscoveryState>,
@@ -35,6 +38,8 @@ struct DiscoveryState {
     invalidations: AtomicU64,
     /// The value of `invalidations` when the last successful fetch began.
     invalidations_covered: AtomicU64,
+    /// When that fetch ended.
+    fetched_at: Mutex<Instant>,
     fetching: tokio::sync::Mutex<()>,
     watchers: Watchers,
 }
@@ -46,6 +51,7 @@ impl DiscoveryCache {
             discovery: Mutex::default(),
             invalidations: AtomicU64::new(1),
             invalidations_covered: AtomicU64::new(0),
+            fetched_at: Mutex::new(Instant::now()),
             fetching: tokio::sync::Mutex::default(),
             watchers: Watchers::default(),
         });
@@ -61,11 +67,12 @@ impl DiscoveryCache {
         self.shared.discovery.lock().clone()
     }
 
-    /// A result that was fetched after every invalidation so far. Concurrent callers share one fetch.
+    /// A recent result that was fetched after every invalidation so far. Concurrent callers share one fetch.
     pub(crate) async fn current(&self) -> Result<Arc<Discovery>, ApiError> {
         let invalidations = self.shared.invalidations.load(Ordering::SeqCst);
         let if_valid = || {
-            (self.shared.invalidations_covered.load(Ordering::SeqCst) >= invalidations)
+            let is_recent = self.shared.fetched_at.lock().elapsed() < MAX_AGE;
+            (is_recent && self.shared.invalidations_covered.load(Ordering::SeqCst) >= invalidations)
                 .then(|| self.last())?
         };
         if let Some(discovery) = if_valid() {
@@ -96,6 +103,7 @@ impl DiscoveryState {
         let fetched = discovery::discover(&self.api, last.as_deref()).await?;
         let current = last.clone().filter(|last| **last == fetched).unwrap_or_else(|| Arc::new(fetched));
         *self.discovery.lock() = Some(current.clone());
+        *self.fetched_at.lock() = Instant::now();
         self.invalidations_covered.store(invalidations, Ordering::SeqCst);
         if last.is_some_and(|last| !Arc::ptr_eq(&last, &current)) {
             self.watchers.enqueue_all();

@@ -1,12 +1,15 @@
 //! Runs one watch: it passes every change in a scope to a [`WatchHandler`], and tracks whether the watch is
 //! live.
 
+use std::mem::discriminant;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use davit_engine::ports::ClusterError;
 use http_body_util::BodyExt;
+use jiff::Timestamp;
 use kube::client::Body;
 use serde::Deserialize;
 use tokio::sync::watch;
@@ -17,6 +20,7 @@ use crate::client::{
     ApiClient, ApiError, ApiRequest, DecodedObject, DepthLimitedJson, MAX_RESPONSE_BYTES, QueryScope,
     not_kubernetes, read, too_long,
 };
+use crate::outage::{MAX_SILENCE, OutageTracker};
 use crate::task::BackgroundTask;
 
 /// The API server is asked to end each watch request after this long. That bounds how long a dead
@@ -25,6 +29,9 @@ const WATCH_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a watch may outlast its timeout, and how long a restarting API server may refuse a watch before
 /// it counts as refused.
 const GRACE_PERIOD: Duration = Duration::from_secs(10);
+/// The deadline of each page of a list while reconciles wait for it. Once the watch has been reported as
+/// failing nobody waits, and a page gets the whole request timeout.
+const AWAITED_PAGE_TIMEOUT: Duration = Duration::from_secs(10);
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 /// Receives the events of a watch.
@@ -67,6 +74,9 @@ pub(crate) enum WatchState {
     Live,
     /// The watch is expected to recover by itself. Until then, reads must go to the API server.
     Interrupted,
+    /// The cluster works, but cannot list or watch this kind, as when its conversion webhook is broken. Reads
+    /// fail at once, because each request might hang.
+    Failing(ClusterError),
     /// The API server refuses the watch. It is retried, but less often.
     Refused(ApiError),
 }
@@ -75,14 +85,23 @@ pub(crate) enum WatchState {
 pub(crate) struct Informer<H> {
     handler: Arc<H>,
     state: watch::Receiver<WatchState>,
+    outages: OutageTracker,
     _task: BackgroundTask,
 }
 
 impl<H: WatchHandler> Informer<H> {
     pub(super) fn start(api: ApiClient, scope: QueryScope, handler: H) -> Self {
         let (handler, (sender, state)) = (Arc::new(handler), watch::channel(WatchState::Starting));
-        let reflector = Reflector { api, scope, handler: handler.clone(), state: sender, last_live: None };
-        Self { handler, state, _task: BackgroundTask::spawn(reflector.run()) }
+        let outages = OutageTracker::since(Timestamp::MIN);
+        let reflector = Reflector {
+            api,
+            scope,
+            handler: handler.clone(),
+            state: sender,
+            outages: outages.clone(),
+            last_live: None,
+        };
+        Self { handler, state, outages, _task: BackgroundTask::spawn(reflector.run()) }
     }
 
     /// The state of the watch, once its first attempt has succeeded or failed.
@@ -94,6 +113,11 @@ impl<H: WatchHandler> Informer<H> {
 
     pub(crate) fn is_live(&self) -> bool {
         *self.state.borrow() == WatchState::Live
+    }
+
+    /// The end of the last time that the watch was down for more than a few seconds.
+    pub(crate) fn observing_since(&self, now: Timestamp) -> Timestamp {
+        self.outages.observing_since(now)
     }
 }
 
@@ -117,6 +141,7 @@ struct Reflector<H> {
     scope: QueryScope,
     handler: Arc<H>,
     state: watch::Sender<WatchState>,
+    outages: OutageTracker,
     /// When the watch was last live or merely interrupted. `None` until the API server has allowed it once.
     last_live: Option<Instant>,
 }
@@ -131,7 +156,8 @@ impl<H: WatchHandler> Reflector<H> {
             if *self.state.borrow() == WatchState::Live && started.elapsed() > GRACE_PERIOD {
                 failures = FailureCounter::default();
             }
-            let max_delay = self.record_failure(failure);
+            self.outages.record_silence(Timestamp::now(), MAX_SILENCE);
+            let max_delay = self.record_failure(failure).await;
             tokio::select! {
                 () = sleep(failures.next_delay(max_delay)) => {}
                 () = rotated => {}
@@ -140,30 +166,50 @@ impl<H: WatchHandler> Reflector<H> {
     }
 
     /// Updates the state, and returns the maximum delay before the next attempt.
-    fn record_failure(&mut self, failure: ApiError) -> Duration {
-        let is_transient = failure.is_outage() || matches!(failure.code(), Some(404 | 410));
-        if self.last_live.is_some() && (is_transient || *self.state.borrow() == WatchState::Live) {
+    async fn record_failure(&mut self, failure: ApiError) -> Duration {
+        let mut state = self.state_after(&failure).await;
+        let was_live = *self.state.borrow() == WatchState::Live;
+        if self.last_live.is_some() && (state == WatchState::Interrupted || was_live) {
             self.last_live = Some(Instant::now());
         }
-        if is_transient || self.last_live.is_some_and(|at| at.elapsed() < GRACE_PERIOD) {
+        if self.last_live.is_some_and(|at| at.elapsed() < GRACE_PERIOD) {
+            state = WatchState::Interrupted;
+        }
+        let before = self.state.send_replace(state.clone());
+        if state == WatchState::Interrupted {
             tracing::debug!(watch = %self.scope.query, %failure, "interrupted");
-            self.state.send_replace(WatchState::Interrupted);
-            return Duration::from_secs(5);
+        } else if discriminant(&state) != discriminant(&before) {
+            tracing::info!(watch = %self.scope.query, %failure, "cannot watch");
+            if before != WatchState::Starting {
+                self.handler.on_gap();
+            }
         }
-        let before = self.state.send_replace(WatchState::Refused(failure.clone()));
-        if !matches!(before, WatchState::Refused(_)) {
-            tracing::info!(watch = %self.scope.query, %failure, "refused");
+        Duration::from_secs(if matches!(state, WatchState::Refused(_)) { 30 } else { 5 })
+    }
+
+    async fn state_after(&self, failure: &ApiError) -> WatchState {
+        // The watch cache of a kind whose conversion webhook is broken answers 429.
+        let is_unconvertible = failure.code() == Some(429) && failure.names_webhook();
+        if is_unconvertible || failure.is_timeout() || failure.code() == Some(500) {
+            match self.api.classify(failure.clone()).await {
+                ClusterError::Unreachable(_) => WatchState::Interrupted,
+                error => WatchState::Failing(error),
+            }
+        } else if failure.is_outage() || matches!(failure.code(), Some(404 | 410)) {
+            WatchState::Interrupted
+        } else {
+            WatchState::Refused(failure.clone())
         }
-        if matches!(before, WatchState::Live | WatchState::Interrupted) {
-            self.handler.on_gap();
-        }
-        Duration::from_secs(30)
     }
 
     /// Returns only on failure. The next call lists again and does not resume, because the API server may
     /// have been restored from a backup or replaced.
     async fn list_and_watch(&mut self) -> Result<std::convert::Infallible, ApiError> {
-        let mut version = self.handler.relist(&self.api, &self.scope).await?;
+        let lister = match *self.state.borrow() {
+            WatchState::Failing(_) => self.api.clone(),
+            _ => self.api.with_max_timeout(AWAITED_PAGE_TIMEOUT),
+        };
+        let mut version = self.handler.relist(&lister, &self.scope).await?;
         loop {
             let (opened, watch_timeout, rotated) =
                 (Instant::now(), jittered(WATCH_TIMEOUT), self.api.rotated());
@@ -188,6 +234,7 @@ impl<H: WatchHandler> Reflector<H> {
 
     fn mark_live(&mut self) {
         self.last_live = Some(Instant::now());
+        self.outages.record_contact(Timestamp::now());
         if !matches!(self.state.send_replace(WatchState::Live), WatchState::Starting | WatchState::Live) {
             self.handler.on_gap();
         }

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use davit_api::keys;
+use davit_api::{API_VERSION, keys};
+use davit_engine::k8s::{Object, Query};
 use parking_lot::Mutex;
 
 use super::informer::{Informer, WatchHandler};
@@ -21,6 +22,11 @@ use crate::client::{ApiClient, ObjectKey, QueryScope};
 /// An unused informer is kept for one or two of these intervals, so that deleting and recreating an Addon
 /// causes no relist.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
+/// The kinds and plurals for which `--cascade=orphan` is heeded.
+const ORPHANING_KINDS: [(&str, &str); 2] = [("Addon", "addons"), ("AddonSet", "addonsets")];
+/// How often, and how many times, to look whether a watch has caught up with a write.
+const CATCH_UP_INTERVAL: Duration = Duration::from_millis(20);
+const MAX_CATCH_UP_CHECKS: u32 = 500;
 
 #[derive(Default)]
 pub(crate) struct ClusterCaches {
@@ -74,6 +80,35 @@ impl ClusterCaches {
             (self.stores.lock().covering(scope), self.query_caches.lock().covering(scope));
         stores.iter().for_each(|store| store.record_write(key, result));
         query_caches.iter().for_each(|query_cache| query_cache.record_write(key, result));
+    }
+
+    /// Whether a watch has delivered the Addon or AddonSet with this UID with the finalizer `orphan`.
+    pub(crate) fn saw_orphan_finalizer(&self, uid: &str) -> bool {
+        ORPHANING_KINDS.iter().any(|(kind, plural)| {
+            let scope = QueryScope::known(Query::all(API_VERSION, kind, ""), plural);
+            let stores = self.stores.lock().covering(&scope);
+            stores.iter().any(|store| store.saw_orphan_finalizer(uid))
+        })
+    }
+
+    /// If a write has returned an Addon or AddonSet that is being deleted, waits until the watch shows that
+    /// too. Otherwise a reconcile could act on the deletion before [`Self::saw_orphan_finalizer`] knows of it.
+    pub(crate) async fn wait_for_deletion_event(&self, scope: &QueryScope, written: &Object) {
+        let is_orphanable = ORPHANING_KINDS.iter().any(|(kind, _)| written.kind() == *kind);
+        if !is_orphanable || written.api_version() != API_VERSION || !written.is_terminating() {
+            return;
+        }
+        let (stores, key) = (self.stores.lock().covering(scope), ObjectKey::of(written));
+        let lags = |store: &Arc<Informer<Store>>| {
+            store.is_live()
+                && store.peek(&key).is_some_and(|it| it.uid() == written.uid() && !it.is_terminating())
+        };
+        for _ in 0..MAX_CATCH_UP_CHECKS {
+            if !stores.iter().any(lags) {
+                return;
+            }
+            tokio::time::sleep(CATCH_UP_INTERVAL).await;
+        }
     }
 
     pub(crate) async fn keep_sweeping(self: Arc<Self>) {

@@ -23,6 +23,7 @@ impl<'a> WatchScopeFallback<'a> {
         match &self.state {
             WatchState::Starting => Ok(self.remaining.next()),
             WatchState::Live | WatchState::Interrupted => Ok(None),
+            WatchState::Failing(error) => Err(error.clone()),
             WatchState::Refused(failure) => match self.remaining.next() {
                 Some(narrower) if failure.code() == Some(403) => Ok(Some(narrower)),
                 _ => Err(failure.clone().into()),

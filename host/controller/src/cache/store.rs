@@ -4,7 +4,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use async_trait::async_trait;
@@ -51,6 +51,8 @@ struct StoreState {
     /// This host's writes that the watch has not delivered yet, and when each was made.
     pending: HashMap<ObjectKey, (PendingWrite, Instant)>,
     indexer: Indexer,
+    /// The UIDs of the objects that were seen being deleted with `--cascade=orphan`, until they are gone.
+    orphaning: HashSet<String>,
     new_keys: Vec<mpsc::UnboundedSender<ObjectKey>>,
 }
 
@@ -116,6 +118,11 @@ impl Store {
     /// Whether the object exists, according to the watch.
     pub(crate) fn contains(&self, key: &ObjectKey) -> bool {
         self.state.lock().objects.contains_key(key)
+    }
+
+    /// Whether the watch has ever delivered this object as being deleted with the finalizer `orphan`.
+    pub(super) fn saw_orphan_finalizer(&self, uid: &str) -> bool {
+        self.state.lock().orphaning.contains(uid)
     }
 
     /// The object as the watch last delivered it. It may be stale, and this registers no watcher, so use it
@@ -273,7 +280,11 @@ impl WatchHandler for Store {
 
     async fn relist(&self, api: &ApiClient, scope: &QueryScope) -> Result<String, ApiError> {
         let (started, mut objects, mut indexer) = (Instant::now(), HashMap::new(), Indexer::default());
+        let mut orphaning = HashSet::new();
         let on_item = |item: DecodedObject| {
+            if is_orphaning(&item.object) || self.saw_orphan_finalizer(item.object.uid()) {
+                orphaning.insert(item.object.uid().to_owned());
+            }
             let (key, object_keys) = (ObjectKey::of(&item.object), AddonIndexKey::all_of(&item.object));
             indexer.replace(&key, &object_keys);
             objects.insert(key, self.entry(item, &object_keys));
@@ -281,7 +292,7 @@ impl WatchHandler for Store {
         let version = read::list(api, scope, on_item).await?;
         let mut state = self.state.lock();
         objects.iter().for_each(|(key, entry)| state.announce_if_new(key, entry));
-        (state.objects, state.indexer) = (objects, indexer);
+        (state.objects, state.indexer, state.orphaning) = (objects, indexer, orphaning);
         state.pending.retain(|_, (_, written_at)| *written_at >= started);
         drop(state);
         self.on_bookmark(&version);
@@ -292,6 +303,7 @@ impl WatchHandler for Store {
         let is_deletion = kind == ChangeKind::Deleted;
         let (key, version) = (ObjectKey::of(&item.object), version_of(&item));
         let gone_uid = is_deletion.then(|| item.object.uid().to_owned());
+        let orphaning_uid = is_orphaning(&item.object).then(|| item.object.uid().to_owned());
         let index_keys = if is_deletion { Vec::new() } else { AddonIndexKey::all_of(&item.object) };
         let entry = (!is_deletion).then(|| self.entry(item, &index_keys));
         let mut state = self.state.lock();
@@ -305,6 +317,10 @@ impl WatchHandler for Store {
             state.pending.remove(&key);
         }
         state.version = version;
+        match &gone_uid {
+            Some(uid) => drop(state.orphaning.remove(uid)),
+            None => state.orphaning.extend(orphaning_uid),
+        }
         match entry {
             None => drop(state.objects.remove(&key)),
             Some(entry) => state.insert(key.clone(), entry),
@@ -326,6 +342,10 @@ impl WatchHandler for Store {
     fn on_gap(&self) {
         self.watchers.enqueue_all();
     }
+}
+
+fn is_orphaning(object: &Object) -> bool {
+    object.is_terminating() && object.items("/metadata/finalizers").iter().any(|name| name == "orphan")
 }
 
 fn version_of(item: &DecodedObject) -> Option<u64> {

@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use davit_engine::k8s::FIELD_MANAGER;
+use davit_engine::ports::ClusterError;
 use http::{Method, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::error::{ApiError, not_kubernetes, too_long};
@@ -29,6 +31,10 @@ const MAX_REQUESTS_IN_FLIGHT: usize = 32;
 pub(crate) const MAX_RESPONSE_BYTES: usize = 16 << 20;
 /// The same limit for one page of a list.
 const MAX_PAGE_BYTES: usize = 128 << 20;
+/// The deadline of a request that only asks whether the cluster is there.
+pub(crate) const MAX_PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A connection that breaks after this long a wait may have been cut by a load balancer's timeout.
+const SLOW_RESPONSE: Duration = Duration::from_secs(5);
 
 /// The address of an API server, and the credentials for it.
 #[derive(Clone)]
@@ -117,6 +123,8 @@ pub(crate) struct ApiClient {
     server: Arc<ApiServer>,
     /// The user to impersonate.
     account: Option<Arc<str>>,
+    /// The deadline of each request.
+    timeout: Duration,
 }
 
 /// What the clients of all users of one API server share.
@@ -131,6 +139,7 @@ impl ApiClient {
     pub(crate) fn new(client: HttpClient, client_options: ClientOptions) -> Self {
         let (client, in_flight) = (watch::Sender::new(client), Semaphore::new(MAX_REQUESTS_IN_FLIGHT));
         Self {
+            timeout: client_options.timeout,
             server: Arc::new(ApiServer {
                 client,
                 client_options,
@@ -143,7 +152,12 @@ impl ApiClient {
 
     pub(crate) fn impersonating(&self, namespace: &str, service_account: &str) -> Self {
         let account = format!("system:serviceaccount:{namespace}:{service_account}");
-        Self { server: self.server.clone(), account: Some(account.into()) }
+        Self { account: Some(account.into()), ..self.clone() }
+    }
+
+    /// The same client, with a deadline of at most `timeout`.
+    pub(crate) fn with_max_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout: self.timeout.min(timeout), ..self.clone() }
     }
 
     pub(crate) fn account(&self) -> Option<&Arc<str>> {
@@ -197,6 +211,32 @@ impl ApiClient {
         self.with_limits(&request, self.send_with_retries(&request)).await
     }
 
+    /// What a failure means for the core. If either the request or the whole cluster may be at fault, it
+    /// asks the server something else to tell which.
+    pub(crate) async fn classify(&self, failure: ApiError) -> ClusterError {
+        if !failure.is_ambiguous() {
+            return failure.into();
+        }
+        // A server that reports on a webhook has just shown that it works.
+        if !failure.names_webhook() && !self.is_answering().await {
+            return ClusterError::Unreachable(failure.to_string());
+        }
+        match failure.is_timeout() {
+            true => ClusterError::Timeout(failure.to_string()),
+            false => ClusterError::Transient(failure.to_string()),
+        }
+    }
+
+    /// Reads an object that needs etcd and no webhook. A refusal is an answer too. It takes no permit,
+    /// because requests that hang may hold them all.
+    async fn is_answering(&self) -> bool {
+        let own = Self { account: None, ..self.with_max_timeout(MAX_PROBE_TIMEOUT) };
+        match own.stream(ApiRequest::get("/api/v1/namespaces/kube-system")).await {
+            Ok(_) => true,
+            Err(failure) => matches!(failure.code(), Some(403 | 404)),
+        }
+    }
+
     /// Runs `work` under the timeout and the fence, and records its result.
     async fn with_limits<T>(
         &self,
@@ -217,8 +257,8 @@ impl ApiClient {
         let result = tokio::select! {
             biased;
             () = closed.cancelled() => return Err(ApiError::NoAnswer("contact with the cluster is lost".into())),
-            result = tokio::time::timeout(client_options.timeout, fenced) => result.unwrap_or_else(|_| {
-                Err(ApiError::NoAnswer(format!("the API server did not answer within {:?}", client_options.timeout)))
+            result = tokio::time::timeout(self.timeout, fenced) => result.unwrap_or_else(|_| {
+                Err(ApiError::TimedOut(format!("the API server did not answer within {:?}", self.timeout)))
             }),
         };
         client_options
@@ -232,13 +272,15 @@ impl ApiClient {
         result
     }
 
-    /// Retries only after a 429, which means that the server did not process the request.
+    /// Retries only after a 429, which means that the server did not process the request. One that blames a
+    /// webhook is not retried: it lasts until someone repairs the webhook.
     async fn send_with_retries(&self, request: &ApiRequest) -> Result<Body, ApiError> {
-        let mut retry_budget = self.server.client_options.timeout / 2;
+        let mut retry_budget = self.timeout / 2;
         loop {
-            let client = self.server.client.borrow().clone();
+            let (client, started) = (self.server.client.borrow().clone(), Instant::now());
             let sent = client.inner.send(self.build(request, &client)?).await;
-            let (head, body) = sent.map_err(|error| transport_failure(&error))?.into_parts();
+            let (head, body) =
+                sent.map_err(|error| transport_failure(&error, started.elapsed()))?.into_parts();
             if head.status.is_success() {
                 return Ok(body);
             }
@@ -248,7 +290,7 @@ impl ApiClient {
                 head.headers.get(header::RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
             let delay = Duration::from_secs(retry_after.unwrap_or(1).max(1));
             match retry_budget.checked_sub(delay) {
-                Some(left) if failure.code() == Some(429) => retry_budget = left,
+                Some(left) if failure.code() == Some(429) && !failure.names_webhook() => retry_budget = left,
                 _ => return Err(failure),
             }
             tokio::time::sleep(delay).await;
@@ -276,10 +318,11 @@ impl ApiClient {
     }
 }
 
-fn transport_failure(error: &kube::Error) -> ApiError {
+fn transport_failure(error: &kube::Error, waited: Duration) -> ApiError {
     match error {
         // The message of this error contains the output of a credential command, which may be secret.
         kube::Error::Auth(_) => ApiError::NoAnswer("the kubeconfig's credentials cannot be renewed".into()),
+        _ if waited >= SLOW_RESPONSE => ApiError::TimedOut(ApiError::from_transport(error).to_string()),
         _ => ApiError::from_transport(error),
     }
 }

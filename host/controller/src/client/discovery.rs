@@ -28,6 +28,8 @@ enum VersionListing {
     Absent,
     /// The index did not list its resources, so it needs a request of its own.
     NotFetched,
+    /// The index has left it out, although it was served before. It needs a request of its own too.
+    Unlisted,
 }
 
 /// Fetches what the server serves. A group that is failing keeps its resources from `last`.
@@ -41,12 +43,17 @@ pub(crate) async fn discover(api: &ApiClient, last: Option<&Discovery>) -> Resul
     // An API server that is starting omits groups from its index, so check each version that has
     // disappeared.
     for api_version in last.iter().flat_map(|last| last.resources.keys()) {
-        listings.entry(api_version.clone()).or_insert(VersionListing::NotFetched);
+        listings.entry(api_version.clone()).or_insert(VersionListing::Unlisted);
     }
-    let not_fetched = listings.iter_mut().filter(|(_, listing)| **listing == VersionListing::NotFetched);
-    join_all(
-        not_fetched.map(async |(api_version, listing)| *listing = fetch_listing(api, api_version).await),
-    )
+    join_all(listings.iter_mut().map(async |(api_version, listing)| {
+        if matches!(listing, VersionListing::NotFetched | VersionListing::Unlisted) {
+            *listing = match fetch_listing(api, api_version).await {
+                // The 404 comes from a backend that is not ready.
+                VersionListing::Absent if *listing == VersionListing::NotFetched => VersionListing::Failing,
+                fetched => fetched,
+            };
+        }
+    }))
     .await;
     Ok(assemble(version, listings, last))
 }
@@ -117,7 +124,7 @@ fn assemble(
         let kinds = match listing {
             VersionListing::Served(kinds) => Some(kinds),
             VersionListing::Absent => None,
-            VersionListing::Failing | VersionListing::NotFetched => {
+            VersionListing::Failing | VersionListing::NotFetched | VersionListing::Unlisted => {
                 failing_groups.insert(group_of(&api_version).to_owned());
                 last.and_then(|last| last.resources.get(&api_version)).cloned()
             }

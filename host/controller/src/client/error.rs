@@ -7,12 +7,21 @@ use serde_json::Value;
 const SCHEMA_ERROR: &str = "failed to create typed patch object";
 /// How it reports a value that does not parse, such as a quantity or base64.
 const CONVERSION_ERROR: &str = "failed to convert new object";
+/// How the API server reports an admission webhook that it cannot call. The webhook's name follows.
+const WEBHOOK_ERROR: &str = "failed calling webhook \"";
+/// How it reports, with a 429, that its watch cache for one kind is not ready.
+const WATCH_CACHE_ERROR: &str = "storage is (re)initializing";
+/// How it reports, with a 503, that it is still starting.
+const STARTING_ERROR: &str = "before all known HTTP paths have been installed";
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub(crate) enum ApiError {
     /// The request was not sent, or nothing usable came back.
     #[error("{0}")]
     NoAnswer(String),
+    /// The host, or a load balancer on the way, gave up waiting for the response.
+    #[error("{0}")]
+    TimedOut(String),
     #[error("{}", .0.message)]
     Status(ErrorStatus),
 }
@@ -58,7 +67,7 @@ impl ApiError {
 
     pub(crate) fn code(&self) -> Option<u16> {
         match self {
-            Self::NoAnswer(_) => None,
+            Self::NoAnswer(_) | Self::TimedOut(_) => None,
             Self::Status(status) => Some(status.code),
         }
     }
@@ -69,9 +78,32 @@ impl ApiError {
         matches!(self, Self::Status(status) if status.code == 404 && status.details["name"].is_string())
     }
 
-    /// Whether the server is unreachable, overloaded or rejects the credentials, whatever the request was.
+    /// Whether a server that is unreachable, overloaded or rejects the credentials fails in this way.
     pub(crate) fn is_outage(&self) -> bool {
         matches!(self.code(), None | Some(401 | 429 | 502..=504))
+    }
+
+    pub(crate) fn is_timeout(&self) -> bool {
+        matches!(self, Self::TimedOut(_)) || self.code() == Some(504)
+    }
+
+    /// Whether the server blames an admission or conversion webhook.
+    pub(crate) fn names_webhook(&self) -> bool {
+        matches!(self, Self::Status(status) if status.message.contains("webhook"))
+    }
+
+    /// Whether a working cluster can fail one request in this way, just as a lost cluster fails them all.
+    pub(super) fn is_ambiguous(&self) -> bool {
+        match self {
+            Self::NoAnswer(_) => false,
+            Self::TimedOut(_) => true,
+            Self::Status(ErrorStatus { code: 429, message, .. }) => {
+                self.names_webhook() || message.contains(WATCH_CACHE_ERROR)
+            }
+            Self::Status(ErrorStatus { code, message, .. }) => {
+                *code >= 500 && !message.contains(STARTING_ERROR)
+            }
+        }
     }
 
     /// Removes any text that could quote the object that was sent, and keeps the names of the invalid
@@ -81,7 +113,9 @@ impl ApiError {
         if matches!(status.code, 400 | 422 | 500) {
             let causes = status.details["causes"].as_array().into_iter().flatten();
             let field_errors: Vec<_> = causes.filter_map(field_error_without_value).collect();
-            status.message = if !field_errors.is_empty() {
+            status.message = if let Some(failed_call) = webhook_error_without_response(&status.message) {
+                failed_call
+            } else if !field_errors.is_empty() {
                 field_errors.join("; ")
             } else if status.message.starts_with(SCHEMA_ERROR) {
                 format!("{SCHEMA_ERROR}: a field is unknown, or a value is not a string")
@@ -95,6 +129,16 @@ impl ApiError {
     }
 }
 
+/// Keeps the name of a webhook that could not be called. The cause is kept only if the connection failed,
+/// because any other may quote the webhook's response.
+fn webhook_error_without_response(message: &str) -> Option<String> {
+    let rest = message.strip_prefix("Internal error occurred: ")?.strip_prefix(WEBHOOK_ERROR)?;
+    let (name, cause) = rest.split_once("\": ")?;
+    let is_connection_error = cause.trim_start_matches("failed to call webhook: ").starts_with("Post \"");
+    let cause = if is_connection_error { cause } else { "the cause is withheld, as it may quote a value" };
+    Some(format!("{WEBHOOK_ERROR}{name}\": {cause}"))
+}
+
 fn field_error_without_value(cause: &Value) -> Option<String> {
     let (field, message) = (cause["field"].as_str()?, cause["message"].as_str()?);
     let summary = if message.contains("field is immutable") {
@@ -105,6 +149,7 @@ fn field_error_without_value(cause: &Value) -> Option<String> {
     Some(format!("{field}: {summary}"))
 }
 
+/// Takes what may be an outage for one. `ApiClient::classify` finds out.
 impl From<ApiError> for ClusterError {
     fn from(failure: ApiError) -> Self {
         let message = failure.to_string();
@@ -116,6 +161,7 @@ impl From<ApiError> for ClusterError {
             // precondition.
             Some(422) if message.contains("metadata.uid: ") => Self::Conflict(message),
             Some(400 | 413 | 422) => Self::Invalid(message),
+            Some(500..) => Self::Transient(message),
             _ => Self::Refused(message),
         }
     }
@@ -152,6 +198,25 @@ mod tests {
         assert!(status(404, "", json!({"name": "a"})).is_missing_object());
         assert!(!status(404, "", json!({})).is_missing_object());
         assert!(!ApiError::from_response(404, b"404 page not found").is_missing_object());
+    }
+
+    #[test]
+    fn an_error_without_values_names_the_webhook_that_failed() {
+        let after = |cause: &str| {
+            let failed_call = format!(r#"failed calling webhook "a.b.c": failed to call webhook: {cause}"#);
+            let details = json!({"causes": [{"message": failed_call}]});
+            match status(500, &format!("Internal error occurred: {failed_call}"), details)
+                .without_values()
+                .into()
+            {
+                ClusterError::Transient(message) => message,
+                other => panic!("{other:?}"),
+            }
+        };
+        let (refused, echoed) =
+            (after(r#"Post "https://a": connection refused"#), after("bad value hunter2"));
+        assert!(refused.starts_with(r#"failed calling webhook "a.b.c""#) && refused.ends_with("refused"));
+        assert!(echoed.starts_with(r#"failed calling webhook "a.b.c""#) && !echoed.contains("hunter2"));
     }
 
     #[test]

@@ -59,6 +59,19 @@ pub(crate) async fn send(
     })
 }
 
+/// Deletes `object` at `path`. It fails with a conflict if the object has changed since it was read.
+pub(crate) async fn delete_if_unchanged(
+    api: &ApiClient,
+    path: &str,
+    object: &Object,
+) -> Result<(), ApiError> {
+    let preconditions = json!({"uid": object.uid(), "resourceVersion": object.resource_version()});
+    match api.send(ApiRequest::new(Method::DELETE, path, &json!({"preconditions": preconditions}))).await {
+        Err(failure) if !failure.is_missing_object() => Err(failure),
+        _ => Ok(()),
+    }
+}
+
 fn request(path: &str, manager: &str, write: &Write) -> ApiRequest {
     let manager = escape(manager);
     let managed = format!("{path}?fieldManager={manager}");

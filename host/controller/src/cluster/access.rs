@@ -37,7 +37,9 @@ pub(crate) async fn read_access<'a>(
     let secret = match hub.watch_one(&target).await {
         Ok(Some(_)) if secret_read == SecretRead::Live => hub.read(&(&target).into()).await?.pop(),
         Ok(secret) => secret,
-        Err(error @ ClusterError::Unreachable(_)) => return Err(error),
+        Err(
+            error @ (ClusterError::Unreachable(_) | ClusterError::Transient(_) | ClusterError::Timeout(_)),
+        ) => return Err(error),
         Err(error) => return Ok(Err(ProbeError::unreadable_secret(&reference.name, Some(error)))),
     };
     let Some(secret) = secret else { return Ok(Err(ProbeError::unreadable_secret(&reference.name, None))) };

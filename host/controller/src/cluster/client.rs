@@ -65,6 +65,16 @@ impl ClusterClient {
         self.write_to("/status", Write::JsonPatch(object.reference(), patch)).await.map(drop)
     }
 
+    /// Deletes `object` if nothing has changed since it was read. Cached reads see that only once the watch does.
+    pub(crate) async fn delete_if_unchanged(&self, object: &Object) -> Result<(), ClusterError> {
+        self.check_writable()?;
+        let scope = self.resolve_exact_version(&object.reference()).await?;
+        match write::delete_if_unchanged(&self.api, &scope.object_path(object.name()), object).await {
+            Ok(()) => Ok(()),
+            Err(failure) => Err(self.to_cluster_error(&scope, failure).await),
+        }
+    }
+
     /// Reads and watches exactly the Addons with this index key. Call it only on a client that acts as the
     /// host itself.
     pub(crate) async fn watch_addons(&self, index_key: AddonIndexKey) -> Result<Vec<Object>, ClusterError> {
@@ -162,7 +172,7 @@ impl ClusterClient {
             Err(failure) if self.is_no_longer_served(scope, &failure).await? => Ok(Vec::new()),
             Err(failure) => {
                 self.ctx.retry_later();
-                Err(self.to_cluster_error(scope, failure))
+                Err(self.to_cluster_error(scope, failure).await)
             }
         }
     }
@@ -248,10 +258,14 @@ impl ClusterClient {
         items.into_iter().map(DecodedObject::into_complete).collect()
     }
 
+    fn check_writable(&self) -> Result<(), ClusterError> {
+        self.read_only_reason.map_or(Ok(()), |cause| Err(ClusterError::Unreachable(cause.into())))
+    }
+
     async fn write_to(&self, subresource: &str, write: Write) -> Result<Option<Object>, ClusterError> {
         let is_dry_run = matches!(write, Write::DryRun(_));
-        if !is_dry_run && let Some(cause) = self.read_only_reason {
-            return Err(ClusterError::Unreachable(cause.into()));
+        if !is_dry_run {
+            self.check_writable()?;
         }
         let (target, is_delete) = (write.target(), matches!(write, Write::Delete { .. }));
         let scope = if is_delete {
@@ -271,9 +285,12 @@ impl ClusterClient {
             Err(failure) if self.is_no_longer_served(&scope, &failure).await? => {
                 return if is_delete { Ok(None) } else { Err(not_served(&target)) };
             }
-            Err(failure) => return Err(self.to_cluster_error(&scope, failure)),
+            Err(failure) => return Err(self.to_cluster_error(&scope, failure).await),
         };
         if !is_dry_run {
+            if !is_delete && let WriteResult::Stored(item) = &result {
+                self.connection.caches.wait_for_deletion_event(&scope, &item.object).await;
+            }
             self.connection.caches.record_write(&scope, &key, &result);
             self.connection.discovery.record_write(&scope);
         }
@@ -283,7 +300,7 @@ impl ClusterClient {
         }
     }
 
-    fn to_cluster_error(&self, scope: &QueryScope, failure: ApiError) -> ClusterError {
+    async fn to_cluster_error(&self, scope: &QueryScope, failure: ApiError) -> ClusterError {
         let is_group_failing = |last: Arc<Discovery>| last.failing_groups.contains(scope.group());
         // A 503 from an aggregated API whose backend is down does not mean that the cluster is unreachable.
         if failure.code() == Some(503) && self.connection.discovery.last().is_some_and(is_group_failing) {
@@ -292,7 +309,7 @@ impl ClusterClient {
         if failure.is_outage() {
             self.ctx.retry_later();
         }
-        failure.into()
+        self.wait_for(self.api.classify(failure)).await
     }
 }
 
@@ -307,10 +324,13 @@ impl Cluster for ClusterClient {
         if !self.ctx.can_be_enqueued() {
             self.connection.discovery.invalidate();
         }
-        Ok(self
-            .wait_for(self.connection.discovery.current())
-            .await
-            .inspect_err(|_| self.ctx.retry_later())?)
+        match self.wait_for(self.connection.discovery.current()).await {
+            Ok(discovery) => Ok(discovery),
+            Err(failure) => {
+                self.ctx.retry_later();
+                Err(self.wait_for(self.api.classify(failure)).await)
+            }
+        }
     }
 
     async fn read(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
@@ -380,6 +400,10 @@ impl Cluster for ClusterClient {
         Ok(self.read_from_store(&scopes[2], StoreSelection::One(key), &scopes[first_to_try..]).await?.pop())
     }
 
+    fn saw_orphan_finalizer(&self, uid: &str) -> bool {
+        self.connection.caches.saw_orphan_finalizer(uid)
+    }
+
     async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError> {
         self.write_to("", write).await
     }
@@ -392,7 +416,7 @@ fn confirm_absent(discovery: &Discovery, query: &Query) -> Result<(), ClusterErr
 }
 
 fn group_is_failing(group: &str) -> ClusterError {
-    ClusterError::Refused(format!("the API group {group} is not answering; check its APIService"))
+    ClusterError::Transient(format!("the API group {group} is not answering; check its APIService"))
 }
 
 fn not_served(target: &ObjectRef) -> ClusterError {

@@ -1,17 +1,14 @@
 //! Probes one remote cluster, and keeps a connection to it open while it responds.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::connection::ClusterConnection;
 use crate::client::{
-    ApiClient, ClientOptions, ClusterAccess, ClusterInfo, HttpClient, ObjectKey, ProbeError, ReachableReason,
-    fetch_cluster_info,
+    ApiClient, ClientOptions, ClusterAccess, ClusterInfo, HttpClient, MAX_PROBE_TIMEOUT, ObjectKey,
+    ProbeError, ReachableReason, fetch_cluster_info,
 };
-
-const MAX_PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct ClusterProber {
@@ -108,8 +105,9 @@ impl ClusterProber {
         };
         self.last_contact = Some(Timestamp::now());
 
-        // Keep the caches across a change of client only if the new client provably points to the same
-        // cluster.
+        // Keep the connection across a change of client only if the new client provably points to the same
+        // cluster. Otherwise it is closed, so that a reconcile that still holds it, and its cluster's UID,
+        // can send nothing to the new address.
         let is_new = std::mem::take(&mut cached.is_new);
         let is_same_cluster =
             known_uid == Some(&info.cluster_uid) && !(is_new && info.cluster_uid.is_empty());

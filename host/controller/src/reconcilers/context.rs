@@ -9,6 +9,7 @@ use crate::client::ClientOptions;
 use crate::cluster::{ClusterConnection, RemoteClusters};
 use crate::metrics::Metrics;
 use crate::options::Options;
+use crate::outage::OutageTracker;
 use crate::plugins::LoadedPlugins;
 use crate::webhooks::WebhookClient;
 
@@ -19,6 +20,7 @@ pub(crate) struct LeaderContext {
     pub(crate) client_options: ClientOptions,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) hub: Arc<ClusterConnection>,
+    pub(crate) lease_outages: OutageTracker,
     pub(crate) remotes: RemoteClusters,
     pub(crate) plugins: LoadedPlugins,
     pub(crate) webhooks: WebhookClient,

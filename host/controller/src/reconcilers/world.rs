@@ -33,6 +33,12 @@ impl World for HostWorld<'_> {
         Timestamp::now()
     }
 
+    fn observing_since(&self) -> Timestamp {
+        // With a long lease duration, an outage may fall between two renewals. The watch sees that one.
+        let (now, addons) = (self.now(), self.leader.hub.addon_informer());
+        self.leader.lease_outages.observing_since(now).max(addons.observing_since(now))
+    }
+
     fn random_seed(&self) -> [u8; 32] {
         rand::random()
     }

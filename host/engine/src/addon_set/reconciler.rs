@@ -7,7 +7,9 @@ use davit_api::{
     API_VERSION, AddonSetSpec, AddonSetStatus, AddonSpec, Problem, Reason, RemovalPolicy, WebhookType, keys,
 };
 use jiff::Timestamp;
+use serde_json::json;
 
+use super::error::ReconcileError;
 use super::fleet::{self, Fleet};
 use super::history::{SetHistory, SetHistoryStore, SetRevision};
 use super::plan::{RolloutState, SetPlan, SetPlanner};
@@ -24,7 +26,7 @@ use crate::time::after;
 pub struct ReconcileCache {
     /// The last failure of a webhook, and when to call again.
     failed_call: Option<(Problem, Timestamp)>,
-    /// Why the hub refused a write to an Addon in the last reconcile.
+    /// Why a write to an Addon was refused or failed in the last reconcile.
     refusal: Option<Problem>,
 }
 
@@ -45,7 +47,7 @@ pub async fn reconcile(
         Err(ReconcileError::Terminal(problem)) => {
             reconciler.write_status(reconciler.stored.clone(), Some(&problem)).await.map(|()| None)
         }
-        Err(ReconcileError::Transient(problem)) => {
+        Err(ReconcileError::Transient(problem) | ReconcileError::TimedOut(problem)) => {
             reconciler.write_status(reconciler.stored.clone(), Some(&problem)).await?;
             Err(ClusterError::Refused(problem.message))
         }
@@ -71,29 +73,10 @@ pub async fn preview(
 ) -> Result<Vec<(String, ClusterPreview)>, Problem> {
     SetReconciler::new(world, settings, set).preview().await.map_err(|error| match error {
         ReconcileError::Hub(error) => Reason::ReadFailed.because(error.to_string()),
-        ReconcileError::Terminal(problem) | ReconcileError::Transient(problem) => problem,
+        ReconcileError::Terminal(problem)
+        | ReconcileError::Transient(problem)
+        | ReconcileError::TimedOut(problem) => problem,
     })
-}
-
-/// Why a reconcile ends early.
-enum ReconcileError {
-    /// The hub failed, so no status is written.
-    Hub(ClusterError),
-    /// Trying again is of no use until a watched object changes.
-    Terminal(Problem),
-    /// The hub refused a request. No watch reports when it would accept it, so it is retried with a backoff.
-    Transient(Problem),
-}
-
-impl From<ClusterError> for ReconcileError {
-    fn from(error: ClusterError) -> Self {
-        match error {
-            ClusterError::Refused(cause) | ClusterError::Invalid(cause) => {
-                Self::Transient(Reason::ReadFailed.because(cause))
-            }
-            other => Self::Hub(other),
-        }
-    }
 }
 
 struct SetReconciler<'a> {
@@ -123,6 +106,9 @@ impl<'a> SetReconciler<'a> {
                 || self.is_deleted_with_namespace_or_davit().await?)
         {
             return self.remove_finalizer().await.map(|()| None);
+        }
+        if set.is_terminating() && self.is_orphaning() {
+            return self.orphan_addons().await.map(|()| None);
         }
         let spec = self.spec()?;
         let secrets = self.world.hub().watch(&self.store.query()).await?;
@@ -278,6 +264,35 @@ impl<'a> SetReconciler<'a> {
         Ok(false)
     }
 
+    /// Whether the set was deleted with `--cascade=orphan`.
+    fn is_orphaning(&self) -> bool {
+        self.set.annotation(keys::ORPHAN).is_some()
+            || self.set.has_finalizer("orphan")
+            || self.world.hub().saw_orphan_finalizer(self.set.uid())
+    }
+
+    /// Lets the set go, and leaves its Addons as they are, with the snapshots that they read.
+    async fn orphan_addons(&mut self) -> Result<(), ReconcileError> {
+        // The garbage collector removes the finalizer `orphan` at once, so the next host would not see it.
+        if self.set.annotation(keys::ORPHAN).is_none() {
+            let patch = json!({"metadata": {"uid": self.set.uid(), "annotations": {keys::ORPHAN: "true"}}});
+            let Some(set) = self.write(Write::MergePatch(self.set.reference(), patch)).await? else {
+                return Ok(());
+            };
+            self.set = set;
+        }
+        if self.set.is_held() {
+            return Err(ReconcileError::Terminal(status::held()));
+        }
+        let addons = self.world.hub().read(&fleet::addons_of(&self.set)).await?;
+        for secret in &self.world.hub().read(&self.store.query()).await? {
+            if values_snapshot::id(secret).is_none() || !is_needed(secret, &SetHistory::default(), &addons) {
+                self.delete_secret(secret).await?;
+            }
+        }
+        self.remove_finalizer().await
+    }
+
     /// Writes the status of a held set. The counts are updated. The revisions and the progress are not,
     /// because the stored history does not change.
     async fn report_held(
@@ -294,9 +309,7 @@ impl<'a> SetReconciler<'a> {
             || self.set.is_terminating()
             || plan.rollout.progress.is_some()
             || plan.removal.progress.is_some();
-        let held = Reason::Held
-            .because(format!("no Addon is changed while the set has the annotation {}", keys::HOLD));
-        let problem = input_error.or(has_work.then_some(held)).or_else(|| status::problem(plan));
+        let problem = input_error.or(has_work.then(status::held)).or_else(|| status::problem(plan));
         let status = AddonSetStatus {
             revision,
             completed_revision,
@@ -362,6 +375,10 @@ impl<'a> SetReconciler<'a> {
                     cache.refusal.get_or_insert(problem);
                     refused.push(target);
                 }
+                Err(ReconcileError::TimedOut(problem)) => {
+                    cache.refusal.get_or_insert(problem);
+                    break;
+                }
                 other => drop(other?),
             }
         }
@@ -370,11 +387,9 @@ impl<'a> SetReconciler<'a> {
 
     async fn write(&self, write: Write) -> Result<Option<Object>, ReconcileError> {
         let target = write.target();
-        self.world.hub().write(write).await.map_err(|error| match error {
-            ClusterError::Refused(cause) | ClusterError::Invalid(cause) => ReconcileError::Transient(
-                Reason::ApplyFailed.because(format!("cannot write {target}: {cause}")),
-            ),
-            other => ReconcileError::Hub(other),
+        self.world.hub().write(write).await.map_err(|error| {
+            let message = format!("cannot write {target}: {error}");
+            ReconcileError::from_hub(error, Reason::ApplyFailed, message)
         })
     }
 

@@ -1,6 +1,6 @@
 //! A set's counts, conditions and events.
 
-use davit_api::{AddonSetStatus, Problem, Reason, SkipReason, SkippedCluster};
+use davit_api::{AddonSetStatus, Problem, Reason, SkipReason, SkippedCluster, keys};
 use jiff::Timestamp;
 
 use super::machine::{MemberState, RolloutMember, count, describe};
@@ -99,6 +99,11 @@ pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
         })
         .or(skips)
         .or_else(|| plan.rollout.problem.clone())
+}
+
+/// What a held set reports if it has work to do.
+pub(super) fn held() -> Problem {
+    Reason::Held.because(format!("no Addon is changed while the set has the annotation {}", keys::HOLD))
 }
 
 /// `status` with the conditions that follow from `problem`. `stored` is the status in the API server.

@@ -72,6 +72,11 @@ pub async fn reconcile(
                 .await?;
             Err(error)
         }
+        Err(error @ (ClusterError::Transient(_) | ClusterError::Timeout(_))) => {
+            let problem = Reason::Progressing.because(format!("a request failed, and is retried: {error}"));
+            reconciler.write_status(&RolloutReadiness::Reconciling(problem)).await?;
+            Err(error)
+        }
         Err(error) => Err(error),
     }
 }

@@ -168,3 +168,20 @@ fn an_object_is_announced_when_it_gets_this_workers_label() {
     store.on_change(ObjectChange { item: relabelled, kind: ChangeKind::Updated });
     assert_eq!((read(&store), new_keys.try_recv()), ("2".into(), Ok(ObjectKey::new("", "a"))));
 }
+
+#[test]
+fn the_orphan_finalizer_is_remembered_until_the_object_is_gone() {
+    let store = addons(ShardFilter::All);
+    let after = |deleted_at: Value, finalizers: Value, kind| {
+        let metadata =
+            json!({"name": "a", "uid": "u", "deletionTimestamp": deleted_at, "finalizers": finalizers});
+        let addon = json!({"apiVersion": davit_api::API_VERSION, "kind": "Addon", "metadata": metadata});
+        let item = DecodedObject { object: addon.try_into().unwrap(), is_complete: true };
+        store.on_change(ObjectChange { item, kind });
+        store.saw_orphan_finalizer("u")
+    };
+    assert!(!after(Value::Null, json!(["orphan"]), ChangeKind::Updated), "it is not being deleted");
+    assert!(after(json!("now"), json!([keys::FINALIZER, "orphan"]), ChangeKind::Updated));
+    assert!(after(json!("now"), json!([keys::FINALIZER]), ChangeKind::Updated));
+    assert!(!after(json!("now"), json!([]), ChangeKind::Deleted));
+}

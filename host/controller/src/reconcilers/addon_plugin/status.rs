@@ -42,9 +42,12 @@ async fn publish_once(leader: &LeaderContext, ctx: &Arc<ReconcileContext>) -> Re
     }
     for object in objects {
         let ours = json!(loaded.remove(object.name()).unwrap_or_default());
-        if let Some(write) = update(&object, &ours, &leader.options.worker_name) {
-            result = hub.write(write).await.and(result);
-        }
+        result = match update(&object, &ours, &leader.options.worker_name) {
+            None => result,
+            // Since it was read, it may have gained sources, or another worker's entries.
+            Some(Write::Delete { .. }) => hub.delete_if_unchanged(&object).await.and(result),
+            Some(write) => hub.write(write).await.and(result),
+        };
     }
     result
 }

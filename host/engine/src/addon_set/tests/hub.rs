@@ -28,6 +28,10 @@ pub(super) struct HubState {
     pub(super) dies_at: Option<usize>,
     /// The name of an object to which every write is refused.
     pub(super) refused: Option<String>,
+    /// The name of an object to which every write fails, and how.
+    pub(super) failing: Option<(String, ClusterError)>,
+    /// Whether this host saw the set with the finalizer `orphan`.
+    pub(super) saw_orphan_finalizer: bool,
     /// Each as `LAST_PART_OF_URL BATCH`.
     pub(super) calls: Vec<String>,
     pub(super) webhooks_fail: bool,
@@ -88,6 +92,10 @@ impl Cluster for FakeHub {
         unreachable!("a set manages no addon's objects")
     }
 
+    fn saw_orphan_finalizer(&self, _: &str) -> bool {
+        self.state().saw_orphan_finalizer
+    }
+
     async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError> {
         let (mut state, target) = (self.state(), write.target());
         if state.dies_at == Some(state.writes) {
@@ -95,6 +103,9 @@ impl Cluster for FakeHub {
         }
         if state.refused.as_ref() == Some(&target.name) {
             return Err(ClusterError::Refused("over quota".into()));
+        }
+        if let Some((_, error)) = state.failing.clone().filter(|(name, _)| *name == target.name) {
+            return Err(error);
         }
         state.writes += 1;
         let old = state.objects.get(&target).cloned();

@@ -1,9 +1,10 @@
 //! Which clusters get an Addon, what its spec holds, and how it is removed.
 
-use davit_api::keys;
+use davit_api::{Condition, keys};
 use serde_json::json;
 
 use super::model::{SetModel, addon, cluster, set};
+use crate::ports::ClusterError;
 
 fn installed(model: &SetModel) -> String {
     model.installed.keys().collect()
@@ -82,6 +83,36 @@ fn uninstalls_move_in_batches_and_stop_when_the_label_is_fixed() {
     model.hub.state().delete(&set());
     assert_eq!(model.batches(|model| model.having("deletionPolicy", "Delete")), ["a", "bc", "de", "fg", "h"]);
     assert_eq!((installed(&model), model.get(&set())), (String::new(), None));
+}
+
+#[test]
+fn a_set_that_is_deleted_with_cascade_orphan_leaves_its_addons_even_if_the_host_dies() {
+    let mut model = SetModel::settled("ab", json!({}));
+    model.change(json!({"removalPolicy": "Uninstall"}));
+    model.hub.state().delete(&set());
+    model.hub.state().saw_orphan_finalizer = true;
+    model.reconcile(Some(1));
+    model.hub.state().saw_orphan_finalizer = false;
+    model.settle();
+    assert_eq!((model.at("v1"), installed(&model), model.get(&set())), ("ab".into(), "ab".into(), None));
+    assert!(model.hub.state().objects.keys().all(|left| left.kind != "Secret"));
+}
+
+#[test]
+fn a_write_that_fails_or_times_out_does_not_stall_the_set() {
+    for error in [ClusterError::Transient("a 500".into()), ClusterError::Timeout("too slow".into())] {
+        let mut model = SetModel::settled("ab", json!({}));
+        model.hub.state().failing = Some((addon('a').name, error.clone()));
+        model.set_version("v2");
+        model.settle();
+        let status = model.status();
+        let is_true = |kind| status.condition(kind).is_some_and(Condition::is_true);
+        assert!(is_true(Condition::RECONCILING) && !is_true(Condition::STALLED), "{status:?}");
+        assert!(status.reason.contains(&error.to_string()), "{status:?}");
+
+        model.hub.state().failing = None;
+        assert_eq!((model.settle(), model.at("v2")), (String::new(), "ab".into()));
+    }
 }
 
 #[test]
