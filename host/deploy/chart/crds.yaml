@@ -44,39 +44,49 @@ spec:
             description: What to install, and where.
             properties:
               adopt:
-                description: Take over objects that exist and belong to no other Addon.
+                description: >-
+                  If true, Davit adopts rendered objects that already exist and belong to no
+                  other Addon.
                 type: boolean
               allowEmpty:
-                description: Accept a render with no objects, which prunes everything.
+                description: >-
+                  If true, the plugin may render no objects at all, which prunes all of the
+                  addon's objects.
                 type: boolean
               clusterName:
-                description: "A TargetCluster in this namespace. Empty: the host's own cluster. Immutable."
+                description: >-
+                  The TargetCluster to install on, in this namespace. If empty, the cluster where
+                  Davit runs. Immutable.
                 maxLength: 253
                 pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                 type: string
               clusterOperator:
-                description: >-
-                  Mirror the status to the config.openshift.io/v1 ClusterOperator of this name on
-                  the target cluster.
+                description: |-
+                  The name of a config.openshift.io/v1 ClusterOperator on the target cluster, to which Davit copies the
+                  Addon's status.
                 maxLength: 253
                 pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                 type: string
               degradedAfter:
-                description: How long a fault must last before it shows as Degraded, 2m by default.
+                description: >-
+                  How long a fault must last before the Degraded condition becomes True, 2m by
+                  default.
                 minLength: 2
                 nullable: true
                 pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                 type: string
               deletionPolicy:
-                description: "Delete (the default): remove the objects with the Addon. Orphan: leave them running."
+                description: |-
+                  What happens to the addon's objects when the Addon is deleted. Delete (the default): they are deleted
+                  too. Orphan: they are left running.
                 enum:
                 - Delete
                 - Orphan
                 type: string
               dependsOn:
-                description: >-
-                  Addons of this namespace that must be Ready before an install or upgrade, and
-                  are removed after this one.
+                description: |-
+                  Addons in this namespace that must be Ready before this one is installed or upgraded. They are not
+                  removed until this one has been.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -85,18 +95,22 @@ spec:
                 maxItems: 64
                 type: array
               ignoreFields:
-                description: Fields that Davit sets when it creates an object, and then leaves to others.
+                description: >-
+                  Fields that Davit sets only when it creates an object. Later changes to them
+                  are not reverted.
                 items:
-                  description: Some fields of some objects.
+                  description: Selects the fields to ignore, and the objects in which to ignore them.
                   properties:
                     kind:
-                      description: "Only objects of this kind. Empty: any."
+                      description: Matches only objects of this kind. If empty, any kind.
                       type: string
                     name:
-                      description: "Only objects of this name. Empty: any."
+                      description: Matches only objects with this name. If empty, any name.
                       type: string
                     paths:
-                      description: JSON pointers, such as /spec/replicas. A `*` stands for every item or key.
+                      description: >-
+                        JSON pointers to the fields, such as /spec/replicas. A `*` matches every list
+                        item or map key.
                       items:
                         pattern: ^/.+
                         type: string
@@ -109,19 +123,25 @@ spec:
                 maxItems: 64
                 type: array
               instanceName:
-                description: "The name that the plugin sees. Empty: the Addon's. Immutable."
+                description: |-
+                  The instance name that is passed to the plugin, like a Helm release name. Defaults to the Addon's
+                  name. Immutable.
                 maxLength: 253
                 pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                 type: string
               managementState:
-                description: "Managed (the default); Unmanaged: hands off; Removed: uninstall, but keep the Addon."
+                description: |-
+                  Managed (the default): install and maintain the addon. Unmanaged: leave its objects as they are.
+                  Removed: uninstall it, but keep the Addon.
                 enum:
                 - Managed
                 - Unmanaged
                 - Removed
                 type: string
               onUpgradeFailure:
-                description: "Rollback (the default): return to the last healthy revision. Stay: leave the failed one in place."
+                description: |-
+                  What to do when an upgrade fails. Rollback (the default): return to the last healthy revision. Stay:
+                  leave the failed revision in place.
                 enum:
                 - Rollback
                 - Stay
@@ -133,31 +153,33 @@ spec:
                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
                 type: string
               pluginDigest:
-                description: Use only the plugin with this digest, as AddonPlugin shows it.
+                description: Pins the plugin by its digest, which the AddonPlugin's status shows.
                 pattern: ^(sha256:[0-9a-f]{64})?$
                 type: string
               pluginVersion:
-                description: "Use only this release of the plugin. Empty: the highest that offers the version."
+                description: |-
+                  Pins the version of the plugin itself. If empty, Davit uses the highest loaded plugin version that
+                  offers the addon's version.
                 maxLength: 128
                 type: string
               retry:
-                description: How often and how soon a failed write is tried again.
+                description: How many times, and after what delay, a failed write is retried.
                 properties:
                   backoff:
-                    description: The first delay, 5s by default.
+                    description: The delay before the first retry, 5s by default.
                     minLength: 2
                     nullable: true
                     pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                     type: string
                   limit:
-                    description: Retries after the first try, 5 by default.
+                    description: The number of retries after the first attempt, 5 by default.
                     format: int32
                     maximum: 1000.0
                     minimum: 0.0
                     nullable: true
                     type: integer
                   maxBackoff:
-                    description: The longest delay, 5m by default.
+                    description: The maximum delay between retries, 5m by default.
                     minLength: 2
                     nullable: true
                     pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
@@ -165,32 +187,34 @@ spec:
                 type: object
               serviceAccountName:
                 description: |-
-                  A ServiceAccount of this namespace to act as. Required for the host's own cluster from any
-                  namespace but the host's.
+                  A ServiceAccount in this namespace for Davit to impersonate. Required to install on the cluster where
+                  Davit runs, unless the Addon is in Davit's own namespace.
                 maxLength: 253
                 pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                 type: string
               targetNamespace:
-                description: "For objects that name no namespace; created if missing. Empty: the plugin's default, else the Addon's."
+                description: |-
+                  The namespace for rendered objects that specify none. It is created if it is missing. Defaults to the
+                  plugin's default namespace, or else to the Addon's namespace.
                 maxLength: 63
                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
                 type: string
               timeout:
-                description: >-
-                  How long to wait without progress, 5m by default. It restarts when updated,
-                  ready pods reach a new high.
+                description: |-
+                  How long to wait without progress before failing, 5m by default. The timer resets whenever one more
+                  updated pod becomes ready.
                 minLength: 2
                 nullable: true
                 pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                 type: string
               values:
-                description: The plugin's settings, merged over valuesFrom.
+                description: Values that configure the addon. They are merged over those from valuesFrom.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               valuesFrom:
-                description: >-
-                  Secrets and ConfigMaps of this namespace that hold values as YAML. Later ones
-                  win.
+                description: |-
+                  Secrets and ConfigMaps in this namespace that hold values as YAML. Later entries override earlier
+                  ones.
                 items:
                   description: A YAML map of values in a Secret or a ConfigMap.
                   properties:
@@ -205,16 +229,16 @@ spec:
                       - ConfigMap
                       type: string
                     name:
-                      description: Its name, in the Addon's namespace.
+                      description: The name of the Secret or ConfigMap, in the Addon's namespace.
                       maxLength: 253
                       minLength: 1
                       pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                       type: string
                     optional:
-                      description: Go on without it if the object or the key is missing.
+                      description: If true, this source is skipped when the object or the key is missing.
                       type: boolean
                     snapshot:
-                      description: "Written by an AddonSet: the copy of the source that is read in its place."
+                      description: "Set by an AddonSet: the ID of a stored copy of this source, which is read instead of the source."
                       maxLength: 64
                       type: string
                   required:
@@ -224,7 +248,9 @@ spec:
                 maxItems: 32
                 type: array
               version:
-                description: "The addon's version. Empty: the plugin's default at first install, which is then held."
+                description: |-
+                  The version of the addon to install. If empty, the first install uses the plugin's default version,
+                  and the Addon then stays on that version.
                 maxLength: 128
                 type: string
             required:
@@ -242,40 +268,40 @@ spec:
             nullable: true
             properties:
               clusterOperator:
-                description: The ClusterOperator that may exist on this Addon's account.
+                description: The name of the ClusterOperator that Davit may have created for this Addon.
                 type: string
               clusterUid:
-                description: >-
-                  The TargetCluster's clusterUid when the addon was installed. On another, it is
-                  installed anew.
+                description: |-
+                  The TargetCluster's clusterUid when the addon was installed. If that changes, the cluster was
+                  recreated, and the addon is installed again.
                 type: string
               components:
-                description: The conditions of the addon's parts.
+                description: The conditions of the addon's individual components.
                 items:
-                  description: The state of one part of an addon.
+                  description: A condition of one component of an addon.
                   properties:
                     component:
-                      description: The part.
+                      description: The component's name.
                       type: string
                     lastTransitionTime:
                       description: When the status last changed.
                       format: date-time
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: A human-readable explanation of the status.
                       type: string
                     reason:
-                      description: The cause, for programs.
+                      description: A machine-readable reason for the status.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: True, False or Unknown.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: The union that it counts towards.
+                      description: The Addon condition that this one contributes to.
                       enum:
                       - Degraded
                       - Progressing
@@ -290,9 +316,9 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: >-
-                  Ready, Reconciling, Stalled and PluginLoaded; and the unions of the component
-                  conditions.
+                description: |-
+                  Ready, Reconciling, Stalled and PluginLoaded; and Degraded, Progressing, Available and Upgradeable,
+                  which each combine the component conditions of that type.
                 items:
                   description: One aspect of a resource's state.
                   properties:
@@ -302,25 +328,25 @@ spec:
                       type: string
                     message:
                       default: ""
-                      description: The cause, for people.
+                      description: A human-readable explanation of the status.
                       type: string
                     observedGeneration:
-                      description: The generation that was judged.
+                      description: The metadata.generation that the condition is based on.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, for programs.
+                      description: A machine-readable reason for the status.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: True, False or Unknown.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: The aspect.
+                      description: The type of the condition, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -331,13 +357,16 @@ spec:
                 type: array
               equivalentPlugins:
                 description: |-
-                  Releases, pinned by pluginDigest, that gave the same objects as an earlier one and so made no
-                  revision; at most 5. They tell what the pin stands for once the file is gone.
+                  Plugin releases, pinned by pluginDigest, that rendered the same objects as an existing revision and so
+                  created no new one. They let Davit match the pin to that revision after the plugin's file is removed.
+                  At most 5 are listed.
                 items:
-                  description: A release that renders a stored revision just as the release that made it did.
+                  description: >-
+                    A plugin release that renders the same objects as a stored revision, which
+                    another release created.
                   properties:
                     digest:
-                      description: The release's digest.
+                      description: The digest of the plugin release.
                       type: string
                     revision:
                       description: The revision that first had those objects.
@@ -349,32 +378,36 @@ spec:
                   type: object
                 type: array
               handled:
-                description: The annotations that were already acted on.
+                description: >-
+                  The last values of the retry, rollback and regenerate annotations that Davit
+                  has handled.
                 properties:
                   regenerate:
-                    description: davit.dev/regenerate
+                    description: The value of the davit.dev/regenerate annotation.
                     type: string
                   retry:
-                    description: davit.dev/retry
+                    description: The value of the davit.dev/retry annotation.
                     type: string
                   rollback:
-                    description: davit.dev/rollback
+                    description: The value of the davit.dev/rollback annotation.
                     type: string
                 type: object
               jobs:
                 additionalProperties:
-                  description: How a Job was last seen.
+                  description: The last observed state of a Job.
                   enum:
                   - Started
                   - Succeeded
                   - Failed
                   type: string
-                description: >-
-                  What became of each rendered Job, by name and content, so that one that is gone
+                description: |-
+                  The outcome of each rendered Job, keyed by its name and content, so that a Job that has been deleted
                   is not run again.
                 type: object
               keptObjects:
-                description: Objects that are no longer wanted but were kept, such as CRDs; at most 100.
+                description: |-
+                  Objects that are no longer part of the addon but were not deleted, such as CRDs. At most 100 are
+                  listed.
                 items:
                   type: string
                 type: array
@@ -384,7 +417,7 @@ spec:
                 nullable: true
                 type: integer
               phase:
-                description: Where the Addon is in its life.
+                description: The Addon's lifecycle phase.
                 enum:
                 - Pending
                 - Initializing
@@ -400,12 +433,15 @@ spec:
                 type: string
               progress:
                 description: >-
-                  How far the applied revision, or its removal, has come. Absent once it was
-                  healthy.
+                  The progress of applying or removing the current revision. Unset once the
+                  revision has become healthy.
                 nullable: true
                 properties:
                   activity:
-                    description: What is going on.
+                    description: |-
+                      What Davit is doing. Applying: applying the revision. Checking: waiting for it to become healthy.
+                      Confirming: checking a revision that was found applied after the status was lost. Halted: stopped by a
+                      failure. Withdrawing, then Withdrawn: removing a failed install. Removing: uninstalling the addon.
                     enum:
                     - Applying
                     - Checking
@@ -417,40 +453,42 @@ spec:
                     type: string
                   attempt:
                     description: >-
-                      Counts tries of this revision. A hook that failed in one is run again in the
-                      next.
+                      Counts the attempts at this revision. A hook that failed in one attempt runs
+                      again in the next.
                     format: int32
                     type: integer
                   deadline:
-                    description: When waiting ends in failure.
+                    description: The time at which the current wait times out.
                     format: date-time
                     nullable: true
                     type: string
                   failure:
-                    description: Why the last try failed.
+                    description: Why the last attempt failed.
                     nullable: true
                     properties:
                       message:
-                        description: The cause, for people.
+                        description: A human-readable explanation.
                         type: string
                       reason:
-                        description: The cause, for programs.
+                        description: A machine-readable reason, in UpperCamelCase.
                         type: string
                     required:
                     - message
                     - reason
                     type: object
                   readyPods:
-                    description: The most updated, ready pods seen so far.
+                    description: >-
+                      The highest number of updated, ready pods seen so far. A higher number extends
+                      the deadline.
                     format: int64
                     type: integer
                   retryAt:
-                    description: When the next try is due.
+                    description: When the next retry is due.
                     format: date-time
                     nullable: true
                     type: string
                   stagesDone:
-                    description: How many of its stages (hooks, steps and waves) are done.
+                    description: How many stages (hooks, upgrade steps and waves) are complete.
                     format: int32
                     type: integer
                 required:
@@ -460,9 +498,11 @@ spec:
                 description: "Why the Addon is not Ready: the Ready condition's reason and message."
                 type: string
               relatedObjects:
-                description: The addon's objects and those that its plugin points to; at most 100.
+                description: >-
+                  The addon's objects, and others that its plugin reports as related. At most 100
+                  are listed.
                 items:
-                  description: An object worth a look when something is wrong.
+                  description: An object to inspect when troubleshooting the addon.
                   properties:
                     group:
                       description: The API group; empty for the core group.
@@ -471,10 +511,10 @@ spec:
                       description: The object's name.
                       type: string
                     namespace:
-                      description: Empty for a cluster-scoped object.
+                      description: The object's namespace; empty for a cluster-scoped object.
                       type: string
                     resource:
-                      description: The plural name, such as deployments.
+                      description: The plural resource name, such as deployments.
                       type: string
                   required:
                   - group
@@ -483,48 +523,48 @@ spec:
                   type: object
                 type: array
               retryCount:
-                description: Retries used by the install or upgrade under way.
+                description: How many retries the current install or upgrade has used.
                 format: int32
                 type: integer
               revisions:
-                description: Which stored revisions matter.
+                description: The numbers of the applied, healthy, failed and pruned revisions.
                 properties:
                   applied:
-                    description: The one that is, or is being, applied.
+                    description: The revision that is applied, or is being applied.
                     format: int64
                     nullable: true
                     type: integer
                   failed:
                     description: >-
-                      The one that failed or was rolled back. It is not tried again until the input
-                      changes.
+                      The revision that failed or was rolled back. It is not tried again until the
+                      Addon's input changes.
                     format: int64
                     nullable: true
                     type: integer
                   healthy:
-                    description: "The last one seen healthy: where a rollback goes."
+                    description: The last revision that was healthy. A rollback returns to it.
                     format: int64
                     nullable: true
                     type: integer
                   pruned:
-                    description: The last one before which nothing is left to prune.
+                    description: "The last revision for which pruning has finished: earlier revisions have no objects left to delete."
                     format: int64
                     nullable: true
                     type: integer
                 type: object
               version:
-                description: The last version seen healthy.
+                description: The last addon version that was healthy.
                 type: string
               versions:
-                description: The versions at which the addon's parts run.
+                description: The running versions of the addon's components.
                 items:
-                  description: The version at which one part of an addon runs.
+                  description: The running version of one component of an addon.
                   properties:
                     name:
-                      description: The part.
+                      description: The component's name.
                       type: string
                     version:
-                      description: Its version.
+                      description: The component's version.
                       type: string
                   required:
                   - name
@@ -576,41 +616,43 @@ spec:
           refused.
         properties:
           spec:
-            description: >-
-              The host creates one for each plugin name that it finds. Write one to load a
-              plugin from a registry.
+            description: |-
+              Davit creates an AddonPlugin for each plugin name that it finds. Create one yourself to load a plugin from
+              an OCI registry.
             properties:
               sources:
                 description: >-
-                  Releases to pull from OCI registries. Each must be of the plugin that this
-                  object is named for.
+                  Plugin releases to pull from OCI registries. Each plugin's name must equal this
+                  object's name.
                 items:
                   description: One artifact in an OCI registry.
                   properties:
                     caBundle:
-                      description: PEM certificates to trust besides the system's.
+                      description: PEM-encoded CA certificates to trust in addition to the system's.
                       type: string
                     interval:
                       default: 10m
-                      description: How often to ask whether a tag has moved.
+                      description: How often to check whether the tag points to new content.
                       minLength: 2
                       pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                       type: string
                     maxSizeMiB:
                       default: 128
-                      description: The most to download.
+                      description: The maximum size of the download, in MiB.
                       format: int32
                       maximum: 1024.0
                       minimum: 1.0
                       type: integer
                     plainHttp:
                       default: false
-                      description: >-
-                        True uses HTTP, which protects no credentials, and no content that is named by
-                        a tag.
+                      description: |-
+                        If true, pulls over HTTP instead of HTTPS. Credentials are then sent unencrypted, and content that is
+                        named by a tag can be tampered with.
                       type: boolean
                     pullSecretRef:
-                      description: A Secret of the host's namespace with the key .dockerconfigjson.
+                      description: >-
+                        A Secret in Davit's namespace with registry credentials under the key
+                        .dockerconfigjson.
                       nullable: true
                       properties:
                         name:
@@ -645,24 +687,24 @@ spec:
                 x-kubernetes-list-type: map
             type: object
           status:
-            description: What is loaded.
+            description: The releases of the plugin that are loaded, and the sources that were refused.
             nullable: true
             properties:
               refused:
-                description: >-
-                  Files that could not be loaded. One that never gave a plugin name is listed
-                  under its file name.
+                description: |-
+                  Sources that could not be loaded. If the plugin's name could not be read from a file, it is listed in
+                  an AddonPlugin named after the file.
                 items:
-                  description: A file that is not loaded.
+                  description: A file or URL that could not be loaded.
                   properties:
                     message:
-                      description: The cause and the way out.
+                      description: Why it was refused, and how to fix that.
                       type: string
                     source:
                       description: The file or URL.
                       type: string
                     worker:
-                      description: The host that reports it, if that host has a worker name.
+                      description: The worker name of the Davit instance that reports this entry, if it has one.
                       type: string
                   required:
                   - message
@@ -670,29 +712,29 @@ spec:
                   type: object
                 type: array
               releases:
-                description: The loaded releases, highest first.
+                description: The loaded releases of the plugin, highest version first.
                 items:
                   description: One loaded release of a plugin.
                   properties:
                     defaultVersion:
-                      description: The version installed when an Addon names none.
+                      description: The addon version that is installed when an Addon specifies none.
                       type: string
                     digest:
-                      description: The hash of its content, for an Addon's pluginDigest.
+                      description: The digest of the plugin's content. An Addon can pin it with pluginDigest.
                       type: string
                     pluginVersion:
-                      description: The plugin's own version, for an Addon's pluginVersion.
+                      description: The version of the plugin itself. An Addon can pin it with pluginVersion.
                       type: string
                     source:
-                      description: The file or URL that it came from.
+                      description: The file or URL that the release was loaded from.
                       type: string
                     versions:
-                      description: The addon versions that it offers.
+                      description: The addon versions that the release can install.
                       items:
                         type: string
                       type: array
                     worker:
-                      description: The host that reports it, if that host has a worker name.
+                      description: The worker name of the Davit instance that reports this entry, if it has one.
                       type: string
                   required:
                   - defaultVersion
@@ -763,16 +805,16 @@ spec:
             properties:
               clusterSelector:
                 description: >-
-                  Selects TargetClusters of this namespace by their labels. An empty one selects
-                  all.
+                  Selects TargetClusters in this namespace by their labels. An empty selector
+                  selects all of them.
                 properties:
                   matchExpressions:
-                    description: Further terms.
+                    description: Label requirements that must all be met.
                     items:
-                      description: One term of a selector.
+                      description: One requirement of a label selector.
                       properties:
                         key:
-                          description: The label.
+                          description: The label's key.
                           maxLength: 317
                           minLength: 1
                           type: string
@@ -785,7 +827,9 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: For In and NotIn.
+                          description: >-
+                            The values to compare the label with. Required for In and NotIn, and not
+                            allowed otherwise.
                           items:
                             type: string
                           type: array
@@ -807,20 +851,20 @@ spec:
                     type: object
                 type: object
               overrides:
-                description: Other values for some of the clusters. Later ones win.
+                description: Additional values for some of the clusters. Later entries override earlier ones.
                 items:
-                  description: Values for the clusters that a selector picks.
+                  description: Values for the clusters that match a selector.
                   properties:
                     clusterSelector:
-                      description: Which of the set's clusters get them.
+                      description: Selects which of the set's clusters get these values.
                       properties:
                         matchExpressions:
-                          description: Further terms.
+                          description: Label requirements that must all be met.
                           items:
-                            description: One term of a selector.
+                            description: One requirement of a label selector.
                             properties:
                               key:
-                                description: The label.
+                                description: The label's key.
                                 maxLength: 317
                                 minLength: 1
                                 type: string
@@ -833,7 +877,9 @@ spec:
                                 - DoesNotExist
                                 type: string
                               values:
-                                description: For In and NotIn.
+                                description: >-
+                                  The values to compare the label with. Required for In and NotIn, and not
+                                  allowed otherwise.
                                 items:
                                   type: string
                                 type: array
@@ -855,11 +901,11 @@ spec:
                           type: object
                       type: object
                     values:
-                      description: Merged over the template's values.
+                      description: Values that are merged over the template's values.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     valuesFrom:
-                      description: Added after the template's valuesFrom.
+                      description: Sources of values that are appended to the template's valuesFrom.
                       items:
                         description: A YAML map of values in a Secret or a ConfigMap.
                         properties:
@@ -874,16 +920,16 @@ spec:
                             - ConfigMap
                             type: string
                           name:
-                            description: Its name, in the Addon's namespace.
+                            description: The name of the Secret or ConfigMap, in the Addon's namespace.
                             maxLength: 253
                             minLength: 1
                             pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                             type: string
                           optional:
-                            description: Go on without it if the object or the key is missing.
+                            description: If true, this source is skipped when the object or the key is missing.
                             type: boolean
                           snapshot:
-                            description: "Written by an AddonSet: the copy of the source that is read in its place."
+                            description: "Set by an AddonSet: the ID of a stored copy of this source, which is read instead of the source."
                             maxLength: 64
                             type: string
                         required:
@@ -899,34 +945,39 @@ spec:
                 type: array
               removalPolicy:
                 description: |-
-                  When a cluster stops matching or the set is deleted. Orphan (the default): its Addon goes and the
-                  objects stay. Uninstall: the objects go too, in batches.
+                  What happens when a cluster stops matching or the set is deleted. Orphan (the default): the cluster's
+                  Addon is deleted, and its objects are left running. Uninstall: the objects are deleted too, in
+                  batches.
                 enum:
                 - Orphan
                 - Uninstall
                 type: string
               rollout:
-                description: The batches, and what holds them.
+                description: "How a change is rolled out to the clusters: the batches, and the checks between them."
                 properties:
                   batchPartition:
-                    description: The last batch that may start, counted from 0.
+                    description: The index, from 0, of the last batch that may start. By default all may.
                     format: int32
                     minimum: 0.0
                     nullable: true
                     type: integer
                   batches:
-                    description: The last one repeats. By default one cluster, then 25% at a time.
+                    description: |-
+                      The batches, in order. The last one repeats until every cluster is updated. The default is one
+                      cluster, then 25% at a time.
                     items:
-                      description: One step of a fleet's rollout.
+                      description: One batch of an AddonSet's rollout.
                       properties:
                         clusters:
-                          description: "How many clusters it changes: a count, or a percentage of the fleet, rounded up. At least one."
+                          description: |-
+                            How many clusters the batch updates: a count, or a percentage of the set's clusters, rounded up. It
+                            always updates at least one.
                           maximum: 2147483647.0
                           minimum: 0.0
                           pattern: ^[0-9]{1,3}%$
                           x-kubernetes-int-or-string: true
                         soak:
-                          description: In place of the rollout's soak.
+                          description: How long this batch must stay healthy. Overrides rollout.soak.
                           minLength: 2
                           nullable: true
                           pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
@@ -937,7 +988,7 @@ spec:
                     maxItems: 64
                     type: array
                   maxFailures:
-                    description: "How many clusters may fail before the rollout does: a count or a percentage, 0 by default."
+                    description: "How many clusters may fail without failing the rollout: a count or a percentage, 0 by default."
                     maximum: 2147483647.0
                     minimum: 0.0
                     nullable: true
@@ -945,38 +996,40 @@ spec:
                     x-kubernetes-int-or-string: true
                   onFailure:
                     description: |-
-                      Halt (the default): change no further cluster. Rollback: return the changed ones to the last
-                      completed revision.
+                      What to do when more than maxFailures clusters fail. Halt (the default): update no more clusters.
+                      Rollback: return the updated clusters to the last completed revision.
                     enum:
                     - Halt
                     - Rollback
                     type: string
                   orderBy:
                     description: |-
-                      A label whose values order the clusters: numbers first, then text, then those without it. Names
-                      break ties.
+                      A TargetCluster label that sets the order of the rollout: numeric values first, then other values,
+                      then clusters without the label. Ties are ordered by name.
                     maxLength: 317
                     type: string
                   paused:
-                    description: True starts no further batch.
+                    description: If true, no further batch is started.
                     type: boolean
                   soak:
-                    description: How long a batch must stay healthy before it passes. None by default.
+                    description: >-
+                      How long a batch must stay healthy before the rollout continues. By default
+                      there is no wait.
                     minLength: 2
                     nullable: true
                     pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                     type: string
                   webhooks:
                     description: >-
-                      Calls that must succeed at the start, before and after each batch, or at the
-                      end.
+                      Webhooks that must succeed at the start of the rollout, before or after each
+                      batch, or at the end.
                     items:
                       description: >-
-                        A request that must succeed before the rollout goes on. It is repeated until it
-                        does.
+                        An HTTP request that must succeed before the rollout continues. It is retried
+                        until it does.
                       properties:
                         expectedStatus:
-                          description: "The statuses that count as success. Empty: 200 to 299."
+                          description: The HTTP status codes that count as success. If empty, 200 to 299.
                           items:
                             format: int32
                             maximum: 599.0
@@ -987,7 +1040,7 @@ spec:
                         metadata:
                           additionalProperties:
                             type: string
-                          description: Passed on in the request's body.
+                          description: Key-value pairs that are sent in the request's body.
                           type: object
                         method:
                           description: POST (the default), GET or PUT.
@@ -999,18 +1052,18 @@ spec:
                           nullable: true
                           type: string
                         name:
-                          description: Stands for it in statuses and events, which never show the URL.
+                          description: Identifies the webhook in statuses and events, which never show its URL.
                           maxLength: 63
                           minLength: 1
                           type: string
                         timeout:
-                          description: "How long to wait for the answer: 10s by default, and never over 1m."
+                          description: "How long to wait for the response: 10s by default, and at most 1m."
                           minLength: 2
                           nullable: true
                           pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                           type: string
                         type:
-                          description: When it is called.
+                          description: The point in the rollout at which the webhook is called.
                           enum:
                           - initialize-rollout
                           - pre-batch-rollout
@@ -1019,8 +1072,8 @@ spec:
                           type: string
                         url:
                           description: >-
-                            An http or https URL on a host that the operator allows. Redirects are not
-                            followed.
+                            An http or https URL. Davit's configuration must allow its host. Redirects are
+                            not followed.
                           maxLength: 2048
                           pattern: ^https?://
                           type: string
@@ -1033,47 +1086,57 @@ spec:
                     type: array
                 type: object
               template:
-                description: What each Addon is made from.
+                description: The template for each cluster's Addon.
                 properties:
                   spec:
-                    description: >-
-                      An Addon's spec. Here dependsOn names AddonSets, and means their Addons for the
-                      same cluster.
+                    description: |-
+                      The spec of each Addon. Here, dependsOn names other AddonSets: each Addon depends on their Addons for
+                      the same cluster.
                     properties:
                       adopt:
-                        description: Take over objects that exist and belong to no other Addon.
+                        description: >-
+                          If true, Davit adopts rendered objects that already exist and belong to no
+                          other Addon.
                         type: boolean
                       allowEmpty:
-                        description: Accept a render with no objects, which prunes everything.
+                        description: >-
+                          If true, the plugin may render no objects at all, which prunes all of the
+                          addon's objects.
                         type: boolean
                       clusterName:
-                        description: "A TargetCluster in this namespace. Empty: the host's own cluster. Immutable."
+                        description: >-
+                          The TargetCluster to install on, in this namespace. If empty, the cluster where
+                          Davit runs. Immutable.
                         maxLength: 253
                         pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                         type: string
                       clusterOperator:
-                        description: >-
-                          Mirror the status to the config.openshift.io/v1 ClusterOperator of this name on
-                          the target cluster.
+                        description: |-
+                          The name of a config.openshift.io/v1 ClusterOperator on the target cluster, to which Davit copies the
+                          Addon's status.
                         maxLength: 253
                         pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                         type: string
                       degradedAfter:
-                        description: How long a fault must last before it shows as Degraded, 2m by default.
+                        description: >-
+                          How long a fault must last before the Degraded condition becomes True, 2m by
+                          default.
                         minLength: 2
                         nullable: true
                         pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                         type: string
                       deletionPolicy:
-                        description: "Delete (the default): remove the objects with the Addon. Orphan: leave them running."
+                        description: |-
+                          What happens to the addon's objects when the Addon is deleted. Delete (the default): they are deleted
+                          too. Orphan: they are left running.
                         enum:
                         - Delete
                         - Orphan
                         type: string
                       dependsOn:
-                        description: >-
-                          Addons of this namespace that must be Ready before an install or upgrade, and
-                          are removed after this one.
+                        description: |-
+                          Addons in this namespace that must be Ready before this one is installed or upgraded. They are not
+                          removed until this one has been.
                         items:
                           maxLength: 253
                           minLength: 1
@@ -1082,18 +1145,22 @@ spec:
                         maxItems: 64
                         type: array
                       ignoreFields:
-                        description: Fields that Davit sets when it creates an object, and then leaves to others.
+                        description: >-
+                          Fields that Davit sets only when it creates an object. Later changes to them
+                          are not reverted.
                         items:
-                          description: Some fields of some objects.
+                          description: Selects the fields to ignore, and the objects in which to ignore them.
                           properties:
                             kind:
-                              description: "Only objects of this kind. Empty: any."
+                              description: Matches only objects of this kind. If empty, any kind.
                               type: string
                             name:
-                              description: "Only objects of this name. Empty: any."
+                              description: Matches only objects with this name. If empty, any name.
                               type: string
                             paths:
-                              description: JSON pointers, such as /spec/replicas. A `*` stands for every item or key.
+                              description: >-
+                                JSON pointers to the fields, such as /spec/replicas. A `*` matches every list
+                                item or map key.
                               items:
                                 pattern: ^/.+
                                 type: string
@@ -1106,19 +1173,25 @@ spec:
                         maxItems: 64
                         type: array
                       instanceName:
-                        description: "The name that the plugin sees. Empty: the Addon's. Immutable."
+                        description: |-
+                          The instance name that is passed to the plugin, like a Helm release name. Defaults to the Addon's
+                          name. Immutable.
                         maxLength: 253
                         pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                         type: string
                       managementState:
-                        description: "Managed (the default); Unmanaged: hands off; Removed: uninstall, but keep the Addon."
+                        description: |-
+                          Managed (the default): install and maintain the addon. Unmanaged: leave its objects as they are.
+                          Removed: uninstall it, but keep the Addon.
                         enum:
                         - Managed
                         - Unmanaged
                         - Removed
                         type: string
                       onUpgradeFailure:
-                        description: "Rollback (the default): return to the last healthy revision. Stay: leave the failed one in place."
+                        description: |-
+                          What to do when an upgrade fails. Rollback (the default): return to the last healthy revision. Stay:
+                          leave the failed revision in place.
                         enum:
                         - Rollback
                         - Stay
@@ -1130,31 +1203,33 @@ spec:
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
                         type: string
                       pluginDigest:
-                        description: Use only the plugin with this digest, as AddonPlugin shows it.
+                        description: Pins the plugin by its digest, which the AddonPlugin's status shows.
                         pattern: ^(sha256:[0-9a-f]{64})?$
                         type: string
                       pluginVersion:
-                        description: "Use only this release of the plugin. Empty: the highest that offers the version."
+                        description: |-
+                          Pins the version of the plugin itself. If empty, Davit uses the highest loaded plugin version that
+                          offers the addon's version.
                         maxLength: 128
                         type: string
                       retry:
-                        description: How often and how soon a failed write is tried again.
+                        description: How many times, and after what delay, a failed write is retried.
                         properties:
                           backoff:
-                            description: The first delay, 5s by default.
+                            description: The delay before the first retry, 5s by default.
                             minLength: 2
                             nullable: true
                             pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                             type: string
                           limit:
-                            description: Retries after the first try, 5 by default.
+                            description: The number of retries after the first attempt, 5 by default.
                             format: int32
                             maximum: 1000.0
                             minimum: 0.0
                             nullable: true
                             type: integer
                           maxBackoff:
-                            description: The longest delay, 5m by default.
+                            description: The maximum delay between retries, 5m by default.
                             minLength: 2
                             nullable: true
                             pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
@@ -1162,32 +1237,34 @@ spec:
                         type: object
                       serviceAccountName:
                         description: |-
-                          A ServiceAccount of this namespace to act as. Required for the host's own cluster from any
-                          namespace but the host's.
+                          A ServiceAccount in this namespace for Davit to impersonate. Required to install on the cluster where
+                          Davit runs, unless the Addon is in Davit's own namespace.
                         maxLength: 253
                         pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                         type: string
                       targetNamespace:
-                        description: "For objects that name no namespace; created if missing. Empty: the plugin's default, else the Addon's."
+                        description: |-
+                          The namespace for rendered objects that specify none. It is created if it is missing. Defaults to the
+                          plugin's default namespace, or else to the Addon's namespace.
                         maxLength: 63
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
                         type: string
                       timeout:
-                        description: >-
-                          How long to wait without progress, 5m by default. It restarts when updated,
-                          ready pods reach a new high.
+                        description: |-
+                          How long to wait without progress before failing, 5m by default. The timer resets whenever one more
+                          updated pod becomes ready.
                         minLength: 2
                         nullable: true
                         pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                         type: string
                       values:
-                        description: The plugin's settings, merged over valuesFrom.
+                        description: Values that configure the addon. They are merged over those from valuesFrom.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       valuesFrom:
-                        description: >-
-                          Secrets and ConfigMaps of this namespace that hold values as YAML. Later ones
-                          win.
+                        description: |-
+                          Secrets and ConfigMaps in this namespace that hold values as YAML. Later entries override earlier
+                          ones.
                         items:
                           description: A YAML map of values in a Secret or a ConfigMap.
                           properties:
@@ -1202,16 +1279,16 @@ spec:
                               - ConfigMap
                               type: string
                             name:
-                              description: Its name, in the Addon's namespace.
+                              description: The name of the Secret or ConfigMap, in the Addon's namespace.
                               maxLength: 253
                               minLength: 1
                               pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                               type: string
                             optional:
-                              description: Go on without it if the object or the key is missing.
+                              description: If true, this source is skipped when the object or the key is missing.
                               type: boolean
                             snapshot:
-                              description: "Written by an AddonSet: the copy of the source that is read in its place."
+                              description: "Set by an AddonSet: the ID of a stored copy of this source, which is read instead of the source."
                               maxLength: 64
                               type: string
                           required:
@@ -1221,7 +1298,9 @@ spec:
                         maxItems: 32
                         type: array
                       version:
-                        description: "The addon's version. Empty: the plugin's default at first install, which is then held."
+                        description: |-
+                          The version of the addon to install. If empty, the first install uses the plugin's default version,
+                          and the Addon then stays on that version.
                         maxLength: 128
                         type: string
                     required:
@@ -1252,13 +1331,13 @@ spec:
             properties:
               clusters:
                 default: 0
-                description: How many TargetClusters match.
+                description: How many TargetClusters match the selector.
                 format: int32
                 minimum: 0.0
                 type: integer
               completedRevision:
                 description: >-
-                  The last revision whose rollout passed. New clusters start with it, and a
+                  The last revision whose rollout completed. New clusters start with it, and a
                   rollback returns to it.
                 type: string
               conditions:
@@ -1272,25 +1351,25 @@ spec:
                       type: string
                     message:
                       default: ""
-                      description: The cause, for people.
+                      description: A human-readable explanation of the status.
                       type: string
                     observedGeneration:
-                      description: The generation that was judged.
+                      description: The metadata.generation that the condition is based on.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, for programs.
+                      description: A machine-readable reason for the status.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: True, False or Unknown.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: The aspect.
+                      description: The type of the condition, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -1301,7 +1380,7 @@ spec:
                 type: array
               failedClusters:
                 default: 0
-                description: How many of the updated ones are Stalled.
+                description: How many of the updated clusters have an Addon that is Stalled.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -1311,15 +1390,13 @@ spec:
                 nullable: true
                 type: integer
               outdated:
-                description: >-
-                  The clusters whose Addon is yet to be made or changed, in the order of their
-                  turns.
+                description: The clusters whose Addon still has to be created or updated, in rollout order.
                 items:
                   type: string
                 type: array
               readyClusters:
                 default: 0
-                description: How many of the updated ones are Ready.
+                description: How many of the updated clusters have an Addon that is Ready.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -1327,11 +1404,13 @@ spec:
                 description: "Why the set is not Ready: the Ready condition's reason and message."
                 type: string
               removal:
-                description: The uninstall under way.
+                description: The progress of the current uninstall.
                 nullable: true
                 properties:
                   approved:
-                    description: The webhooks that have just succeeded.
+                    description: >-
+                      The type of the webhooks that have just succeeded, so that they are not called
+                      again.
                     enum:
                     - initialize-rollout
                     - pre-batch-rollout
@@ -1342,38 +1421,42 @@ spec:
                     type: string
                   batch:
                     default: 0
-                    description: The batch that was last started, counted from 0.
+                    description: The index, from 0, of the batch that was started last.
                     format: int32
                     minimum: 0.0
                     type: integer
                   batches:
                     default: 0
-                    description: How many batches it takes, as the fleet is now.
+                    description: The total number of batches, given the clusters that match now.
                     format: int32
                     minimum: 0.0
                     type: integer
                   healthySince:
-                    description: When the batch's soak began.
+                    description: When the current batch became healthy. Its soak time counts from then.
                     format: date-time
                     nullable: true
                     type: string
                   moving:
-                    description: The clusters of that batch, and earlier ones that did not become healthy.
+                    description: >-
+                      The clusters of the current batch, and those of earlier batches that did not
+                      become healthy.
                     items:
                       description: A cluster that was chosen for a batch.
                       properties:
                         appliedBefore:
-                          description: >-
-                            Its Addon's applied revision when it was chosen. While that stays, nothing on
-                            the cluster has changed.
+                          description: |-
+                            The applied revision of the cluster's Addon when the cluster was chosen. As long as the Addon still
+                            reports that revision, nothing on the cluster has changed.
                           format: int64
                           nullable: true
                           type: integer
                         name:
-                          description: The TargetCluster.
+                          description: The TargetCluster's name.
                           type: string
                         origin:
-                          description: "What its Addon was: Absent, or as in the Completed revision. Unset for anything else."
+                          description: |-
+                            The state of the cluster's Addon when the cluster was chosen. Absent: it did not exist. Completed: it
+                            matched the set's completed revision. Unset in any other case.
                           enum:
                           - Absent
                           - Completed
@@ -1385,25 +1468,27 @@ spec:
                       type: object
                     type: array
                   passed:
-                    description: The clusters that were healthy when their batch passed.
+                    description: The clusters that were healthy when their batch completed.
                     items:
                       type: string
                     type: array
                   revision:
-                    description: Where it leads. Empty for an uninstall.
+                    description: The revision that is being rolled out. Empty for an uninstall.
                     type: string
                 type: object
               revision:
                 description: >-
-                  The revision that clusters are moved to. It stands for the template, the values
+                  The revision that is being rolled out. It identifies the template, the values
                   and the plugin.
                 type: string
               rollout:
-                description: The rollout under way.
+                description: The progress of the current rollout.
                 nullable: true
                 properties:
                   approved:
-                    description: The webhooks that have just succeeded.
+                    description: >-
+                      The type of the webhooks that have just succeeded, so that they are not called
+                      again.
                     enum:
                     - initialize-rollout
                     - pre-batch-rollout
@@ -1414,38 +1499,42 @@ spec:
                     type: string
                   batch:
                     default: 0
-                    description: The batch that was last started, counted from 0.
+                    description: The index, from 0, of the batch that was started last.
                     format: int32
                     minimum: 0.0
                     type: integer
                   batches:
                     default: 0
-                    description: How many batches it takes, as the fleet is now.
+                    description: The total number of batches, given the clusters that match now.
                     format: int32
                     minimum: 0.0
                     type: integer
                   healthySince:
-                    description: When the batch's soak began.
+                    description: When the current batch became healthy. Its soak time counts from then.
                     format: date-time
                     nullable: true
                     type: string
                   moving:
-                    description: The clusters of that batch, and earlier ones that did not become healthy.
+                    description: >-
+                      The clusters of the current batch, and those of earlier batches that did not
+                      become healthy.
                     items:
                       description: A cluster that was chosen for a batch.
                       properties:
                         appliedBefore:
-                          description: >-
-                            Its Addon's applied revision when it was chosen. While that stays, nothing on
-                            the cluster has changed.
+                          description: |-
+                            The applied revision of the cluster's Addon when the cluster was chosen. As long as the Addon still
+                            reports that revision, nothing on the cluster has changed.
                           format: int64
                           nullable: true
                           type: integer
                         name:
-                          description: The TargetCluster.
+                          description: The TargetCluster's name.
                           type: string
                         origin:
-                          description: "What its Addon was: Absent, or as in the Completed revision. Unset for anything else."
+                          description: |-
+                            The state of the cluster's Addon when the cluster was chosen. Absent: it did not exist. Completed: it
+                            matched the set's completed revision. Unset in any other case.
                           enum:
                           - Absent
                           - Completed
@@ -1457,24 +1546,26 @@ spec:
                       type: object
                     type: array
                   passed:
-                    description: The clusters that were healthy when their batch passed.
+                    description: The clusters that were healthy when their batch completed.
                     items:
                       type: string
                     type: array
                   revision:
-                    description: Where it leads. Empty for an uninstall.
+                    description: The revision that is being rolled out. Empty for an uninstall.
                     type: string
                 type: object
               skipped:
-                description: Clusters that have work outstanding and are passed over; at most 100.
+                description: Clusters that need a change but are skipped for now. At most 100 are listed.
                 items:
-                  description: A cluster that a set passes over.
+                  description: A cluster that the set skips.
                   properties:
                     name:
-                      description: The TargetCluster.
+                      description: The TargetCluster's name.
                       type: string
                     reason:
-                      description: "Unreachable; Paused; Held, by its Addon's davit.dev/hold; or Conflict: another Addon has the name."
+                      description: |-
+                        Why the cluster is skipped. Unreachable or Paused: the TargetCluster is in that state. Held: its Addon
+                        has the davit.dev/hold annotation. Conflict: an Addon that the set does not own has the same name.
                       enum:
                       - Unreachable
                       - Paused
@@ -1488,7 +1579,9 @@ spec:
                 type: array
               updatedClusters:
                 default: 0
-                description: How many of them have an Addon as the revision wants it.
+                description: >-
+                  How many matching clusters have an Addon that is up to date with the set's
+                  revision.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -1545,23 +1638,26 @@ spec:
             properties:
               controlPlaneNamespace:
                 description: |-
-                  A namespace of the host's cluster whose workloads ResourcesUpToDate judges, in place of those of
-                  the cluster's Addons. Outside the host's namespace, it can only be the TargetCluster's own.
+                  A namespace on the cluster where Davit runs. If set, the ResourcesUpToDate condition reports on the
+                  workloads in that namespace instead of those of this cluster's Addons. A TargetCluster outside Davit's
+                  namespace can name only its own namespace.
                 maxLength: 63
                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
                 type: string
               credentialCommand:
-                description: >-
-                  One of the credential commands in the host's configuration. It replaces the
-                  kubeconfig's user.
+                description: |-
+                  The name of a credential command in Davit's configuration. It is used instead of the kubeconfig's
+                  user.
                 type: string
               kubeconfigSecretRef:
-                description: >-
-                  A Secret of this namespace with a kubeconfig. It may name no command, auth
-                  provider or file.
+                description: |-
+                  A Secret in this namespace that holds a kubeconfig. The kubeconfig may not use an exec command, an
+                  auth provider or a file path.
                 properties:
                   key:
-                    description: By default the first of value, value.yaml and kubeconfig that the Secret has.
+                    description: |-
+                      The key that holds the kubeconfig. Defaults to the first of value, value.yaml and kubeconfig that the
+                      Secret has.
                     nullable: true
                     type: string
                   name:
@@ -1575,7 +1671,7 @@ spec:
                 type: object
               pause:
                 default: false
-                description: True stops every write to the cluster.
+                description: If true, Davit makes no writes to the cluster.
                 type: boolean
             required:
             - kubeconfigSecretRef
@@ -1586,13 +1682,13 @@ spec:
             properties:
               clusterUid:
                 description: >-
-                  The UID of its kube-system namespace, which changes when the cluster is
+                  The UID of the cluster's kube-system namespace. It changes when the cluster is
                   recreated.
                 type: string
               conditions:
-                description: >-
-                  Reachable says whether the cluster answers, and ResourcesUpToDate whether its
-                  workloads have rolled out.
+                description: |-
+                  Reachable says whether the API server responds. ResourcesUpToDate says whether the cluster's workloads
+                  have rolled out.
                 items:
                   description: One aspect of a resource's state.
                   properties:
@@ -1602,25 +1698,25 @@ spec:
                       type: string
                     message:
                       default: ""
-                      description: The cause, for people.
+                      description: A human-readable explanation of the status.
                       type: string
                     observedGeneration:
-                      description: The generation that was judged.
+                      description: The metadata.generation that the condition is based on.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, for programs.
+                      description: A machine-readable reason for the status.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: True, False or Unknown.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: The aspect.
+                      description: The type of the condition, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -1630,13 +1726,15 @@ spec:
                   type: object
                 type: array
               hostVersion:
-                description: The version of Davit that last judged ResourcesUpToDate.
+                description: The version of Davit that last computed the ResourcesUpToDate condition.
                 type: string
               kubernetesVersion:
                 description: The API server's version at the last contact.
                 type: string
               lastContact:
-                description: When the cluster last answered. It is set only while the cluster is unreachable.
+                description: >-
+                  When the cluster last responded. It is set only while the cluster is
+                  unreachable.
                 format: date-time
                 nullable: true
                 type: string
@@ -1705,15 +1803,17 @@ spec:
             description: Which revision to run, and how to get there.
             properties:
               componentName:
-                description: >-
-                  Names the workload across its revisions. A StatefulSet or CloneSet has this
+                description: |-
+                  The name that identifies the workload across its revisions. A StatefulSet or CloneSet is given this
                   name. Immutable.
                 maxLength: 52
                 minLength: 1
                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
                 type: string
               deletionPolicy:
-                description: "Orphan (the default): leave the workload running when the WorkloadRollout goes. Delete: remove it."
+                description: |-
+                  What happens to the workload when the WorkloadRollout is deleted. Orphan (the default): it is left
+                  running. Delete: it is deleted too.
                 enum:
                 - Delete
                 - Orphan
@@ -1730,7 +1830,7 @@ spec:
                 type: string
               rolloutPlan:
                 default: {}
-                description: The batches, and what holds them.
+                description: "How the pods are moved to the new revision: the batches, and the checks between them."
                 properties:
                   batchPartition:
                     description: The index, from 0, of the last batch that may run. By default all may.
@@ -1739,7 +1839,7 @@ spec:
                     nullable: true
                     type: integer
                   canaryMetric:
-                    description: Not implemented, and so refused.
+                    description: Not implemented. Setting this field is an error.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -1748,31 +1848,31 @@ spec:
                     - message: it is not implemented; check metrics in a post-batch-rollout webhook instead
                       rule: "false"
                   numBatches:
-                    description: >-
-                      Splits the pods evenly into this many batches. With rolloutBatches, it must be
-                      their number.
+                    description: |-
+                      Splits the pods evenly into this many batches. If rolloutBatches is also set, this must equal its
+                      length.
                     format: int32
                     maximum: 100.0
                     minimum: 1.0
                     nullable: true
                     type: integer
                   paused:
-                    description: True stops the batches where they are.
+                    description: If true, the rollout pauses at the current batch.
                     type: boolean
                   rolloutBatches:
                     description: The batches, in order.
                     items:
-                      description: One batch.
+                      description: One batch of a WorkloadRollout.
                       properties:
                         batchRolloutWebhooks:
                           description: Webhooks of type pre-batch-rollout or post-batch-rollout.
                           items:
                             description: >-
-                              A request that must succeed before the rollout goes on. It is repeated until it
-                              does.
+                              An HTTP request that must succeed before the rollout continues. It is retried
+                              until it does.
                             properties:
                               expectedStatus:
-                                description: "The statuses that count as success. Empty: 200 to 299."
+                                description: The HTTP status codes that count as success. If empty, 200 to 299.
                                 items:
                                   format: int32
                                   maximum: 599.0
@@ -1783,7 +1883,7 @@ spec:
                               metadata:
                                 additionalProperties:
                                   type: string
-                                description: Passed on in the request's body.
+                                description: Key-value pairs that are sent in the request's body.
                                 type: object
                               method:
                                 description: POST (the default), GET or PUT.
@@ -1795,18 +1895,18 @@ spec:
                                 nullable: true
                                 type: string
                               name:
-                                description: Stands for it in statuses and events, which never show the URL.
+                                description: Identifies the webhook in statuses and events, which never show its URL.
                                 maxLength: 63
                                 minLength: 1
                                 type: string
                               timeout:
-                                description: "How long to wait for the answer: 10s by default, and never over 1m."
+                                description: "How long to wait for the response: 10s by default, and at most 1m."
                                 minLength: 2
                                 nullable: true
                                 pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                                 type: string
                               type:
-                                description: When it is called.
+                                description: The point in the rollout at which the webhook is called.
                                 enum:
                                 - initialize-rollout
                                 - pre-batch-rollout
@@ -1815,8 +1915,8 @@ spec:
                                 type: string
                               url:
                                 description: >-
-                                  An http or https URL on a host that the operator allows. Redirects are not
-                                  followed.
+                                  An http or https URL. Davit's configuration must allow its host. Redirects are
+                                  not followed.
                                 maxLength: 2048
                                 pattern: ^https?://
                                 type: string
@@ -1828,7 +1928,7 @@ spec:
                           maxItems: 16
                           type: array
                         canaryMetric:
-                          description: Not implemented, and so refused.
+                          description: Not implemented. Setting this field is an error.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -1837,7 +1937,7 @@ spec:
                           - message: it is not implemented; check metrics in a post-batch-rollout webhook instead
                             rule: "false"
                         instanceInterval:
-                          description: Not implemented, and so refused.
+                          description: Not implemented. Setting this field is an error.
                           type: integer
                           x-kubernetes-validations:
                           - message: >-
@@ -1846,7 +1946,7 @@ spec:
                             rule: "false"
                         maxUnavailable:
                           description: >-
-                            How many of the pods moved so far need not be ready for it to pass; 0 by
+                            How many of the pods moved so far may be unready when the batch completes, 0 by
                             default.
                           maximum: 2147483647.0
                           minimum: 0.0
@@ -1854,7 +1954,7 @@ spec:
                           pattern: ^[0-9]{1,3}%$
                           x-kubernetes-int-or-string: true
                         podList:
-                          description: Not implemented, and so refused.
+                          description: Not implemented. Setting this field is an error.
                           items:
                             type: string
                           type: array
@@ -1863,8 +1963,8 @@ spec:
                             rule: "false"
                         replicas:
                           description: |-
-                            How many more pods it moves: a count, or a percentage of all, rounded up. The last batch takes the
-                            rest, and may leave this out.
+                            How many pods this batch moves to the new revision: a count, or a percentage of all pods, rounded up.
+                            The last batch moves all that remain, so it may omit this field.
                           maximum: 2147483647.0
                           minimum: 0.0
                           nullable: true
@@ -1875,8 +1975,8 @@ spec:
                     type: array
                   rolloutStrategy:
                     description: |-
-                      For Deployments. IncreaseFirst (the default): add a batch's new pods, then remove old ones.
-                      DecreaseFirst: the other way round.
+                      Applies to Deployments only. IncreaseFirst (the default): each batch adds new pods, then removes old
+                      ones. DecreaseFirst: it removes old pods first.
                     enum:
                     - IncreaseFirst
                     - DecreaseFirst
@@ -1884,16 +1984,16 @@ spec:
                     nullable: true
                     type: string
                   rolloutWebhooks:
-                    description: >-
-                      Webhooks of any type. Those for batches are called for every batch, before the
-                      batch's own.
+                    description: |-
+                      Webhooks of any type. Those of type pre-batch-rollout and post-batch-rollout are called for every
+                      batch, before the batch's own webhooks.
                     items:
                       description: >-
-                        A request that must succeed before the rollout goes on. It is repeated until it
-                        does.
+                        An HTTP request that must succeed before the rollout continues. It is retried
+                        until it does.
                       properties:
                         expectedStatus:
-                          description: "The statuses that count as success. Empty: 200 to 299."
+                          description: The HTTP status codes that count as success. If empty, 200 to 299.
                           items:
                             format: int32
                             maximum: 599.0
@@ -1904,7 +2004,7 @@ spec:
                         metadata:
                           additionalProperties:
                             type: string
-                          description: Passed on in the request's body.
+                          description: Key-value pairs that are sent in the request's body.
                           type: object
                         method:
                           description: POST (the default), GET or PUT.
@@ -1916,18 +2016,18 @@ spec:
                           nullable: true
                           type: string
                         name:
-                          description: Stands for it in statuses and events, which never show the URL.
+                          description: Identifies the webhook in statuses and events, which never show its URL.
                           maxLength: 63
                           minLength: 1
                           type: string
                         timeout:
-                          description: "How long to wait for the answer: 10s by default, and never over 1m."
+                          description: "How long to wait for the response: 10s by default, and at most 1m."
                           minLength: 2
                           nullable: true
                           pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                           type: string
                         type:
-                          description: When it is called.
+                          description: The point in the rollout at which the webhook is called.
                           enum:
                           - initialize-rollout
                           - pre-batch-rollout
@@ -1936,8 +2036,8 @@ spec:
                           type: string
                         url:
                           description: >-
-                            An http or https URL on a host that the operator allows. Redirects are not
-                            followed.
+                            An http or https URL. Davit's configuration must allow its host. Redirects are
+                            not followed.
                           maxLength: 2048
                           pattern: ^https?://
                           type: string
@@ -1949,32 +2049,32 @@ spec:
                     maxItems: 16
                     type: array
                   targetSize:
-                    description: >-
-                      How many pods there are at the end. By default an inline workload's replicas,
-                      else as many as now.
+                    description: |-
+                      The number of pods at the end of the rollout. Defaults to the replicas in spec.workload, or else to
+                      the current number.
                     format: int32
                     minimum: 0.0
                     nullable: true
                     type: integer
                 type: object
               sourceRevisionName:
-                description: >-
-                  A revision that runs without Davit. A Deployment of this name is taken over,
-                  drained and deleted.
+                description: |-
+                  The name of a revision that is already running and that Davit does not manage. A Deployment with this
+                  name is adopted, scaled down and deleted.
                 maxLength: 63
                 pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                 type: string
               targetRevisionName:
                 description: |-
-                  A ControllerRevision of this namespace that holds the workload, bare or in a KubeVela Component.
-                  A Deployment is named after it. Give this or workload.
+                  A ControllerRevision in this namespace that holds the workload, either directly or inside a KubeVela
+                  Component. A Deployment is named after the revision. Set either this or workload.
                 maxLength: 63
                 pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                 type: string
               workload:
-                description: >-
-                  The Deployment, StatefulSet or CloneSet itself. Davit then keeps its
-                  ControllerRevisions.
+                description: |-
+                  The manifest of the Deployment, StatefulSet or CloneSet. Davit then creates the ControllerRevisions
+                  for it.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             required:
@@ -1990,27 +2090,27 @@ spec:
             nullable: true
             properties:
               LastSourceRevision:
-                description: The revision that is moved from; empty if the workload is only scaled.
+                description: The revision that is being replaced; empty if the workload is only scaled.
                 type: string
               attempt:
-                description: What was made of the spec when it was verified.
+                description: The plan that was computed when the spec was verified, and its progress.
                 nullable: true
                 properties:
                   approved:
-                    description: Whether the initialize-rollout webhooks have passed.
+                    description: Whether the initialize-rollout webhooks have succeeded.
                     type: boolean
                   batches:
-                    description: The plan, in numbers of pods.
+                    description: The batches, resolved to numbers of pods.
                     items:
-                      description: Where one batch ends.
+                      description: The state to reach by the end of one batch.
                       properties:
                         maxUnavailable:
-                          description: How many of them need not be ready.
+                          description: How many of those pods may be unready.
                           format: int32
                           minimum: 0.0
                           type: integer
                         replicas:
-                          description: How many pods the target revision then has.
+                          description: The number of pods of the target revision at the end of the batch.
                           format: int32
                           minimum: 0.0
                           type: integer
@@ -2020,35 +2120,41 @@ spec:
                       type: object
                     type: array
                   defaultBatch:
-                    description: Whether one default batch stands in for those of the spec.
+                    description: Whether a single default batch is used instead of the batches in the spec.
                     type: boolean
                   destination:
-                    description: A hash of the revision and the size that the spec asked for.
+                    description: A hash of the target revision and the target size in the spec.
                     type: string
                   failedAt:
-                    description: A hash of the generation and the retry annotation that it failed at.
+                    description: |-
+                      A hash of the generation and the davit.dev/retry annotation at the time of the failure. The rollout is
+                      retried when either changes.
                     type: string
                   failure:
-                    description: Why it failed.
+                    description: Why the attempt failed.
                     nullable: true
                     properties:
                       message:
-                        description: The cause, for people.
+                        description: A human-readable explanation.
                         type: string
                       reason:
-                        description: The cause, for programs.
+                        description: A machine-readable reason, in UpperCamelCase.
                         type: string
                     required:
                     - message
                     - reason
                     type: object
                   lastProgress:
-                    description: When the present wait for pods began, or last saw progress.
+                    description: >-
+                      When the current wait for pods began, or last made progress. progressDeadline
+                      counts from then.
                     format: date-time
                     nullable: true
                     type: string
                   method:
-                    description: "Pair: one Deployment grows as the others shrink. InPlace: a partition falls. Scale: no pod is replaced."
+                    description: |-
+                      How pods are replaced. Pair: the new Deployment is scaled up while the old ones are scaled down.
+                      InPlace: the workload's partition is lowered. Scale: only the number of pods changes.
                     enum:
                     - Pair
                     - InPlace
@@ -2056,12 +2162,12 @@ spec:
                     type: string
                   mostReady:
                     default: 0
-                    description: The most pods that were ready during that wait.
+                    description: The highest number of ready pods seen during the current wait.
                     format: int32
                     minimum: 0.0
                     type: integer
                   route:
-                    description: A hash of the strategy and the batch sizes that it gave.
+                    description: A hash of the strategy and the batch sizes in the spec.
                     type: string
                 required:
                 - batches
@@ -2071,7 +2177,7 @@ spec:
                 type: object
               batchRollingState:
                 default: batchInitializing
-                description: How far the current batch is.
+                description: The state of the current batch.
                 enum:
                 - batchInitializing
                 - batchInRolling
@@ -2080,9 +2186,9 @@ spec:
                 - batchReady
                 type: string
               conditions:
-                description: >-
-                  Ready, Reconciling and Stalled; and while they hold, BatchPaused,
-                  RolloutSucceed and RolloutFailed.
+                description: |-
+                  Ready, Reconciling and Stalled. BatchPaused, RolloutSucceed and RolloutFailed are present only while
+                  they are True.
                 items:
                   description: One aspect of a resource's state.
                   properties:
@@ -2092,25 +2198,25 @@ spec:
                       type: string
                     message:
                       default: ""
-                      description: The cause, for people.
+                      description: A human-readable explanation of the status.
                       type: string
                     observedGeneration:
-                      description: The generation that was judged.
+                      description: The metadata.generation that the condition is based on.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, for programs.
+                      description: A machine-readable reason for the status.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: True, False or Unknown.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: The aspect.
+                      description: The type of the condition, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -2126,19 +2232,19 @@ spec:
                 minimum: 0.0
                 type: integer
               lastAppliedPodTemplateIdentifier:
-                description: That hash, once the rollout has succeeded.
+                description: The value of targetGeneration, set once the rollout has succeeded.
                 type: string
               lastTargetRevision:
-                description: The revision that is moved to.
+                description: The revision that is being rolled out.
                 type: string
               observedGeneration:
                 default: -1
-                description: The generation that this status describes; -1 until a host has seen the object.
+                description: The generation that this status describes; -1 until Davit has seen the object.
                 format: int64
                 type: integer
               rollingState:
                 default: locatingTargetApp
-                description: How far the rollout is.
+                description: The state of the rollout as a whole.
                 enum:
                 - locatingTargetApp
                 - verifyingSpec
@@ -2153,13 +2259,13 @@ spec:
                 type: string
               rolloutOriginalSize:
                 default: 0
-                description: How many pods there were at the start.
+                description: The number of pods at the start of the rollout.
                 format: int32
                 minimum: 0.0
                 type: integer
               rolloutTargetSize:
                 default: -1
-                description: How many there will be at the end; -1 until the spec is verified.
+                description: The number of pods at the end of the rollout; -1 until the spec is verified.
                 format: int64
                 type: integer
               targetGeneration:
@@ -2167,8 +2273,8 @@ spec:
                 type: string
               unfinishedSize:
                 description: |-
-                  The target size of a rollout that has not succeeded. The next one takes it over, since the pods
-                  of a half-done batch do not add up to it.
+                  The target size of a rollout that has not succeeded. The next rollout inherits it, because in the
+                  middle of a batch the number of pods differs from the intended size.
                 format: int32
                 minimum: 0.0
                 nullable: true
@@ -2181,12 +2287,14 @@ spec:
                 type: integer
               upgradedReplicas:
                 default: 0
-                description: The goal of the latest batch to have begun.
+                description: >-
+                  The number of pods that the target revision should have after the batch that
+                  was started last.
                 format: int32
                 minimum: 0.0
                 type: integer
               workloadKind:
-                description: The kind of the workloads that this WorkloadRollout holds.
+                description: The kind of the workloads that this WorkloadRollout manages.
                 enum:
                 - Deployment
                 - StatefulSet
