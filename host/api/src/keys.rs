@@ -68,6 +68,8 @@ pub const RELEASED: &str = "davit.dev/released";
 pub const REVISION_OF: &str = "davit.dev/revision-of";
 /// The type of the Secrets that hold an Addon's revisions.
 pub const REVISION_SECRET_TYPE: &str = "davit.dev/revision";
+/// On the Secret of a revision with hooks or steps: how many of its stages are done, as JSON.
+pub const CHECKPOINT: &str = "davit.dev/checkpoint";
 
 // What an AddonSet uses.
 

@@ -110,6 +110,8 @@ reasons! {
         Upgraded = "Upgraded",
         Recovered = "Recovered",
         Repaired = "Repaired",
+        UpgradeCancelled = "UpgradeCancelled",
+        HookSkipped = "HookSkipped",
         Failed = "Failed",
         OperatorStatusChanged = "OperatorStatusChanged",
         OperatorVersionChanged = "OperatorVersionChanged",

@@ -1,10 +1,15 @@
 //! Addon: installs, upgrades, repairs and removes one plugin's objects on one cluster.
 
 mod apply;
+mod cache;
 mod cluster_operator;
+mod config;
 mod dependencies;
+mod error;
 mod inputs;
 mod jobs;
+mod machine;
+mod observed;
 mod ownership;
 mod preview;
 mod progress;
@@ -12,8 +17,11 @@ mod reconciler;
 pub(crate) mod revision;
 mod stages;
 mod status;
+mod steps;
+mod task;
 
+pub use self::cache::ReconcileCache;
 pub use self::ownership::Owner;
 pub use self::preview::{Change, Effect, Preview};
-pub use self::reconciler::{ReconcileCache, history, preview, reconcile};
+pub use self::reconciler::{history, preview, reconcile};
 pub use self::revision::{Purpose, Render, Revision};

@@ -113,10 +113,12 @@ async fn a_cluster_recreated_under_its_old_name_gets_its_addons_with_their_hooks
     rig.wait_for("a", "installed again", |status| status.is_ready() && is_reinstalled(status)).await?;
     provoke_repair(&rig.hub, "a").await?;
 
-    // The first cluster now stands in for a cluster that was restored with its objects.
+    // The first cluster answers again, and goes on with its own revision.
     let audit = edge.audit();
     register(&rig.hub, Host::NAMESPACE, edge.davit().kubeconfig(), json!({})).await?;
-    let is_back = |status: &AddonStatus| before["clusterUid"] == status.cluster_uid && is_reinstalled(status);
+    let is_back = |status: &AddonStatus| {
+        before["clusterUid"] == status.cluster_uid && status.revisions.healthy == Some(1)
+    };
     rig.wait_for("a", "adopted", |status| status.is_ready() && is_back(status)).await?;
     assert_eq!(names_in(&audit, "create")?, [""; 0]);
     Ok(())

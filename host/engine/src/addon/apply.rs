@@ -1,8 +1,10 @@
 //! Pure decisions about one object in the target cluster: adopt it, apply it, repair it, prune it.
 
 pub(super) mod adoption;
+pub(super) mod attempt;
 pub(super) mod desired;
 pub(super) mod drift_limit;
 pub(super) mod normalise;
+pub(super) mod preflight;
 pub(super) mod prune;
 pub(super) mod step_patch;

@@ -1,10 +1,12 @@
 //! An Addon's status in the form of an OpenShift ClusterOperator.
 
-use davit_api::{AddonStatus, ConditionType, keys};
+use davit_api::{AddonSpec, AddonStatus, ConditionType, Problem, Reason, keys};
 use serde_json::{Value, json};
 
-use crate::addon::ownership::Owner;
-use crate::k8s::{Object, ObjectRef};
+use crate::addon::apply::adoption;
+use crate::addon::ownership::{Claim, Owner};
+use crate::k8s::{Discovery, Object, ObjectRef, managed_fields};
+use crate::ports::Write;
 
 pub(crate) fn reference(name: &str) -> ObjectRef {
     ObjectRef::new("config.openshift.io/v1", "ClusterOperator", "", name)
@@ -17,6 +19,34 @@ pub(crate) fn object(name: &str, owner: &Owner) -> Object {
     object.set(&["metadata", "annotations", keys::OWNER], owner.to_string());
     object.set(&["spec"], json!({}));
     object
+}
+
+pub(crate) fn check_served(target: &ObjectRef, discovery: &Discovery) -> Result<(), Problem> {
+    let ObjectRef { api_version, kind, .. } = target;
+    let missing =
+        || Reason::ApiMissing.because(format!("the cluster does not serve {api_version}/{kind} yet"));
+    discovery.resource(api_version, kind).map(drop).ok_or_else(missing)
+}
+
+/// The write that makes the ClusterOperator `name` this Addon's. `existing` is one that is not yet.
+pub(crate) fn claim(
+    name: &str,
+    existing: Option<&Object>,
+    owner: &Owner,
+    spec: &AddonSpec,
+) -> Result<Write, Problem> {
+    let mut wanted = object(name, owner);
+    let Some(existing) = existing else { return Ok(Write::Create(wanted)) };
+    match owner.claim_on(existing, None) {
+        Claim::Unmarked if !spec.adopt && managed_fields::applied(existing).is_null() => {
+            Err(adoption::conflict(existing, &Claim::Unmarked))
+        }
+        claim @ Claim::Another(_) => Err(adoption::conflict(existing, &claim)),
+        _ => {
+            wanted.set(&["metadata", "uid"], existing.uid());
+            Ok(Write::Apply(wanted))
+        }
+    }
 }
 
 /// The status that `live` should have; none if it has it already. `status.extension` is left to others.

@@ -6,16 +6,106 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use davit_api::Problem;
+use davit_api::{Problem, Reason};
+use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::addon::ownership::Owner;
-use crate::addon::revision::Render;
+use crate::addon::revision::{Render, Revision};
 use crate::digest::digest;
-use crate::k8s::Object;
-use crate::plugin::{ClusterFacts, Context, Plugin};
-use crate::render::{call, values};
+use crate::k8s::{Object, group_of};
+use crate::plugin::{ClusterFacts, Context, Operation, Plugin, Seed};
+use crate::render::{Manifest, call, values};
+use crate::time::after;
+
+/// Which stored revision the input would render again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub(crate) enum InputMatch {
+    Applied,
+    /// The one that was rolled back, and is not tried again.
+    Rejected,
+    /// The healthy one, of this number, which an upgrade has not yet begun to replace.
+    Unchanged(i64),
+}
+
+/// The result of comparing the input with the stored revisions.
+pub(crate) enum Comparison {
+    Matches(InputMatch),
+    Changed(Box<Render>),
+}
+
+impl Comparison {
+    pub(crate) fn matched(&self) -> Option<InputMatch> {
+        match self {
+            Self::Matches(matched) => Some(*matched),
+            Self::Changed(_) => None,
+        }
+    }
+}
+
+/// Asks whether the input gives a stored render again, and if not, for the new one.
+pub(crate) struct RenderRequest {
+    pub(crate) inputs: Inputs,
+    /// The revisions that were made from the same version and values.
+    pub(crate) stored: Vec<(InputMatch, Arc<Revision>)>,
+    pub(crate) operation: Operation,
+    /// The number that a new revision gets.
+    pub(crate) number: i64,
+    pub(crate) kept: BTreeMap<String, String>,
+    pub(crate) allow_empty: bool,
+}
+
+impl RenderRequest {
+    /// Changes whenever the answer may, lookups aside.
+    pub(crate) fn key(&self) -> String {
+        let stored: Vec<_> = self.stored.iter().map(|(matched, _)| matched).collect();
+        digest(&(
+            self.inputs.fingerprint(),
+            stored,
+            self.operation,
+            self.number,
+            &self.kept,
+            self.allow_empty,
+        ))
+    }
+
+    /// The context of a new render.
+    pub(crate) fn context(&self, time: Timestamp, seed: Seed) -> Result<Context, Problem> {
+        let (operation, revision, kept) = (self.operation, self.number.unsigned_abs(), self.kept.clone());
+        Ok(Context { operation, revision, time, seed, kept, ..self.inputs.context()? })
+    }
+
+    /// What a new render comes to. `kept` are the values that the plugin asked to keep.
+    pub(crate) fn compare(
+        &self,
+        context: Context,
+        manifest: Manifest,
+        kept: BTreeMap<String, String>,
+    ) -> Result<Comparison, Problem> {
+        if let Some((matched, _)) = self.stored.iter().find(|(_, stored)| stored.render.manifest == manifest)
+        {
+            return Ok(Comparison::Matches(*matched));
+        }
+        if manifest.objects.is_empty() && !self.allow_empty {
+            return Err(Reason::EmptyRender.because(
+                "the render has no objects, which would remove them all; if that is meant, set spec.allowEmpty",
+            ));
+        }
+        let Inputs { plugin, given_values, secret_values, .. } = &self.inputs;
+        Ok(Comparison::Changed(Box::new(Render {
+            plugin_version: plugin.description().plugin_version.clone(),
+            plugin_digest: plugin.digest().into(),
+            given_values: digest(given_values),
+            secret_values: secret_values.clone(),
+            kept: context.kept.clone().into_iter().chain(kept).collect(),
+            context,
+            manifest,
+        })))
+    }
+}
 
 /// What the spec, the plugin directory and the cluster say now.
 pub(crate) struct Inputs {
@@ -67,6 +157,50 @@ impl Inputs {
     }
 }
 
+/// The APIs that the applied revision was rendered with and that discovery no longer lists.
+///
+/// An API server that has just started lists aggregated APIs and custom resources late. To render without
+/// them would prune objects, so an API counts as gone only once it has been missing for a while.
+#[derive(Default)]
+pub(crate) struct MissingApis(BTreeMap<String, Timestamp>);
+
+impl MissingApis {
+    const GRACE_PERIOD: Duration = Duration::from_mins(1);
+
+    /// Starts the timer of each API of `known` that is not `served`, and stops all others.
+    ///
+    /// An API whose group is failing has no timer that could run out.
+    pub(crate) fn update(
+        &mut self,
+        known: &BTreeSet<String>,
+        served: &BTreeSet<String>,
+        failing_groups: &BTreeSet<String>,
+        now: Timestamp,
+    ) {
+        let gone_at = |api: &String| match self.0.get(api) {
+            _ if failing_groups.contains(group_of(api)) => Timestamp::MAX,
+            Some(due) if *due != Timestamp::MAX => *due,
+            _ => after(now, Self::GRACE_PERIOD),
+        };
+        self.0 = known.difference(served).map(|api| (api.clone(), gone_at(api))).collect();
+    }
+
+    /// The APIs that may yet come back.
+    pub(crate) fn unconfirmed(&self, now: Timestamp) -> impl Iterator<Item = &String> {
+        self.0.iter().filter(move |(_, gone_at)| now < **gone_at).map(|(api, _)| api)
+    }
+
+    /// Whether the API has been missing for long enough.
+    pub(crate) fn is_gone(&self, api: &str, now: Timestamp) -> bool {
+        self.0.get(api).is_some_and(|gone_at| *gone_at <= now)
+    }
+
+    /// When the next of those counts as gone.
+    pub(crate) fn next_confirmation(&self, now: Timestamp) -> Option<Timestamp> {
+        self.0.values().copied().filter(|gone_at| now < *gone_at && *gone_at != Timestamp::MAX).min()
+    }
+}
+
 /// A lookup's `live` answer, but with the Addon's own objects as they were in the `earlier` one.
 pub(crate) fn answer_frozen_at(
     earlier: &[Object],
@@ -111,6 +245,22 @@ mod tests {
         let live = [config("own", "rendered"), config("stranger", "new")];
         let frozen = answer_frozen_at(&[config("stranger", "old")], &live, &owner, &revision.render);
         assert_eq!(frozen, [config("stranger", "new")]);
+    }
+
+    #[test]
+    fn an_api_is_gone_only_after_an_unbroken_minute_of_absence_from_a_working_discovery() {
+        let set = |items: &[&str]| items.iter().map(|item| item.to_string()).collect::<BTreeSet<_>>();
+        let (known, none, group) = (set(&["m.example/v1"]), set(&[]), set(&["m.example"]));
+        let mut missing = MissingApis::default();
+        let mut may_return = |seconds, served: &BTreeSet<String>, failing: &BTreeSet<String>| {
+            let now = Timestamp::from_second(seconds).unwrap();
+            missing.update(&known, served, failing, now);
+            missing.unconfirmed(now).count() == 1
+        };
+        assert!(may_return(0, &none, &none) && !may_return(30, &known, &none));
+        assert!(may_return(70, &none, &none) && may_return(9000, &none, &group));
+        assert!(may_return(9001, &none, &none) && may_return(9060, &none, &none));
+        assert!(!may_return(9061, &none, &none));
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Records the outcome of rendered Jobs in the status, so that one which finished and was deleted is not run
 //! again.
 
+use std::collections::BTreeSet;
+
 use davit_api::{AddonStatus, JobOutcome};
 
 use crate::digest::digest;
@@ -35,7 +37,7 @@ pub(crate) fn record_seen(status: &mut AddonStatus, rendered: &Object, live: &Ob
 }
 
 pub(crate) fn forget_all_but(status: &mut AddonStatus, rendered: &[Object]) {
-    let keys: Vec<_> = rendered.iter().filter_map(key).collect();
+    let keys: BTreeSet<_> = rendered.iter().filter_map(key).collect();
     status.jobs.retain(|key, _| keys.contains(key));
 }
 

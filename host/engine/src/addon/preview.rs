@@ -3,10 +3,13 @@
 use davit_api::keys;
 use serde_json::Value;
 
+use crate::addon::apply::desired::DesiredObject;
 use crate::addon::apply::normalise;
+use crate::addon::apply::prune::DeleteDecision;
 use crate::addon::stages::Stage;
 use crate::k8s::{Object, ObjectRef};
 use crate::plugin::StepAction;
+use crate::ports::ClusterError;
 use crate::status::redact::Redactor;
 
 /// What would happen to a cluster.
@@ -76,7 +79,40 @@ pub enum Effect {
     Keep,
 }
 
+impl Effect {
+    /// None if the object would be left as it is.
+    pub(crate) fn of_disposal(decision: DeleteDecision) -> Option<Self> {
+        match decision {
+            DeleteDecision::Delete => Some(Self::Delete),
+            DeleteDecision::Orphan => Some(Self::Keep),
+            DeleteDecision::Leave | DeleteDecision::AlreadyOrphaned | DeleteDecision::Protected => None,
+        }
+    }
+}
+
 impl Change {
+    /// The change that the server's `answer` to a dry run of the apply shows.
+    pub(crate) fn of_apply(
+        desired: &DesiredObject,
+        live: Option<Object>,
+        answer: Result<Option<Object>, ClusterError>,
+        redactor: &Redactor,
+    ) -> Result<Option<Self>, ClusterError> {
+        let wanted = Some(desired.as_applied_to(live.as_ref()));
+        let (effect, after) = match (answer, &live) {
+            (Ok(result), Some(_)) => (Effect::Update, result),
+            (Err(ClusterError::Invalid(refusal)), Some(_)) if desired.is_recreated_after(&refusal) => {
+                (Effect::Recreate, wanted)
+            }
+            // Its namespace or its CRD may be among the objects to be created.
+            (Ok(_) | Err(ClusterError::NotFound(_) | ClusterError::NotServed(_)), None) => {
+                (Effect::Create, wanted)
+            }
+            (Err(error), _) => return Err(error),
+        };
+        Ok(Self::new(effect, live, after, redactor))
+    }
+
     /// None for an update that changes nothing that a person would care about.
     pub(crate) fn new(
         effect: Effect,

@@ -95,20 +95,33 @@ pub(crate) fn fail(
     problem: Problem,
     now: Timestamp,
 ) {
-    let Some(progress) = &mut status.progress else { return };
-    if problem.reason == Reason::HookFailed {
-        progress.attempt = progress.attempt.saturating_add(1);
-    }
-    (progress.deadline, progress.failure) = (None, Some(problem));
     // A removal, or a revision that was found already applied, is retried without limit.
-    if progress.activity != Activity::Applying || status.retry_count < spec.retry.limit() {
-        status.retry_count = status.retry_count.saturating_add(1);
-        progress.retry_at = Some(Time(after(now, spec.retry.delay(status.retry_count))));
-        return;
+    if activity(status) != Some(Activity::Applying) || status.retry_count < spec.retry.limit() {
+        return retry_later(status, spec, problem, now);
     }
+    let Some(progress) = record_failure(status, problem) else { return };
     progress.activity =
         if revision.purpose == Purpose::Install { Activity::Withdrawing } else { Activity::Halted };
     status.revisions.failed.get_or_insert(revision.number);
+}
+
+/// Records an error in a stage and schedules a retry, whatever the retry limit.
+pub(crate) fn retry_later(status: &mut AddonStatus, spec: &AddonSpec, problem: Problem, now: Timestamp) {
+    status.retry_count = status.retry_count.saturating_add(1);
+    let retry_at = after(now, spec.retry.delay(status.retry_count));
+    if let Some(progress) = record_failure(status, problem) {
+        progress.retry_at = Some(Time(retry_at));
+    }
+}
+
+fn record_failure(status: &mut AddonStatus, problem: Problem) -> Option<&mut Progress> {
+    let progress = status.progress.as_mut()?;
+    // The next attempt creates a failed Job again.
+    if matches!(problem.reason, Reason::HookFailed | Reason::StepFailed) {
+        progress.attempt = progress.attempt.saturating_add(1);
+    }
+    (progress.deadline, progress.failure) = (None, Some(problem));
+    Some(progress)
 }
 
 /// Records that nothing is left of a failed install.
@@ -145,6 +158,13 @@ pub(crate) fn wait(
 pub(crate) fn reset_deadline(status: &mut AddonStatus) {
     if let Some(progress) = status.progress.as_mut().filter(|progress| progress.failure.is_none()) {
         progress.deadline = None;
+    }
+}
+
+/// Gives the wait under way its whole timeout from `since`, the end of the last time that Davit could not see.
+pub(crate) fn discount_outage(status: &mut AddonStatus, spec: &AddonSpec, since: Timestamp) {
+    if let Some(Progress { deadline: Some(deadline), failure: None, .. }) = &mut status.progress {
+        deadline.0 = deadline.0.max(after(since, spec.timeout()));
     }
 }
 

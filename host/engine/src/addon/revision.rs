@@ -1,19 +1,23 @@
 //! A revision: everything needed to apply, repair, roll back to or remove one render, with no plugin.
 
 pub(crate) mod history;
+mod inventory;
+pub(crate) mod stage_list;
 pub(crate) mod storage;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use davit_api::{AddonSpec, AddonStatus, EquivalentPlugin, Problem, Requests, keys};
+use davit_api::{AddonSpec, AddonStatus, EquivalentPlugin, Problem, Requests};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use self::inventory::without;
+pub(crate) use self::inventory::{InventoryEntry, PreexistingObject};
+use self::stage_list::StageList;
 use crate::addon::ownership::Mark;
 use crate::k8s::{Object, ObjectRef};
-use crate::plugin::{Context, Step, StepAction};
-use crate::render::manifest::options::ObjectOptions;
+use crate::plugin::{Context, Previous, Step, StepAction};
 use crate::render::manifest::order::{ApplyOrder, Tier};
 use crate::render::manifest::{Manifest, WorkloadCreated};
 
@@ -44,6 +48,69 @@ pub struct Revision {
     /// rebuilt.
     pub(crate) version_before: String,
     pub(crate) requests: Requests,
+
+    // Davit 0.1.0 stored none of the following.
+    /// The UID of the Addon. An Addon with another UID was restored from a backup.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) addon_uid: String,
+    /// The UID that the target cluster had at the first install there. Revisions with the same value form
+    /// the history of one cluster.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) cluster: String,
+    /// The stages, which `status.progress.stagesDone` counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) stages: Option<StageList>,
+    /// What the cluster is being moved from. None for a first install.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) base: Option<Base>,
+    /// The newest earlier revision that began an irreversible step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) last_irreversible: Option<i64>,
+    /// Objects that are rendered as created by the workload, but existed before the Addon named them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) foreign: Vec<ObjectRef>,
+}
+
+/// The last revision whose upgrade steps all finished, and what the revisions since have done.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Base {
+    pub(crate) number: i64,
+    pub(crate) version: String,
+    pub(crate) values: Value,
+    /// Those of the values that must be masked.
+    pub(crate) secret_values: BTreeSet<String>,
+    /// Whether a revision since has applied an object, or begun a step that writes.
+    pub(crate) has_moved: bool,
+    /// Whether one has begun an irreversible step.
+    pub(crate) is_irreversible: bool,
+    /// The steps that those revisions have begun.
+    pub(crate) steps: Vec<StepRecord>,
+}
+
+impl Base {
+    pub(crate) fn at(revision: &Revision) -> Self {
+        let Render { context, secret_values, .. } = &revision.render;
+        Self {
+            number: revision.number,
+            version: context.version.clone(),
+            values: context.values.clone(),
+            secret_values: secret_values.clone(),
+            ..Self::default()
+        }
+    }
+}
+
+/// An upgrade step that a revision began before newer input replaced that revision.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StepRecord {
+    /// Equal for two steps that do the same job, even if the values have changed a detail of it.
+    pub(crate) id: String,
+    /// A digest of the whole step.
+    pub(crate) content: String,
+    /// The `davit.dev/step` annotation that it leaves on its object.
+    pub(crate) marker: String,
+    pub(crate) finished: bool,
 }
 
 /// Why a revision was made.
@@ -116,60 +183,6 @@ impl Render {
     }
 }
 
-/// One object of the inventory: the objects that may be in the cluster because of this Addon.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct InventoryEntry {
-    pub(crate) target: ObjectRef,
-    pub(crate) place: ApplyOrder,
-    /// Whether it is orphaned rather than deleted.
-    pub(crate) keep: bool,
-}
-
-impl InventoryEntry {
-    pub(crate) fn of(object: &Object) -> Self {
-        Self {
-            target: object.reference(),
-            place: ApplyOrder::of(object),
-            keep: ObjectOptions::of(object).keep,
-        }
-    }
-
-    pub(crate) fn is_created_by_workload(&self) -> bool {
-        self.place.tier == Tier::CreatedByWorkload
-    }
-
-    pub(crate) fn is_admission_webhook(&self) -> bool {
-        self.target.group() == "admissionregistration.k8s.io"
-    }
-
-    /// The reverse of the apply order, except that admission webhooks go first: one without its backend would
-    /// block the other deletions.
-    pub(crate) fn deletion_order(&self) -> Reverse<(bool, ApplyOrder)> {
-        Reverse((self.is_admission_webhook(), self.place))
-    }
-}
-
-/// An object that existed before the revision, which may adopt it as long as its UID and owner stay the same.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct PreexistingObject {
-    pub(crate) target: ObjectRef,
-    uid: String,
-    owner: Option<String>,
-    revision: Option<String>,
-}
-
-impl PreexistingObject {
-    pub(crate) fn of(live: &Object) -> Self {
-        let annotation = |key| live.annotation(key).map(str::to_owned);
-        Self {
-            target: live.reference(),
-            uid: live.uid().into(),
-            owner: annotation(keys::OWNER),
-            revision: annotation(keys::REVISION),
-        }
-    }
-}
-
 /// Where a new revision comes in an Addon's history.
 pub(crate) struct RevisionBasis<'a> {
     pub(crate) number: i64,
@@ -197,6 +210,12 @@ impl Revision {
             healthy_before: status.revisions.healthy,
             version_before: status.version.clone(),
             requests: status.handled.clone(),
+            addon_uid: String::new(),
+            cluster: status.cluster_uid.clone(),
+            stages: None,
+            base: None,
+            last_irreversible: None,
+            foreign: Vec::new(),
         };
         if let Some(previous) = previous {
             revision.lineage.clone_from(&previous.lineage);
@@ -204,7 +223,12 @@ impl Revision {
             if !previous.was_healthy(status) {
                 revision.found.clone_from(&previous.found);
             }
-            revision.inherited = without(previous.inventory(status), &revision.wanted());
+            revision.cluster.clone_from(&previous.cluster);
+            let inventory = previous.inventory(status);
+            let named = inventory.iter().filter(|entry| entry.is_created_by_workload());
+            let foreign = named.filter(|entry| previous.is_foreign(&entry.target));
+            revision.foreign = foreign.map(|entry| entry.target.clone()).collect();
+            revision.inherited = without(inventory, &revision.wanted());
         }
         revision
     }
@@ -221,9 +245,9 @@ impl Revision {
         let mut entries = self.wanted();
         entries.extend(self.unwanted(status));
         if !self.was_healthy(status) {
+            let found: BTreeSet<_> = self.found.iter().map(|found| found.target.identity()).collect();
             for entry in &mut entries {
-                entry.keep |=
-                    self.found.iter().any(|found| found.target.identity() == entry.target.identity());
+                entry.keep |= found.contains(&entry.target.identity());
             }
         }
         entries
@@ -249,8 +273,36 @@ impl Revision {
         self.found.contains(&PreexistingObject::of(live))
     }
 
-    /// The context for judging this revision's health.
-    pub(crate) fn health_context(&self) -> Context {
+    /// Whether an object that is rendered as created by the workload was there before, and so is not.
+    pub(crate) fn is_foreign(&self, target: &ObjectRef) -> bool {
+        // Davit 0.1.0 listed those in `found`.
+        let found = if self.stages.is_none() { self.found.as_slice() } else { &[] };
+        let mut foreign = self.foreign.iter().chain(found.iter().map(|found| &found.target));
+        foreign.any(|other| other.identity() == target.identity())
+    }
+
+    /// Whether it is the first to be applied to its cluster. On a recreated one, that may be a rollback.
+    pub(crate) fn is_first_install(&self) -> bool {
+        match self.purpose {
+            Purpose::Install | Purpose::Baseline => true,
+            Purpose::Upgrade | Purpose::Rollback { .. } => self.stages.is_some() && self.base.is_none(),
+        }
+    }
+
+    /// What the plugin is told that this revision replaces.
+    pub(crate) fn previous(&self) -> Previous {
+        let Base { version, values, .. } = self.base.clone().unwrap_or_default();
+        Previous { version, values }
+    }
+
+    /// The inventory's entry for `live`; or if it has none, what the object's own annotations say.
+    pub(crate) fn entry_for(&self, live: &Object, status: &AddonStatus) -> InventoryEntry {
+        let listed = self.inventory(status).into_iter().find(|entry| entry.target.refers_to(live));
+        listed.unwrap_or_else(|| InventoryEntry::of(live))
+    }
+
+    /// The context for the calls that follow the render: it has the values that the render kept.
+    pub(crate) fn context_after_render(&self) -> Context {
         Context { kept: self.render.kept.clone(), ..self.render.context.clone() }
     }
 
@@ -278,14 +330,9 @@ impl Revision {
     }
 }
 
-fn without(mut entries: Vec<InventoryEntry>, others: &[InventoryEntry]) -> Vec<InventoryEntry> {
-    let others: BTreeSet<_> = others.iter().map(|entry| entry.target.identity()).collect();
-    entries.retain(|entry| !others.contains(&entry.target.identity()));
-    entries
-}
-
 #[cfg(test)]
 mod tests {
+    use davit_api::keys;
     use serde_json::json;
 
     use super::*;

@@ -1,11 +1,15 @@
 //! The sequence of stages by which a revision is applied or removed.
 //!
-//! The status counts the stages done, so for a stored revision this sequence must never change.
+//! The stages are planned once, and stored with the revision. Davit 0.1.0 stored none, so its revisions are
+//! planned when they are opened: for those, [`plan`] must keep giving what it gives today.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use davit_api::AddonStatus;
 
+use crate::addon::revision::stage_list::{StageList, StoredStage};
 use crate::addon::revision::{Purpose, Revision};
 use crate::k8s::Object;
 use crate::plugin::{Moment, Step};
@@ -34,54 +38,118 @@ impl Stage<'_> {
 }
 
 pub(crate) fn to_apply(revision: &Revision) -> Vec<Stage<'_>> {
-    let manifest = &revision.render.manifest;
-    let is_install = matches!(revision.purpose, Purpose::Install | Purpose::Baseline);
-    let event = match revision.purpose {
+    resolve(revision, &stage_list(revision).apply)
+}
+
+/// The stages of an uninstall. Delete hooks run only if the addon was once healthy, since they tend to need it.
+pub(crate) fn to_remove<'r>(revision: &'r Revision, status: &AddonStatus) -> Vec<Stage<'r>> {
+    if status.version.is_empty() {
+        vec![Stage::Remove]
+    } else {
+        resolve(revision, &stage_list(revision).remove)
+    }
+}
+
+fn stage_list(revision: &Revision) -> Cow<'_, StageList> {
+    match &revision.stages {
+        Some(stored) => Cow::Borrowed(stored),
+        None => Cow::Owned(plan(revision, Some(hook_event(revision)), &BTreeSet::new())),
+    }
+}
+
+fn resolve<'r>(revision: &'r Revision, stored: &[StoredStage]) -> Vec<Stage<'r>> {
+    let Manifest { objects, hooks, .. } = &revision.render.manifest;
+    let resolve = |stage: &StoredStage| {
+        Some(match stage {
+            StoredStage::Hook(index, point) => Stage::Hook(hooks.get(*index)?, *point),
+            StoredStage::DeleteHooks(indexes) => {
+                Stage::DeleteHooks(indexes.iter().filter_map(|index| hooks.get(*index)).collect())
+            }
+            StoredStage::Step(index) => Stage::Step(index.saturating_add(1), revision.steps.get(*index)?),
+            StoredStage::Apply(range) => Stage::Apply(objects.get(range.clone())?),
+            StoredStage::AwaitHealth(range) => Stage::AwaitHealth(objects.get(range.clone())?),
+            StoredStage::Remove => Stage::Remove,
+        })
+    };
+    stored.iter().filter_map(resolve).collect()
+}
+
+/// Which hooks a revision runs, as far as its purpose says.
+pub(crate) fn hook_event(revision: &Revision) -> HookEvent {
+    match revision.purpose {
         // Helm has run the install hooks, which may not bear repeating.
         Purpose::Install if !revision.helm_releases.is_empty() => HookEvent::Upgrade,
         Purpose::Install | Purpose::Baseline => HookEvent::Install,
         Purpose::Upgrade => HookEvent::Upgrade,
         Purpose::Rollback { .. } => HookEvent::Rollback,
-    };
+    }
+}
+
+/// Plans the stages with the hooks of `event`, and without the steps whose indexes are in `finished`.
+pub(crate) fn plan(revision: &Revision, event: Option<HookEvent>, finished: &BTreeSet<usize>) -> StageList {
+    let manifest = &revision.render.manifest;
+    let all = 0..manifest.objects.len();
+    let hooks_at = |moment| event.map(|event| hooks(manifest, HookPoint(moment, event))).unwrap_or_default();
     let steps = |when| {
-        let numbered = revision.steps.iter().zip(1..).filter(move |(step, _)| step.when == when);
-        numbered.map(|(step, number)| Stage::Step(number, step))
+        let due = revision.steps.iter().enumerate().filter(move |(_, step)| step.when == when);
+        due.filter(|(index, _)| !finished.contains(index)).map(|(index, _)| StoredStage::Step(index))
     };
     // On a first install, even a hook that runs before everything may need the namespaces and CRDs.
+    let is_install = event == Some(HookEvent::Install) || revision.purpose == Purpose::Install;
     let is_foundation = |object: &&Object| is_install && ApplyOrder::of(object).tier <= Tier::Definition;
-    let (foundation, rest) =
-        manifest.objects.split_at(manifest.objects.iter().take_while(is_foundation).count());
+    let foundation = manifest.objects.iter().take_while(is_foundation).count();
 
-    let mut stages = batches(foundation, rest.first());
-    stages.extend(hooks(manifest, HookPoint(Moment::Before, event)));
-    stages.extend(steps(Moment::Before));
-    stages.extend(batches(rest, None));
+    let mut apply = waves(&manifest.objects, 0..foundation);
+    apply.extend(hooks_at(Moment::Before));
+    apply.extend(steps(Moment::Before));
+    apply.extend(waves(&manifest.objects, foundation..all.end));
     if steps(Moment::After).next().is_some() {
-        stages.extend(steps(Moment::After));
+        apply.extend(steps(Moment::After));
         // Apply the render again, so that nothing a step changed outlasts the upgrade.
-        stages.push(Stage::Apply(&manifest.objects));
+        apply.push(StoredStage::Apply(all));
     }
-    stages.extend(hooks(manifest, HookPoint(Moment::After, event)));
+    apply.extend(hooks_at(Moment::After));
+
+    let mut remove = hooks(manifest, HookPoint(Moment::Before, HookEvent::Delete));
+    remove.push(StoredStage::Remove);
+    let after = hooks(manifest, HookPoint(Moment::After, HookEvent::Delete));
+    if !after.is_empty() {
+        remove.extend(after);
+        remove.push(StoredStage::Remove);
+    }
+    StageList { apply, remove }
+}
+
+/// Applies a range of `objects`, waiting wherever the next needs an earlier wave or an established CRD.
+fn waves(objects: &[Object], range: Range<usize>) -> Vec<StoredStage> {
+    let waits_for = |earlier: &Object, later: &Object| {
+        let (earlier, later) = (ApplyOrder::of(earlier), ApplyOrder::of(later));
+        earlier.wave != later.wave || (earlier.tier == Tier::Definition && later.tier != Tier::Definition)
+    };
+    let (mut stages, mut start) = (Vec::new(), range.start);
+    for end in range.start + 1..=range.end {
+        let is_gate = matches!(objects.get(end - 1..=end), Some([last, next]) if waits_for(last, next));
+        if is_gate || end == range.end {
+            stages.push(StoredStage::Apply(start..end));
+            stages.extend(is_gate.then_some(StoredStage::AwaitHealth(start..end)));
+            start = end;
+        }
+    }
     stages
+}
+
+fn hooks(manifest: &Manifest, point: HookPoint) -> Vec<StoredStage> {
+    let options = manifest.hooks.iter().map(ObjectOptions::of).enumerate();
+    let due: Vec<_> = options.filter(|(_, options)| options.hooks.contains(&point)).collect();
+    let spent: Vec<_> = due.iter().filter(|(_, it)| it.hook_cleanup).map(|(index, _)| *index).collect();
+    let cleanup = (!spent.is_empty()).then_some(StoredStage::DeleteHooks(spent));
+    due.iter().map(|(index, _)| StoredStage::Hook(*index, point)).chain(cleanup).collect()
 }
 
 /// Whether the status must be saved before the first stage, because the cluster alone would not show what has
 /// run.
 pub(crate) fn needs_checkpoint_first(revision: &Revision, stages: &[Stage]) -> bool {
     stages.iter().any(Stage::runs_once) || revision.render.manifest.objects.iter().any(deletes_itself)
-}
-
-/// The stages of an uninstall. Delete hooks run only if the addon was once healthy, since they tend to need
-/// it.
-pub(crate) fn to_remove<'r>(revision: &'r Revision, status: &AddonStatus) -> Vec<Stage<'r>> {
-    let with_hooks = !status.version.is_empty();
-    let hooks = |moment| match with_hooks {
-        true => hooks(&revision.render.manifest, HookPoint(moment, HookEvent::Delete)),
-        false => Vec::new(),
-    };
-    let after = hooks(Moment::After);
-    let remove_those_too = (!after.is_empty()).then_some(Stage::Remove);
-    hooks(Moment::Before).into_iter().chain([Stage::Remove]).chain(after).chain(remove_those_too).collect()
 }
 
 /// The objects to repair once `done` stages have run: those already applied, except those that a step
@@ -102,31 +170,6 @@ pub(crate) fn repairable(revision: &Revision, done: usize) -> Vec<&Object> {
             !touched.iter().any(|target| target.refers_to(object)) && seen.insert(object.reference())
         })
         .collect()
-}
-
-/// Splits `objects` where the next one has to wait: for an earlier wave, or for CRDs to be established.
-fn batches<'r>(objects: &'r [Object], following: Option<&Object>) -> Vec<Stage<'r>> {
-    let waits_for = |earlier: &Object, later: &Object| {
-        let (earlier, later) = (ApplyOrder::of(earlier), ApplyOrder::of(later));
-        earlier.wave != later.wave || (earlier.tier == Tier::Definition && later.tier != Tier::Definition)
-    };
-    let mut batches = objects.chunk_by(|earlier, later| !waits_for(earlier, later)).peekable();
-    let mut stages = Vec::new();
-    while let Some(batch) = batches.next() {
-        stages.push(Stage::Apply(batch));
-        let next = batches.peek().map_or(following, |next| next.first());
-        if batch.last().zip(next).is_some_and(|(last, next)| waits_for(last, next)) {
-            stages.push(Stage::AwaitHealth(batch));
-        }
-    }
-    stages
-}
-
-fn hooks(manifest: &Manifest, point: HookPoint) -> Vec<Stage<'_>> {
-    let due = || manifest.hooks.iter().filter(|hook| ObjectOptions::of(hook).hooks.contains(&point));
-    let spent: Vec<_> = due().filter(|hook| ObjectOptions::of(hook).hook_cleanup).collect();
-    let cleanup = (!spent.is_empty()).then_some(Stage::DeleteHooks(spent));
-    due().map(|hook| Stage::Hook(hook, point)).chain(cleanup).collect()
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use crate::addon::progress;
 use crate::addon::revision::Purpose;
 use crate::health::{self, HealthSummary};
-use crate::ports::Event;
+use crate::ports::{ClusterError, Event};
 use crate::status::redact::Redactor;
 use crate::status::{Conditions, Readiness, new_stall, summary};
 
@@ -26,6 +26,8 @@ pub(crate) struct Findings {
     /// None until health has been judged.
     pub(crate) health: Option<HealthSummary>,
     pub(crate) plugin_missing: Option<Problem>,
+    /// Why no status can be written.
+    pub(crate) hub_error: Option<ClusterError>,
     pub(crate) helm_release: Option<String>,
     /// Why the ClusterOperator is not as it should be.
     pub(crate) cluster_operator_problem: Option<Problem>,
@@ -177,6 +179,15 @@ pub(crate) fn is_progress_only(old: &AddonStatus, new: &AddonStatus) -> bool {
     let has_deadline =
         |status: &AddonStatus| status.progress.as_ref().is_some_and(|progress| progress.deadline.is_some());
     has_deadline(old) && has_deadline(new) && outline(old) == outline(new)
+}
+
+/// Whether the unions differ in nothing but their messages, and the versions and related objects are the same.
+pub(crate) fn is_message_change_only(old: &AddonStatus, new: &AddonStatus) -> bool {
+    let state = |status: &AddonStatus| {
+        ConditionType::ALL
+            .map(|kind| status.condition(&kind.to_string()).map(|it| (it.status, it.reason.clone())))
+    };
+    state(old) == state(new) && old.versions == new.versions && old.related_objects == new.related_objects
 }
 
 /// The events that a change of status calls for, once it is written.

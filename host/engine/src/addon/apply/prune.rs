@@ -1,10 +1,12 @@
-//! Decides whether an object that is no longer wanted is deleted, orphaned or left alone.
+//! The rules for every deletion: whether an object is deleted, orphaned or left alone.
 
-use davit_api::keys;
+use davit_api::{Reason, keys};
 
+use crate::addon::error::{ReconcileError, Result, WorstError};
 use crate::addon::ownership::{Claim, Mark, Owner};
 use crate::addon::revision::{InventoryEntry, Revision};
-use crate::k8s::Object;
+use crate::k8s::{Discovery, Object, ObjectRef, group_of};
+use crate::render::holds_data;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DeleteDecision {
@@ -13,54 +15,82 @@ pub(crate) enum DeleteDecision {
     /// It stays in the cluster, and its ownership marks are removed.
     Orphan,
     AlreadyOrphaned,
+    /// It must not be deleted, and stays the Addon's because it is still rendered.
+    Protected,
     Delete,
 }
 
-/// What decides the fate of an Addon's unwanted objects.
+impl DeleteDecision {
+    /// Fails if an object that a step or a replacement needs out of the way is to stay as it is.
+    pub(crate) fn check_carried_out(self, target: &ObjectRef) -> Result<()> {
+        let cause = match self {
+            Self::Delete | Self::Orphan | Self::AlreadyOrphaned => return Ok(()),
+            Self::Leave => "is not this Addon's",
+            Self::Protected => "holds data or is annotated to be kept",
+        };
+        let message = format!("{target} {cause}, so it is not deleted; delete it yourself if it should go");
+        Err(ReconcileError::Refused(Reason::DeleteFailed.because(message)))
+    }
+}
+
+/// What decides the fate of an object that is to go. Every delete on a target cluster asks [`Self::dispose`].
 pub(crate) struct DeletionRules<'a> {
     pub(crate) owner: &'a Owner,
-    pub(crate) revision: &'a Revision,
+    /// None for an object that belongs to no revision: the ClusterOperator.
+    pub(crate) revision: Option<&'a Revision>,
     pub(crate) host_namespace: &'a str,
     pub(crate) scope: DeletionScope,
 }
 
-/// Which of an Addon's objects are going.
+/// Why an object is to go.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DeletionScope {
-    /// Only those that the applied revision no longer renders.
+    /// The applied revision no longer renders it.
     Prune,
-    /// Any that the caller names, also those of the applied revision.
+    /// The addon is being removed, or the object is a hook that has done its work.
     Remove,
+    /// An upgrade step names it.
+    Step,
+    /// It is about to be created again. The caller has checked that Davit may write it.
+    Replace,
 }
 
 impl DeletionRules<'_> {
     pub(crate) fn dispose(&self, entry: &InventoryEntry, live: &Object) -> DeleteDecision {
-        let newest = self.revision.mark();
-        let stays = entry.keep || live.keep_annotation() == Some(true) || self.is_needed_namespace(live);
-        match self.owner.claim_on(live, Some(&newest)) {
-            Claim::Unmarked if entry.is_created_by_workload() && !stays => DeleteDecision::Delete,
-            Claim::Orphaned(_) => DeleteDecision::AlreadyOrphaned,
-            Claim::Unmarked | Claim::Another(_) | Claim::UnknownRevision(_) => DeleteDecision::Leave,
+        let newest = self.revision.map(Revision::mark);
+        let is_annotated_to_stay = live.keep_annotation() == Some(true);
+        let stays = entry.keep || is_annotated_to_stay || self.is_needed_namespace(live);
+        let is_workloads = entry.is_created_by_workload()
+            && !self.revision.is_some_and(|revision| revision.is_foreign(&entry.target));
+        let is_rendered = || self.revision.is_some_and(|it| it.render.manifest.find(&entry.target).is_some());
+        match (self.scope, self.owner.claim_on(live, newest.as_ref())) {
+            // A render that asks both to keep and to replace an object means to keep it from pruning.
+            (DeletionScope::Replace, _) if holds_data(&entry.target) || (stays && !entry.keep) => {
+                DeleteDecision::Protected
+            }
+            (DeletionScope::Replace, _) => DeleteDecision::Delete,
+            (_, Claim::Unmarked) if is_workloads && !stays => DeleteDecision::Delete,
+            (_, Claim::Orphaned(_)) => DeleteDecision::AlreadyOrphaned,
+            (_, Claim::Unmarked | Claim::Another(_) | Claim::UnknownRevision(_)) => DeleteDecision::Leave,
             // Some objects are served under two groups, so the entry may be another name for a wanted one.
-            Claim::Ours
-                if self.scope == DeletionScope::Prune
-                    && Mark::on(live) == Some(newest)
-                    && live.annotation(keys::STEP).is_none() =>
+            (DeletionScope::Prune, Claim::Ours)
+                if Mark::on(live) == newest && live.annotation(keys::STEP).is_none() =>
             {
                 DeleteDecision::Leave
             }
-            Claim::Ours if stays => DeleteDecision::Orphan,
-            Claim::Ours => DeleteDecision::Delete,
+            (DeletionScope::Step, Claim::Ours) if stays && is_rendered() => DeleteDecision::Protected,
+            (_, Claim::Ours) if stays => DeleteDecision::Orphan,
+            (_, Claim::Ours) => DeleteDecision::Delete,
         }
     }
 
     fn is_needed_namespace(&self, live: &Object) -> bool {
         let name = live.name();
-        let holds_wanted = || self.revision.written_objects().any(|object| object.namespace() == name);
+        let mut wanted = self.revision.into_iter().flat_map(Revision::written_objects);
         live.is("", "Namespace")
             && (["default", self.host_namespace, &self.owner.namespace].contains(&name)
                 || name.starts_with("kube-")
-                || (self.scope == DeletionScope::Prune && holds_wanted()))
+                || (self.scope != DeletionScope::Remove && wanted.any(|object| object.namespace() == name)))
     }
 }
 
@@ -68,6 +98,52 @@ impl DeletionRules<'_> {
 pub(crate) fn failed_to_answer(configuration: &Object, refusal: &str) -> bool {
     let mut webhooks = configuration.items("/webhooks").iter();
     webhooks.any(|webhook| refusal.contains(&format!("failed calling webhook {}", webhook["name"])))
+}
+
+/// Whether a request failed because the conversion webhook of the object's CRD does not work.
+pub(crate) fn is_conversion_failure(error: &ReconcileError) -> bool {
+    matches!(error, ReconcileError::Transient(problem) | ReconcileError::Refused(problem)
+        if problem.message.contains("conversion webhook for "))
+}
+
+/// `target` at each API version that serves its kind, its own first.
+pub(crate) fn versions_to_try(target: &ObjectRef, discovery: &Discovery) -> Vec<ObjectRef> {
+    let serves_it = |version: &&String| {
+        group_of(version) == target.group() && discovery.resource(version, &target.kind).is_some()
+    };
+    let mut versions: Vec<_> = discovery.resources.keys().filter(serves_it).collect();
+    versions.sort_by_key(|version| **version != target.api_version);
+    // The read then tells a kind that is gone from a group whose discovery fails.
+    versions.extend(versions.is_empty().then_some(&target.api_version));
+    versions.into_iter().map(|version| ObjectRef { api_version: version.clone(), ..target.clone() }).collect()
+}
+
+/// The errors met while deleting objects in order.
+#[derive(Default)]
+pub(crate) struct TierErrors {
+    worst: WorstError,
+    /// An object that is not gone yet.
+    remaining: Option<InventoryEntry>,
+}
+
+impl TierErrors {
+    /// Whether an object of an earlier tier is not gone, and may need `entry`, as a custom resource its operator.
+    pub(crate) fn holds_up(&self, entry: &InventoryEntry) -> bool {
+        self.remaining.as_ref().is_some_and(|remaining| remaining.deletion_order() != entry.deletion_order())
+    }
+
+    /// Fails if the error is fatal.
+    pub(crate) fn record(&mut self, entry: &InventoryEntry, result: Result<()>) -> Result<()> {
+        // Waiting would not make an object readable whose conversion webhook is broken.
+        if result.as_ref().is_err_and(|error| !is_conversion_failure(error)) {
+            self.remaining = Some(entry.clone());
+        }
+        self.worst.record(result)
+    }
+
+    pub(crate) fn into_result(self) -> Result<()> {
+        self.worst.into_result()
+    }
 }
 
 #[cfg(test)]
@@ -93,7 +169,7 @@ mod tests {
         }
         DeletionRules {
             owner: &owner("a"),
-            revision: &revision,
+            revision: Some(&revision),
             host_namespace: "davit-system",
             scope: DeletionScope::Prune,
         }

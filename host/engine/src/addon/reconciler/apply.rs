@@ -2,270 +2,167 @@
 
 use davit_api::Reason;
 
-use super::target::{self, TargetClient};
-use super::{AddonReconciler, ReconcileError};
-use crate::addon::apply::desired::{self, ApplyAction, DesiredObject};
+use super::context::AddonReconciler;
+use crate::addon::apply::attempt::{Attempt, MAX_TRIES, Recovery, WaveErrors, check_scope};
+use crate::addon::apply::desired::{ApplyAction, DesiredObject};
+use crate::addon::error::{ReconcileError, Result};
 use crate::addon::revision::Revision;
-use crate::addon::{jobs, progress, stages};
-use crate::health::HealthStatus;
 use crate::k8s::{Object, ObjectRef};
-use crate::ports::{ClusterError, Event, Write};
-use crate::render::manifest::order::{ApplyOrder, Tier};
-use crate::text::join_first;
+use crate::ports::{ClusterError, Write};
 
-/// Covers the patches that may precede an apply, a recreation, and a few lost races with controllers.
-pub(super) const MAX_TRIES: usize = 10;
-
-/// An object that does not meet its goal.
+/// The live object, or its absence, where that is not as desired.
 struct OutOfDate(Option<Object>);
 
 impl AddonReconciler<'_> {
     /// Applies all that can be applied, so that one blocked object cannot keep out what would unblock it.
-    pub(super) async fn apply(
-        &mut self,
-        client: &TargetClient,
-        revision: &Revision,
-        objects: &[Object],
-    ) -> Result<(), ReconcileError> {
-        let (mut first_error, mut lacks_backend) = (None, false);
+    pub(super) async fn apply(&mut self, revision: &Revision, objects: &[Object]) -> Result<()> {
+        let mut errors = WaveErrors::default();
         for rendered in objects {
-            let tier = ApplyOrder::of(rendered).tier;
-            // A new webhook whose backend is incomplete would only block more.
-            if lacks_backend
-                && tier == Tier::Interceptor
-                && client.read(&rendered.reference()).await?.is_none()
-            {
-                continue;
-            }
-            let outcome = self.converge(client, revision, rendered, None).await;
-            // A custom resource is no backend, and its kind may come only with an interceptor.
-            lacks_backend |= outcome.is_err() && tier < Tier::CustomResource;
-            match outcome {
-                Ok(()) => {}
-                Err(error @ ReconcileError::Waiting(_)) => drop(first_error.get_or_insert(error)),
-                Err(error @ ReconcileError::Transient(_))
-                    if !matches!(first_error, Some(ReconcileError::Transient(_))) =>
-                {
-                    first_error = Some(error)
-                }
-                Err(ReconcileError::Transient(_)) => {}
-                // Two Addons that race for the same objects must not end up with half each.
-                Err(error) => return Err(error),
+            if !errors.lacks_backend(rendered) || self.target.read(&rendered.reference()).await?.is_some() {
+                errors.record(rendered, self.apply_one(revision, rendered, None).await)?;
             }
         }
-        first_error.map_or(Ok(()), Err)
+        errors.into_result()
     }
 
-    /// Puts back what has drifted, of the objects that are already applied.
-    pub(super) async fn repair(
+    /// Applies one object unless it is already as rendered. `marker` names the step or hook that it is for.
+    pub(super) async fn apply_one(
         &mut self,
-        client: &TargetClient,
-        revision: &Revision,
-    ) -> Result<(), ReconcileError> {
-        let mut repaired = Vec::new();
-        for rendered in stages::repairable(revision, progress::stages_done(&self.status)) {
-            let outcome = self.repair_one(client, revision, rendered).await;
-            repaired.extend(self.tolerate(outcome)?.flatten());
-        }
-        if !repaired.is_empty() {
-            self.events
-                .push(Event::normal(Reason::Repaired, format!("repaired {}", join_first(repaired, ", "))));
-        }
-        Ok(())
-    }
-
-    /// Says what had happened to the object, if anything.
-    async fn repair_one(
-        &mut self,
-        client: &TargetClient,
         revision: &Revision,
         rendered: &Object,
-    ) -> Result<Option<String>, ReconcileError> {
-        let (owner, spec) = (self.owner.clone(), self.spec.clone());
-        let mut desired = DesiredObject::new(rendered, revision, &owner, &spec);
-        let Some(OutOfDate(live)) = self.inspect(client, &mut desired).await? else { return Ok(None) };
-        let target = desired.target();
-        let drift = match live.as_ref().map(|live| desired.conflicting_managers(live)) {
-            None => "deleted".to_owned(),
-            Some(conflicting_managers) if conflicting_managers.is_empty() => "changed".to_owned(),
-            Some(conflicting_managers) => format!("changed by {}", conflicting_managers.join(", ")),
-        };
-        // A repair that cannot be made is no blow in a fight.
-        let can_write =
-            matches!(desired.next_action(live.as_ref()), ApplyAction::Prepare(_) | ApplyAction::Finish(_));
-        let mut limiter = self.cache.drift_limiters.get(&target).cloned().unwrap_or_default();
-        if can_write && let Some(until) = limiter.delay_until(self.world.now()) {
-            self.cache.drift_limiters.insert(target.clone(), limiter);
-            self.requeue(until);
-            return Err(ReconcileError::Terminal(Reason::FieldFight.because(format!(
-                "{target} keeps being {drift}, so its repair is slowed; stop that, or list the fields in spec.ignoreFields"
-            ))));
-        }
-        self.enforce(client, revision, &desired, live).await?;
-        self.cache.drift_limiters.insert(target.clone(), limiter);
-        Ok(Some(format!("{target} ({drift})")))
-    }
-
-    /// Applies one object unless it is already as rendered. `step` marks it as a step's or a hook's.
-    pub(super) async fn converge(
-        &mut self,
-        client: &TargetClient,
-        revision: &Revision,
-        rendered: &Object,
-        step: Option<&str>,
-    ) -> Result<(), ReconcileError> {
-        let (owner, spec) = (self.owner.clone(), self.spec.clone());
-        let mut desired = DesiredObject::new(rendered, revision, &owner, &spec);
-        if let Some(step) = step {
-            desired = desired.for_step(step);
-        }
-        match self.inspect(client, &mut desired).await? {
-            Some(OutOfDate(live)) => self.enforce(client, revision, &desired, live).await,
+        marker: Option<&str>,
+    ) -> Result<()> {
+        let config = self.config.clone();
+        let desired = DesiredObject::new(rendered, revision, &config.owner, &config.spec);
+        let mut desired = marker.into_iter().fold(desired, DesiredObject::for_step);
+        match self.inspect(&mut desired).await? {
+            Some(OutOfDate(live)) => self.enforce(revision, &desired, live).await,
             None => Ok(()),
         }
     }
 
-    /// Asks the cache, and the server only if the cache suggests that there is work to do.
-    async fn inspect(
-        &mut self,
-        client: &TargetClient,
-        desired: &mut DesiredObject<'_>,
-    ) -> Result<Option<OutOfDate>, ReconcileError> {
-        let target = desired.target();
-        desired.tolerated = self.cache.tolerated.get(&target).cloned();
-        if client.read_cached(&target).await?.is_some_and(|cached| desired.is_up_to_date(&cached)) {
-            return Ok(None);
+    /// Ends with the first fatal error, if there is one.
+    pub(super) async fn repair(&mut self, revision: &Revision) -> Vec<Result<String>> {
+        let mut repairs = Vec::new();
+        for rendered in self.machine.repairable(revision) {
+            repairs.extend(self.repair_one(revision, rendered).await.transpose());
+            if matches!(repairs.last(), Some(Err(error)) if error.is_fatal()) {
+                break;
+            }
         }
-        // If it has appeared since, creating it fails, and it is read then.
-        let was_absent = self.absent.remove(&target) && !self.has_run(desired);
-        let live = if was_absent { None } else { client.read(&target).await? };
-        let is_met = match live.as_ref().filter(|live| !live.is_terminating()) {
-            Some(live) => desired.is_up_to_date(live),
-            None => self.has_run(desired),
-        };
-        Ok((!is_met).then_some(OutOfDate(live)))
+        repairs
     }
 
-    /// Whether the goal is a Job that must not be created again.
-    fn has_run(&self, desired: &DesiredObject<'_>) -> bool {
-        !desired.is_for_step() && jobs::verdict_when_gone(&self.status, desired.rendered()).is_some()
+    /// Says what had happened to the object, if it had drifted.
+    async fn repair_one(&mut self, revision: &Revision, rendered: &Object) -> Result<Option<String>> {
+        let config = self.config.clone();
+        let mut desired = DesiredObject::new(rendered, revision, &config.owner, &config.spec);
+        let Some(OutOfDate(live)) = self.inspect(&mut desired).await? else { return Ok(None) };
+        let (drift, limiter) = self.machine.allow_repair(&desired, live.as_ref())?;
+        self.enforce(revision, &desired, live).await?;
+        self.machine.cache.drift_limiters.insert(desired.target(), limiter);
+        Ok(Some(format!("{} ({drift})", desired.target())))
+    }
+
+    /// Asks the cache, and the server only if the cache suggests that there is work to do.
+    async fn inspect(&mut self, desired: &mut DesiredObject<'_>) -> Result<Option<OutOfDate>> {
+        let target = desired.target();
+        desired.tolerated = self.machine.cache.tolerated.get(&target).cloned();
+        if self.target.cached(&target).await?.is_some_and(|cached| desired.is_up_to_date(&cached)) {
+            return Ok(None);
+        }
+        // If it has appeared since the preflight check, creating it fails, and it is read then.
+        let was_absent = self.absent.remove(&target) && !self.machine.has_run(desired);
+        let live = if was_absent { None } else { self.target.read(&target).await? };
+        Ok(self.machine.needs_apply(desired, live.as_ref()).then_some(OutOfDate(live)))
     }
 
     async fn enforce(
         &mut self,
-        client: &TargetClient,
         revision: &Revision,
         desired: &DesiredObject<'_>,
         mut live: Option<Object>,
-    ) -> Result<(), ReconcileError> {
+    ) -> Result<()> {
         let target = desired.target();
-        let failed = |error| target::classify(Reason::ApplyFailed, "apply", &target, error);
-        let mut last_error = ClusterError::Conflict("it keeps changing".into());
-        let mut is_remedied = false;
+        let mut attempt = Attempt::default();
         for _ in 0..MAX_TRIES {
-            let (write, finishes) = match (desired.next_action(live.as_ref()), &live) {
-                (ApplyAction::Prepare(write), _) => (write, false),
-                (ApplyAction::Finish(write), Some(_)) => (write, true),
-                (ApplyAction::Finish(_), None) if self.has_run(desired) => return Ok(()),
-                (ApplyAction::Finish(write), None) => {
-                    self.prepare_creation(client, revision, &target).await?;
-                    (write, true)
+            let answer = match desired.next_action(live.as_ref()) {
+                ApplyAction::Prepare(write) => self.target.write(write).await?.map(|_| None),
+                ApplyAction::Finish(write) if live.is_some() => self.target.write(write).await?,
+                ApplyAction::Finish(_) if self.machine.has_run(desired) => return Ok(()),
+                ApplyAction::Finish(create) => {
+                    self.prepare_creation(revision, &target).await?;
+                    self.target.write(create).await?
                 }
-                (blocked, _) => match (client.follow_one(&target).await?, blocked) {
-                    (Some(_), ApplyAction::Refuse(problem)) => return Err(ReconcileError::Terminal(problem)),
-                    (Some(dying), _) => return Err(target::awaiting_deletion(&dying)),
-                    (None, _) => {
-                        live = None;
-                        continue;
-                    }
-                },
+                blocked => blocked.check_gone(self.target.watch_one(&target).await?).map(|()| Ok(None))?,
             };
-            match (client.cluster.write(write).await, &live) {
-                (Ok(Some(result)), _) if finishes => {
-                    return self.note_applied(desired, &result, live.is_none()).await;
+            match answer {
+                Ok(Some(result)) => return self.applied(desired, &result, live.as_ref()).await,
+                Ok(None) => {}
+                Err(error) => {
+                    let recovery = attempt.recover(desired, live, error);
+                    self.recover(revision, desired, recovery, &mut attempt).await?;
                 }
-                (Ok(_), _) => {}
-                (Err(error @ ClusterError::Conflict(_)), _)
-                | (Err(error @ ClusterError::NotFound(_)), Some(_)) => last_error = error,
-                (Err(ClusterError::Invalid(refusal)), Some(old)) if desired.is_recreated_after(&refusal) => {
-                    // The old object goes only once the new one is known to be valid.
-                    client.cluster.write(desired.dry_run_create()).await.map_err(failed)?;
-                    client.delete(old).await?;
-                }
-                (Err(ClusterError::Invalid(refusal)), Some(_))
-                    if desired::is_immutability_error(&refusal) =>
-                {
-                    let way_out =
-                        format!("to have it replaced, render it with {}: recreate", davit_api::keys::UPDATE);
-                    return Err(failed(ClusterError::Invalid(format!("{refusal}; {way_out}"))));
-                }
-                (Err(error), Some(old)) if !is_remedied => {
-                    let Some(remedy) = desired.ownership_fix(old, &error) else { return Err(failed(error)) };
-                    match client.cluster.write(remedy).await {
-                        Ok(_) => is_remedied = true,
-                        Err(ClusterError::Conflict(_)) => {}
-                        Err(error) => return Err(failed(error)),
-                    }
-                }
-                (Err(error), _) => return Err(failed(error)),
             }
-            live = client.read(&target).await?;
+            live = self.target.read(&target).await?;
         }
-        Err(failed(last_error))
+        Err(apply_failed(&target, ClusterError::Conflict("it keeps changing".into())))
     }
 
-    async fn note_applied(
+    async fn recover(
+        &self,
+        revision: &Revision,
+        desired: &DesiredObject<'_>,
+        recovery: Recovery,
+        attempt: &mut Attempt,
+    ) -> Result<()> {
+        let fixed = match recovery {
+            Recovery::ReadAgain => return Ok(()),
+            Recovery::Recreate(old) => return self.delete_for_replacement(revision, desired, &old).await,
+            Recovery::FixOwnership(write) => attempt.ownership_fixed(self.target.write(write).await?),
+            Recovery::Fail(error) => Err(error),
+        };
+        fixed.map_err(|error| apply_failed(&desired.target(), error))
+    }
+
+    async fn applied(
         &mut self,
         desired: &DesiredObject<'_>,
         result: &Object,
-        created: bool,
-    ) -> Result<(), ReconcileError> {
-        match desired.unowned_fields(result) {
-            Some(unowned_fields) => self.cache.tolerated.insert(desired.target(), unowned_fields),
-            None => self.cache.tolerated.remove(&desired.target()),
-        };
-        if created && result.is("batch", "Job") && !desired.is_for_step() {
-            jobs::record(&mut self.status, desired.rendered(), HealthStatus::Progressing);
-            self.checkpoint().await?;
+        before: Option<&Object>,
+    ) -> Result<()> {
+        if self.machine.record_applied(desired, result, before) {
+            self.checkpoint().await.map_err(ReconcileError::Hub)?;
         }
         Ok(())
     }
 
     /// Makes sure that `target` is of the scope that was checked, and that its namespace exists.
-    async fn prepare_creation(
-        &mut self,
-        client: &TargetClient,
-        revision: &Revision,
-        target: &ObjectRef,
-    ) -> Result<(), ReconcileError> {
-        let discovery = client.discover().await?;
-        if discovery
-            .resource(&target.api_version, &target.kind)
-            .is_some_and(|kind| kind.namespaced == target.namespace.is_empty())
-        {
-            // The changed APIs bring a new render, which is checked against the permissions again.
-            self.requeue(self.next_try());
-            return Err(ReconcileError::Waiting(
-                Reason::Progressing.because(format!("{target} has turned out to be of another scope")),
-            ));
-        }
-        if target.namespace.is_empty() || self.namespaces.contains(&target.namespace) {
+    async fn prepare_creation(&mut self, revision: &Revision, target: &ObjectRef) -> Result<()> {
+        // The changed APIs bring a new render, which is checked against the permissions again.
+        let discovery = self.target.discover().await?;
+        check_scope(target, &discovery).inspect_err(|_| self.machine.requeue(self.machine.next_try()))?;
+        let Some(namespace) = self.machine.namespace_to_create(revision, target) else { return Ok(()) };
+        if self.namespaces.contains(&namespace.name) {
             return Ok(());
         }
-        let namespace = ObjectRef::new("v1", "Namespace", "", &target.namespace);
         if let Some(rendered) = revision.render.manifest.find(&namespace) {
-            Box::pin(self.converge(client, revision, rendered, None)).await?;
-        } else if target.namespace == revision.render.context.target_namespace
-            // A tenant may be unable to read namespaces, and still to write in its own.
-            && client.cluster.read(&(&namespace).into()).await.is_ok_and(|found| found.is_empty())
-        {
-            // It carries no marks: other things will live in it, so it is never Davit's to delete.
-            match client.cluster.write(Write::Create(Object::named(&namespace))).await {
+            Box::pin(self.apply_one(revision, rendered, None)).await?;
+        // A tenant may be unable to read namespaces, and still able to write in its own.
+        } else if self.target.read(&namespace).await.is_ok_and(|found| found.is_none()) {
+            // It gets no marks: other things will live in it, so it is never Davit's to delete.
+            match self.target.write(Write::Create(Object::named(&namespace))).await? {
                 Ok(_) | Err(ClusterError::Conflict(_)) => {}
-                Err(error) => return Err(target::classify(Reason::ApplyFailed, "create", &namespace, error)),
+                Err(error) => {
+                    return Err(ReconcileError::from_target(Reason::ApplyFailed, "create", namespace, error));
+                }
             }
         }
-        self.namespaces.push(target.namespace.clone());
+        self.namespaces.insert(namespace.name);
         Ok(())
     }
+}
+
+fn apply_failed(target: &ObjectRef, error: ClusterError) -> ReconcileError {
+    ReconcileError::from_target(Reason::ApplyFailed, "apply", target, error)
 }

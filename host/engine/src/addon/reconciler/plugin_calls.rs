@@ -1,134 +1,200 @@
-//! Calls plugins, fetching what they look up, and remembers outcomes for as long as their input holds.
+//! Calls the plugin, fetching what it looks up, and caches outcomes for as long as their input holds.
 
-use davit_api::{Problem, Reason};
-
-use super::cache::CachedCall;
-use super::target::TargetClient;
-use super::{AddonReconciler, ReconcileError};
-use crate::addon::inputs;
-use crate::addon::revision::Render;
+use super::context::AddonReconciler;
+use crate::addon::apply::prune;
+use crate::addon::cache::CachedCall;
+use crate::addon::error::{ReconcileError, Result};
+use crate::addon::inputs::{self, Comparison, Inputs, RenderRequest};
+use crate::addon::revision::{Render, Revision};
 use crate::digest::digest;
 use crate::k8s::{Object, Query};
-use crate::plugin::{CallError, Context, LookupResult, Plugin, Rendered};
+use crate::plugin::{
+    CallError, Context, HealthReport, LookupResult, Observation, Plugin, Rendered, Seed, Step,
+};
+use crate::render::Manifest;
 use crate::render::call::{self, EffectivePermissions};
-use crate::render::manifest::Manifest;
 
 impl AddonReconciler<'_> {
+    pub(super) async fn render_input(&mut self, request: &RenderRequest) -> Result<Comparison> {
+        let key = request.key();
+        if let Some(cached) = self.cached_call(self.machine.cache.matched.clone(), &key).await? {
+            return cached.map(Comparison::Matches);
+        }
+        let comparison = self.compare(request).await;
+        let matched = comparison.as_ref().map(Comparison::matched).map_err(Clone::clone).transpose();
+        self.machine.cache.matched = matched.and_then(|matched| self.to_cache(key, matched));
+        comparison
+    }
+
+    async fn compare(&mut self, request: &RenderRequest) -> Result<Comparison> {
+        for (matched, stored) in &request.stored {
+            if self.reproduces(&request.inputs, &stored.render).await? {
+                return Ok(Comparison::Matches(*matched));
+            }
+        }
+        let context = request.context(self.world.now(), Seed(self.world.random_seed()));
+        let mut context = context.map_err(ReconcileError::Terminal)?;
+        let (manifest, rendered) = self.render(request.inputs.plugin.as_ref(), &mut context, None).await?;
+        request.compare(context, manifest, rendered.kept).map_err(ReconcileError::Terminal)
+    }
+
+    /// Whether today's plugin and cluster give `render` again. The plugin is asked only if one has changed.
+    async fn reproduces(&mut self, inputs: &Inputs, render: &Render) -> Result<bool> {
+        let plugin = inputs.plugin.as_ref();
+        let mut context = inputs.context_frozen_at(render).map_err(ReconcileError::Terminal)?;
+        let mut is_unchanged = plugin.digest() == render.plugin_digest && context == render.context;
+        let discovery = self.target.discover().await?;
+        for earlier in std::mem::take(&mut context.lookups) {
+            let Ok(query) = call::permitted_query(&earlier.query, plugin, &context, &discovery) else {
+                is_unchanged = false;
+                break;
+            };
+            let live = self.look_up(&query).await?;
+            is_unchanged &= inputs::answer_frozen_at(&earlier.objects, &live, &self.config.owner, render)
+                == earlier.objects;
+        }
+        Ok(is_unchanged || self.render(plugin, &mut context, Some(render)).await?.0 == render.manifest)
+    }
+
     /// Renders and checks. With `frozen_at`, lookups see the Addon's own objects as that render did.
-    pub(super) async fn render(
+    async fn render(
         &mut self,
-        client: &TargetClient,
         plugin: &dyn Plugin,
         context: &mut Context,
         frozen_at: Option<&Render>,
-    ) -> Result<(Manifest, Rendered), ReconcileError> {
+    ) -> Result<(Manifest, Rendered)> {
         let mut rendered = loop {
             match plugin.render(context).await {
                 Ok(rendered) => break rendered,
-                Err(error) => self.serve(client, error, "render", plugin, context, frozen_at).await?,
+                Err(error) => self.serve_lookup(error, "render", plugin, context, frozen_at).await?,
             }
         };
-        self.redactor.add_secrets(&rendered.objects);
-        rendered.kept.values().for_each(|value| self.redactor.add(value));
-        let objects = std::mem::take(&mut rendered.objects);
-        let manifest = Manifest::check(
-            objects,
-            &context.target_namespace,
-            &*client.discover().await?,
-            &EffectivePermissions::new(plugin, context),
-        );
+        self.machine.redactor.add_secrets(&rendered.objects);
+        rendered.kept.values().for_each(|value| self.machine.redactor.add(value));
+        let (objects, discovery) = (std::mem::take(&mut rendered.objects), self.target.discover().await?);
+        let permissions = EffectivePermissions::new(plugin, context);
+        let manifest = Manifest::check(objects, &context.target_namespace, &discovery, &permissions);
         Ok((manifest.map_err(ReconcileError::Terminal)?, rendered))
     }
 
-    /// Adds to `context` the lookup that a call missed, or gives up on the call.
-    pub(super) async fn serve(
+    pub(super) async fn plan_upgrade(
         &mut self,
-        client: &TargetClient,
+        revision: &Revision,
+        plugin: &dyn Plugin,
+    ) -> Result<Vec<Step>> {
+        let mut live = Vec::new();
+        for target in self.machine.objects_before_upgrade() {
+            match self.target.cached(&target).await {
+                // The new revision may be what repairs the conversion webhook.
+                Err(error) if prune::is_conversion_failure(&error) => {}
+                found => live.extend(found?.filter(|live| self.config.owner.is_named_by(live))),
+            }
+        }
+        let live = call::normalise_lookup(live);
+        self.machine.redactor.add_secrets(&live);
+        let (previous, mut context) = (revision.previous(), revision.context_after_render());
+        let steps = loop {
+            match plugin.upgrade(&context, &previous, &live).await {
+                Ok(steps) => break steps,
+                Err(error) => self.serve_lookup(error, "upgrade", plugin, &mut context, None).await?,
+            }
+        };
+        let (discovery, permissions) =
+            (self.target.discover().await?, EffectivePermissions::new(plugin, &context));
+        let checked =
+            revision.render.manifest.check_steps(steps, &context.target_namespace, &discovery, &permissions);
+        checked.map_err(ReconcileError::Terminal)
+    }
+
+    pub(super) async fn ask_health(
+        &mut self,
+        plugin: &dyn Plugin,
+        revision: &Revision,
+        objects: &[Observation],
+    ) -> Result<HealthReport> {
+        let states: Vec<_> =
+            objects.iter().map(|it| (it.live.as_ref().map(Object::resource_version), &it.verdict)).collect();
+        let key = digest(&(plugin.digest(), plugin.policy(), revision.mark().to_string(), states));
+        if let Some(cached) = self.cached_call(self.machine.cache.health.clone(), &key).await? {
+            return cached;
+        }
+        let report = self.call_health(plugin, revision.context_after_render(), objects).await;
+        self.machine.cache.health = self.to_cache(key, report.clone());
+        report
+    }
+
+    async fn call_health(
+        &mut self,
+        plugin: &dyn Plugin,
+        mut context: Context,
+        objects: &[Observation],
+    ) -> Result<HealthReport> {
+        loop {
+            match plugin.health(&context, objects).await {
+                Ok(report) => return Ok(report),
+                Err(error) => self.serve_lookup(error, "health", plugin, &mut context, None).await?,
+            }
+        }
+    }
+
+    /// Adds to `context` the lookup that a call missed, or fails if the call ended for another reason.
+    async fn serve_lookup(
+        &mut self,
         error: CallError,
         export: &str,
         plugin: &dyn Plugin,
         context: &mut Context,
         frozen_at: Option<&Render>,
-    ) -> Result<(), ReconcileError> {
-        let discovery = client.discover().await?;
-        let (query, scoped) =
-            call::after_error(error, export, plugin, context, &discovery).map_err(classify_call_error)?;
-        let mut objects = self.look_up(client, &scoped).await?;
+    ) -> Result<()> {
+        let discovery = self.target.discover().await?;
+        let (query, scoped) = call::after_error(error, export, plugin, context, &discovery)
+            .map_err(ReconcileError::from_plugin)?;
+        let mut objects = self.look_up(&scoped).await?;
         if let Some(render) = frozen_at {
             let earlier = render.context.answer(&query).unwrap_or_default();
-            objects = inputs::answer_frozen_at(earlier, &objects, &self.owner, render);
+            objects = inputs::answer_frozen_at(earlier, &objects, &self.config.owner, render);
         }
         context.lookups.push(LookupResult { query, objects });
         Ok(())
     }
 
-    /// Asks the cluster once per pass, so that all calls see one snapshot.
-    pub(super) async fn look_up(
-        &mut self,
-        client: &TargetClient,
-        query: &Query,
-    ) -> Result<Vec<Object>, ReconcileError> {
+    /// Asks the cluster once in a reconcile, so that all calls see the same.
+    async fn look_up(&mut self, query: &Query) -> Result<Vec<Object>> {
         if let Some(known) = self.lookups.get(query) {
             return Ok(known.clone());
         }
-        let objects = call::normalise_lookup(client.watch(query).await?);
-        self.redactor.add_secrets(&objects);
+        let found = self.target.watch(query).await?;
+        self.machine.check_lookup(query, &found, &*self.target.discover().await?)?;
+        let objects = call::normalise_lookup(found);
+        self.machine.redactor.add_secrets(&objects);
         self.lookups.insert(query.clone(), objects.clone());
         Ok(objects)
     }
 
-    /// The remembered outcome, if the input is still the same.
-    pub(super) async fn cached_call<T>(
+    /// The cached outcome, if its input and lookups are still the same.
+    async fn cached_call<T>(
         &mut self,
-        client: &TargetClient,
         cached: Option<CachedCall<T>>,
         key: &str,
-    ) -> Result<Option<Result<T, ReconcileError>>, ReconcileError> {
-        let now = self.world.now();
-        let Some(cached) =
-            cached.filter(|cached| cached.key == key && cached.expires.is_none_or(|expires| now < expires))
-        else {
-            return Ok(None);
-        };
+    ) -> Result<Option<Result<T>>> {
+        let Some(cached) = cached.filter(|it| it.holds_for(key, self.world.now())) else { return Ok(None) };
         for query in &cached.queries {
-            self.look_up(client, query).await?;
+            self.look_up(query).await?;
         }
         if self.answers_to(&cached.queries) != cached.answers {
             return Ok(None);
         }
-        self.requeue(cached.expires);
-        Ok(Some(cached.outcome.map_err(classify_call_error)))
+        self.machine.requeue(cached.expires);
+        Ok(Some(cached.outcome))
     }
 
-    /// None for an outcome that does not follow from the input.
-    pub(super) fn to_cache<T>(
-        &self,
-        key: String,
-        outcome: Result<T, &ReconcileError>,
-    ) -> Option<CachedCall<T>> {
-        let (outcome, expires) = match outcome {
-            Ok(value) => (Ok(value), None),
-            Err(ReconcileError::Terminal(problem)) => (Err(problem.clone()), None),
-            Err(ReconcileError::Transient(problem)) if problem.reason == Reason::PluginTimedOut => {
-                (Err(problem.clone()), Some(self.next_try()))
-            }
-            Err(_) => return None,
-        };
+    fn to_cache<T>(&self, key: String, outcome: Result<T>) -> Option<CachedCall<T>> {
         let queries: Vec<_> = self.lookups.keys().cloned().collect();
-        Some(CachedCall { key, answers: self.answers_to(&queries), queries, expires, outcome })
+        CachedCall::new(key, self.answers_to(&queries), queries, outcome, self.machine.next_try())
     }
 
     fn answers_to(&self, queries: &[Query]) -> String {
         let found = queries.iter().filter_map(|query| self.lookups.get(query)).flatten();
-        digest(&found.filter(|object| !self.owner.is_named_by(object)).collect::<Vec<_>>())
-    }
-}
-
-/// A plugin is a pure function, so only running out of time can go differently on another try.
-fn classify_call_error(problem: Problem) -> ReconcileError {
-    if problem.reason == Reason::PluginTimedOut {
-        ReconcileError::Transient(problem)
-    } else {
-        ReconcileError::Terminal(problem)
+        digest(&found.filter(|object| !self.config.owner.is_named_by(object)).collect::<Vec<_>>())
     }
 }

@@ -1,152 +1,182 @@
-//! The cluster that an Addon is installed on.
+//! The client for the cluster that an Addon is installed on.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use davit_api::{API_VERSION, Problem, Reason, TargetCluster, keys};
-use serde::Deserialize;
+use davit_api::{Problem, Reason, TargetCluster};
 
-use super::{AddonReconciler, ReconcileError};
+use crate::addon::apply::prune::{DeleteDecision, DeletionRules};
+use crate::addon::config::{AddonConfig, WriteKind};
+use crate::addon::error::{ReconcileError, Result};
+use crate::addon::machine::TargetFacts;
+use crate::addon::ownership;
+use crate::addon::revision::InventoryEntry;
 use crate::k8s::{Discovery, Object, ObjectRef, Query};
-use crate::ports::{Cluster, ClusterError, ConnectTarget, Write};
+use crate::ports::{Cluster, ClusterError, ConnectTarget, World, Write};
 
-/// A connection whose errors name the object and the request.
-pub(super) struct TargetClient {
-    pub(super) cluster: Arc<dyn Cluster>,
-    pub(super) labels: BTreeMap<String, String>,
-    /// Why nothing may be written.
-    pub(super) suspended: Option<Problem>,
+/// Its errors name the object and the request. While the Addon is held or the cluster paused, it cannot write.
+pub(super) struct TargetClient<'a> {
+    world: &'a dyn World,
+    config: Arc<AddonConfig>,
+    cluster: Option<Arc<dyn Cluster>>,
+    /// Why the client is read-only, if it is.
+    suspended: Option<Problem>,
+    /// The kinds for which a write has timed out. What holds it up, such as a webhook, would hold up the
+    /// next one too, so those fail at once.
+    slow_kinds: Mutex<BTreeMap<String, ClusterError>>,
 }
 
-impl TargetClient {
-    pub(super) async fn discover(&self) -> Result<Arc<Discovery>, ReconcileError> {
-        self.cluster
-            .discover()
-            .await
-            .map_err(|error| classify(Reason::ReadFailed, "discover", "the cluster's APIs", error))
+impl<'a> TargetClient<'a> {
+    pub(super) fn new(world: &'a dyn World, config: Arc<AddonConfig>) -> Self {
+        Self { world, config, cluster: None, suspended: None, slow_kinds: Mutex::default() }
     }
 
-    /// The whole object, from the server itself.
-    pub(super) async fn read(&self, target: &ObjectRef) -> Result<Option<Object>, ReconcileError> {
-        let found = self.cluster.read(&target.into()).await;
-        Ok(found.map_err(|error| classify(Reason::ReadFailed, "read", target, error))?.pop())
-    }
-
-    pub(super) async fn watch(&self, query: &Query) -> Result<Vec<Object>, ReconcileError> {
-        self.cluster.watch(query).await.map_err(|error| classify(Reason::ReadFailed, "read", query, error))
-    }
-
-    pub(super) async fn follow_one(&self, target: &ObjectRef) -> Result<Option<Object>, ReconcileError> {
-        Ok(self.watch(&target.into()).await?.pop())
-    }
-
-    pub(super) async fn read_cached(&self, target: &ObjectRef) -> Result<Option<Object>, ReconcileError> {
-        self.cluster
-            .read_cached(target)
-            .await
-            .map_err(|error| classify(Reason::ReadFailed, "watch", target, error))
-    }
-
-    /// Returns whether the object is gone, and follows it if it is not.
-    pub(super) async fn delete(&self, live: &Object) -> Result<bool, ReconcileError> {
-        let target = live.reference();
-        let is_gone = |now: Option<Object>| now.is_none_or(|now| now.uid() != live.uid());
-        if !live.is_terminating() {
-            match self.cluster.write(Write::Delete { target: target.clone(), uid: live.uid().into() }).await {
-                Ok(None) => return Ok(true),
-                Ok(Some(_)) => {}
-                // A conflict usually means that a namesake has taken its place, but a webhook may give one too.
-                Err(ClusterError::Conflict(_)) if is_gone(self.read(&target).await?) => return Ok(true),
-                Err(error) => return Err(classify(Reason::DeleteFailed, "delete", &target, error)),
-            }
-        }
-        Ok(is_gone(self.follow_one(&target).await?))
-    }
-}
-
-/// What a failed request to the target cluster means for the pass.
-pub(super) fn classify(
-    reason: Reason,
-    verb: &str,
-    subject: impl Display,
-    error: ClusterError,
-) -> ReconcileError {
-    match error {
-        ClusterError::Unreachable(message) => ReconcileError::Unreachable(message),
-        // Its provider may be on its way, in this very addon.
-        ClusterError::NotServed(_) => {
-            ReconcileError::Waiting(Reason::Progressing.because(format!("{subject}: {error}")))
-        }
-        error => ReconcileError::Transient(reason.because(format!("cannot {verb} {subject}: {error}"))),
-    }
-}
-
-/// The wait for a deleted object, with what holds it up.
-pub(super) fn awaiting_deletion(live: &Object) -> ReconcileError {
-    let finalizers: Vec<_> =
-        live.items("/metadata/finalizers").iter().filter_map(|name| name.as_str()).collect();
-    let held = if finalizers.is_empty() {
-        String::new()
-    } else {
-        format!(", held by the finalizer {}", finalizers.join(", "))
-    };
-    ReconcileError::Waiting(
-        Reason::Progressing.because(format!("waiting for the deletion of {}{held}", live.reference())),
-    )
-}
-
-impl AddonReconciler<'_> {
-    pub(super) async fn connect(&self) -> Result<TargetClient, ReconcileError> {
-        let (name, namespace) = (&self.spec.cluster_name, &self.owner.namespace);
-        let account = &self.spec.service_account_name;
-        if name.is_empty() && account.is_empty() && *namespace != self.settings.namespace {
-            return Err(ReconcileError::Terminal(Reason::ServiceAccountRequired.because(format!(
-                "outside the namespace {}, an Addon for the host's own cluster must set spec.serviceAccountName, and acts as that account",
-                self.settings.namespace
-            ))));
-        }
-        let registered = match name.as_str() {
-            "" => None,
-            _ => Some(self.target_cluster().await?.ok_or_else(|| {
-                let message = format!(
-                    "the TargetCluster {namespace}/{name} does not exist or is being deleted; create it"
-                );
-                ReconcileError::Waiting(Reason::ClusterMissing.because(message))
-            })?),
-        };
-        let service_account = (!account.is_empty()).then_some((namespace.as_str(), account.as_str()));
+    pub(super) async fn connect(&mut self) -> Result<TargetFacts> {
+        let service_account = self.config.service_account()?;
+        let registered = self.target_cluster().await?;
         let connected =
             self.world.connect(ConnectTarget { cluster: registered.as_ref(), service_account }).await;
         let cluster = connected.map_err(|error| ReconcileError::Unreachable(error.to_string()))?;
-
-        let held = self.addon.is_held().then(|| {
-            Reason::Held
-                .because(format!("nothing is written while the Addon has the annotation {}", keys::HOLD))
-        });
-        let paused = registered.as_ref().is_some_and(|cluster| cluster.spec.pause);
-        let paused = paused.then(|| {
-            Reason::Paused.because(format!("nothing is written while the TargetCluster {name} is paused"))
-        });
-        let labels = registered.and_then(|cluster| cluster.metadata.labels).unwrap_or_default();
-        Ok(TargetClient { cluster, labels, suspended: held.or(paused) })
-    }
-
-    /// None if it is gone or being deleted.
-    pub(super) async fn target_cluster(&self) -> Result<Option<TargetCluster>, ReconcileError> {
-        let target =
-            ObjectRef::new(API_VERSION, "TargetCluster", &self.owner.namespace, &self.spec.cluster_name);
-        let found = self.follow_on_hub(&target).await?.filter(|cluster| !cluster.is_terminating());
-        let parsed = found.map(|mut cluster| {
-            cluster.remove(&["status"]);
-            TargetCluster::deserialize(cluster.json())
-        });
-        parsed.transpose().map_err(|error| {
-            ReconcileError::Terminal(Reason::InvalidSpec.because(format!("{target} cannot be read: {error}")))
+        self.suspended = self.config.suspension(&self.config.addon, registered.as_ref());
+        Ok(TargetFacts {
+            uid: self.cluster.insert(cluster).uid(),
+            labels: registered.and_then(|cluster| cluster.metadata.labels).unwrap_or_default(),
+            suspended: self.suspended.clone(),
         })
     }
 
-    pub(super) async fn follow_on_hub(&self, target: &ObjectRef) -> Result<Option<Object>, ReconcileError> {
-        Ok(self.world.hub().watch(&target.into()).await.map_err(ReconcileError::Hub)?.pop())
+    async fn target_cluster(&self) -> Result<Option<TargetCluster>> {
+        let Some(target) = self.config.target_cluster() else { return Ok(None) };
+        self.config.parse_target_cluster(watch_on_hub(self.world, &target).await?)
     }
+
+    fn cluster(&self) -> Result<&dyn Cluster> {
+        self.cluster
+            .as_deref()
+            .ok_or_else(|| ReconcileError::Unreachable("the cluster is not connected".into()))
+    }
+
+    pub(super) async fn discover(&self) -> Result<Arc<Discovery>> {
+        let discovery = self.cluster()?.discover().await;
+        discovery.map_err(|it| {
+            ReconcileError::from_target(Reason::ReadFailed, "discover", "the cluster's APIs", it)
+        })
+    }
+
+    /// The whole object, from the server itself.
+    pub(super) async fn read(&self, target: &ObjectRef) -> Result<Option<Object>> {
+        let found = self.cluster()?.read(&target.into()).await;
+        Ok(found.map_err(|it| ReconcileError::from_target(Reason::ReadFailed, "read", target, it))?.pop())
+    }
+
+    pub(super) async fn watch(&self, query: &Query) -> Result<Vec<Object>> {
+        let found = self.cluster()?.watch(query).await;
+        found.map_err(|it| ReconcileError::from_target(Reason::ReadFailed, "read", query, it))
+    }
+
+    pub(super) async fn watch_one(&self, target: &ObjectRef) -> Result<Option<Object>> {
+        Ok(self.watch(&target.into()).await?.pop())
+    }
+
+    /// The object from the cache of managed objects, which is watched.
+    pub(super) async fn cached(&self, target: &ObjectRef) -> Result<Option<Object>> {
+        let found = self.cluster()?.read_cached(target).await;
+        found.map_err(|it| ReconcileError::from_target(Reason::ReadFailed, "watch", target, it))
+    }
+
+    /// Makes any write but a delete, which is [`Self::dispose`]'s. The inner result is the server's answer.
+    pub(super) async fn write(&self, write: Write) -> Result<Result<Option<Object>, ClusterError>> {
+        match write {
+            Write::DryRun(_) => {}
+            Write::Delete { .. } => self.check_allowed(WriteKind::Delete).await?,
+            _ => self.check_allowed(WriteKind::Change).await?,
+        }
+        let slow_kinds = || self.slow_kinds.lock().unwrap_or_else(PoisonError::into_inner);
+        let kind = write.target().kind;
+        if let Some(timeout) = slow_kinds().get(&kind) {
+            return Ok(Err(timeout.clone()));
+        }
+        let answer = self.cluster()?.write(write).await;
+        if let Err(timeout @ ClusterError::Timeout(_)) = &answer {
+            slow_kinds().insert(kind, timeout.clone());
+        }
+        Ok(answer)
+    }
+
+    /// Like [`Self::write`], where every failure is an error with this reason.
+    pub(super) async fn must_write(
+        &self,
+        reason: Reason,
+        verb: &str,
+        target: &ObjectRef,
+        write: Write,
+    ) -> Result<Option<Object>> {
+        self.write(write).await?.map_err(|error| ReconcileError::from_target(reason, verb, target, error))
+    }
+
+    /// Looks at the Addon and its TargetCluster again, since a hold must also stop a reconcile under way.
+    async fn check_allowed(&self, write: WriteKind) -> Result<()> {
+        self.suspended.clone().map_or(Ok(()), |problem| Err(ReconcileError::Waiting(problem)))?;
+        let latest = watch_on_hub(self.world, &self.config.addon.reference()).await;
+        let (latest, cluster) = (latest.map_err(interrupt)?, self.target_cluster().await.map_err(interrupt)?);
+        self.config.check_still_allowed(latest.as_ref(), cluster.as_ref(), write)
+    }
+
+    /// Deletes or orphans `live` if the rules say so. No other function deletes anything on a target.
+    ///
+    /// It has succeeded with `Delete` only once the object is gone.
+    pub(super) async fn dispose(
+        &self,
+        rules: &DeletionRules<'_>,
+        entry: &InventoryEntry,
+        live: &Object,
+    ) -> Result<DeleteDecision> {
+        let decision = rules.dispose(entry, live);
+        match decision {
+            DeleteDecision::Delete => self.delete(live).await.map(|()| decision),
+            DeleteDecision::Orphan => self.orphan(live).await,
+            _ => Ok(decision),
+        }
+    }
+
+    async fn delete(&self, live: &Object) -> Result<()> {
+        let target = live.reference();
+        let is_gone = |now: Option<Object>| now.is_none_or(|now| now.uid() != live.uid());
+        if !live.is_terminating() {
+            match self.write(Write::Delete { target: target.clone(), uid: live.uid().into() }).await? {
+                Ok(None) => return Ok(()),
+                Ok(Some(_)) => {}
+                // A conflict usually means that another object has taken its name, but a webhook may give one too.
+                Err(ClusterError::Conflict(_)) if is_gone(self.read(&target).await?) => return Ok(()),
+                Err(error) => {
+                    return Err(ReconcileError::from_target(Reason::DeleteFailed, "delete", target, error));
+                }
+            }
+        }
+        let now = self.watch_one(&target).await?;
+        is_gone(now).then_some(()).ok_or_else(|| ReconcileError::awaiting_deletion(live))
+    }
+
+    async fn orphan(&self, live: &Object) -> Result<DeleteDecision> {
+        let (target, patch) = (live.reference(), ownership::orphan_patch(live, &self.config.spec.plugin));
+        match self.write(Write::MergePatch(target.clone(), patch)).await? {
+            Ok(_) => Ok(DeleteDecision::Orphan),
+            Err(ClusterError::NotFound(_)) => Ok(DeleteDecision::Leave),
+            Err(error) => Err(ReconcileError::from_target(Reason::DeleteFailed, "let go of", target, error)),
+        }
+    }
+}
+
+/// Ends the reconcile if it is not known whether a write is still allowed.
+fn interrupt(error: ReconcileError) -> ReconcileError {
+    match error {
+        ReconcileError::Waiting(problem) => ReconcileError::Interrupted(problem),
+        error => ReconcileError::Hub(ClusterError::Transient(error.into_problem().message)),
+    }
+}
+
+/// Reads one object of the hub, and watches it.
+pub(super) async fn watch_on_hub(world: &dyn World, target: &ObjectRef) -> Result<Option<Object>> {
+    let found = world.hub().watch(&target.into()).await;
+    Ok(found.map_err(|error| ReconcileError::from_hub(Reason::ReadFailed, "read", target, error))?.pop())
 }

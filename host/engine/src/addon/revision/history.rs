@@ -1,16 +1,18 @@
 //! One Addon's stored revisions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::{Problem, Reason, Revisions};
 
 use super::Revision;
-use super::storage::{PackedRevision, RevisionStore};
+use super::storage::{Checkpoint, PackedRevision, RevisionStore};
 use crate::k8s::Object;
 use crate::text::join_first;
 
 /// How many of the newest revisions are kept, beside those that the status names.
 const KEPT: usize = 5;
+/// For how many other clusters the revisions are kept, in case the kubeconfig points at one of them again.
+const OTHER_CLUSTERS_KEPT: usize = 2;
 
 /// The revisions in a [`RevisionStore`], as last read.
 #[derive(Default)]
@@ -49,6 +51,34 @@ impl History {
         self.numbers().next_back().filter(|number| *number > 0)
     }
 
+    /// The newest revision in the history of one cluster. See [`Revision::cluster`].
+    pub(crate) fn newest_on(&self, cluster: &str) -> Option<i64> {
+        self.numbers_on(cluster).next_back().filter(|number| *number > 0)
+    }
+
+    pub(crate) fn numbers_on(&self, cluster: &str) -> impl DoubleEndedIterator<Item = i64> {
+        self.revisions.iter().filter(move |(_, packed)| packed.cluster == cluster).map(|(number, _)| *number)
+    }
+
+    pub(crate) fn cluster_of(&self, number: i64) -> Option<&str> {
+        self.revisions.get(&number).map(|packed| packed.cluster.as_str())
+    }
+
+    pub(crate) fn checkpoint(&self, number: i64) -> Checkpoint {
+        self.revisions.get(&number).map(|packed| packed.checkpoint).unwrap_or_default()
+    }
+
+    pub(crate) fn set_checkpoint(&mut self, number: i64, checkpoint: Checkpoint) {
+        self.revisions.entry(number).and_modify(|packed| packed.checkpoint = checkpoint);
+    }
+
+    /// Whether `secrets` are the very ones that this history was read from.
+    pub(crate) fn is_read_from(&self, store: &RevisionStore, secrets: &[Object]) -> bool {
+        let stored = secrets.iter().filter(|secret| store.number_of(secret.name()).is_some());
+        let uids: BTreeSet<_> = stored.map(Object::uid).collect();
+        uids == self.secrets.iter().map(|secret| secret.uid.as_str()).collect()
+    }
+
     pub(crate) fn numbers(&self) -> impl DoubleEndedIterator<Item = i64> + '_ {
         self.revisions.keys().copied()
     }
@@ -72,7 +102,16 @@ impl History {
 
     /// The Secrets past the cap, in the order in which to delete them.
     pub(crate) fn expired(&self, named: &Revisions) -> Vec<StoredSecret> {
-        let kept: Vec<_> = self.numbers().rev().take(KEPT).chain(named.healthy).chain(named.failed).collect();
+        let current = named.applied.and_then(|number| self.cluster_of(number)).unwrap_or_default();
+        let mut others = Vec::new();
+        for packed in self.revisions.values().rev() {
+            if packed.cluster != current && !others.contains(&&packed.cluster) {
+                others.push(&packed.cluster);
+            }
+        }
+        let on_others = others.into_iter().take(OTHER_CLUSTERS_KEPT).flat_map(|other| self.numbers_on(other));
+        let newest = self.numbers_on(current).rev().take(KEPT);
+        let kept: Vec<_> = newest.chain(on_others).chain(named.healthy).chain(named.failed).collect();
         self.secrets.iter().filter(|secret| !kept.contains(&secret.number)).cloned().collect()
     }
 }

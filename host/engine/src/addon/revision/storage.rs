@@ -11,11 +11,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::{AddonSpec, keys};
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::Revision;
 use crate::addon::ownership::Owner;
 use crate::digest::digest;
 use crate::k8s::{Object, ObjectRef, Query};
+use crate::ports::Write;
 
 const FORMAT: &str = "1";
 /// A Secret holds at most 1 MiB.
@@ -24,6 +27,14 @@ const PART_BYTES: usize = 900 * 1024;
 const MAX_JSON_BYTES: u64 = 512 << 20;
 /// The deepest nesting that serde_json reads.
 const MAX_DEPTH: usize = 127;
+
+/// How far a revision with hooks or steps has come. The status says the same, but a backup may lack it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Checkpoint {
+    pub(crate) stages_done: i32,
+    pub(crate) attempt: i32,
+}
 
 /// Where one Addon's revisions are kept.
 #[derive(Debug, Clone)]
@@ -65,19 +76,35 @@ impl RevisionStore {
             return Err(std::io::Error::other(cause));
         }
         GzEncoder::new(json.as_slice(), Compression::default()).read_to_end(&mut compressed)?;
-        let head_name = format!("davit.{}.{}", self.id, revision.number);
+        let head_name = self.head_name(revision.number);
         let mut chunks = compressed.chunks(PART_BYTES).map(|chunk| BASE64_STANDARD.encode(chunk));
         let mut head = self.holding(&head_name, chunks.next().unwrap_or_default());
         // Named by content, so that the parts of an interrupted try are never taken for these.
         let mut secrets: Vec<_> =
             chunks.map(|chunk| self.holding(&format!("{head_name}.{}", digest(&chunk)), chunk)).collect();
         head.set(&["data", "format"], BASE64_STANDARD.encode(FORMAT));
+        if !revision.cluster.is_empty() {
+            head.set(&["data", "cluster"], BASE64_STANDARD.encode(&revision.cluster));
+        }
         if !secrets.is_empty() {
             let names: Vec<_> = secrets.iter().map(Object::name).collect();
             head.set(&["data", "parts"], BASE64_STANDARD.encode(names.join(" ")));
         }
         secrets.push(head);
         Ok(secrets)
+    }
+
+    /// The write that records on a revision's head how far it has come.
+    pub(crate) fn record(&self, number: i64, checkpoint: Checkpoint) -> Write {
+        let annotations = json!({keys::CHECKPOINT: json!(checkpoint).to_string()});
+        Write::MergePatch(
+            self.secret(&self.head_name(number)),
+            json!({"metadata": {"annotations": annotations}}),
+        )
+    }
+
+    pub(crate) fn head_name(&self, number: i64) -> String {
+        format!("davit.{}.{number}", self.id)
     }
 
     fn holding(&self, name: &str, encoded: String) -> Object {
@@ -112,6 +139,9 @@ fn nesting_depth(json: &[u8]) -> usize {
 #[derive(Clone)]
 pub(crate) struct PackedRevision {
     format: String,
+    /// [`Revision::cluster`], which is needed without opening the revision.
+    pub(super) cluster: String,
+    pub(super) checkpoint: Checkpoint,
     compressed: Vec<u8>,
 }
 
@@ -131,7 +161,9 @@ impl PackedRevision {
             .filter_map(|secret| bytes(secret, "revision"))
             .flatten()
             .collect();
-        Some(Self { format, compressed })
+        let cluster = text("cluster").unwrap_or_default();
+        let checkpoint = head.annotation(keys::CHECKPOINT).and_then(|json| serde_json::from_str(json).ok());
+        Some(Self { format, cluster, checkpoint: checkpoint.unwrap_or_default(), compressed })
     }
 
     /// The error completes a sentence that starts with the revision's number.

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use davit_api::keys;
+use serde::{Deserialize, Serialize};
 
 use crate::k8s::{Object, ObjectRef};
 use crate::plugin::Moment;
@@ -30,10 +31,11 @@ pub(crate) enum UpdatePolicy {
 }
 
 /// When a hook runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct HookPoint(pub(crate) Moment, pub(crate) HookEvent);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) enum HookEvent {
     Install,
     Upgrade,

@@ -1,0 +1,127 @@
+//! The check of every object that a new revision would write, before anything is written.
+
+use std::collections::BTreeSet;
+
+use davit_api::{API_VERSION, Problem};
+
+use super::adoption::{self, AdoptionDecision, AdoptionPolicy};
+use crate::addon::config::AddonConfig;
+use crate::addon::error::{Result, unless_fatal};
+use crate::addon::ownership::{Claim, Mark};
+use crate::addon::revision::{InventoryEntry, PreexistingObject, Revision};
+use crate::k8s::{Object, ObjectRef};
+
+/// What the check found in the cluster.
+#[derive(Default)]
+pub(crate) struct Existing {
+    /// The objects that the revision takes over.
+    pub(crate) found: Vec<PreexistingObject>,
+    /// Those of them that it adopts from another installer.
+    pub(crate) adopted: Vec<Object>,
+    /// See [`Revision::foreign`].
+    pub(crate) foreign: Vec<ObjectRef>,
+    pub(crate) absent: BTreeSet<ObjectRef>,
+}
+
+/// What is left to check about one object.
+pub(crate) enum RemainingCheck {
+    Passed,
+    /// That adopting it restarts no pods, which takes a dry run.
+    PodTemplate,
+}
+
+pub(crate) struct Preflight<'a> {
+    config: &'a AddonConfig,
+    revision: &'a Revision,
+    /// The mark of the revision that it replaces.
+    newest: Option<Mark>,
+    /// The objects in that revision's inventory, by [`without_version`].
+    inventory: BTreeSet<ObjectRef>,
+    /// Those of them that the workload has created.
+    workloads: BTreeSet<ObjectRef>,
+    pub(crate) existing: Existing,
+}
+
+impl<'a> Preflight<'a> {
+    pub(crate) fn new(
+        config: &'a AddonConfig,
+        revision: &'a Revision,
+        newest: Option<Mark>,
+        inventory: &[InventoryEntry],
+    ) -> Self {
+        let is_workloads =
+            |it: &&InventoryEntry| it.is_created_by_workload() && !revision.is_foreign(&it.target);
+        Self {
+            config,
+            revision,
+            newest,
+            inventory: inventory.iter().map(|it| without_version(&it.target)).collect(),
+            workloads: inventory.iter().filter(is_workloads).map(|it| without_version(&it.target)).collect(),
+            existing: Existing::default(),
+        }
+    }
+
+    /// The live object, if there is one to check.
+    ///
+    /// An object that is the Addon's already and cannot be read is skipped, since the new revision may be
+    /// what makes it readable again. Its ownership is checked once more when it is applied.
+    pub(crate) fn live(&mut self, target: ObjectRef, read: Result<Option<Object>>) -> Result<Option<Object>> {
+        match unless_fatal(read)? {
+            Err(_) if self.inventory.contains(&without_version(&target)) => Ok(None),
+            Ok(None) => {
+                self.existing.absent.insert(target);
+                Ok(None)
+            }
+            read => read,
+        }
+    }
+
+    /// The other Addon whose absence would allow adopting `live`. Only this installation's can be looked up.
+    pub(crate) fn other_owner(&self, live: &Object) -> Option<ObjectRef> {
+        let Claim::Another(owner) = self.config.owner.claim_on(live, None) else { return None };
+        (self.config.spec.adopt && owner.installation == self.config.owner.installation)
+            .then(|| ObjectRef::new(API_VERSION, "Addon", &owner.namespace, &owner.name))
+    }
+
+    /// `owner_is_gone` is true if the Addon that [`Self::other_owner`] gave does not exist.
+    pub(crate) fn check(
+        &mut self,
+        rendered: &Object,
+        live: &Object,
+        owner_is_gone: bool,
+    ) -> Result<RemainingCheck, Problem> {
+        let claim = self.config.owner.claim_on(live, self.newest.as_ref());
+        let forced = matches!(&claim, Claim::UnknownRevision(mark) if self.config.may_take_over(mark));
+        let policy = AdoptionPolicy { spec: &self.config.spec, forced, has_history: self.newest.is_some() };
+        let decision = match claim {
+            Claim::Unmarked if self.workloads.contains(&without_version(&live.reference())) => {
+                AdoptionDecision::Resumed
+            }
+            _ => policy.admit(rendered, live, &claim, owner_is_gone),
+        };
+        let may_restart = forced || self.config.is_forced_to(&self.revision.render.context.version);
+        match decision {
+            AdoptionDecision::Refused(problem) => return Err(problem),
+            AdoptionDecision::Granted => {}
+            AdoptionDecision::Resumed => self.existing.found.push(PreexistingObject::of(live)),
+            AdoptionDecision::Adopted => {
+                self.existing.found.push(PreexistingObject::of(live));
+                self.existing.adopted.push(live.clone());
+                if !may_restart && adoption::runs_pods(rendered) {
+                    return Ok(RemainingCheck::PodTemplate);
+                }
+            }
+        }
+        adoption::check_stored_versions(rendered, live).map(|()| RemainingCheck::Passed)
+    }
+
+    /// The objects that this revision is the first to name as created by the workload.
+    pub(crate) fn newly_named(&self) -> Vec<ObjectRef> {
+        let named = self.revision.render.manifest.created_by_workload.iter().map(|it| &it.target);
+        named.filter(|target| !self.inventory.contains(&without_version(target))).cloned().collect()
+    }
+}
+
+fn without_version(target: &ObjectRef) -> ObjectRef {
+    ObjectRef { api_version: target.group().into(), ..target.clone() }
+}

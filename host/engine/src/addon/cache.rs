@@ -1,0 +1,109 @@
+//! What a host remembers about one Addon between reconciles.
+
+use std::collections::BTreeMap;
+
+use davit_api::Reason;
+use jiff::Timestamp;
+
+use super::apply::drift_limit::DriftLimiter;
+use super::error::{ReconcileError, Result};
+use super::inputs::{InputMatch, MissingApis};
+use super::revision::history::History;
+use crate::k8s::{ObjectRef, Query};
+use crate::plugin::HealthReport;
+use crate::ports::ClusterError;
+
+/// Saves requests and plugin calls. Losing it is safe: a restarted host only waits or asks again.
+#[derive(Default)]
+pub struct ReconcileCache {
+    uid: String,
+    pub(super) history: Option<History>,
+    /// Only the first load of the history may come from the index, which can be a little behind.
+    pub(super) has_used_index: bool,
+    pub(super) matched: Option<CachedCall<InputMatch>>,
+    pub(super) health: Option<CachedCall<HealthReport>>,
+    pub(super) missing_apis: MissingApis,
+    pub(super) drift_limiters: BTreeMap<ObjectRef, DriftLimiter>,
+    /// See [`super::apply::desired::DesiredObject::tolerated`].
+    pub(super) tolerated: BTreeMap<ObjectRef, String>,
+    /// Reconciles in a row that were requeued with a backoff.
+    pub(super) consecutive_errors: i32,
+    /// Since when every reconcile has met a transient error.
+    pub(super) failing_since: Option<Timestamp>,
+    /// Whether the last try of a stage ended in a transient error.
+    pub(super) stage_failed_transiently: bool,
+    /// Whether the last reconcile ended because the hub did not answer.
+    pub(super) has_lost_hub: bool,
+    /// When to call the addon's own webhook again, and how the last call failed.
+    pub(super) webhook_wait: Option<(Timestamp, String)>,
+    pub(super) last_saved: Option<Timestamp>,
+    /// When an event last reported that nothing but a message had changed.
+    pub(super) last_message_event: Option<Timestamp>,
+}
+
+impl ReconcileCache {
+    /// Whether the Addon is gone, so that this can be dropped.
+    pub fn is_empty(&self) -> bool {
+        self.uid.is_empty()
+    }
+
+    /// Forgets everything if it is about an earlier Addon of the same name.
+    pub(super) fn reset_unless_for(&mut self, uid: &str) {
+        if self.uid != uid {
+            *self = Self { uid: uid.into(), ..Self::default() };
+        }
+    }
+
+    /// Takes in how a reconcile has ended.
+    pub(super) fn record_end(&mut self, hub_error: Option<&ClusterError>) {
+        self.has_lost_hub = matches!(hub_error, Some(ClusterError::Unreachable(_)));
+        if hub_error.is_some() {
+            // A write that got no answer may still have stored a revision.
+            self.history = None;
+        }
+    }
+
+    /// Forgets what concerns only the revision that was applied until now.
+    pub(super) fn forget_revision(&mut self) {
+        self.drift_limiters.clear();
+        self.tolerated.clear();
+        (self.webhook_wait, self.stage_failed_transiently) = (None, false);
+    }
+}
+
+/// The outcome of plugin calls, which holds for as long as their input does.
+#[derive(Clone)]
+pub(super) struct CachedCall<T> {
+    /// A digest of the input, lookups aside.
+    pub(super) key: String,
+    pub(super) queries: Vec<Query>,
+    /// A digest of what those queries found.
+    pub(super) answers: String,
+    /// Set for a call that ran out of time, which may do better later.
+    pub(super) expires: Option<Timestamp>,
+    pub(super) outcome: Result<T>,
+}
+
+impl<T> CachedCall<T> {
+    /// None for an outcome that does not follow from the input. A timeout is kept until `next_try`.
+    pub(super) fn new(
+        key: String,
+        answers: String,
+        queries: Vec<Query>,
+        outcome: Result<T>,
+        next_try: Timestamp,
+    ) -> Option<Self> {
+        let expires = match &outcome {
+            Ok(_) | Err(ReconcileError::Terminal(_)) => None,
+            Err(ReconcileError::Transient(problem)) if problem.reason == Reason::PluginTimedOut => {
+                Some(next_try)
+            }
+            Err(_) => return None,
+        };
+        Some(Self { key, queries, answers, expires, outcome })
+    }
+
+    pub(super) fn holds_for(&self, key: &str, now: Timestamp) -> bool {
+        self.key == key && self.expires.is_none_or(|expires| now < expires)
+    }
+}

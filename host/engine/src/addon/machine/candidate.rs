@@ -1,0 +1,203 @@
+//! From a render to a stored revision: its dependencies, its steps, the preflight check and its stages.
+
+use std::sync::Arc;
+
+use davit_api::{AddonStatus, ConditionStatus, ConditionType, Reason, keys};
+
+use super::action::{Action, Candidate, Decision, Trigger};
+use super::state::Machine;
+use crate::addon::apply::adoption;
+use crate::addon::apply::normalise::normalise;
+use crate::addon::apply::preflight::Existing;
+use crate::addon::dependencies::DependencyGraph;
+use crate::addon::error::{ReconcileError, Result};
+use crate::addon::observed::Marks;
+use crate::addon::revision::{Purpose, Render, Revision, RevisionBasis};
+use crate::addon::{progress, stages, steps};
+use crate::k8s::{Object, managed_fields};
+use crate::plugin::Step;
+use crate::render::Manifest;
+use crate::render::manifest::options::HookEvent;
+
+impl Machine<'_> {
+    /// The revision that would follow the applied one.
+    pub(super) fn candidate(&mut self, purpose: Purpose, render: Render, trigger: Trigger) -> Box<Candidate> {
+        let (number, base, current) = (self.next_number(), self.next_base(), self.revision.clone());
+        let now = self.now;
+        let mut revision = match &current {
+            // Nothing that was found, adopted or left on the other cluster applies to this one.
+            Some(current) if trigger == Trigger::NewCluster => {
+                let (handled, cluster_uid) = (self.status.handled.clone(), self.target.uid.clone());
+                let status = AddonStatus { handled, cluster_uid, ..AddonStatus::default() };
+                let new_lineage = current.lineage.clone();
+                let basis = RevisionBasis { number, previous: None, status: &status, new_lineage, now };
+                Revision::new(purpose, render, Vec::new(), basis)
+            }
+            _ => {
+                let (previous, new_lineage) = (current.as_deref(), self.new_lineage.clone());
+                let basis = RevisionBasis { number, previous, status: &self.status, new_lineage, now };
+                let last_irreversible = current.as_ref().and_then(|current| {
+                    let has_begun = steps::has_begun_irreversible(current, &self.status);
+                    if has_begun { Some(current.number) } else { current.last_irreversible }
+                });
+                Revision { base, last_irreversible, ..Revision::new(purpose, render, Vec::new(), basis) }
+            }
+        };
+        revision.addon_uid = self.config.addon.uid().into();
+        if matches!(trigger, Trigger::Input | Trigger::TakeOver) {
+            revision.requests.regenerate = self.config.requests().regenerate;
+        }
+        if trigger == Trigger::TakeOver {
+            // What this hub last saw healthy is older than what runs.
+            revision.healthy_before = None;
+        }
+        Box::new(Candidate { revision, trigger, baseline: None })
+    }
+
+    pub(super) fn dependencies_read(
+        &mut self,
+        candidate: Result<Box<Candidate>>,
+        graph: Result<DependencyGraph>,
+    ) -> Result<Decision> {
+        let name = &self.config.owner.name;
+        let checked = graph.and_then(|graph| {
+            graph.check_cycle(name).map_err(ReconcileError::Terminal)?;
+            graph.check_ready(name).map_err(ReconcileError::Waiting)
+        });
+        match (candidate, checked) {
+            (Ok(candidate), Ok(())) => {
+                let decision = self.plan(candidate);
+                self.or_keep_revision(decision)
+            }
+            (Ok(candidate), Err(error)) => self.candidate_failed(&candidate.trigger, error),
+            (Err(_), Err(error)) | (Err(error), Ok(())) => self.or_keep_revision(Err(error)),
+        }
+    }
+
+    fn plan(&mut self, candidate: Box<Candidate>) -> Result<Decision> {
+        let (Purpose::Upgrade, Some(base), Some(plugin)) =
+            (&candidate.revision.purpose, &candidate.revision.base, self.plugin.clone())
+        else {
+            return self.preflight(candidate);
+        };
+        let version = &candidate.revision.render.context.version;
+        let is_forced = self.config.is_forced_to(version);
+        let way_out = format!("annotate the Addon with {}={version}", keys::FORCE);
+        // An unfinished rollout is no reason to hold back the input that may fix it.
+        if let Some(veto) = self.written.condition(&ConditionType::Upgradeable.to_string())
+            && veto.status == ConditionStatus::False
+            && self.status.progress.is_none()
+            && *version != base.version
+            && !is_forced
+        {
+            return Err(ReconcileError::Terminal(Reason::NotUpgradeable.because(format!(
+                "the move to {version} is held: {}; wait for that to clear, or {way_out}",
+                veto.message
+            ))));
+        }
+        // The plugin would be asked for the way from a version to itself, and so could not object.
+        let unfinished = self.revision.as_ref().map(|current| &current.render.context.version);
+        if let Some(unfinished) = unfinished.filter(|unfinished| *unfinished != version)
+            && base.is_irreversible
+            && base.version == *version
+            && !is_forced
+        {
+            return Err(ReconcileError::Terminal(Reason::RollbackRefused.because(format!(
+                "the upgrade to {unfinished} has begun an irreversible step; ask for {unfinished} again, or to go \
+                 back all the same, {way_out}"
+            ))));
+        }
+        Ok(Action::PlanUpgrade(candidate, plugin).because("the revision replaces an installed one"))
+    }
+
+    pub(super) fn upgrade_planned(
+        &mut self,
+        mut candidate: Box<Candidate>,
+        steps: Result<Vec<Step>>,
+    ) -> Result<Decision> {
+        let decision = steps.and_then(|steps| {
+            candidate.revision.steps = steps;
+            self.preflight(candidate)
+        });
+        self.or_keep_revision(decision)
+    }
+
+    pub(super) fn preflight(&self, candidate: Box<Candidate>) -> Result<Decision> {
+        match self.suspended() {
+            Some(problem) => Err(ReconcileError::Waiting(problem)),
+            None => Ok(Action::Preflight(candidate).because("nothing is written unless all of it may be")),
+        }
+    }
+
+    pub(super) fn preflighted(
+        &mut self,
+        mut candidate: Box<Candidate>,
+        existing: Result<Existing>,
+    ) -> Result<Decision> {
+        let Existing { found, adopted, foreign, .. } = match existing {
+            Ok(existing) => existing,
+            Err(error) => return self.candidate_failed(&candidate.trigger, error),
+        };
+        let revision = &mut candidate.revision;
+        revision.found.extend(found);
+        revision.foreign.extend(foreign);
+        revision.helm_releases.extend(adopted.iter().filter_map(adoption::helm_release));
+
+        // What Helm or an earlier hub installed has had its install hooks, which may not bear repeating.
+        let is_installed = !revision.helm_releases.is_empty()
+            || revision.found.iter().any(|found| found.was_owned_by(&self.config.owner));
+        let hooks = match (&revision.base, is_installed) {
+            _ if candidate.trigger == Trigger::Cancellation => None,
+            (None, true) => Some(HookEvent::Upgrade),
+            (None, false) => Some(HookEvent::Install),
+            (Some(_), _) => Some(stages::hook_event(revision)),
+        };
+        revision.stages = Some(stages::plan(revision, hooks, &steps::finished(revision)));
+        if self.revision.is_none() && !adopted.is_empty() && !self.history().has(0) {
+            candidate.baseline = Some(baseline(&candidate.revision, &adopted));
+        }
+        Ok(Action::Store(candidate).because("a revision is stored before anything of it is applied"))
+    }
+
+    pub(super) fn stored(&mut self, candidate: Candidate, result: Result<()>) -> Result<Decision> {
+        let Candidate { revision, trigger, .. } = candidate;
+        if let Err(error) = result {
+            return self.candidate_failed(&trigger, error);
+        }
+        self.announce_rollback(&revision, &trigger);
+        if trigger == Trigger::NewCluster {
+            self.status.jobs.clear();
+            self.status.cluster_uid.clone_from(&self.target.uid);
+        }
+        progress::begin(&mut self.status, &revision);
+        if matches!(trigger, Trigger::Return | Trigger::Cancellation) {
+            // The spec asks for it, so nothing counts as failed.
+            self.status.revisions.failed = None;
+        }
+        self.status.handled = revision.requests.clone();
+        (self.findings.health, self.marks) = (None, Marks::default());
+        self.cache.forget_revision();
+        self.set_revision(Some(Arc::new(revision)));
+        if trigger == Trigger::NewCluster { self.revise() } else { self.roll_out() }
+    }
+
+    fn candidate_failed(&mut self, trigger: &Trigger, error: ReconcileError) -> Result<Decision> {
+        match trigger {
+            // The applied revision is another cluster's, and must not be repaired onto this one.
+            Trigger::NewCluster => {
+                progress::reset_deadline(&mut self.status);
+                Err(error)
+            }
+            Trigger::Failure(cause) => self.rollback_failed(cause, error),
+            _ => self.or_keep_revision(Err(error)),
+        }
+    }
+}
+
+/// Revision 0: the `adopted` objects as they were, for `davit rollback`.
+fn baseline(first: &Revision, adopted: &[Object]) -> Revision {
+    let objects = adopted.iter().map(|live| normalise(&managed_fields::without_controlled(live))).collect();
+    let manifest = Manifest { objects, ..Manifest::default() };
+    let render = Render { manifest, given_values: String::new(), ..first.render.clone() };
+    Revision { number: 0, purpose: Purpose::Baseline, render, stages: None, ..first.clone() }
+}

@@ -1,0 +1,200 @@
+//! Decisions about single objects, which the reconciler asks for while it executes an action.
+
+use davit_api::{Phase, Reason};
+
+use super::action::{Candidate, Trigger};
+use super::state::{Machine, Mode};
+use crate::addon::apply::desired::{ApplyAction, DesiredObject};
+use crate::addon::apply::drift_limit::DriftLimiter;
+use crate::addon::apply::prune::DeleteDecision;
+use crate::addon::error::{ReconcileError, Result};
+use crate::addon::observed::MAX_LISTED;
+use crate::addon::ownership::Mark;
+use crate::addon::revision::{InventoryEntry, Revision};
+use crate::addon::stages::{self, Stage};
+use crate::addon::task::{self, Task};
+use crate::addon::{jobs, progress};
+use crate::health::{HealthStatus, Verdict};
+use crate::k8s::{Discovery, Object, ObjectRef, Query};
+use crate::ports::ClusterError;
+
+impl Machine<'_> {
+    /// The task of a stage, and the objects without which it is skipped.
+    pub(crate) fn task<'r>(&self, revision: &'r Revision, index: usize) -> (Task<'r>, Vec<ObjectRef>) {
+        let stages = self.stages(revision);
+        let Some(stage) = stages.get(index) else { return (Task::Apply(&[]), Vec::new()) };
+        let prerequisites = match stage {
+            Stage::Hook(hook, _) if self.mode == Mode::Uninstall => task::prerequisites(hook),
+            _ => Vec::new(),
+        };
+        (Task::of(stage, revision, &self.status), prerequisites)
+    }
+
+    /// The mark and the inventory of the revision that `candidate` replaces on this cluster.
+    pub(crate) fn replaced_by(&self, candidate: &Candidate) -> (Option<Mark>, Vec<InventoryEntry>) {
+        match &self.revision {
+            Some(current) if candidate.trigger == Trigger::NewCluster => (Some(current.mark()), Vec::new()),
+            Some(current) => (Some(current.mark()), current.inventory(&self.status)),
+            None => (None, Vec::new()),
+        }
+    }
+
+    /// The objects that a plugin is shown when it plans an upgrade.
+    pub(crate) fn objects_before_upgrade(&self) -> Vec<ObjectRef> {
+        let Some(current) = &self.revision else { return Vec::new() };
+        let mut objects: Vec<_> = current.render.manifest.objects.iter().map(Object::reference).collect();
+        // Until the applied revision has run its stages, the objects of the one before it are still there.
+        if progress::stages_done(&self.status) < stages::to_apply(current).len() {
+            let earlier = current.inherited.iter().filter(|entry| !entry.is_created_by_workload());
+            objects.extend(earlier.map(|entry| entry.target.clone()));
+        }
+        objects
+    }
+
+    /// Fails if a lookup found nothing only because its API may be late.
+    pub(crate) fn check_lookup(
+        &mut self,
+        query: &Query,
+        found: &[Object],
+        discovery: &Discovery,
+    ) -> Result<()> {
+        let Some(revision) = &self.revision else { return Ok(()) };
+        let api = format!("{}/{}", query.api_version, query.kind);
+        let is_missing = discovery.any_version(&query.api_version, &query.kind).is_none()
+            && revision.render.context.cluster.api_versions.contains(&api);
+        if found.is_empty() && is_missing && !self.cache.missing_apis.is_gone(&api, self.now) {
+            self.requeue(self.next_try());
+            return Err(ReconcileError::waiting(format!("waiting for the cluster to serve {api} again")));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn repairable<'r>(&self, revision: &'r Revision) -> Vec<&'r Object> {
+        stages::repairable(revision, progress::stages_done(&self.status))
+    }
+
+    /// Whether `desired` is a Job that has run, and so must not be created again.
+    pub(crate) fn has_run(&self, desired: &DesiredObject) -> bool {
+        !desired.is_for_step() && jobs::verdict_when_gone(&self.status, desired.rendered()).is_some()
+    }
+
+    pub(crate) fn needs_apply(&self, desired: &DesiredObject, live: Option<&Object>) -> bool {
+        match live.filter(|live| !live.is_terminating()) {
+            Some(live) => !desired.is_up_to_date(live),
+            None => !self.has_run(desired),
+        }
+    }
+
+    /// Fails while repairs of the object are rate-limited.
+    ///
+    /// Returns what has happened to it, and its limiter as it is to be stored once the repair has succeeded.
+    pub(crate) fn allow_repair(
+        &mut self,
+        desired: &DesiredObject,
+        live: Option<&Object>,
+    ) -> Result<(String, DriftLimiter)> {
+        let target = desired.target();
+        let drift = match live.map(|live| desired.conflicting_managers(live)) {
+            None => "deleted".to_owned(),
+            Some(managers) if managers.is_empty() => "changed".to_owned(),
+            Some(managers) => format!("changed by {}", managers.join(", ")),
+        };
+        // Only repairs that write count toward the limit.
+        let can_write = matches!(desired.next_action(live), ApplyAction::Prepare(_) | ApplyAction::Finish(_));
+        let mut limiter = self.cache.drift_limiters.get(&target).cloned().unwrap_or_default();
+        if can_write && let Some(until) = limiter.delay_until(self.now) {
+            self.cache.drift_limiters.insert(target.clone(), limiter);
+            self.requeue(until);
+            return Err(ReconcileError::Terminal(Reason::FieldFight.because(format!(
+                "{target} keeps being {drift}, so its repair is slowed; stop that, or list the fields in spec.ignoreFields"
+            ))));
+        }
+        Ok((drift, limiter))
+    }
+
+    /// The namespace that must exist for `target`, if it is Davit's to create. An uninstall creates none.
+    pub(crate) fn namespace_to_create(&self, revision: &Revision, target: &ObjectRef) -> Option<ObjectRef> {
+        let namespace = ObjectRef::new("v1", "Namespace", "", &target.namespace);
+        let is_davits = target.namespace == revision.render.context.target_namespace
+            || revision.render.manifest.find(&namespace).is_some();
+        (is_davits && self.mode == Mode::Manage).then_some(namespace)
+    }
+
+    /// Takes in the result of an apply. Returns whether the status must be saved before anything else is.
+    pub(crate) fn record_applied(
+        &mut self,
+        desired: &DesiredObject,
+        result: &Object,
+        before: Option<&Object>,
+    ) -> bool {
+        match desired.unowned_fields(result) {
+            Some(unowned) => self.cache.tolerated.insert(desired.target(), unowned),
+            None => self.cache.tolerated.remove(&desired.target()),
+        };
+        let has_started_job = before.is_none() && result.is("batch", "Job") && !desired.is_for_step();
+        if has_started_job {
+            jobs::record(&mut self.status, desired.rendered(), HealthStatus::Progressing);
+        }
+        has_started_job
+    }
+
+    /// Takes in a live object or its absence. Returns the verdict on a Job that has run and is gone.
+    pub(crate) fn record_seen(
+        &mut self,
+        revision: &Revision,
+        rendered: &Object,
+        live: Option<&Object>,
+    ) -> Option<Verdict> {
+        let Some(live) = live else { return jobs::verdict_when_gone(&self.status, rendered) };
+        self.redactor.add_secrets([live]);
+        if Mark::on(live) == Some(revision.mark()) {
+            jobs::record_seen(&mut self.status, rendered, live);
+        }
+        None
+    }
+
+    /// Lists an object in `status.keptObjects` if it was orphaned.
+    pub(crate) fn record_disposal(&mut self, target: &ObjectRef, decision: DeleteDecision) {
+        let (kept, name) = (&mut self.status.kept_objects, target.to_string());
+        let is_kept = matches!(decision, DeleteDecision::Orphan | DeleteDecision::AlreadyOrphaned);
+        if is_kept && kept.len() < MAX_LISTED && !kept.contains(&name) {
+            kept.push(name);
+        }
+    }
+
+    /// Whether a ClusterOperator is to be written or deleted at the end of the reconcile.
+    pub(crate) fn syncs_cluster_operator(&self) -> bool {
+        !self.status.cluster_operator.is_empty() && !self.config.addon.is_terminating()
+    }
+
+    /// Whether the ClusterOperator that the status names is still the spec's.
+    pub(crate) fn is_cluster_operator_wanted(&self) -> bool {
+        self.written.phase != Some(Phase::Removed)
+            && self.status.cluster_operator == self.config.spec.cluster_operator
+    }
+
+    /// Takes in the result of writing or deleting it. Returns whether the status must be written again.
+    pub(crate) fn cluster_operator_synced(&mut self, result: Result<()>) -> Result<bool, ClusterError> {
+        let problem = match result {
+            Ok(()) => {
+                // A new name is saved first. That write enqueues the reconcile that creates the object.
+                self.status.cluster_operator.clone_from(&self.config.spec.cluster_operator);
+                None
+            }
+            Err(ReconcileError::Hub(error)) => return Err(error),
+            Err(ReconcileError::Unreachable(_) | ReconcileError::Interrupted(_)) => {
+                self.back_off();
+                return Ok(false);
+            }
+            Err(ReconcileError::Transient(problem) | ReconcileError::Refused(problem)) => {
+                self.back_off();
+                Some(problem)
+            }
+            Err(ReconcileError::Waiting(problem) | ReconcileError::Terminal(problem)) => Some(problem),
+        };
+        let has_changed = problem != self.findings.cluster_operator_problem
+            || self.status.cluster_operator != self.written.cluster_operator;
+        self.findings.cluster_operator_problem = problem;
+        Ok(has_changed)
+    }
+}

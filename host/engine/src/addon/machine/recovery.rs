@@ -1,0 +1,167 @@
+//! Where things stand after a crash, a restore from a backup, or a change of the cluster that answers.
+
+use std::sync::Arc;
+
+use davit_api::Activity;
+
+use super::action::{Action, Decision, TargetFacts, Trigger};
+use super::state::{Machine, Mode};
+use crate::addon::error::{ReconcileError, Result};
+use crate::addon::observed::Marks;
+use crate::addon::revision::{Purpose, Revision};
+use crate::addon::stages::{self, Stage};
+use crate::addon::{jobs, progress, steps};
+use crate::health::HealthStatus;
+use crate::render::manifest::options::deletes_itself;
+
+impl Machine<'_> {
+    pub(super) fn connected(&mut self, target: TargetFacts) -> Result<Decision> {
+        self.target = target;
+        if self.is_preview {
+            self.target.suspended = None;
+        }
+        let uid = self.target.uid.clone();
+        let Some(current) = self.revision.clone() else {
+            if self.status.revisions.applied.is_some() {
+                self.forget_installation();
+            }
+            self.status.cluster_uid = uid;
+            return self.revise();
+        };
+        if self.is_another_cluster()
+            && current.cluster != uid
+            && let Some(number) = self.history().newest_on(&uid)
+        {
+            return Ok(Action::ReadMarks(self.open(number)?).because("an earlier cluster answers again"));
+        }
+        Ok(Action::ReadMarks(current).because("the objects say which revision applied them"))
+    }
+
+    fn is_another_cluster(&self) -> bool {
+        !self.target.uid.is_empty() && self.target.uid != self.status.cluster_uid
+    }
+
+    /// `revision` is the one that this cluster is thought to run.
+    pub(super) fn marks_read(&mut self, revision: Arc<Revision>, marks: Marks) -> Result<Decision> {
+        // A cluster that was restored from a backup has a new UID, and is known only by its objects.
+        if self.is_another_cluster() && revision.cluster != self.target.uid {
+            let Some(mark) = &marks.highest else {
+                return marks.unreadable.map_or_else(|| self.install_on_new_cluster(&revision), Err);
+            };
+            let history = self.history();
+            let newest = history.cluster_of(mark.number).and_then(|cluster| history.newest_on(cluster));
+            if let Some(number) = newest.filter(|number| *number != revision.number)
+                && mark.lineage == revision.lineage
+                && !std::mem::replace(&mut self.flags.followed_marks, true)
+            {
+                return Ok(
+                    Action::ReadMarks(self.open(number)?).because("the objects are of an earlier cluster")
+                );
+            }
+        }
+        if self.status.revisions.applied != Some(revision.number) {
+            self.recover(&revision, &marks)?;
+        }
+        if !self.target.uid.is_empty() {
+            self.status.cluster_uid.clone_from(&self.target.uid);
+        }
+        self.marks = marks;
+        self.set_revision(Some(revision.clone()));
+        match self.mode {
+            Mode::Manage => self.revise(),
+            Mode::Orphan => self.orphan(revision),
+            Mode::Uninstall | Mode::Finalize => self.uninstall(),
+        }
+    }
+
+    /// Starts a history for a cluster that has nothing of the addon, with the applied render.
+    ///
+    /// A mere repair would run no hook, keep to no wave and wait for no dependency. The other cluster's
+    /// revisions stay as they are, since the kubeconfig may only be wrong for a moment.
+    fn install_on_new_cluster(&mut self, applied: &Revision) -> Result<Decision> {
+        if let Some(problem) = self.suspended() {
+            progress::reset_deadline(&mut self.status);
+            return Err(ReconcileError::Waiting(problem));
+        }
+        if self.mode != Mode::Manage {
+            return Ok(self.objects_removed());
+        }
+        let purpose = match &applied.purpose {
+            // An install in its place would forget that the spec has failed.
+            Purpose::Rollback { .. } if progress::rejected(&self.status).is_some() => applied.purpose.clone(),
+            _ => Purpose::Install,
+        };
+        let candidate = self.candidate(purpose, applied.render.clone(), Trigger::NewCluster);
+        Ok(Action::ReadDependencies(Ok(candidate))
+            .because("the cluster is new, and has nothing of the addon"))
+    }
+
+    /// Makes the status describe `revision`, which it does not because of a crash, a restore or another cluster.
+    fn recover(&mut self, revision: &Revision, marks: &Marks) -> Result<()> {
+        let stages = stages::to_apply(revision);
+        let has_returned = self.revision.as_ref().is_some_and(|current| current.cluster != revision.cluster);
+        let is_status_lost = has_returned || self.is_restored(revision);
+        if let Some(error) =
+            marks.unreadable.clone().filter(|error| matches!(error, ReconcileError::Transient(_)))
+            && is_status_lost
+            && marks.applied.is_empty()
+        {
+            return Err(error);
+        }
+        if has_returned {
+            let equivalent_plugins = std::mem::take(&mut self.status.equivalent_plugins);
+            self.forget_installation();
+            self.status.equivalent_plugins = equivalent_plugins;
+        } else if self.status.revisions.applied.is_some() {
+            self.status.handled = revision.requests.clone();
+        }
+        progress::begin(&mut self.status, revision);
+
+        let checkpoint = self.history().checkpoint(revision.number);
+        let done = stages_applied(&stages, marks).max(checkpoint.stages_done.try_into().unwrap_or(0));
+        let has_started = done > 0 || !marks.applied.is_empty();
+        // Davit 0.1.0 kept no checkpoint, so its hooks and steps are taken to have run.
+        let must_run_more = revision.stages.is_some() && stages.iter().skip(done).any(Stage::runs_once);
+        let is_confirming = has_started
+            && !must_run_more
+            && (is_status_lost || stages::needs_checkpoint_first(revision, &stages));
+        if is_confirming {
+            progress::start(&mut self.status, Activity::Confirming);
+        }
+        if let Some(progress) = &mut self.status.progress {
+            progress.stages_done = done.try_into().unwrap_or(i32::MAX);
+            progress.attempt = checkpoint.attempt;
+        }
+        let applied = stages::repairable(revision, if is_confirming { usize::MAX } else { done });
+        for job in applied.into_iter().filter(|object| deletes_itself(object)) {
+            jobs::record(&mut self.status, job, HealthStatus::Progressing);
+        }
+        let begun =
+            if is_confirming { usize::MAX } else { done + usize::from(has_started || is_status_lost) };
+        if stages.iter().take(begun).any(steps::is_irreversible) {
+            self.status.revisions.healthy = None;
+        }
+        Ok(())
+    }
+
+    /// Whether the Addon once had a status for `revision`, as opposed to a host dying before it wrote one.
+    fn is_restored(&self, revision: &Revision) -> bool {
+        let has_no_revision = self.written.revisions.applied.is_none();
+        let is_wiped = self.written == Default::default() && self.config.addon.json().get("status").is_some();
+        match revision.addon_uid.as_str() {
+            "" => has_no_revision,
+            uid => uid != self.config.addon.uid() || is_wiped,
+        }
+    }
+}
+
+/// How many stages must have finished, going by the last one that has put its mark on an object.
+fn stages_applied(stages: &[Stage], marks: &Marks) -> usize {
+    let Some(last) = marks.applied.last() else { return 0 };
+    let mut objects = 0;
+    let has_applied_it = |stage: &Stage| {
+        objects += if let Stage::Apply(applied) = stage { applied.len() } else { 0 };
+        *last < objects
+    };
+    stages.iter().position(has_applied_it).unwrap_or(0)
+}

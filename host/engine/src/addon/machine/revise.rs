@@ -1,0 +1,241 @@
+//! Whether the input calls for an install or an upgrade.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use davit_api::{Activity, Reason, ValuesKind};
+use serde_json::{Map, Value};
+
+use super::action::{Action, Decision, Sources, Trigger};
+use super::state::Machine;
+use crate::addon::error::{ReconcileError, Result};
+use crate::addon::inputs::{self, Comparison, InputMatch, Inputs, RenderRequest};
+use crate::addon::revision::{Base, Purpose, Revision};
+use crate::addon::{progress, steps};
+use crate::digest::digest;
+use crate::k8s::Discovery;
+use crate::plugin::{ClusterFacts, Operation};
+use crate::render::{release, values, values_snapshot};
+use crate::status::redact::Redactor;
+
+impl Machine<'_> {
+    /// Acts on `davit.dev/retry` and `davit.dev/rollback`, or else goes on to the input.
+    pub(super) fn revise(&mut self) -> Result<Decision> {
+        if let Some((mark, problem)) = self.marks.unknown.clone()
+            && !self.config.may_take_over(&mark)
+        {
+            self.target.suspended.get_or_insert_with(|| problem.clone());
+            self.note(ReconcileError::Terminal(problem));
+        }
+        if self.suspended().is_none() {
+            let (requests, handled) = (self.config.requests(), &self.status.handled);
+            let is_new = |request: &String, handled: &String| !request.is_empty() && request != handled;
+            let wants_rollback = is_new(&requests.rollback, &handled.rollback) && self.revision.is_some();
+            if is_new(&requests.retry, &handled.retry) {
+                self.status.handled.retry = requests.retry;
+                (self.cache.matched, self.cache.webhook_wait) = (None, None);
+                progress::try_again(&mut self.status);
+                self.status.revisions.failed = None;
+            }
+            if wants_rollback {
+                let decision = self.roll_back_on_request(&requests.rollback);
+                return self.or_keep_revision(decision);
+            }
+        }
+        Ok(Action::ReadInput.because("the input may have changed"))
+    }
+
+    /// Bad input changes nothing: the problem is reported, and the applied revision goes on.
+    pub(super) fn or_keep_revision(&mut self, decision: Result<Decision>) -> Result<Decision> {
+        match self.tolerate(decision)? {
+            Some(decision) => Ok(decision),
+            None => self.roll_out(),
+        }
+    }
+
+    pub(super) fn input_read(&mut self, sources: Result<Sources>) -> Result<Decision> {
+        let decision = sources.and_then(|sources| self.choose_release(&sources));
+        self.or_keep_revision(decision)
+    }
+
+    /// Has the input rendered; or if there is no plugin to ask, finds the revision that the spec stands for.
+    fn choose_release(&mut self, sources: &Sources) -> Result<Decision> {
+        let (config, current) = (self.config.clone(), self.revision.clone());
+        let (spec, owner) = (&config.spec, &config.owner);
+        let rejected = progress::rejected(&self.status).and_then(|number| self.open(number).ok());
+        let (given_values, secret_values) = self.merge_values(sources)?;
+        let given = digest(&given_values);
+        let matches_spec = |revision: &Option<Arc<Revision>>| {
+            revision.as_ref().is_some_and(|it| it.render.matches_spec(spec, &given, &self.status))
+        };
+        let installed = current.as_ref().map(|revision| revision.render.context.version.as_str());
+        let choice = match release::choose(&self.releases, spec, installed) {
+            Ok(choice) => choice,
+            Err(problem) if problem.reason != Reason::PluginMissing => {
+                return Err(ReconcileError::Terminal(problem));
+            }
+            Err(_) if matches_spec(&current) => return self.input_matches(InputMatch::Applied),
+            Err(_) if matches_spec(&rejected) => return self.input_matches(InputMatch::Rejected),
+            Err(problem) => return self.return_without_plugin(&given, problem),
+        };
+        let description = choice.plugin.description();
+        // Removing a file changes no Addon, even if an older release lies beside it.
+        if let Some(newer) =
+            current.as_ref().filter(|it| it.render.plugin_version > description.plugin_version)
+            && matches_spec(&current)
+            && !release::is_pinned(spec)
+        {
+            self.findings.plugin_missing = Some(Reason::PluginMissing.because(format!(
+                "release {} of {} is no longer loaded; to move back to {}, set spec.pluginVersion",
+                newer.render.plugin_version, description.name, description.plugin_version
+            )));
+            return self.input_matches(InputMatch::Applied);
+        }
+        let or = |given: &str, default: &str| if given.is_empty() { default } else { given }.to_owned();
+        let default_namespace = description.default_namespace.as_ref().unwrap_or(&owner.namespace);
+        let inputs = Inputs {
+            instance_name: or(&spec.instance_name, &owner.name),
+            target_namespace: or(&spec.target_namespace, default_namespace),
+            plugin: choice.plugin.clone(),
+            version: choice.version,
+            given_values,
+            secret_values,
+            cluster: self.cluster_facts(&sources.discovery),
+        };
+        self.plugin = Some(choice.plugin);
+        Ok(Action::Render(Box::new(self.render_request(inputs, rejected))).because("the plugin is loaded"))
+    }
+
+    /// The merged values, and those of them that came from Secrets.
+    fn merge_values(&mut self, sources: &Sources) -> Result<(Map<String, Value>, BTreeSet<String>)> {
+        let (mut merged, mut from_secrets) = (Map::new(), Redactor::default());
+        for (source, holder) in &sources.values {
+            let layer = match source.snapshot.as_str() {
+                "" => values::from_source(source, holder.as_ref()),
+                _ => values_snapshot::values(source, holder.as_ref()),
+            };
+            let layer = layer.map_err(|problem| match problem.reason {
+                Reason::ValuesMissing => ReconcileError::Waiting(problem),
+                _ => ReconcileError::Terminal(problem),
+            })?;
+            if source.kind == ValuesKind::Secret {
+                for value in layer.values() {
+                    self.redactor.add_values(value);
+                    from_secrets.add_values(value);
+                }
+            }
+            values::merge(&mut merged, layer);
+        }
+        values::merge(&mut merged, self.config.spec.values.clone());
+        Ok((merged, from_secrets.secrets().clone()))
+    }
+
+    /// What the plugin is told about the cluster. An API that may only be late is still listed.
+    fn cluster_facts(&mut self, discovery: &Discovery) -> ClusterFacts {
+        let mut api_versions = discovery.api_versions();
+        let known = self.revision.as_ref().map(|it| it.render.context.cluster.api_versions.clone());
+        let missing = &mut self.cache.missing_apis;
+        missing.update(&known.unwrap_or_default(), &api_versions, &discovery.failing_groups, self.now);
+        api_versions.extend(missing.unconfirmed(self.now).cloned());
+        self.requeue(self.cache.missing_apis.next_confirmation(self.now));
+        ClusterFacts {
+            name: self.config.spec.cluster_name.clone(),
+            labels: self.target.labels.clone(),
+            kubernetes_version: discovery.kubernetes_version.clone(),
+            api_versions: api_versions.into(),
+        }
+    }
+
+    fn render_request(&mut self, inputs: Inputs, rejected: Option<Arc<Revision>>) -> RenderRequest {
+        let regenerate = Some(self.config.requests().regenerate)
+            .filter(|request| !request.is_empty() && *request != self.status.handled.regenerate);
+        let mut stored = Vec::new();
+        if regenerate.is_none() && !self.is_taking_over() {
+            stored.extend(self.revision.clone().map(|current| (InputMatch::Applied, current)));
+            stored.extend(rejected.map(|rejected| (InputMatch::Rejected, rejected)));
+            stored.extend(self.untouched_revision().map(|it| (InputMatch::Unchanged(it.number), it)));
+            stored.retain(|(_, revision)| inputs.same_user_input(&revision.render));
+        }
+        let kept = self.revision.as_ref().map(|current| current.render.kept.clone()).unwrap_or_default();
+        RenderRequest {
+            inputs,
+            stored,
+            operation: if self.next_base().is_some() { Operation::Upgrade } else { Operation::Install },
+            number: self.next_number(),
+            kept: inputs::without_regenerated(kept, &regenerate.unwrap_or_default()),
+            allow_empty: self.config.spec.allow_empty,
+        }
+    }
+
+    /// The healthy revision, if the one that is to replace it has not changed anything yet.
+    fn untouched_revision(&mut self) -> Option<Arc<Revision>> {
+        let (base, revisions) = (self.next_base()?, self.status.revisions);
+        let is_untouched = !base.has_moved && revisions.healthy == Some(base.number);
+        if is_untouched && revisions.applied != revisions.healthy {
+            self.open(base.number).ok()
+        } else {
+            None
+        }
+    }
+
+    fn is_taking_over(&self) -> bool {
+        self.marks.unknown.as_ref().is_some_and(|(mark, _)| self.config.may_take_over(mark))
+    }
+
+    /// Above every stored revision, and every mark: objects with the new number would be taken for applied.
+    pub(super) fn next_number(&mut self) -> i64 {
+        let marked = self.marks.unknown.as_ref().map(|(mark, _)| mark.number);
+        self.history().newest().max(marked).unwrap_or(0) + 1
+    }
+
+    /// What a new revision would move the cluster from. None while no install has been applied whole.
+    pub(super) fn next_base(&mut self) -> Option<Base> {
+        let current = self.revision.clone()?;
+        let is_applied = matches!(
+            progress::activity(&self.status),
+            None | Some(Activity::Checking | Activity::Confirming | Activity::Removing)
+        );
+        if is_applied || self.is_taking_over() {
+            return Some(Base::at(&current));
+        }
+        if current.is_first_install() {
+            return None;
+        }
+        // Davit 0.1.0 stored no base, and planned each revision from the one before it.
+        let base = current.base.clone().or_else(|| Some(Base::at(&*self.open(current.number - 1).ok()?)));
+        let base = base.unwrap_or_else(|| Base::at(&current));
+        Some(steps::next_base(&current, base, &self.status, &self.marks))
+    }
+
+    pub(super) fn rendered(&mut self, comparison: Result<Comparison>) -> Result<Decision> {
+        let candidate = match comparison {
+            Ok(Comparison::Matches(matched)) => {
+                let decision = self.input_matches(matched);
+                return self.or_keep_revision(decision);
+            }
+            Ok(Comparison::Changed(render)) => {
+                let is_install = render.context.operation == Operation::Install;
+                let purpose = if is_install { Purpose::Install } else { Purpose::Upgrade };
+                let trigger = if self.is_taking_over() { Trigger::TakeOver } else { Trigger::Input };
+                Ok(self.candidate(purpose, *render, trigger))
+            }
+            Err(error) if error.is_fatal() => return Err(error),
+            Err(error) => Err(error),
+        };
+        Ok(Action::ReadDependencies(candidate).because("the input has changed"))
+    }
+
+    fn input_matches(&mut self, matched: InputMatch) -> Result<Decision> {
+        match (matched, &self.revision) {
+            (InputMatch::Applied, Some(current)) => {
+                self.flags.input_matches = true;
+                current.render.note_equivalent(&self.config.spec, &mut self.status);
+                let revisions = &mut self.status.revisions;
+                revisions.failed.take_if(|failed| Some(*failed) != revisions.applied);
+            }
+            (InputMatch::Unchanged(number), _) => return self.cancel_upgrade(number),
+            _ => {}
+        }
+        self.roll_out()
+    }
+}

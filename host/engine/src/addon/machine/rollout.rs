@@ -1,0 +1,365 @@
+//! Takes the applied revision through its stages to health, and keeps it there.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use davit_api::{Activity, AddonSpec, ConditionStatus, ConditionType, Problem, Reason};
+
+use super::action::{Action, Decision, Deletion};
+use super::state::{Machine, Mode};
+use crate::addon::apply::prune;
+use crate::addon::error::{ReconcileError, Result};
+use crate::addon::observed::ObservedHealth;
+use crate::addon::revision::{InventoryEntry, Purpose, Revision};
+use crate::addon::stages::{self, Stage};
+use crate::addon::{jobs, progress, steps, task};
+use crate::health::{self, HealthInput};
+use crate::plugin::Plugin;
+use crate::ports::Event;
+use crate::render::release;
+use crate::text::join_first;
+use crate::time::after;
+
+/// No watch tells when a webhook begins to answer. Once the wait has timed out, it is polled once a minute.
+const WEBHOOK_POLL_INTERVAL: Duration = Duration::from_secs(5);
+
+impl Machine<'_> {
+    /// Goes on with the applied revision, now that no other is to be made.
+    pub(super) fn roll_out(&mut self) -> Result<Decision> {
+        (self.awaited, self.proven_by) = (None, None);
+        match self.revision.clone() {
+            None => Ok(self.finish()),
+            Some(revision) if self.suspended().is_some() => {
+                Ok(Action::ObserveHealth(revision).because("nothing may be written"))
+            }
+            Some(_) => self.next_stage(),
+        }
+    }
+
+    /// The stages that `status.progress` counts.
+    pub(crate) fn stages<'r>(&self, revision: &'r Revision) -> Vec<Stage<'r>> {
+        match self.mode {
+            Mode::Manage => stages::to_apply(revision),
+            _ => stages::to_remove(revision, &self.status),
+        }
+    }
+
+    pub(super) fn next_stage(&mut self) -> Result<Decision> {
+        let Some(revision) = self.revision.clone() else { return Ok(self.finish()) };
+        let retry_at = progress::resume(&mut self.status, self.now);
+        self.requeue(retry_at);
+        let activity = progress::activity(&self.status);
+        let has_work =
+            matches!(activity, Some(Activity::Applying | Activity::Confirming | Activity::Removing));
+        if retry_at.is_some() || !has_work {
+            return self.after_stages();
+        }
+        if let Some((due, refusal)) = self.cache.webhook_wait.clone().filter(|(due, _)| self.now < *due) {
+            self.requeue(due);
+            self.awaited = Some(refusal);
+            return self.after_stages();
+        }
+        let stages = self.stages(&revision);
+        loop {
+            let index = progress::stages_done(&self.status);
+            match stages.get(index) {
+                None => {
+                    progress::finish_applying(&mut self.status);
+                    return self.after_stages();
+                }
+                // Whatever ran before the status was lost must not run again.
+                Some(Stage::Hook(..) | Stage::DeleteHooks(_) | Stage::Step(..))
+                    if activity == Some(Activity::Confirming) =>
+                {
+                    progress::finish_stage(&mut self.status);
+                }
+                Some(Stage::Hook(..)) if self.mode == Mode::Uninstall && self.config.skips_delete_hooks() => {
+                    return self.stage_skipped("the Addon's annotation asks for that");
+                }
+                Some(stage) => {
+                    if steps::is_irreversible(stage) {
+                        // From here on there is no revision to go back to.
+                        self.status.revisions.healthy = None;
+                    }
+                    let is_first = index == 0 && stages::needs_checkpoint_first(&revision, &stages);
+                    self.checkpoint_due |= stage.runs_once() || is_first;
+                    return Ok(
+                        Action::RunStage(revision.clone(), index).because("the stages before it are done")
+                    );
+                }
+            }
+        }
+    }
+
+    pub(super) fn stage_ran(&mut self, result: Result<()>) -> Result<Decision> {
+        let Some(revision) = self.revision.clone() else { return Ok(self.finish()) };
+        let stages = self.stages(&revision);
+        let stage = stages.get(progress::stages_done(&self.status));
+        let result = result.map_err(|error| match stage {
+            Some(Stage::Step(number, _)) => error.map_failure(|problem| task::blame_step(*number, &problem)),
+            _ => error,
+        });
+        let is_transient = matches!(result, Err(ReconcileError::Transient(_)));
+        let is_isolated = !std::mem::replace(&mut self.cache.stage_failed_transiently, is_transient);
+        let problem = match result {
+            Ok(()) => {
+                progress::finish_stage(&mut self.status);
+                self.checkpoint_due |= stage.is_some_and(Stage::runs_once);
+                return self.next_stage();
+            }
+            Err(error) if error.is_fatal() => return Err(error),
+            Err(ReconcileError::Waiting(problem)) => {
+                self.awaited = Some(problem.message);
+                return self.after_stages();
+            }
+            Err(error) => error.into_problem(),
+        };
+        if self.mode == Mode::Manage && awaits_own_webhook(&revision, &problem) {
+            let has_timed_out = progress::final_failure(&self.status).is_some();
+            let due = after(self.now, WEBHOOK_POLL_INTERVAL * if has_timed_out { 12 } else { 1 });
+            self.cache.webhook_wait = Some((due, problem.message));
+            return self.next_stage();
+        }
+
+        let refusal = problem.message.clone();
+        if is_transient && is_isolated {
+            // One lost request never fails a revision, even if it has no retries left.
+            progress::retry_later(&mut self.status, &self.config.spec, problem, self.now);
+        } else {
+            progress::fail(&mut self.status, &revision, &self.config.spec, problem, self.now);
+        }
+        let retry_at = progress::resume(&mut self.status, self.now);
+        self.requeue(retry_at);
+        // A crash from here on must not win the revision another try.
+        self.checkpoint_due = true;
+
+        let mut webhooks = revision.unwanted(&self.status);
+        webhooks.retain(InventoryEntry::is_admission_webhook);
+        if webhooks.is_empty() {
+            return self.after_stages();
+        }
+        let action = Action::Delete(revision.clone(), Deletion::DeadWebhooks(refusal), webhooks);
+        Ok(action
+            .because("an unwanted webhook that does not answer would block the revision that removes it"))
+    }
+
+    /// Goes on once no further stage can run in this reconcile.
+    fn after_stages(&mut self) -> Result<Decision> {
+        let Some(revision) = self.revision.clone() else { return Ok(self.finish()) };
+        Ok(match progress::activity(&self.status) {
+            _ if self.mode == Mode::Uninstall => return self.after_removal_stages(&revision),
+            Some(Activity::Withdrawing) => {
+                let inventory = revision.inventory(&self.status);
+                Action::Delete(revision, Deletion::Withdraw, inventory).because("the install has failed")
+            }
+            Some(Activity::Withdrawn) => Action::ObserveHealth(revision).because("the install was withdrawn"),
+            _ => Action::Repair(revision).because("applied objects may have drifted"),
+        })
+    }
+
+    pub(super) fn repaired(&mut self, repairs: Vec<Result<String>>) -> Result<Decision> {
+        let repaired: Vec<_> = repairs.iter().flatten().collect();
+        if !repaired.is_empty() {
+            let note = format!("repaired {}", join_first(repaired, ", "));
+            self.events.push(Event::normal(Reason::Repaired, note));
+        }
+        for repair in repairs {
+            self.tolerate(repair)?;
+        }
+        self.prune()
+    }
+
+    fn is_applied(&self, revision: &Revision) -> bool {
+        progress::stages_done(&self.status) >= stages::to_apply(revision).len()
+    }
+
+    /// Removes what earlier revisions left. Trouble here keeps the Addon from Ready, but fails no upgrade.
+    fn prune(&mut self) -> Result<Decision> {
+        let Some(revision) = self.revision.clone() else { return Ok(self.finish()) };
+        if !self.is_applied(&revision) {
+            return self.judge(revision);
+        }
+        let mut due = revision.unwanted(&self.status);
+        // Until the new pods are up, an old one could create its objects again.
+        due.retain(|entry| !entry.is_created_by_workload() || self.status.progress.is_none());
+        if due.is_empty() {
+            return self.deleted(Deletion::Prune, Ok(()));
+        }
+        Ok(Action::Delete(revision, Deletion::Prune, due).because("the revision no longer renders them"))
+    }
+
+    pub(super) fn deleted(&mut self, deletion: Deletion, result: Result<()>) -> Result<Decision> {
+        let Some(revision) = self.revision.clone() else { return Ok(self.finish()) };
+        if deletion == Deletion::Orphan {
+            return self.orphaned(result);
+        }
+        let has_succeeded = self.tolerate(result)?.is_some();
+        match deletion {
+            Deletion::DeadWebhooks(_) => return self.after_stages(),
+            Deletion::Withdraw if has_succeeded => {
+                progress::finish_withdrawing(&mut self.status, self.now);
+                let next_install = progress::resume(&mut self.status, self.now);
+                self.requeue(next_install);
+            }
+            Deletion::Prune if has_succeeded => {
+                let unwanted = revision.unwanted(&self.status);
+                if self.status.progress.is_none()
+                    || !unwanted.iter().any(InventoryEntry::is_created_by_workload)
+                {
+                    self.status.revisions.pruned = Some(revision.number);
+                }
+            }
+            _ => {}
+        }
+        self.judge(revision)
+    }
+
+    fn judge(&mut self, revision: Arc<Revision>) -> Result<Decision> {
+        let Some(health) = self.proven_by.take() else {
+            return Ok(Action::ObserveHealth(revision).because("all that can be written now is written"));
+        };
+        // The rollout has ended, and the conditions depend on that.
+        self.summarise(&health);
+        Ok(self.wrap_up())
+    }
+
+    pub(super) fn health_observed(&mut self, health: ObservedHealth) -> Result<Decision> {
+        let Some(revision) = self.revision.clone() else { return Ok(self.finish()) };
+        jobs::forget_all_but(&mut self.status, &revision.render.manifest.objects);
+        for error in &health.errors {
+            self.tolerate::<()>(Err(error.clone()))?;
+        }
+        let unjudged = (!health.errors.is_empty()).then(|| "the plugin gives no judgement of health".into());
+        let unhealthy = self.summarise(&health).or(unjudged);
+        let is_applied = self.is_applied(&revision);
+        let awaited = if is_applied { unhealthy } else { self.awaited.take() };
+
+        match (progress::activity(&self.status), awaited, self.suspended()) {
+            (Some(activity), None, suspended) if is_applied => {
+                self.announce_success(&revision, activity);
+                progress::succeed(&mut self.status, &revision);
+                if suspended.is_none() {
+                    self.proven_by = Some(health);
+                    return self.prune();
+                }
+                self.summarise(&health);
+            }
+            (Some(_), _, Some(suspended)) => {
+                progress::reset_deadline(&mut self.status);
+                self.note(ReconcileError::Waiting(suspended));
+            }
+            (Some(_), Some(awaited), None) => {
+                let ready_pods = health.ready_pods(&revision);
+                match progress::wait(&mut self.status, &self.config.spec, ready_pods, &awaited, self.now) {
+                    Some(deadline) => self.requeue(deadline),
+                    // The rollout has timed out, and the conditions depend on that.
+                    None => drop(self.summarise(&health)),
+                }
+                self.note(ReconcileError::waiting(awaited));
+            }
+            _ => {}
+        }
+        // Ready also means pruned.
+        if let Some(suspended) = self.suspended()
+            && !revision.unwanted(&self.status).is_empty()
+        {
+            self.note(ReconcileError::Waiting(suspended));
+        }
+        self.roll_back_if_failed(&revision)
+    }
+
+    /// Puts `health` into the status and the findings. Returns what is unhealthy, if anything.
+    fn summarise(&mut self, health: &ObservedHealth) -> Option<String> {
+        let summary = health::summarise(HealthInput {
+            objects: &health.objects,
+            reported: health.report.as_ref().map_or(&[], |report| &report.conditions),
+            rolling_out: self.status.progress.is_some() && progress::final_failure(&self.status).is_none(),
+            previous: &self.written,
+            degraded_after: self.config.spec.degraded_after(),
+            now: self.now,
+        });
+        self.flags.is_routine = !health.has_fault && summary.requeue_at.is_none();
+        self.requeue(summary.requeue_at);
+        if let Some(report) = &health.report {
+            // A plugin names a part's version once that part is healthy. Until then, the last one named stays.
+            let earlier = if summary.unhealthy.is_some() { self.status.versions.as_slice() } else { &[] };
+            self.status.versions = health::operand_versions(&[earlier, &report.versions].concat());
+        }
+        self.status.related_objects.clone_from(&health.related);
+        self.findings.health.insert(summary).unhealthy.clone()
+    }
+
+    /// The release that judges health: the one that made the revision, or else the one that the spec chooses.
+    pub(crate) fn health_plugin(&self, revision: &Revision) -> Option<Arc<dyn Plugin>> {
+        let (releases, version) = (&self.releases, &revision.render.context.version);
+        let author =
+            releases.iter().find(|release| release.digest() == revision.render.plugin_digest).cloned();
+        let spec = AddonSpec { version: version.clone(), ..self.config.spec.clone() };
+        let chosen = release::choose(releases, &spec, Some(version)).ok().map(|choice| choice.plugin);
+        match progress::rejected(&self.status) {
+            // The chosen one may be what was rolled back.
+            Some(_) => author,
+            None if self.flags.input_matches => chosen.or(author),
+            None => author.or(chosen),
+        }
+    }
+
+    fn announce_success(&mut self, revision: &Revision, activity: Activity) {
+        let (reason, verb) = match revision.purpose {
+            // A revision that was found applied has had its event, unless a crash cut a first install short.
+            Purpose::Upgrade | Purpose::Rollback { .. } if activity == Activity::Confirming => return,
+            Purpose::Install | Purpose::Baseline => (Reason::Installed, "installed"),
+            Purpose::Upgrade => (Reason::Upgraded, "upgraded to"),
+            Purpose::Rollback { .. } => (Reason::Recovered, "back at"),
+        };
+        let (plugin, version) = (&self.config.spec.plugin, &revision.render.context.version);
+        self.events
+            .push(Event::normal(reason, format!("{verb} {plugin} {version} (revision {})", revision.number)));
+    }
+
+    /// The last actions of a reconcile of a managed Addon.
+    pub(super) fn wrap_up(&mut self) -> Decision {
+        // `Upgradeable=False` was read from the stored status, so only the next reconcile sees that it has cleared.
+        let is_vetoed = self.findings.stalled.as_ref().is_some_and(|it| it.reason == Reason::NotUpgradeable);
+        let mut unions = self.findings.health.iter().flat_map(|summary| &summary.unions);
+        let upgradeable = ConditionType::Upgradeable.to_string();
+        if is_vetoed
+            && unions.any(|union| union.kind == upgradeable && union.status != ConditionStatus::False)
+        {
+            self.requeue(self.now);
+        }
+        match self.revision.clone().filter(|revision| !revision.helm_releases.is_empty()) {
+            Some(revision) => Action::ReadHelmReleases(revision).because("objects were adopted from Helm"),
+            None => self.trim_history(),
+        }
+    }
+
+    pub(super) fn helm_releases_read(&mut self, mut remaining: Vec<(String, String)>) -> Result<Decision> {
+        self.findings.helm_release = remaining.pop().map(|(namespace, name)| {
+            format!(
+                "Helm still has the release {name} in {namespace}, and `helm uninstall` would delete the objects; \
+                 retire it by deleting the Secrets there that are labelled owner=helm,name={name}"
+            )
+        });
+        Ok(self.trim_history())
+    }
+
+    fn trim_history(&mut self) -> Decision {
+        let named = self.status.revisions;
+        let expired = self.history().expired(&named);
+        if expired.is_empty() || self.suspended().is_some() {
+            return self.finish();
+        }
+        Action::DeleteRevisions(expired).because("only the newest revisions are kept")
+    }
+}
+
+/// Whether the stage failed because a webhook of the revision itself does not answer.
+///
+/// Its pods may still be starting, so that is a wait, which the timeout bounds. It uses no retries.
+fn awaits_own_webhook(revision: &Revision, problem: &Problem) -> bool {
+    let manifest = &revision.render.manifest;
+    let is_own_group = |group: &&str| problem.message.contains(&format!("conversion webhook for {group}/"));
+    manifest.objects.iter().any(|object| prune::failed_to_answer(object, &problem.message))
+        || manifest.api_groups().iter().any(is_own_group)
+}

@@ -1,0 +1,122 @@
+//! The start of a reconcile: whether to manage the Addon, leave it alone, or remove it.
+
+use davit_api::{Activity, Condition, ManagementState, Reason, keys};
+
+use super::action::{Action, Decision, HistorySource};
+use super::state::{Machine, Mode};
+use crate::addon::error::{ReconcileError, Result};
+use crate::addon::progress;
+use crate::addon::revision::history::History;
+use crate::k8s::Object;
+use crate::render::release;
+
+impl Machine<'_> {
+    pub(super) fn start(&mut self) -> Result<Decision> {
+        let config = self.config.clone();
+        if config.addon.is_terminating() && !config.addon.has_finalizer(keys::FINALIZER) {
+            self.mode = Mode::Finalize;
+            return Ok(Action::RemoveFinalizer.because("the Addon is deleted, and has installed nothing"));
+        }
+        // The phase stays as it is unless the applied revision can be read.
+        self.findings.ending = self.written.phase;
+        if let Some(problem) = &config.spec_error {
+            return Err(ReconcileError::Terminal(problem.clone()));
+        }
+        if self.written.observed_generation.is_none() {
+            // With no status, annotations that ask for something once may have been acted on long ago.
+            self.status.handled = config.requests();
+        }
+        // An edit may have changed the timeout.
+        let is_edited = self.written.observed_generation != config.addon.generation();
+        if is_edited || self.cache.has_lost_hub {
+            progress::reset_deadline(&mut self.status);
+        }
+        progress::discount_outage(&mut self.status, &config.spec, self.observing_since);
+
+        // The name is saved before the ClusterOperator is created, so that it is never forgotten.
+        if self.status.cluster_operator.is_empty() {
+            self.status.cluster_operator.clone_from(&config.spec.cluster_operator);
+        }
+        let synced = self.written.condition(Condition::CLUSTER_OPERATOR_SYNCED);
+        self.findings.cluster_operator_problem = synced.map(Condition::cause);
+
+        // A revision that the index misses shows as a conflict, or by its mark on an object, before harm is
+        // done. A removal would not notice, and so asks the server.
+        let is_wanted = !config.addon.is_terminating() && self.management != ManagementState::Removed;
+        if !std::mem::replace(&mut self.cache.has_used_index, true) && is_wanted {
+            return Ok(Action::ReadHistory(HistorySource::Index).because("the revisions are not known yet"));
+        }
+        self.check_history()
+    }
+
+    pub(super) fn history_read(&mut self, source: HistorySource, secrets: Vec<Object>) -> Result<Decision> {
+        let config = self.config.clone();
+        if source == HistorySource::Watch && self.history().is_read_from(&config.store, &secrets) {
+            return Ok(Action::Finish.because("the revisions have not changed"));
+        }
+        self.cache.history.insert(History::default()).add(&config.store, &secrets);
+        match source {
+            HistorySource::Index => self.check_history(),
+            HistorySource::Server => self.choose_mode(),
+            HistorySource::Watch => {
+                self.requeue(self.now);
+                Ok(Action::Finish.because("the revisions have changed"))
+            }
+        }
+    }
+
+    fn check_history(&mut self) -> Result<Decision> {
+        match &self.cache.history {
+            Some(history) if history.newest() >= self.written.revisions.applied => self.choose_mode(),
+            _ => Ok(Action::ReadHistory(HistorySource::Server).because("a revision may be missing")),
+        }
+    }
+
+    fn choose_mode(&mut self) -> Result<Decision> {
+        self.management = self.management_state();
+        if self.config.addon.is_terminating() {
+            return Ok(Action::ReadHub.because("the Addon is being deleted"));
+        }
+        self.open_current()?;
+        if self.management == ManagementState::Unmanaged {
+            progress::reset_deadline(&mut self.status);
+            self.findings.unobserved = Some(Reason::Unmanaged.because("managementState is Unmanaged"));
+            return Ok(Action::Finish.because("the Addon is Unmanaged"));
+        }
+        // A removal that has begun is finished, even if the Addon is wanted again. It is then installed again.
+        let is_removing = progress::activity(&self.status) == Some(Activity::Removing);
+        if self.management == ManagementState::Removed || is_removing {
+            return Ok(self.begin_uninstall());
+        }
+        self.findings.ending = None;
+        Ok(Action::Connect.because("the Addon is Managed"))
+    }
+
+    /// Opens the newest revision for the cluster that the status is about.
+    pub(super) fn open_current(&mut self) -> Result<()> {
+        let applied = self.status.revisions.applied;
+        let history = self.history();
+        let cluster = applied.and_then(|number| history.cluster_of(number));
+        let number = cluster.map_or(history.newest(), |cluster| history.newest_on(cluster));
+        let revision = number.map(|number| self.open(number)).transpose()?;
+        self.set_revision(revision);
+        Ok(())
+    }
+
+    /// The spec's, unless the plugin must always be managed.
+    fn management_state(&mut self) -> ManagementState {
+        let spec = &self.config.spec;
+        let installed = Some(self.status.version.as_str()).filter(|version| !version.is_empty());
+        let choice = release::choose(&self.releases, spec, installed);
+        self.findings.plugin_missing =
+            choice.as_ref().err().filter(|it| it.reason == Reason::PluginMissing).cloned();
+        let state = spec.management_state;
+        if state == ManagementState::Managed || !choice.is_ok_and(|it| it.plugin.description().always_managed)
+        {
+            return state;
+        }
+        let message = format!("{} must always be managed; remove managementState: {state:?}", spec.plugin);
+        self.note(ReconcileError::Terminal(Reason::AlwaysManaged.because(message)));
+        ManagementState::Managed
+    }
+}

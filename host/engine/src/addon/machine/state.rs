@@ -1,0 +1,154 @@
+//! The state of one reconcile of one Addon.
+
+use std::sync::Arc;
+
+use davit_api::{AddonStatus, ManagementState, Problem};
+use jiff::Timestamp;
+
+use super::action::TargetFacts;
+use crate::addon::cache::ReconcileCache;
+use crate::addon::config::AddonConfig;
+use crate::addon::error::{ReconcileError, Result};
+use crate::addon::observed::{Marks, ObservedHealth};
+use crate::addon::revision::Revision;
+use crate::addon::revision::history::History;
+use crate::addon::status::Findings;
+use crate::plugin::Plugin;
+use crate::ports::Event;
+use crate::status::redact::Redactor;
+
+/// What the reconcile is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Manage,
+    Uninstall,
+    Orphan,
+    /// The target is dealt with, and what is left to remove is on the hub.
+    Finalize,
+}
+
+pub(crate) struct Machine<'a> {
+    pub(crate) config: Arc<AddonConfig>,
+    pub(crate) cache: &'a mut ReconcileCache,
+    /// The loaded releases of the Addon's plugin.
+    pub(crate) releases: Vec<Arc<dyn Plugin>>,
+    /// The end of the last period in which the host could not see the hub.
+    pub(crate) observing_since: Timestamp,
+    /// The lineage of the first revision, should this reconcile make one.
+    pub(crate) new_lineage: String,
+    pub(crate) now: Timestamp,
+    /// Set for `davit diff`, which shows what would happen even to an Addon that is held.
+    pub(crate) is_preview: bool,
+
+    /// The status in the API server.
+    pub(crate) written: AddonStatus,
+    /// The status being worked on. Its phase and conditions are derived from the findings when it is saved.
+    pub(crate) status: AddonStatus,
+    pub(crate) findings: Findings,
+    pub(crate) redactor: Redactor,
+    /// Sent once the status that goes with them is written.
+    pub(crate) events: Vec<Event>,
+    pub(crate) requeue_at: Option<Timestamp>,
+    /// Whether the Addon is deleted and its finalizer removed, so that it has no status to write.
+    pub(crate) is_gone: bool,
+
+    pub(crate) mode: Mode,
+    /// The revision that should be in the cluster.
+    pub(crate) revision: Option<Arc<Revision>>,
+    pub(super) management: ManagementState,
+    pub(super) target: TargetFacts,
+    pub(super) marks: Marks,
+    /// The release that the input has chosen.
+    pub(super) plugin: Option<Arc<dyn Plugin>>,
+    /// What the stage under way waits for.
+    pub(super) awaited: Option<String>,
+    /// The health that made the revision succeed in this reconcile.
+    pub(super) proven_by: Option<ObservedHealth>,
+    pub(super) flags: Flags,
+    pub(super) checkpoint_due: bool,
+}
+
+/// What has come to light, or has been done, so far.
+#[derive(Default)]
+pub(super) struct Flags {
+    /// The chosen release is known to render the applied revision.
+    pub(super) input_matches: bool,
+    /// The Addon's namespace is being deleted.
+    pub(super) is_evicted: bool,
+    /// The addon is merely on its way, with no fault to report.
+    pub(super) is_routine: bool,
+    pub(super) is_backing_off: bool,
+    pub(super) met_transient_error: bool,
+    /// The marks on the objects have named another cluster's revision.
+    pub(super) followed_marks: bool,
+    pub(super) watched_history: bool,
+}
+
+impl<'a> Machine<'a> {
+    pub(crate) fn new(config: AddonConfig, cache: &'a mut ReconcileCache) -> Self {
+        // An unreadable status is a lost one, which the revisions make up for.
+        let written: AddonStatus = config.addon.status();
+        Self {
+            management: config.spec.management_state,
+            config: Arc::new(config),
+            cache,
+            releases: Vec::new(),
+            observing_since: Timestamp::MIN,
+            new_lineage: String::new(),
+            now: Timestamp::UNIX_EPOCH,
+            status: written.clone(),
+            written,
+            findings: Findings::default(),
+            redactor: Redactor::default(),
+            events: Vec::new(),
+            requeue_at: None,
+            is_gone: false,
+            is_preview: false,
+            mode: Mode::Manage,
+            revision: None,
+            target: TargetFacts::default(),
+            marks: Marks::default(),
+            plugin: None,
+            awaited: None,
+            proven_by: None,
+            flags: Flags::default(),
+            checkpoint_due: false,
+        }
+    }
+
+    pub(crate) fn history(&mut self) -> &mut History {
+        self.cache.history.get_or_insert_default()
+    }
+
+    /// Opens a stored revision, and learns its secrets.
+    pub(super) fn open(&mut self, number: i64) -> Result<Arc<Revision>> {
+        let revision = self.history().open(number).map_err(ReconcileError::Terminal)?;
+        let render = &revision.render;
+        self.redactor.add_secrets(revision.written_objects());
+        self.redactor.add_secrets(render.context.lookups.iter().flat_map(|lookup| &lookup.objects));
+        let earlier = revision.base.iter().flat_map(|base| &base.secret_values);
+        render.kept.values().chain(&render.secret_values).chain(earlier).for_each(|it| self.redactor.add(it));
+        Ok(Arc::new(revision))
+    }
+
+    pub(super) fn set_revision(&mut self, revision: Option<Arc<Revision>>) {
+        self.findings.purpose = revision.as_ref().map(|revision| revision.purpose.clone());
+        self.revision = revision;
+    }
+
+    pub(super) fn suspended(&self) -> Option<Problem> {
+        self.target.suspended.clone()
+    }
+
+    /// Resets the status to that of an Addon that has installed nothing.
+    pub(super) fn forget_installation(&mut self) {
+        let AddonStatus { handled, kept_objects, cluster_operator, .. } = std::mem::take(&mut self.status);
+        self.status = AddonStatus { handled, kept_objects, cluster_operator, ..AddonStatus::default() };
+        self.cache.forget_revision();
+        self.set_revision(None);
+    }
+
+    pub(crate) fn requeue(&mut self, at: impl Into<Option<Timestamp>>) {
+        self.requeue_at = self.requeue_at.into_iter().chain(at.into()).min();
+    }
+}

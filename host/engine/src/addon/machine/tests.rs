@@ -1,0 +1,7 @@
+//! The machine with plain values in place of a cluster.
+
+mod driver;
+mod recovery;
+mod removal;
+mod rollout;
+mod upgrades;

@@ -1,0 +1,67 @@
+//! What the actions of one reconcile share.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::target::TargetClient;
+use crate::addon::cache::ReconcileCache;
+use crate::addon::config::AddonConfig;
+use crate::addon::machine::{Decision, Machine, Outcome};
+use crate::k8s::{Object, ObjectRef, Query};
+use crate::ports::{Settings, World};
+
+/// One reconcile of one Addon.
+pub(super) struct AddonReconciler<'a> {
+    pub(super) world: &'a dyn World,
+    pub(super) config: Arc<AddonConfig>,
+    pub(super) machine: Machine<'a>,
+    /// The Addon, with the finalizers and resource version that the last write to it returned.
+    pub(super) addon: Object,
+    pub(super) target: TargetClient<'a>,
+    /// What the plugin's lookups have found, so that all its calls see the same.
+    pub(super) lookups: BTreeMap<Query, Vec<Object>>,
+    /// Namespaces that are known to exist.
+    pub(super) namespaces: BTreeSet<String>,
+    /// Objects that the preflight check found absent, and that have not been written since.
+    pub(super) absent: BTreeSet<ObjectRef>,
+}
+
+impl<'a> AddonReconciler<'a> {
+    pub(super) fn new(
+        world: &'a dyn World,
+        settings: &Settings,
+        addon: Object,
+        cache: &'a mut ReconcileCache,
+    ) -> Self {
+        let mut machine = Machine::new(AddonConfig::new(addon.clone(), settings), cache);
+        machine.releases = world.releases(&machine.config.spec.plugin);
+        machine.observing_since = world.observing_since();
+        machine.new_lineage = hex::encode(&world.random_seed()[..4]);
+        let config = machine.config.clone();
+        Self {
+            world,
+            target: TargetClient::new(world, config.clone()),
+            config,
+            machine,
+            addon,
+            lookups: BTreeMap::new(),
+            namespaces: BTreeSet::new(),
+            absent: BTreeSet::new(),
+        }
+    }
+
+    /// Asks the machine for the next action, and logs it.
+    pub(super) fn decide(&mut self, outcome: Outcome) -> Decision {
+        let decision = self.machine.next(outcome, self.world.now());
+        tracing::debug!(addon = %self.addon.reference(), action = %decision.action, because = decision.why);
+        decision
+    }
+
+    /// Takes the finalizers and resource version from the result of a write to the Addon.
+    pub(super) fn refresh_metadata(&mut self, stored: Option<Object>) {
+        for field in ["finalizers", "resourceVersion"] {
+            let value = stored.as_ref().map(|stored| stored.at("/metadata")[field].clone());
+            self.addon.set(&["metadata", field], value);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Reads what the cluster already holds of a revision's objects.
+
+use davit_api::Reason;
+
+use super::context::AddonReconciler;
+use super::target::watch_on_hub;
+use crate::addon::apply::adoption;
+use crate::addon::apply::desired::DesiredObject;
+use crate::addon::apply::preflight::{Existing, Preflight, RemainingCheck};
+use crate::addon::error::{ReconcileError, Result};
+use crate::addon::machine::Candidate;
+use crate::addon::observed::Marks;
+use crate::addon::revision::Revision;
+use crate::k8s::Object;
+
+impl AddonReconciler<'_> {
+    pub(super) async fn read_marks(&self, revision: &Revision) -> Result<Marks> {
+        let (mut marks, manifest) = (Marks::default(), &revision.render.manifest);
+        for (position, object) in manifest.objects.iter().enumerate() {
+            marks.add(
+                position,
+                self.target.cached(&object.reference()).await,
+                revision,
+                &self.config.owner,
+            )?;
+        }
+        Ok(marks)
+    }
+
+    pub(super) async fn preflight(&mut self, candidate: &Candidate) -> Result<Existing> {
+        let (config, revision) = (self.config.clone(), &candidate.revision);
+        let (newest, inventory) = self.machine.replaced_by(candidate);
+        let mut preflight = Preflight::new(&config, revision, newest, &inventory);
+        for rendered in revision.written_objects() {
+            let read = self.target.read(&rendered.reference()).await;
+            if let Some(live) = preflight.live(rendered.reference(), read)? {
+                self.check_existing(&mut preflight, revision, rendered, &live).await?;
+            }
+        }
+        for target in preflight.newly_named() {
+            preflight.existing.foreign.extend(self.target.read(&target).await?.map(|_| target));
+        }
+        self.absent = std::mem::take(&mut preflight.existing.absent);
+        Ok(preflight.existing)
+    }
+
+    async fn check_existing(
+        &mut self,
+        preflight: &mut Preflight<'_>,
+        revision: &Revision,
+        rendered: &Object,
+        live: &Object,
+    ) -> Result<()> {
+        let (config, target) = (self.config.clone(), rendered.reference());
+        let owner_is_gone = match preflight.other_owner(live) {
+            Some(owner) => watch_on_hub(self.world, &owner).await?.is_none(),
+            None => false,
+        };
+        let checked = match preflight.check(rendered, live, owner_is_gone) {
+            Ok(RemainingCheck::PodTemplate) => {
+                let dry_run =
+                    DesiredObject::new(rendered, revision, &config.owner, &config.spec).dry_run_create();
+                let fresh = self.target.must_write(Reason::ApplyFailed, "try out", &target, dry_run).await?;
+                let version = &revision.render.context.version;
+                fresh.map_or(Ok(()), |fresh| adoption::check_pod_template(live, &fresh, version))
+            }
+            checked => checked.map(drop),
+        };
+        let Err(problem) = checked else { return Ok(()) };
+        // The watch starts only now, and so may have missed a change.
+        let now = self.target.watch_one(&target).await?;
+        let has_changed = now.is_none_or(|now| now.resource_version() != live.resource_version());
+        self.machine.requeue(has_changed.then(|| self.world.now()));
+        Err(ReconcileError::Terminal(problem))
+    }
+}

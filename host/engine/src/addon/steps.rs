@@ -1,0 +1,160 @@
+//! Which upgrade steps a revision still has to run, when newer input has replaced an unfinished upgrade.
+//!
+//! The plugin is always asked for the way from the [`Base`], the last revision whose steps all finished. Of
+//! its answer, the steps that an abandoned revision has finished are left out.
+
+use std::collections::BTreeSet;
+
+use davit_api::{Activity, AddonStatus};
+use serde_json::json;
+
+use super::observed::Marks;
+use super::progress;
+use super::revision::{Base, Revision, StepRecord};
+use super::stages::{self, Stage};
+use crate::digest::digest;
+use crate::k8s::{Object, ObjectRef};
+use crate::plugin::{Moment, Step, StepAction};
+
+pub(crate) fn is_job(target: &ObjectRef) -> bool {
+    (target.group(), target.kind.as_str()) == ("batch", "Job")
+}
+
+/// The base of the revision that replaces `current`.
+///
+/// `base` is that of `current`.
+pub(crate) fn next_base(current: &Revision, mut base: Base, status: &AddonStatus, marks: &Marks) -> Base {
+    let stages = stages::to_apply(current);
+    let done = progress::stages_done(status);
+    if done >= stages.len() || progress::activity(status) == Some(Activity::Confirming) {
+        return Base::at(current);
+    }
+    let has_applied = !marks.applied.is_empty();
+    base.has_moved |= has_applied;
+    let mut has_steps_left = false;
+    for (position, stage) in stages.iter().enumerate() {
+        let Stage::Step(number, step) = stage else { continue };
+        has_steps_left |= position >= done;
+        // The stage after the last finished one may have taken effect just before a crash.
+        if position <= done {
+            base.has_moved |= !matches!(step.action, StepAction::WaitUntilHealthy(_));
+            let record = record(current, number - 1, step, position < done);
+            base.steps.retain(|earlier| earlier.id != record.id);
+            base.steps.push(record);
+        }
+    }
+    base.is_irreversible |= has_begun_irreversible(current, status);
+    if has_steps_left || !(has_applied || stages.iter().take(done).any(is_writing_step)) {
+        base
+    } else {
+        Base::at(current)
+    }
+}
+
+fn is_writing_step(stage: &Stage) -> bool {
+    matches!(stage, Stage::Step(_, step) if !matches!(step.action, StepAction::WaitUntilHealthy(_)))
+}
+
+pub(crate) fn is_irreversible(stage: &Stage) -> bool {
+    matches!(stage, Stage::Step(_, step) if step.irreversible)
+}
+
+/// Whether the applied revision has begun one of its irreversible steps.
+pub(crate) fn has_begun_irreversible(revision: &Revision, status: &AddonStatus) -> bool {
+    let done = progress::stages_done(status);
+    // The healthy revision is forgotten just before such a step begins.
+    let begun = if status.revisions.healthy.is_none() { done.saturating_add(1) } else { done };
+    stages::to_apply(revision).iter().take(begun).any(is_irreversible)
+}
+
+/// The indexes of the steps of `revision` that an abandoned revision has finished.
+pub(crate) fn finished(revision: &Revision) -> BTreeSet<usize> {
+    let has_finished = |index| earlier(revision, index).is_some_and(|earlier| earlier.finished);
+    let is_finished = |(index, step): &(usize, &Step)| match &step.action {
+        // It judges the new render, so it is not the same wait.
+        StepAction::WaitUntilHealthy(target) if step.when == Moment::After && !is_job(target) => false,
+        // A Job that has changed is created again, unless it is known to have completed.
+        StepAction::Apply(object) if is_job(&object.reference()) && has_changed(revision, *index) => {
+            wait_for(revision, *index).is_some_and(has_finished)
+        }
+        _ => has_finished(*index),
+    };
+    revision.steps.iter().enumerate().filter(is_finished).map(|(index, _)| index).collect()
+}
+
+/// The `davit.dev/step` annotation of a step. It stays the same when a later revision takes the step over.
+pub(crate) fn marker(revision: &Revision, index: usize) -> String {
+    let own = || format!("{}/{}", revision.mark(), index + 1);
+    earlier(revision, index).map_or_else(own, |earlier| earlier.marker.clone())
+}
+
+/// The step that creates the Job at `target` for the step at `index` to wait for, and that Job.
+pub(crate) fn job_awaited_by<'r>(
+    revision: &'r Revision,
+    index: usize,
+    target: &ObjectRef,
+) -> Option<(usize, &'r Object)> {
+    let creates = |(index, step): (usize, &'r Step)| match &step.action {
+        StepAction::Apply(object) if target.refers_to(object) => Some((index, object)),
+        StepAction::Recreate(other) if other == target => {
+            Some((index, revision.render.manifest.find(target)?))
+        }
+        _ => None,
+    };
+    if !is_job(target) {
+        return None;
+    }
+    revision.steps.iter().enumerate().take(index).rev().find_map(creates)
+}
+
+/// The index of the step that waits for what the step at `index` creates.
+pub(crate) fn wait_for(revision: &Revision, index: usize) -> Option<usize> {
+    revision.steps.iter().enumerate().position(|(later, step)| match &step.action {
+        StepAction::WaitUntilHealthy(target) => {
+            job_awaited_by(revision, later, target).is_some_and(|(creator, _)| creator == index)
+        }
+        _ => false,
+    })
+}
+
+/// Whether an abandoned revision began the step at `index` with other content.
+pub(crate) fn has_changed(revision: &Revision, index: usize) -> bool {
+    let now = revision.steps.get(index).map(|step| identify(revision, index, step).1);
+    earlier(revision, index).is_some_and(|earlier| Some(&earlier.content) != now.as_ref())
+}
+
+/// What an abandoned revision did of the step at `index`.
+fn earlier(revision: &Revision, index: usize) -> Option<&StepRecord> {
+    let records = &revision.base.as_ref()?.steps;
+    let step = revision.steps.get(index)?;
+    let (id, content) = identify(revision, index, step);
+    let is_apply = matches!(step.action, StepAction::Apply(_));
+    records.iter().find(|record| record.id == id || (is_apply && record.content == content))
+}
+
+fn record(revision: &Revision, index: usize, step: &Step, finished: bool) -> StepRecord {
+    let (id, content) = identify(revision, index, step);
+    StepRecord { id, content, marker: marker(revision, index), finished }
+}
+
+/// The [`StepRecord::id`] and [`StepRecord::content`] of a step.
+///
+/// A migration Job or a recreation is the same step for as long as the upgrade leads to the same place. Any
+/// other step is the same only if its content is, since another patch has another result.
+fn identify(revision: &Revision, index: usize, step: &Step) -> (String, String) {
+    let context = &revision.render.context;
+    let changes_version = revision.base.as_ref().is_none_or(|base| base.version != context.version);
+    let destination = if changes_version { json!(context.version) } else { context.values.clone() };
+    let job = |step: &Step| match &step.action {
+        StepAction::Apply(object) if is_job(&object.reference()) => {
+            json!(["run", object.reference(), destination])
+        }
+        StepAction::WaitUntilHealthy(target) if is_job(target) => json!(["await", target, destination]),
+        StepAction::Recreate(target) => json!(["recreate", target, destination]),
+        action => json!(action),
+    };
+    // A plan may hold the same step twice.
+    let own = job(step);
+    let repeats = revision.steps.iter().take(index).filter(|other| job(other) == own).count();
+    (digest(&(own, repeats)), digest(&(&step.action, repeats)))
+}
