@@ -1,8 +1,9 @@
 //! Tests Davit plugins offline, on an in-memory cluster and a virtual clock.
 //!
-//! A [`Simulation`] runs the production reconciler core against an API server, in memory or real, and
-//! simulates everything else: time, pods, failed writes and crashes of the host. A [`TestSuite`] uses
-//! simulations to run the checks that every plugin gets, and [`Scenario`] files.
+//! A [`MemoryWorld`] runs the production reconcilers, and simulates everything else: clusters, time, pods,
+//! failed requests, outages and crashes of the host. A [`Simulation`] is such a world with one cluster, whose
+//! API server may be real. A [`TestSuite`] uses simulations to run the checks that every plugin gets, and
+//! [`Scenario`] files.
 
 mod checks;
 mod clock;
@@ -15,11 +16,16 @@ mod server;
 mod simulation;
 mod suite;
 mod workloads;
+mod world;
 
 pub use self::object_name::ObjectName;
 pub use self::report::{ResultPrinter, TestFailure, TestOutcome, TestResult, junit};
 pub use self::scenario::{Scenario, ScenarioError};
 pub use self::server::DisposableServer;
-pub use self::simulation::{Occurrence, Simulation, SimulationError, TimelineEntry, WriteFault};
+pub use self::simulation::{Simulation, WriteFault};
 pub use self::suite::TestSuite;
 pub use self::workloads::{PodRule, PodState};
+pub use self::world::{
+    ClusterOptions, Destination, Fault, Interceptor, MemoryCluster, MemoryWorld, Occurrence, Reconciler,
+    Request, SimulationError, TimelineEntry, Verb,
+};

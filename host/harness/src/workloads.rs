@@ -3,7 +3,7 @@
 //! Nothing here is stored in the API server. Statuses and pods are overlaid on the results of reads, so a
 //! scenario behaves the same whether or not the server has controllers and nodes of its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::ConditionStatus;
 use davit_engine::k8s::{Object, ObjectRef, Query};
@@ -52,8 +52,21 @@ pub(crate) struct WorkloadSimulator {
     rules: Vec<PodRule>,
     /// By the workload's UID.
     simulated: BTreeMap<String, WorkloadState>,
+    /// The UID of each workload, by a reference that has the group in place of the API version.
+    uids: BTreeMap<ObjectRef, String>,
+    /// The UIDs of the workloads whose pods have, or once had, a label.
+    by_pod_label: BTreeMap<(String, String), BTreeSet<String>>,
 }
 
+/// What [`WorkloadSimulator::advance`] has changed.
+pub(crate) struct WorkloadChange {
+    /// The pods, if they differ.
+    pub(crate) summary: Option<String>,
+    /// Whether the next call will change more.
+    pub(crate) is_unfinished: bool,
+}
+
+#[derive(Clone, PartialEq)]
 struct WorkloadState {
     status: Value,
     /// The last pod template whose pods became ready, for as long as those pods still run.
@@ -94,20 +107,33 @@ impl WorkloadSimulator {
         self.rules.push(rule);
     }
 
-    /// Brings every status up to date with `live`, and returns the workloads whose pods changed.
-    pub(crate) fn advance(&mut self, live: &[Object]) -> Vec<(ObjectRef, String)> {
-        let mut before = std::mem::take(&mut self.simulated);
-        let mut changes = Vec::new();
-        for object in live {
-            let before = before.remove(object.uid());
-            let had = before.as_ref().map(WorkloadState::summary);
-            let simulated = self.simulate(object, before);
-            if runs_pods(&object.reference()) && had != Some(simulated.summary()) {
-                changes.push((object.reference(), simulated.summary()));
+    /// Brings the status and the pods of one object up to date. `live` is none once the object is gone.
+    pub(crate) fn advance(&mut self, target: &ObjectRef, live: Option<&Object>) -> Option<WorkloadChange> {
+        let key = ObjectRef { api_version: target.group().into(), ..target.clone() };
+        let before = self.uids.remove(&key).and_then(|uid| self.simulated.remove_entry(&uid));
+        let Some(live) = live else {
+            return before.map(|_| WorkloadChange { summary: None, is_unfinished: false });
+        };
+        let before = before.filter(|(uid, _)| uid == live.uid()).map(|(_, state)| state);
+        let after = self.simulate(live, before.as_ref());
+        let change = (before.as_ref() != Some(&after)).then(|| {
+            let has_other_pods =
+                runs_pods(target) && before.as_ref().map(WorkloadState::summary) != Some(after.summary());
+            let was_serving = before.is_some_and(|before| before.serving.is_some());
+            WorkloadChange {
+                summary: has_other_pods.then(|| after.summary()),
+                is_unfinished: was_serving && after.serving.is_none(),
             }
-            self.simulated.insert(object.uid().into(), simulated);
+        });
+        for (key, value) in
+            after.pods.iter().filter_map(|pod| pod.at("/metadata/labels").as_object()).flatten()
+        {
+            let label = (key.clone(), value.as_str().unwrap_or_default().into());
+            self.by_pod_label.entry(label).or_default().insert(live.uid().into());
         }
-        changes
+        self.uids.insert(key, live.uid().into());
+        self.simulated.insert(live.uid().into(), after);
+        change
     }
 
     /// Replaces the status that the API server returned with the simulated one.
@@ -125,14 +151,20 @@ impl WorkloadSimulator {
     }
 
     /// The simulated pods that match `query`. A bare Pod is left out, since the API server returns it.
-    pub(crate) fn pods(&self, query: &Query) -> impl Iterator<Item = Object> {
-        let owned = |pod: &&Object| !pod.items("/metadata/ownerReferences").is_empty();
-        self.simulated
-            .values()
-            .flat_map(|simulated| &simulated.pods)
-            .filter(owned)
-            .filter(|pod| query.matches(pod))
-            .cloned()
+    pub(crate) fn pods(&self, query: &Query) -> Vec<Object> {
+        if query.kind != "Pod" {
+            return Vec::new();
+        }
+        let with_label =
+            |(key, value): (&String, &String)| self.by_pod_label.get(&(key.clone(), value.clone()));
+        let workloads: Vec<_> =
+            match query.labels.iter().map(with_label).min_by_key(|uids| uids.map_or(0, BTreeSet::len)) {
+                Some(uids) => uids.into_iter().flatten().filter_map(|uid| self.simulated.get(uid)).collect(),
+                None => self.simulated.values().collect(),
+            };
+        let is_selected =
+            |pod: &&Object| !pod.items("/metadata/ownerReferences").is_empty() && query.matches(pod);
+        workloads.into_iter().flat_map(|workload| &workload.pods).filter(is_selected).cloned().collect()
     }
 
     fn pod_state(&self, workload: &Object, template: &Value) -> PodState {
@@ -146,7 +178,7 @@ impl WorkloadSimulator {
         self.rules.iter().rfind(applies).map(|rule| rule.state).unwrap_or_default()
     }
 
-    fn simulate(&self, object: &Object, before: Option<WorkloadState>) -> WorkloadState {
+    fn simulate(&self, object: &Object, before: Option<&WorkloadState>) -> WorkloadState {
         if !runs_pods(&object.reference()) {
             return WorkloadState { status: settled_status(object), serving: None, pods: Vec::new() };
         }
@@ -154,8 +186,8 @@ impl WorkloadSimulator {
             object.kind() == "Job" || matches!(object.text("/spec/restartPolicy"), "Never" | "OnFailure");
         let lifetime = if runs_once { PodLifetime::ToCompletion } else { PodLifetime::LongRunning };
         let serving = match before {
-            Some(before) if runs_once && before.pods.iter().all(has_ended) => return before,
-            before => before.and_then(|before| before.serving),
+            Some(before) if runs_once && before.pods.iter().all(has_ended) => return before.clone(),
+            before => before.and_then(|before| before.serving.clone()),
         };
         let template = match object.kind() {
             "Pod" => &json!({"spec": object.at("/spec")}),

@@ -8,7 +8,8 @@ use davit_engine::plugin::{Example, Plugin};
 use davit_engine::render::offline;
 
 use crate::scenario::{create_given, default_namespace};
-use crate::simulation::{Simulation, SimulationError};
+use crate::simulation::Simulation;
+use crate::world::SimulationError;
 
 /// Why a case cannot be rendered.
 #[derive(Debug, thiserror::Error)]

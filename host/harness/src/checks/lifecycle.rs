@@ -14,8 +14,9 @@ use super::purity;
 use super::recorder::{CaseOutcome, Check, CheckRecorder};
 use super::spy::PluginSpy;
 use crate::report::TestFailure;
-use crate::simulation::{Occurrence, Simulation, SimulationError};
+use crate::simulation::Simulation;
 use crate::workloads::PodState;
+use crate::world::{Occurrence, SimulationError};
 
 /// Long enough for retries, but shorter than an Addon's default `timeout`.
 const SETTLE_TIME: Duration = Duration::from_mins(4);

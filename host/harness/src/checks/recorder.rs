@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::report::{TestFailure, TestOutcome, TestResult};
-use crate::simulation::{Simulation, TimelineEntry};
+use crate::simulation::Simulation;
+use crate::world::TimelineEntry;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Check {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::simulation::TimelineEntry;
+use crate::world::TimelineEntry;
 
 /// How one check or scenario went.
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use similar::{ChangeTag, TextDiff};
 
 use super::result::{TestFailure, TestOutcome, TestResult};
-use crate::simulation::{Occurrence, TimelineEntry};
+use crate::world::{Occurrence, TimelineEntry};
 
 const BOLD: &str = "1";
 const DIM: &str = "2";

@@ -8,7 +8,8 @@ use super::file::Scenario;
 use super::format::Step;
 use super::runner::{AssertionMode, ScenarioPlugins, ScenarioRunner};
 use crate::report::{TestFailure, redact_secret_with_hashes, yaml};
-use crate::simulation::{Occurrence, Simulation};
+use crate::simulation::Simulation;
+use crate::world::Occurrence;
 
 /// Reruns the scenario once for each write, with a crash after it, and returns the number of writes.
 ///

@@ -12,7 +12,8 @@ use super::pattern::{Mismatch, ValueMatcher};
 use crate::object_name::ObjectName;
 use crate::report::{TestFailure, yaml};
 use crate::schema::suggestion;
-use crate::simulation::{Occurrence, Simulation, TimelineEntry};
+use crate::simulation::Simulation;
+use crate::world::{Occurrence, TimelineEntry};
 
 /// Whether `data` and `stringData` hold a Secret's values, which a failure must not show.
 #[derive(Clone, Copy, PartialEq)]

@@ -17,8 +17,9 @@ use super::pattern::ValueMatcher;
 use super::snapshot::{self, OnDifference};
 use crate::object_name::ObjectName;
 use crate::report::TestFailure;
-use crate::simulation::{Simulation, SimulationError, WriteFault};
+use crate::simulation::{Simulation, WriteFault};
 use crate::workloads::PodRule;
+use crate::world::SimulationError;
 
 type StepError = Box<dyn Error + Send + Sync>;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use davit_engine::k8s::{Discovery, FIELD_MANAGER, Object, Query};
+use davit_engine::k8s::{Discovery, FIELD_MANAGER, Object, ObjectRef, Query};
 use davit_engine::ports::{ClusterError, Write};
 
 /// Who makes a write.
@@ -40,4 +40,9 @@ pub(crate) trait ApiServer: Send + Sync {
     /// Waits for the server's own background work: new CRDs are served, and deleted CRDs and namespaces have
     /// had their contents deleted.
     async fn catch_up(&self) -> Result<(), ClusterError>;
+
+    /// The objects that have changed since the last call. None if the server cannot tell.
+    fn take_changes(&self) -> Option<Vec<ObjectRef>> {
+        None
+    }
 }

@@ -22,23 +22,37 @@ type StorageKey = (String, String, String, String);
 pub(crate) struct MemoryServer(Mutex<ObjectStorage>);
 
 struct ObjectStorage {
+    /// Part of every UID.
+    number: usize,
+    validates_schemas: bool,
     clock: VirtualClock,
     built_in: Discovery,
     served: Arc<Discovery>,
     objects: BTreeMap<StorageKey, Object>,
     /// Counts the changes. Resource versions and UIDs are derived from it.
     changes: u64,
+    /// What [`ApiServer::take_changes`] has not returned yet.
+    changed: Vec<ObjectRef>,
     caught_up: bool,
 }
 
 impl MemoryServer {
-    /// Serves the APIs of a Kubernetes version and Davit's own, and has the usual namespaces.
-    pub(crate) fn new(kubernetes_version: &str, clock: VirtualClock) -> Self {
-        let mut built_in = Discovery::built_in(kubernetes_version);
+    /// Serves the `built_in` APIs and Davit's own, and has the usual namespaces.
+    pub(crate) fn new(number: usize, built_in: &Discovery, clock: VirtualClock) -> Self {
+        let mut built_in = built_in.clone();
         schema::davit_crds().iter().for_each(|crd| serve(&mut built_in, crd));
         let served = Arc::new(built_in.clone());
-        let mut storage =
-            ObjectStorage { clock, built_in, served, objects: BTreeMap::new(), changes: 1, caught_up: true };
+        let mut storage = ObjectStorage {
+            number,
+            validates_schemas: true,
+            changed: Vec::new(),
+            clock,
+            built_in,
+            served,
+            objects: BTreeMap::new(),
+            changes: 1,
+            caught_up: true,
+        };
         for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
             let mut namespace = Object::named(&ObjectRef::new("v1", "Namespace", "", name));
             rules::fill_in_defaults(&mut namespace);
@@ -46,6 +60,12 @@ impl MemoryServer {
             storage.commit(namespace);
         }
         Self(Mutex::new(storage))
+    }
+
+    /// Accepts objects that do not fit their schemas.
+    pub(crate) fn without_schemas(mut self) -> Self {
+        self.0.get_mut().validates_schemas = false;
+        self
     }
 }
 
@@ -71,17 +91,38 @@ impl ApiServer for MemoryServer {
         }
         Ok(())
     }
+
+    fn take_changes(&self) -> Option<Vec<ObjectRef>> {
+        Some(std::mem::take(&mut self.0.lock().changed))
+    }
 }
 
 impl ObjectStorage {
     fn read(&self, query: &Query) -> Vec<Object> {
-        if self.served.resource(&query.api_version, &query.kind).is_none() {
-            return Vec::new();
-        }
-        let first = (group_of(&query.api_version).into(), query.kind.clone(), String::new(), String::new());
-        let of_kind = self.objects.range(first..).take_while(|(key, _)| key.1 == query.kind);
-        let found = of_kind.map(|(_, object)| object).filter(|object| query.matches(object));
-        found.map(|object| at_api_version(object, &query.api_version)).collect()
+        let Some(resource) = self.served.resource(&query.api_version, &query.kind) else { return Vec::new() };
+        let namespace = if resource.namespaced { query.namespace.as_str() } else { "" };
+        let is_across_namespaces = resource.namespaced && namespace.is_empty();
+        let name = if is_across_namespaces { "" } else { query.name.as_deref().unwrap_or_default() };
+        let found = self.range(group_of(&query.api_version), &query.kind, namespace, name);
+        found.filter(|it| query.matches(it)).map(|it| at_api_version(it, &query.api_version)).collect()
+    }
+
+    /// The objects of a kind. An empty namespace or name selects all; a name needs its namespace, if it has one.
+    fn range<'a>(
+        &'a self,
+        group: &'a str,
+        kind: &'a str,
+        namespace: &'a str,
+        name: &'a str,
+    ) -> impl Iterator<Item = &'a Object> {
+        let first: StorageKey = (group.into(), kind.into(), namespace.into(), name.into());
+        let is_selected = move |key: &StorageKey| {
+            key.0 == group
+                && key.1 == kind
+                && (namespace.is_empty() || key.2 == namespace)
+                && (name.is_empty() || key.3 == name)
+        };
+        self.objects.range(first..).take_while(move |(key, _)| is_selected(key)).map(|(_, object)| object)
     }
 
     fn write(&mut self, manager: &str, write: Write) -> Result<Option<Object>, ClusterError> {
@@ -170,7 +211,8 @@ impl ObjectStorage {
     }
 
     fn validate(&self, object: &Object) -> Result<(), ClusterError> {
-        let mut violations = schema::violations(object, self.crds());
+        let mut violations =
+            if self.validates_schemas { schema::violations(object, self.crds()) } else { Vec::new() };
         violations.extend(rules::selector_mismatch(object));
         if violations.is_empty() { Ok(()) } else { Err(invalid(&object.reference(), &violations.join("; "))) }
     }
@@ -189,7 +231,7 @@ impl ObjectStorage {
     }
 
     fn mark_as_new(&self, object: &mut Object) {
-        object.set(&["metadata", "uid"], format!("00000000-0000-4000-8000-{:012}", self.changes));
+        object.set(&["metadata", "uid"], format!("{:08}-0000-4000-8000-{:012}", self.number, self.changes));
         object.set(&["metadata", "creationTimestamp"], self.clock.stamp());
         if rules::has_generation(object) {
             object.set(&["metadata", "generation"], 1);
@@ -201,6 +243,7 @@ impl ObjectStorage {
         self.changes += 1;
         self.caught_up &= !object.is_terminating() && !object.is(CRD.0, CRD.1);
         let key = key(&object.reference());
+        self.changed.push(object.reference());
         if self.is_finalized(&object) {
             self.objects.remove(&key);
             return None;
@@ -213,12 +256,12 @@ impl ObjectStorage {
     fn is_finalized(&self, object: &Object) -> bool {
         object.is_terminating()
             && object.items("/metadata/finalizers").is_empty()
-            && !self.objects.values().any(|other| contains(object, other))
+            && !(is_container(object) && self.objects.values().any(|other| contains(object, other)))
     }
 
     fn cascade_deletions(&mut self) {
         let deleted: Vec<_> =
-            self.objects.values().filter(|object| object.is_terminating()).cloned().collect();
+            self.objects.values().filter(|it| it.is_terminating() && is_container(it)).cloned().collect();
         for container in deleted {
             let contents =
                 self.objects.values().filter(|other| contains(&container, other) && !other.is_terminating());
@@ -258,7 +301,7 @@ impl ObjectStorage {
     }
 
     fn crds(&self) -> impl Iterator<Item = &Object> {
-        self.objects.iter().filter(|(key, _)| (&*key.0, &*key.1) == CRD).map(|(_, object)| object)
+        self.range(CRD.0, CRD.1, "", "")
     }
 }
 
@@ -275,6 +318,10 @@ fn serve(discovery: &mut Discovery, crd: &Object) {
         let kinds = discovery.resources.entry(format!("{}/{version}", crd.text("/spec/group"))).or_default();
         kinds.insert(crd.text("/spec/names/kind").into(), resource.clone());
     }
+}
+
+fn is_container(object: &Object) -> bool {
+    object.is("", "Namespace") || object.is(CRD.0, CRD.1)
 }
 
 /// Whether deleting `container` deletes `object`.
@@ -323,7 +370,9 @@ fn into_object(target: &ObjectRef, value: Value) -> Result<Object, ClusterError>
 /// Changes only `apiVersion`: this server does not convert between the versions of a kind.
 fn at_api_version(object: &Object, api_version: &str) -> Object {
     let mut object = object.clone();
-    object.set(&["apiVersion"], api_version);
+    if object.api_version() != api_version {
+        object.set(&["apiVersion"], api_version);
+    }
     object
 }
 

@@ -9,3 +9,4 @@ mod reconcile;
 mod sample;
 mod scenarios;
 mod simulation;
+mod world;

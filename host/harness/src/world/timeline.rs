@@ -1,4 +1,4 @@
-//! What happened in a simulation, in order.
+//! What happened in a world, in order.
 
 use std::fmt;
 use std::time::Duration;
@@ -20,7 +20,7 @@ pub struct TimelineEntry {
 /// Something that happened.
 #[derive(Debug, Clone)]
 pub enum Occurrence {
-    /// A note from the scenario or check that drives the simulation.
+    /// A note from the test.
     Note(String),
     /// The host sent a write, which failed if there is an error. Dry runs are not recorded.
     Write(Write, Option<ClusterError>),
