@@ -370,6 +370,10 @@ impl<'a> SetReconciler<'a> {
             if refused.contains(&target) {
                 continue;
             }
+            // A hold also stops a batch that is half written. Its removal enqueues the set again.
+            if self.world.hub().watch(&(&self.set.reference()).into()).await?.iter().any(Object::is_held) {
+                break;
+            }
             match self.write(write).await {
                 Err(ReconcileError::Transient(problem)) => {
                     cache.refusal.get_or_insert(problem);
