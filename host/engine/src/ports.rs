@@ -209,6 +209,16 @@ pub enum ClusterError {
     Timeout(String),
 }
 
+impl ClusterError {
+    /// Ends the message of [`Self::group_is_failing`], by which the core recognises that error.
+    pub(crate) const GROUP_IS_FAILING: &str = "is not answering; check its APIService";
+
+    /// The error for a request to an API group whose discovery fails.
+    pub fn group_is_failing(group: &str) -> Self {
+        Self::Transient(format!("the API group {group} {}", Self::GROUP_IS_FAILING))
+    }
+}
+
 /// A Kubernetes event.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Event {

@@ -304,7 +304,7 @@ impl ClusterClient {
         let is_group_failing = |last: Arc<Discovery>| last.failing_groups.contains(scope.group());
         // A 503 from an aggregated API whose backend is down does not mean that the cluster is unreachable.
         if failure.code() == Some(503) && self.connection.discovery.last().is_some_and(is_group_failing) {
-            return group_is_failing(scope.group());
+            return ClusterError::group_is_failing(scope.group());
         }
         if failure.is_outage() {
             self.ctx.retry_later();
@@ -412,11 +412,7 @@ impl Cluster for ClusterClient {
 /// Fails if the group's discovery is failing, because a missing kind then proves nothing.
 fn confirm_absent(discovery: &Discovery, query: &Query) -> Result<(), ClusterError> {
     let group = group_of(&query.api_version);
-    if discovery.failing_groups.contains(group) { Err(group_is_failing(group)) } else { Ok(()) }
-}
-
-fn group_is_failing(group: &str) -> ClusterError {
-    ClusterError::Transient(format!("the API group {group} is not answering; check its APIService"))
+    if discovery.failing_groups.contains(group) { Err(ClusterError::group_is_failing(group)) } else { Ok(()) }
 }
 
 fn not_served(target: &ObjectRef) -> ClusterError {

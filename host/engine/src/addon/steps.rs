@@ -16,8 +16,14 @@ use crate::digest::digest;
 use crate::k8s::{Object, ObjectRef};
 use crate::plugin::{Moment, Step, StepAction};
 
-pub(crate) fn is_job(target: &ObjectRef) -> bool {
-    (target.group(), target.kind.as_str()) == ("batch", "Job")
+/// Whether objects of this kind can run to completion.
+fn is_job(target: &ObjectRef) -> bool {
+    matches!((target.group(), target.kind.as_str()), ("batch", "Job") | ("", "Pod"))
+}
+
+fn runs_to_completion(object: &Object) -> bool {
+    object.is("batch", "Job")
+        || (object.is("", "Pod") && matches!(object.text("/spec/restartPolicy"), "Never" | "OnFailure"))
 }
 
 /// The base of the revision that replaces `current`.
@@ -73,9 +79,9 @@ pub(crate) fn finished(revision: &Revision) -> BTreeSet<usize> {
     let is_finished = |(index, step): &(usize, &Step)| match &step.action {
         // It judges the new render, so it is not the same wait.
         StepAction::WaitUntilHealthy(target) if step.when == Moment::After && !is_job(target) => false,
-        // A Job that has changed is created again, unless it is known to have completed.
+        // A Job that has changed is created again if it was still being waited for.
         StepAction::Apply(object) if is_job(&object.reference()) && has_changed(revision, *index) => {
-            wait_for(revision, *index).is_some_and(has_finished)
+            has_finished(wait_for(revision, *index).unwrap_or(*index))
         }
         _ => has_finished(*index),
     };
@@ -101,10 +107,14 @@ pub(crate) fn job_awaited_by<'r>(
         }
         _ => None,
     };
-    if !is_job(target) {
-        return None;
-    }
-    revision.steps.iter().enumerate().take(index).rev().find_map(creates)
+    revision
+        .steps
+        .iter()
+        .enumerate()
+        .take(index)
+        .rev()
+        .find_map(creates)
+        .filter(|(_, it)| runs_to_completion(it))
 }
 
 /// The index of the step that waits for what the step at `index` creates.

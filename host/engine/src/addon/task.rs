@@ -172,9 +172,11 @@ fn outcome(live: &Object) -> Option<HealthStatus> {
 pub(crate) fn check_healthy(target: &ObjectRef, verdict: &Verdict) -> Result<()> {
     match verdict.status {
         HealthStatus::Healthy => Ok(()),
-        HealthStatus::Degraded if steps::is_job(target) => Err(ReconcileError::Refused(
-            Reason::StepFailed.because(format!("{target} failed: {}", verdict.message)),
-        )),
+        HealthStatus::Degraded if (target.group(), target.kind.as_str()) == ("batch", "Job") => {
+            Err(ReconcileError::Refused(
+                Reason::StepFailed.because(format!("{target} failed: {}", verdict.message)),
+            ))
+        }
         _ => Err(ReconcileError::waiting(format!("waiting for {target}: {}", verdict.message))),
     }
 }

@@ -201,7 +201,7 @@ impl MemoryCluster {
     pub(super) fn serves_host(&self, api_version: &str) -> Result<bool, ClusterError> {
         let (faults, group) = (self.0.faults.lock(), group_of(api_version));
         if faults.failing_groups.contains_key(group) {
-            return Err(ClusterError::Transient(format!("the API group {group} is currently unavailable")));
+            return Err(ClusterError::group_is_failing(group));
         }
         Ok(faults.late_groups.get(group).is_none_or(|until| *until <= self.0.shared.clock.now()))
     }

@@ -4,6 +4,7 @@
 
 mod checks;
 mod fuzz;
+mod interruptions;
 mod properties;
 mod reconcile;
 mod sample;

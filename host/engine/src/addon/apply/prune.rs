@@ -6,6 +6,7 @@ use crate::addon::error::{ReconcileError, Result, WorstError};
 use crate::addon::ownership::{Claim, Mark, Owner};
 use crate::addon::revision::{InventoryEntry, Revision};
 use crate::k8s::{Discovery, Object, ObjectRef, group_of};
+use crate::ports::ClusterError;
 use crate::render::holds_data;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -100,10 +101,21 @@ pub(crate) fn failed_to_answer(configuration: &Object, refusal: &str) -> bool {
     webhooks.any(|webhook| refusal.contains(&format!("failed calling webhook {}", webhook["name"])))
 }
 
-/// Whether a request failed because the conversion webhook of the object's CRD does not work.
-pub(crate) fn is_conversion_failure(error: &ReconcileError) -> bool {
-    matches!(error, ReconcileError::Transient(problem) | ReconcileError::Refused(problem)
-        if problem.message.contains("conversion webhook for "))
+/// Whether a read failed because what serves the kind is down: a conversion webhook, or an aggregated API.
+pub(crate) fn is_backend_down(error: &ReconcileError) -> bool {
+    let (ReconcileError::Transient(problem) | ReconcileError::Refused(problem)) = error else { return false };
+    ["conversion webhook for ", ClusterError::GROUP_IS_FAILING]
+        .iter()
+        .any(|phrase| problem.message.contains(phrase))
+}
+
+/// The APIService of `target`, if discovery lacks its whole API version. While that exists, the API is only late.
+pub(crate) fn late_api_service(target: &ObjectRef, discovery: &Discovery) -> Option<ObjectRef> {
+    let (group, version) = target.api_version.split_once('/')?;
+    let is_missing = !discovery.resources.contains_key(&target.api_version)
+        && discovery.any_version(&target.api_version, &target.kind).is_none();
+    is_missing
+        .then(|| ObjectRef::new("apiregistration.k8s.io/v1", "APIService", "", &format!("{version}.{group}")))
 }
 
 /// `target` at each API version that serves its kind, its own first.
@@ -134,8 +146,8 @@ impl TierErrors {
 
     /// Fails if the error is fatal.
     pub(crate) fn record(&mut self, entry: &InventoryEntry, result: Result<()>) -> Result<()> {
-        // Waiting would not make an object readable whose conversion webhook is broken.
-        if result.as_ref().is_err_and(|error| !is_conversion_failure(error)) {
+        // An object that cannot be read until its backend is repaired must not hold up all the others.
+        if result.as_ref().is_err_and(|error| !is_backend_down(error)) {
             self.remaining = Some(entry.clone());
         }
         self.worst.record(result)

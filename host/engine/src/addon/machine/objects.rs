@@ -1,12 +1,14 @@
 //! Decisions about single objects, which the reconciler asks for while it executes an action.
 
+use std::sync::Arc;
+
 use davit_api::{Phase, Reason};
 
 use super::action::{Candidate, Trigger};
 use super::state::{Machine, Mode};
 use crate::addon::apply::desired::{ApplyAction, DesiredObject};
 use crate::addon::apply::drift_limit::DriftLimiter;
-use crate::addon::apply::prune::DeleteDecision;
+use crate::addon::apply::prune::{self, DeleteDecision};
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::observed::MAX_LISTED;
 use crate::addon::ownership::Mark;
@@ -49,6 +51,15 @@ impl Machine<'_> {
             objects.extend(earlier.map(|entry| entry.target.clone()));
         }
         objects
+    }
+
+    /// Whether an upgrade is planned without an object that cannot be read, since it may be what repairs that.
+    pub(crate) fn may_plan_without(&self, target: &ObjectRef, error: &ReconcileError) -> bool {
+        // A conversion webhook that hangs shows only as one slow read after another.
+        let keeps_failing =
+            matches!(error, ReconcileError::Transient(_)) && self.cache.failing_since.is_some();
+        let is_own_kind = |it: &Arc<Revision>| it.render.manifest.api_groups().contains(target.group());
+        prune::is_backend_down(error) || (keeps_failing && self.revision.as_ref().is_some_and(is_own_kind))
     }
 
     /// Fails if a lookup found nothing only because its API may be late.

@@ -14,8 +14,9 @@ use crate::addon::revision::{InventoryEntry, Purpose, Revision};
 use crate::addon::stages::{self, Stage};
 use crate::addon::{jobs, progress, steps, task};
 use crate::health::{self, HealthInput};
+use crate::k8s::Object;
 use crate::plugin::Plugin;
-use crate::ports::Event;
+use crate::ports::{ClusterError, Event};
 use crate::render::release;
 use crate::text::join_first;
 use crate::time::after;
@@ -354,12 +355,20 @@ impl Machine<'_> {
     }
 }
 
-/// Whether the stage failed because a webhook of the revision itself does not answer.
+/// Whether the stage failed because a webhook or an API that the addon itself serves does not answer.
 ///
 /// Its pods may still be starting, so that is a wait, which the timeout bounds. It uses no retries.
 fn awaits_own_webhook(revision: &Revision, problem: &Problem) -> bool {
-    let manifest = &revision.render.manifest;
-    let is_own_group = |group: &&str| problem.message.contains(&format!("conversion webhook for {group}/"));
-    manifest.objects.iter().any(|object| prune::failed_to_answer(object, &problem.message))
+    let (manifest, message) = (&revision.render.manifest, &problem.message);
+    // An operator may register its webhooks itself. They are then known by their Service.
+    let is_backend = |object: &Object| {
+        object.is("", "Service")
+            && message.contains(&format!("//{}.{}.svc", object.name(), object.namespace()))
+    };
+    let is_own_group = |group: &&str| {
+        message.contains(&format!("conversion webhook for {group}/"))
+            || message.contains(&ClusterError::group_is_failing(group).to_string())
+    };
+    revision.written_objects().any(|object| prune::failed_to_answer(object, message) || is_backend(object))
         || manifest.api_groups().iter().any(is_own_group)
 }

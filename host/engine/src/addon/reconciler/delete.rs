@@ -5,7 +5,7 @@ use davit_api::Reason;
 use super::context::AddonReconciler;
 use crate::addon::apply::desired::DesiredObject;
 use crate::addon::apply::prune::{self, DeletionScope, TierErrors};
-use crate::addon::error::{Result, WorstError};
+use crate::addon::error::{ReconcileError, Result, WorstError};
 use crate::addon::machine::Deletion;
 use crate::addon::revision::{InventoryEntry, Revision};
 use crate::k8s::{Object, ObjectRef};
@@ -69,10 +69,20 @@ impl AddonReconciler<'_> {
 
     /// The version that it was applied through may no longer be served, or need a broken conversion webhook.
     pub(super) async fn read_any_version(&self, target: &ObjectRef) -> Result<Option<Object>> {
+        let discovery = self.target.discover().await?;
+        if let Some(service) = prune::late_api_service(target, &discovery)
+            && self.target.watch_one(&service).await.is_ok_and(|service| service.is_some())
+            && !discovery.failing_groups.contains(target.group())
+        {
+            return Err(ReconcileError::waiting(format!(
+                "waiting for the cluster to serve {}",
+                target.api_version
+            )));
+        }
         let mut read = Ok(None);
-        for version in prune::versions_to_try(target, &*self.target.discover().await?) {
+        for version in prune::versions_to_try(target, &discovery) {
             read = self.target.read(&version).await;
-            if !read.as_ref().is_err_and(prune::is_conversion_failure) {
+            if !matches!(read, Err(ReconcileError::Transient(_))) {
                 break;
             }
         }

@@ -1,7 +1,6 @@
 //! Calls the plugin, fetching what it looks up, and caches outcomes for as long as their input holds.
 
 use super::context::AddonReconciler;
-use crate::addon::apply::prune;
 use crate::addon::cache::CachedCall;
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::inputs::{self, Comparison, Inputs, RenderRequest};
@@ -85,8 +84,7 @@ impl AddonReconciler<'_> {
         let mut live = Vec::new();
         for target in self.machine.objects_before_upgrade() {
             match self.target.cached(&target).await {
-                // The new revision may be what repairs the conversion webhook.
-                Err(error) if prune::is_conversion_failure(&error) => {}
+                Err(error) if self.machine.may_plan_without(&target, &error) => {}
                 found => live.extend(found?.filter(|live| self.config.owner.is_named_by(live))),
             }
         }
