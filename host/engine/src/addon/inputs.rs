@@ -61,7 +61,7 @@ pub(crate) struct RenderRequest {
 impl RenderRequest {
     /// Changes whenever the answer may, lookups aside.
     pub(crate) fn key(&self) -> String {
-        let stored: Vec<_> = self.stored.iter().map(|(matched, _)| matched).collect();
+        let stored: Vec<_> = self.stored.iter().map(|(matched, stored)| (matched, stored.number)).collect();
         digest(&(
             self.inputs.fingerprint(),
             stored,

@@ -52,6 +52,7 @@ impl Machine<'_> {
             Outcome::HubRead(state) => self.hub_read(state),
             Outcome::Connected(target) => self.connected(target),
             Outcome::MarksRead(revision, marks) => self.marks_read(revision, marks),
+            Outcome::FinalizerAdded => self.revise(),
 
             Outcome::InputRead(sources) => self.input_read(sources),
             Outcome::Rendered(comparison) => self.rendered(comparison),

@@ -78,6 +78,7 @@ pub(crate) fn finish_stage(status: &mut AddonStatus) {
     (progress.deadline, progress.failure) = (None, None);
 }
 
+/// Records that all stages have run, those of a removal too.
 pub(crate) fn finish_applying(status: &mut AddonStatus) {
     if let Some(progress) =
         status.progress.as_mut().filter(|progress| progress.activity == Activity::Applying)

@@ -15,7 +15,8 @@ use crate::status::{Conditions, Readiness, new_stall, summary};
 pub(crate) struct Findings {
     /// Why the applied revision was made; none if there is none.
     pub(crate) purpose: Option<Purpose>,
-    /// A phase that does not follow from the progress: Terminating or Removed.
+    /// A phase that does not follow from the progress: Terminating, Removed, or the stored phase while the
+    /// applied revision has not been looked at.
     pub(crate) ending: Option<Phase>,
     /// Why the cluster was not looked at.
     pub(crate) unobserved: Option<Problem>,

@@ -6,11 +6,11 @@
 use std::collections::BTreeSet;
 
 use davit_api::{Activity, AddonStatus};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::observed::Marks;
 use super::progress;
-use super::revision::{Base, Revision, StepRecord};
+use super::revision::{Base, Render, Revision, StepRecord};
 use super::stages::{self, Stage};
 use crate::digest::digest;
 use crate::k8s::{Object, ObjectRef};
@@ -29,7 +29,7 @@ fn runs_to_completion(object: &Object) -> bool {
 /// The base of the revision that replaces `current`.
 ///
 /// `base` is that of `current`.
-pub(crate) fn next_base(current: &Revision, mut base: Base, status: &AddonStatus, marks: &Marks) -> Base {
+pub(crate) fn base_after(current: &Revision, mut base: Base, status: &AddonStatus, marks: &Marks) -> Base {
     let stages = stages::to_apply(current);
     let done = progress::stages_done(status);
     if done >= stages.len() || progress::activity(status) == Some(Activity::Confirming) {
@@ -44,17 +44,15 @@ pub(crate) fn next_base(current: &Revision, mut base: Base, status: &AddonStatus
         // The stage after the last finished one may have taken effect just before a crash.
         if position <= done {
             base.has_moved |= !matches!(step.action, StepAction::WaitUntilHealthy(_));
-            let record = record(current, number - 1, step, position < done);
+            let record = record(current, number - 1, position < done);
             base.steps.retain(|earlier| earlier.id != record.id);
             base.steps.push(record);
         }
     }
     base.is_irreversible |= has_begun_irreversible(current, status);
-    if has_steps_left || !(has_applied || stages.iter().take(done).any(is_writing_step)) {
-        base
-    } else {
-        Base::at(current)
-    }
+    // A revision that has written nothing has not moved the cluster, even if it has no step left.
+    let has_written = has_applied || stages.iter().take(done).any(is_writing_step);
+    if has_written && !has_steps_left { Base::at(current) } else { base }
 }
 
 fn is_writing_step(stage: &Stage) -> bool {
@@ -68,7 +66,8 @@ pub(crate) fn is_irreversible(stage: &Stage) -> bool {
 /// Whether the applied revision has begun one of its irreversible steps.
 pub(crate) fn has_begun_irreversible(revision: &Revision, status: &AddonStatus) -> bool {
     let done = progress::stages_done(status);
-    // The healthy revision is forgotten just before such a step begins.
+    // The healthy revision is forgotten just before such a step begins. Without one, the step that is due
+    // may have begun.
     let begun = if status.revisions.healthy.is_none() { done.saturating_add(1) } else { done };
     stages::to_apply(revision).iter().take(begun).any(is_irreversible)
 }
@@ -80,7 +79,7 @@ pub(crate) fn finished(revision: &Revision) -> BTreeSet<usize> {
         // It judges the new render, so it is not the same wait.
         StepAction::WaitUntilHealthy(target) if step.when == Moment::After && !is_job(target) => false,
         // A Job that has changed is created again if it was still being waited for.
-        StepAction::Apply(object) if is_job(&object.reference()) && has_changed(revision, *index) => {
+        StepAction::Apply(object) if runs_to_completion(object) && has_changed(revision, *index) => {
             has_finished(wait_for(revision, *index).unwrap_or(*index))
         }
         _ => has_finished(*index),
@@ -129,42 +128,61 @@ pub(crate) fn wait_for(revision: &Revision, index: usize) -> Option<usize> {
 
 /// Whether an abandoned revision began the step at `index` with other content.
 pub(crate) fn has_changed(revision: &Revision, index: usize) -> bool {
-    let now = revision.steps.get(index).map(|step| identify(revision, index, step).1);
-    earlier(revision, index).is_some_and(|earlier| Some(&earlier.content) != now.as_ref())
+    earlier(revision, index).is_some_and(|earlier| earlier.content != content(revision, index))
 }
 
 /// What an abandoned revision did of the step at `index`.
 fn earlier(revision: &Revision, index: usize) -> Option<&StepRecord> {
     let records = &revision.base.as_ref()?.steps;
-    let step = revision.steps.get(index)?;
-    let (id, content) = identify(revision, index, step);
-    let is_apply = matches!(step.action, StepAction::Apply(_));
-    records.iter().find(|record| record.id == id || (is_apply && record.content == content))
+    if records.is_empty() {
+        return None;
+    }
+    let id = id(revision, index);
+    // The way to a later version may include the very Job that led to an earlier one.
+    let is_job =
+        matches!(&revision.steps.get(index)?.action, StepAction::Apply(it) if runs_to_completion(it));
+    records.iter().find(|record| record.id == id || (is_job && record.content == content(revision, index)))
 }
 
-fn record(revision: &Revision, index: usize, step: &Step, finished: bool) -> StepRecord {
-    let (id, content) = identify(revision, index, step);
+fn record(revision: &Revision, index: usize, finished: bool) -> StepRecord {
+    let (id, content) = (recorded_id(revision, index), content(revision, index));
     StepRecord { id, content, marker: marker(revision, index), finished }
 }
 
-/// The [`StepRecord::id`] and [`StepRecord::content`] of a step.
-///
-/// A migration Job or a recreation is the same step for as long as the upgrade leads to the same place. Any
-/// other step is the same only if its content is, since another patch has another result.
-fn identify(revision: &Revision, index: usize, step: &Step) -> (String, String) {
-    let context = &revision.render.context;
+fn recorded_id(revision: &Revision, index: usize) -> String {
+    earlier(revision, index).map_or_else(|| id(revision, index), |earlier| earlier.id.clone())
+}
+
+/// See [`StepRecord::id`].
+fn id(revision: &Revision, index: usize) -> String {
+    let Render { context, manifest, .. } = &revision.render;
     let changes_version = revision.base.as_ref().is_none_or(|base| base.version != context.version);
     let destination = if changes_version { json!(context.version) } else { context.values.clone() };
-    let job = |step: &Step| match &step.action {
-        StepAction::Apply(object) if is_job(&object.reference()) => {
-            json!(["run", object.reference(), destination])
-        }
-        StepAction::WaitUntilHealthy(target) if is_job(target) => json!(["await", target, destination]),
+    if let Some(StepAction::WaitUntilHealthy(target)) = revision.steps.get(index).map(|step| &step.action)
+        && let Some((creator, _)) = job_awaited_by(revision, index, target)
+    {
+        return digest(&("await", recorded_id(revision, creator)));
+    }
+    digest_among_equals(revision, index, |action| match action {
+        // These are the same step, whatever their details, as long as the upgrade leads to the same place.
+        StepAction::Apply(job) if runs_to_completion(job) => json!(["run", job.reference(), destination]),
         StepAction::Recreate(target) => json!(["recreate", target, destination]),
-        action => json!(action),
-    };
-    // A plan may hold the same step twice.
-    let own = job(step);
-    let repeats = revision.steps.iter().take(index).filter(|other| job(other) == own).count();
-    (digest(&(own, repeats)), digest(&(&step.action, repeats)))
+        StepAction::WaitUntilHealthy(target) if !is_job(target) => json!(action),
+        // The render undoes it, as it does a patch that scales a workload down for a migration. So another
+        // version's steps need it again.
+        _ if manifest.find(&action.target()).is_some() => json!([action, context.version]),
+        _ => json!(action),
+    })
+}
+
+/// See [`StepRecord::content`].
+fn content(revision: &Revision, index: usize) -> String {
+    digest_among_equals(revision, index, |action| json!(action))
+}
+
+/// A digest of the step's `key`, and of how many steps before it have the same key.
+fn digest_among_equals(revision: &Revision, index: usize, key: impl Fn(&StepAction) -> Value) -> String {
+    let mut keys: Vec<_> = revision.steps.iter().take(index + 1).map(|step| key(&step.action)).collect();
+    let own = keys.pop();
+    digest(&(&own, keys.iter().filter(|other| Some(*other) == own.as_ref()).count()))
 }

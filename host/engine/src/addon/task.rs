@@ -127,7 +127,7 @@ impl Run {
     }
 
     /// Whether `live` is what this run would create, or its result. If not, the run must create its own.
-    pub(crate) fn is_served_by(&self, live: Option<&Object>) -> bool {
+    pub(crate) fn is_done_by(&self, live: Option<&Object>) -> bool {
         let Some(live) = live else { return self.rendered.is_some_and(|it| it.may_be_gone) };
         let has_failed = outcome(live) == Some(HealthStatus::Degraded);
         let is_of_step = |marker: &str| {
@@ -155,7 +155,7 @@ impl Run {
             Some(_) => {
                 Err(ReconcileError::Refused(reason.because(format!("{subject} failed: {}", verdict.message))))
             }
-            None if live.is_none() && self.is_served_by(None) => Ok(()),
+            None if live.is_none() && self.is_done_by(None) => Ok(()),
             None => Err(ReconcileError::waiting(format!("waiting for {subject}: {}", verdict.message))),
         }
     }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use davit_api::{API_VERSION, Problem};
 
 use super::adoption::{self, AdoptionDecision, AdoptionPolicy};
+use super::prune::is_backend_down;
 use crate::addon::config::AddonConfig;
-use crate::addon::error::{Result, unless_fatal};
+use crate::addon::error::{ReconcileError, Result, unless_fatal};
 use crate::addon::ownership::{Claim, Mark};
 use crate::addon::revision::{InventoryEntry, PreexistingObject, Revision};
 use crate::k8s::{Object, ObjectRef};
@@ -38,7 +39,9 @@ pub(crate) struct Preflight<'a> {
     /// The objects in that revision's inventory, by [`without_version`].
     inventory: BTreeSet<ObjectRef>,
     /// Those of them that the workload has created.
-    workloads: BTreeSet<ObjectRef>,
+    workload_created: BTreeSet<ObjectRef>,
+    /// Whether the reconcile before this one met a transient error too.
+    pub(crate) keeps_failing: bool,
     pub(crate) existing: Existing,
 }
 
@@ -49,31 +52,42 @@ impl<'a> Preflight<'a> {
         newest: Option<Mark>,
         inventory: &[InventoryEntry],
     ) -> Self {
-        let is_workloads =
+        let is_workload_created =
             |it: &&InventoryEntry| it.is_created_by_workload() && !revision.is_foreign(&it.target);
         Self {
             config,
             revision,
             newest,
             inventory: inventory.iter().map(|it| without_version(&it.target)).collect(),
-            workloads: inventory.iter().filter(is_workloads).map(|it| without_version(&it.target)).collect(),
+            workload_created: inventory
+                .iter()
+                .filter(is_workload_created)
+                .map(|it| without_version(&it.target))
+                .collect(),
+            keeps_failing: false,
             existing: Existing::default(),
         }
     }
 
     /// The live object, if there is one to check.
     ///
-    /// An object that is the Addon's already and cannot be read is skipped, since the new revision may be
+    /// An object that is the Addon's already and lastingly cannot be read is skipped, since the new revision may be
     /// what makes it readable again. Its ownership is checked once more when it is applied.
     pub(crate) fn live(&mut self, target: ObjectRef, read: Result<Option<Object>>) -> Result<Option<Object>> {
         match unless_fatal(read)? {
-            Err(_) if self.inventory.contains(&without_version(&target)) => Ok(None),
+            Err(error) if self.inventory.contains(&without_version(&target)) && self.is_lasting(&error) => {
+                Ok(None)
+            }
             Ok(None) => {
                 self.existing.absent.insert(target);
                 Ok(None)
             }
             read => read,
         }
+    }
+
+    fn is_lasting(&self, error: &ReconcileError) -> bool {
+        self.keeps_failing || is_backend_down(error) || matches!(error, ReconcileError::Refused(_))
     }
 
     /// The other Addon whose absence would allow adopting `live`. Only this installation's can be looked up.
@@ -94,7 +108,7 @@ impl<'a> Preflight<'a> {
         let forced = matches!(&claim, Claim::UnknownRevision(mark) if self.config.may_take_over(mark));
         let policy = AdoptionPolicy { spec: &self.config.spec, forced, has_history: self.newest.is_some() };
         let decision = match claim {
-            Claim::Unmarked if self.workloads.contains(&without_version(&live.reference())) => {
+            Claim::Unmarked if self.workload_created.contains(&without_version(&live.reference())) => {
                 AdoptionDecision::Resumed
             }
             _ => policy.admit(rendered, live, &claim, owner_is_gone),

@@ -61,16 +61,17 @@ impl DeletionRules<'_> {
         let newest = self.revision.map(Revision::mark);
         let is_annotated_to_stay = live.keep_annotation() == Some(true);
         let stays = entry.keep || is_annotated_to_stay || self.is_needed_namespace(live);
-        let is_workloads = entry.is_created_by_workload()
+        let is_workload_created = entry.is_created_by_workload()
             && !self.revision.is_some_and(|revision| revision.is_foreign(&entry.target));
         let is_rendered = || self.revision.is_some_and(|it| it.render.manifest.find(&entry.target).is_some());
         match (self.scope, self.owner.claim_on(live, newest.as_ref())) {
-            // A render that asks both to keep and to replace an object means to keep it from pruning.
+            // A keep annotation that a user has added forbids the replacement. One in the render does not: its
+            // author has asked for the replacement too, and means to keep the object from pruning.
             (DeletionScope::Replace, _) if holds_data(&entry.target) || (stays && !entry.keep) => {
                 DeleteDecision::Protected
             }
             (DeletionScope::Replace, _) => DeleteDecision::Delete,
-            (_, Claim::Unmarked) if is_workloads && !stays => DeleteDecision::Delete,
+            (_, Claim::Unmarked) if is_workload_created && !stays => DeleteDecision::Delete,
             (_, Claim::Orphaned(_)) => DeleteDecision::AlreadyOrphaned,
             (_, Claim::Unmarked | Claim::Another(_) | Claim::UnknownRevision(_)) => DeleteDecision::Leave,
             // Some objects are served under two groups, so the entry may be another name for a wanted one.

@@ -57,6 +57,7 @@ pub(crate) enum Action {
     Store(Box<Candidate>),
     DeleteRevisions(Vec<StoredSecret>),
     RecordOrphaning,
+    AddFinalizer,
     RemoveFinalizer,
 
     /// Writes the status if it has changed, and ends the reconcile.
@@ -113,6 +114,7 @@ impl fmt::Display for Action {
             Self::Store(candidate) => write!(f, "store revision {}", candidate.revision.number),
             Self::DeleteRevisions(secrets) => write!(f, "delete {} revision Secrets", secrets.len()),
             Self::RecordOrphaning => f.write_str("record that the objects are to stay"),
+            Self::AddFinalizer => f.write_str("add the finalizer"),
             Self::RemoveFinalizer => f.write_str("remove the finalizer"),
             Self::Finish => f.write_str("finish"),
         }
@@ -148,6 +150,7 @@ pub(crate) enum Outcome {
     OrphaningRecorded,
     ClusterOperatorDeleted,
     RevisionsDeleted,
+    FinalizerAdded,
     FinalizerRemoved,
 
     Failed(ReconcileError),

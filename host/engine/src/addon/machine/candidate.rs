@@ -12,10 +12,10 @@ use crate::addon::apply::preflight::Existing;
 use crate::addon::dependencies::DependencyGraph;
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::observed::Marks;
-use crate::addon::revision::{Purpose, Render, Revision, RevisionBasis};
+use crate::addon::revision::{Base, Purpose, Render, Revision, RevisionBasis};
 use crate::addon::{progress, stages, steps};
 use crate::k8s::{Object, managed_fields};
-use crate::plugin::Step;
+use crate::plugin::{Context, Step};
 use crate::render::Manifest;
 use crate::render::manifest::options::HookEvent;
 
@@ -95,15 +95,15 @@ impl Machine<'_> {
                 veto.message
             ))));
         }
-        // The plugin would be asked for the way from a version to itself, and so could not object.
-        let unfinished = self.revision.as_ref().map(|current| &current.render.context.version);
-        if let Some(unfinished) = unfinished.filter(|unfinished| *unfinished != version)
+        // The plugin is told that the cluster is still at the base, so it could not object to going back.
+        if let Some(unfinished) = self.revision.as_ref().map(|current| &current.render.context)
             && base.is_irreversible
-            && base.version == *version
+            && goes_back(&candidate.revision.render.context, unfinished, base)
             && !is_forced
         {
+            let unfinished = &unfinished.version;
             return Err(ReconcileError::Terminal(Reason::RollbackRefused.because(format!(
-                "the upgrade to {unfinished} has begun an irreversible step; ask for {unfinished} again, or to go \
+                "the upgrade to {unfinished} has begun an irreversible step; undo the last edit, or to go \
                  back all the same, {way_out}"
             ))));
         }
@@ -166,7 +166,7 @@ impl Machine<'_> {
         }
         self.announce_rollback(&revision, &trigger);
         if trigger == Trigger::NewCluster {
-            self.status.jobs.clear();
+            self.leave_cluster();
             self.status.cluster_uid.clone_from(&self.target.uid);
         }
         progress::begin(&mut self.status, &revision);
@@ -184,14 +184,23 @@ impl Machine<'_> {
     fn candidate_failed(&mut self, trigger: &Trigger, error: ReconcileError) -> Result<Decision> {
         match trigger {
             // The applied revision is another cluster's, and must not be repaired onto this one.
-            Trigger::NewCluster => {
-                progress::reset_deadline(&mut self.status);
-                Err(error)
-            }
+            Trigger::NewCluster => Err(error),
             Trigger::Failure(cause) => self.rollback_failed(cause, error),
             _ => self.or_keep_revision(Err(error)),
         }
     }
+}
+
+/// Whether `wanted` returns to the base of an `unfinished` upgrade, or to a version before that upgrade's.
+fn goes_back(wanted: &Context, unfinished: &Context, base: &Base) -> bool {
+    let parse = |context: &Context| semver::Version::parse(context.version.trim_start_matches('v')).ok();
+    if wanted.version == unfinished.version {
+        return wanted.version == base.version
+            && wanted.values == base.values
+            && wanted.values != unfinished.values;
+    }
+    wanted.version == base.version
+        || parse(wanted).zip(parse(unfinished)).is_some_and(|(wanted, other)| wanted < other)
 }
 
 /// Revision 0: the `adopted` objects as they were, for `davit rollback`.
@@ -200,4 +209,37 @@ fn baseline(first: &Revision, adopted: &[Object]) -> Revision {
     let manifest = Manifest { objects, ..Manifest::default() };
     let render = Render { manifest, given_values: String::new(), ..first.render.clone() };
     Revision { number: 0, purpose: Purpose::Baseline, render, stages: None, ..first.clone() }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_return_to_the_base_or_a_lower_version_goes_back() {
+        let at = |version: &str, size: u8| Context {
+            version: version.into(),
+            values: json!(size),
+            ..Context::default()
+        };
+        let base = Base { version: "v1.0.0".into(), values: json!(1), ..Base::default() };
+        for (wanted, unfinished, expected) in [
+            (at("v1.0.0", 2), at("v3.0.0", 1), true),
+            (at("v2.0.0", 1), at("v3.0.0", 1), true),
+            (at("v3.0.1", 1), at("v3.0.0", 1), false),
+            (at("v3.0.0", 2), at("v3.0.0", 1), false),
+            (at("v1.0.0", 1), at("v1.0.0", 2), true),
+            (at("v1.0.0", 3), at("v1.0.0", 2), false),
+        ] {
+            assert_eq!(
+                goes_back(&wanted, &unfinished, &base),
+                expected,
+                "{} {}",
+                wanted.version,
+                wanted.values
+            );
+        }
+    }
 }

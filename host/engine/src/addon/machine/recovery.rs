@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use davit_api::Activity;
+use davit_api::{Activity, AddonStatus, ManagementState, Phase, keys};
 
 use super::action::{Action, Decision, TargetFacts, Trigger};
 use super::state::{Machine, Mode};
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::observed::Marks;
+use crate::addon::revision::storage::Checkpoint;
 use crate::addon::revision::{Purpose, Revision};
 use crate::addon::stages::{self, Stage};
 use crate::addon::{jobs, progress, steps};
@@ -67,7 +68,16 @@ impl Machine<'_> {
         }
         self.marks = marks;
         self.set_revision(Some(revision.clone()));
+        // A removal that was begun on another cluster does not concern this one, and the other way round.
+        if self.management == ManagementState::Managed && !self.config.addon.is_terminating() {
+            let is_removing = progress::activity(&self.status) == Some(Activity::Removing);
+            self.mode = if is_removing { Mode::Uninstall } else { Mode::Manage };
+            self.findings.ending = is_removing.then_some(Phase::Terminating);
+        }
         match self.mode {
+            Mode::Manage if !self.config.addon.has_finalizer(keys::FINALIZER) && !self.is_preview => {
+                Ok(Action::AddFinalizer.because("the Addon has objects, and was restored without it"))
+            }
             Mode::Manage => self.revise(),
             Mode::Orphan => self.orphan(revision),
             Mode::Uninstall | Mode::Finalize => self.uninstall(),
@@ -80,7 +90,6 @@ impl Machine<'_> {
     /// revisions stay as they are, since the kubeconfig may only be wrong for a moment.
     fn install_on_new_cluster(&mut self, applied: &Revision) -> Result<Decision> {
         if let Some(problem) = self.suspended() {
-            progress::reset_deadline(&mut self.status);
             return Err(ReconcileError::Waiting(problem));
         }
         if self.mode != Mode::Manage {
@@ -101,27 +110,27 @@ impl Machine<'_> {
         let stages = stages::to_apply(revision);
         let has_returned = self.revision.as_ref().is_some_and(|current| current.cluster != revision.cluster);
         let is_status_lost = has_returned || self.is_restored(revision);
-        if let Some(error) =
-            marks.unreadable.clone().filter(|error| matches!(error, ReconcileError::Transient(_)))
-            && is_status_lost
-            && marks.applied.is_empty()
-        {
+        let checkpoint = self.history().checkpoint(revision.number);
+        let done = stages_applied(&stages, marks).max(checkpoint.stages_done.try_into().unwrap_or(0));
+        // Davit 0.1.0 kept no checkpoint, so its hooks and steps are taken to have run.
+        let must_run_more = revision.stages.is_some() && stages.iter().skip(done).any(Stage::runs_once);
+        // An object that cannot be read may have been running for a long time, or show that a step has run.
+        let unreadable = if is_status_lost { marks.unreadable.clone() } else { None };
+        let has_started = done > 0 || !marks.applied.is_empty() || unreadable.is_some();
+        if let (true, Some(error)) = (must_run_more, unreadable) {
             return Err(error);
         }
         if has_returned {
-            let equivalent_plugins = std::mem::take(&mut self.status.equivalent_plugins);
-            self.forget_installation();
-            self.status.equivalent_plugins = equivalent_plugins;
+            self.leave_cluster();
+            if let Some(left) = checkpoint.status {
+                self.resume_cluster(*left);
+                return Ok(());
+            }
         } else if self.status.revisions.applied.is_some() {
             self.status.handled = revision.requests.clone();
         }
         progress::begin(&mut self.status, revision);
 
-        let checkpoint = self.history().checkpoint(revision.number);
-        let done = stages_applied(&stages, marks).max(checkpoint.stages_done.try_into().unwrap_or(0));
-        let has_started = done > 0 || !marks.applied.is_empty();
-        // Davit 0.1.0 kept no checkpoint, so its hooks and steps are taken to have run.
-        let must_run_more = revision.stages.is_some() && stages.iter().skip(done).any(Stage::runs_once);
         let is_confirming = has_started
             && !must_run_more
             && (is_status_lost || stages::needs_checkpoint_first(revision, &stages));
@@ -142,6 +151,35 @@ impl Machine<'_> {
             self.status.revisions.healthy = None;
         }
         Ok(())
+    }
+
+    /// Puts the status aside on the applied revision's Secret, in case its cluster answers again.
+    pub(super) fn leave_cluster(&mut self) {
+        let AddonStatus { revisions, progress, retry_count, jobs, version, .. } = self.written.clone();
+        if let Some(number) = revisions.applied.filter(|number| self.history().has(*number)) {
+            let status =
+                AddonStatus { revisions, progress, retry_count, jobs, version, ..AddonStatus::default() };
+            let checkpoint =
+                Checkpoint { status: Some(Box::new(status)), ..self.history().checkpoint(number) };
+            (self.left_cluster, self.checkpoint_due) = (Some((number, checkpoint)), true);
+        }
+        let equivalent_plugins = std::mem::take(&mut self.status.equivalent_plugins);
+        self.forget_installation();
+        self.status.equivalent_plugins = equivalent_plugins;
+    }
+
+    /// Goes on from the status that [`Self::leave_cluster`] put aside.
+    fn resume_cluster(&mut self, left: AddonStatus) {
+        let AddonStatus { revisions, progress, retry_count, jobs, version, .. } = left;
+        self.status = AddonStatus {
+            revisions,
+            progress,
+            retry_count,
+            jobs,
+            version,
+            ..std::mem::take(&mut self.status)
+        };
+        progress::reset_deadline(&mut self.status);
     }
 
     /// Whether the Addon once had a status for `revision`, as opposed to a host dying before it wrote one.

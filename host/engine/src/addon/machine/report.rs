@@ -6,7 +6,7 @@ use davit_api::{Activity, AddonStatus, Condition, Reason, RetryPolicy};
 use jiff::Timestamp;
 
 use super::action::{Action, Decision, HistorySource};
-use super::state::Machine;
+use super::state::{Machine, Mode};
 use crate::addon::error::{ReconcileError, Result, unless_fatal};
 use crate::addon::revision::storage::Checkpoint;
 use crate::addon::stages::{self, Stage};
@@ -84,10 +84,15 @@ impl Machine<'_> {
     /// Ends the reconcile because of `error`.
     pub(super) fn abort(&mut self, error: ReconcileError) -> Decision {
         let is_fatal = error.is_fatal();
+        if self.mode == Mode::Manage && !is_fatal {
+            // The reconcile has not come as far as observing health.
+            progress::reset_deadline(&mut self.status);
+        }
         self.note(error);
         if is_fatal { Action::Finish.because("the reconcile cannot go on") } else { self.finish() }
     }
 
+    /// Ends the reconcile. An Addon that is stalled for want of a revision first watches its revisions.
     pub(super) fn finish(&mut self) -> Decision {
         use Reason::{RevisionUnreadable, RollbackRefused, UnknownRevision};
         let reason = self.findings.stalled.as_ref().map(|problem| problem.reason);
@@ -135,15 +140,18 @@ impl Machine<'_> {
             || status.jobs != written.jobs
     }
 
-    /// What to record on the applied revision's Secret, if that has changed, with the revision's number.
+    /// The next thing to record on a revision's Secret, with the revision's number.
     pub(crate) fn unsaved_checkpoint(&mut self) -> Option<(i64, Checkpoint)> {
+        if let Some(left) = self.left_cluster.take() {
+            return Some(left);
+        }
         let (revision, progress) = (self.revision.clone()?, self.status.progress.as_ref()?);
         let stages_done = match progress.activity {
             Activity::Applying | Activity::Checking | Activity::Halted => progress.stages_done,
             Activity::Withdrawing | Activity::Withdrawn => 0,
             Activity::Confirming | Activity::Removing => return None,
         };
-        let checkpoint = Checkpoint { stages_done, attempt: progress.attempt };
+        let checkpoint = Checkpoint { stages_done, attempt: progress.attempt, status: None };
         let is_needed = revision.stages.is_some() && stages::to_apply(&revision).iter().any(Stage::runs_once);
         (is_needed && self.history().checkpoint(revision.number) != checkpoint)
             .then_some((revision.number, checkpoint))

@@ -204,7 +204,7 @@ impl Machine<'_> {
         // Davit 0.1.0 stored no base, and planned each revision from the one before it.
         let base = current.base.clone().or_else(|| Some(Base::at(&*self.open(current.number - 1).ok()?)));
         let base = base.unwrap_or_else(|| Base::at(&current));
-        Some(steps::next_base(&current, base, &self.status, &self.marks))
+        Some(steps::base_after(&current, base, &self.status, &self.marks))
     }
 
     pub(super) fn rendered(&mut self, comparison: Result<Comparison>) -> Result<Decision> {

@@ -99,8 +99,12 @@ impl Machine<'_> {
     fn obstacle_to(&mut self, target: &Revision) -> Result<Option<String>> {
         let Some(current) = self.revision.clone() else { return Ok(None) };
         let irreversible = |number| Some(format!("revision {number} has an irreversible step"));
-        let (from, to) = (self.next_base().map(|base| base.version), &target.render.context.version);
-        let mut skips_steps = false;
+        // A render is numbered by the revision that first had it, so these are the ones between here and there.
+        let base =
+            self.next_base().and_then(|base| self.open(base.number).ok()).unwrap_or_else(|| current.clone());
+        let ahead = base.render.context.revision + 1..=target.render.context.revision;
+        let (mut skips_steps, mut was_healthy) =
+            (false, self.status.revisions.healthy == Some(target.number));
         for number in self.history().numbers_on(&current.cluster).collect::<Vec<_>>() {
             let stored = match self.open(number) {
                 Err(_) if number < target.number => continue,
@@ -109,17 +113,15 @@ impl Machine<'_> {
             if number > target.number && stored.steps.iter().any(|step| step.irreversible) {
                 return Ok(irreversible(number));
             }
-            skips_steps |= !stored.steps.is_empty()
-                && stored.render.context.version == *to
-                && stored
-                    .base
-                    .as_ref()
-                    .is_some_and(|base| base.version != *to && Some(&base.version) == from.as_ref());
+            skips_steps |= !stored.steps.is_empty() && ahead.contains(&stored.render.context.revision);
+            // Its steps have then all run once.
+            was_healthy |= stored.healthy_before == Some(target.number);
         }
+        let to = &target.render.context.version;
         Ok(match current.last_irreversible {
             // That revision is no longer stored.
             Some(number) if number > target.number => irreversible(number),
-            _ => skips_steps.then(|| {
+            _ => (skips_steps && !was_healthy).then(|| {
                 format!("moving to {to} takes upgrade steps, which a rollback does not run; ask for it in spec.version")
             }),
         })

@@ -101,7 +101,7 @@ impl Machine<'_> {
             _ => error,
         });
         let is_transient = matches!(result, Err(ReconcileError::Transient(_)));
-        let is_isolated = !std::mem::replace(&mut self.cache.stage_failed_transiently, is_transient);
+        let last_was_transient = std::mem::replace(&mut self.cache.stage_failed_transiently, is_transient);
         let problem = match result {
             Ok(()) => {
                 progress::finish_stage(&mut self.status);
@@ -115,24 +115,24 @@ impl Machine<'_> {
             }
             Err(error) => error.into_problem(),
         };
+        let refusal = problem.message.clone();
         if self.mode == Mode::Manage && awaits_own_webhook(&revision, &problem) {
             let has_timed_out = progress::final_failure(&self.status).is_some();
             let due = after(self.now, WEBHOOK_POLL_INTERVAL * if has_timed_out { 12 } else { 1 });
-            self.cache.webhook_wait = Some((due, problem.message));
-            return self.next_stage();
-        }
-
-        let refusal = problem.message.clone();
-        if is_transient && is_isolated {
-            // One lost request never fails a revision, even if it has no retries left.
-            progress::retry_later(&mut self.status, &self.config.spec, problem, self.now);
+            self.requeue(due);
+            (self.cache.webhook_wait, self.awaited) = (Some((due, refusal.clone())), Some(refusal.clone()));
         } else {
-            progress::fail(&mut self.status, &revision, &self.config.spec, problem, self.now);
+            if is_transient && !last_was_transient {
+                // One lost request never fails a revision, even if it has no retries left.
+                progress::retry_later(&mut self.status, &self.config.spec, problem, self.now);
+            } else {
+                progress::fail(&mut self.status, &revision, &self.config.spec, problem, self.now);
+            }
+            let retry_at = progress::resume(&mut self.status, self.now);
+            self.requeue(retry_at);
+            // A crash from here on must not win the revision another try.
+            self.checkpoint_due = true;
         }
-        let retry_at = progress::resume(&mut self.status, self.now);
-        self.requeue(retry_at);
-        // A crash from here on must not win the revision another try.
-        self.checkpoint_due = true;
 
         let mut webhooks = revision.unwanted(&self.status);
         webhooks.retain(InventoryEntry::is_admission_webhook);

@@ -12,6 +12,7 @@ use crate::addon::error::{ReconcileError, Result};
 use crate::addon::observed::{Marks, ObservedHealth};
 use crate::addon::revision::Revision;
 use crate::addon::revision::history::History;
+use crate::addon::revision::storage::Checkpoint;
 use crate::addon::status::Findings;
 use crate::plugin::Plugin;
 use crate::ports::Event;
@@ -64,6 +65,8 @@ pub(crate) struct Machine<'a> {
     pub(super) awaited: Option<String>,
     /// The health that made the revision succeed in this reconcile.
     pub(super) proven_by: Option<ObservedHealth>,
+    /// What to record on the revision of a cluster that no longer answers, with that revision's number.
+    pub(super) left_cluster: Option<(i64, Checkpoint)>,
     pub(super) flags: Flags,
     pub(super) checkpoint_due: bool,
 }
@@ -111,6 +114,7 @@ impl<'a> Machine<'a> {
             plugin: None,
             awaited: None,
             proven_by: None,
+            left_cluster: None,
             flags: Flags::default(),
             checkpoint_due: false,
         }

@@ -62,6 +62,10 @@ impl AddonReconciler<'_> {
                 self.record_orphaning().await?;
                 Outcome::OrphaningRecorded
             }
+            Action::AddFinalizer => {
+                self.add_finalizer().await?;
+                Outcome::FinalizerAdded
+            }
             Action::RemoveFinalizer => {
                 self.remove_finalizer().await?;
                 Outcome::FinalizerRemoved

@@ -31,6 +31,7 @@ impl AddonReconciler<'_> {
         let (config, revision) = (self.config.clone(), &candidate.revision);
         let (newest, inventory) = self.machine.replaced_by(candidate);
         let mut preflight = Preflight::new(&config, revision, newest, &inventory);
+        preflight.keeps_failing = self.machine.cache.failing_since.is_some();
         for rendered in revision.written_objects() {
             let read = self.target.read(&rendered.reference()).await;
             if let Some(live) = preflight.live(rendered.reference(), read)? {

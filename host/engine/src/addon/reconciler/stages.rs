@@ -58,7 +58,7 @@ impl AddonReconciler<'_> {
         let live = self.target.read(&run.object.reference()).await?;
         let desired = DesiredObject::new(&run.object, revision, &config.owner, &config.spec);
         live.iter().try_for_each(|live| desired.check_claim(live)).map_err(ReconcileError::Refused)?;
-        if run.is_served_by(live.as_ref()) {
+        if run.is_done_by(live.as_ref()) {
             return Ok(());
         }
         if let Some(old) = &live {

@@ -10,8 +10,8 @@ use crate::status::{self, StatusUpdate};
 impl AddonReconciler<'_> {
     /// Saves the progress part-way through a reconcile.
     pub(super) async fn checkpoint(&mut self) -> Result<(), ClusterError> {
-        if let Some((number, checkpoint)) = self.machine.unsaved_checkpoint() {
-            self.world.hub().write(self.config.store.record(number, checkpoint)).await?;
+        while let Some((number, checkpoint)) = self.machine.unsaved_checkpoint() {
+            self.world.hub().write(self.config.store.record(number, &checkpoint)).await?;
             self.machine.history().set_checkpoint(number, checkpoint);
         }
         if self.machine.has_unsaved_progress() { self.write_status().await } else { Ok(()) }

@@ -65,7 +65,7 @@ impl History {
     }
 
     pub(crate) fn checkpoint(&self, number: i64) -> Checkpoint {
-        self.revisions.get(&number).map(|packed| packed.checkpoint).unwrap_or_default()
+        self.revisions.get(&number).map(|packed| packed.checkpoint.clone()).unwrap_or_default()
     }
 
     pub(crate) fn set_checkpoint(&mut self, number: i64, checkpoint: Checkpoint) {

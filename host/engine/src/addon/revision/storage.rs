@@ -8,7 +8,7 @@
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use davit_api::{AddonSpec, keys};
+use davit_api::{AddonSpec, AddonStatus, keys};
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
 use serde::{Deserialize, Serialize};
@@ -28,12 +28,16 @@ const MAX_JSON_BYTES: u64 = 512 << 20;
 /// The deepest nesting that serde_json reads.
 const MAX_DEPTH: usize = 127;
 
-/// How far a revision with hooks or steps has come. The status says the same, but a backup may lack it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// How far a revision has come. The status says the same, but a backup may lack it, and it describes only the
+/// cluster that answers now.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Checkpoint {
     pub(crate) stages_done: i32,
     pub(crate) attempt: i32,
+    /// The status at the time when another cluster began to answer in place of this revision's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) status: Option<Box<AddonStatus>>,
 }
 
 /// Where one Addon's revisions are kept.
@@ -95,7 +99,7 @@ impl RevisionStore {
     }
 
     /// The write that records on a revision's head how far it has come.
-    pub(crate) fn record(&self, number: i64, checkpoint: Checkpoint) -> Write {
+    pub(crate) fn record(&self, number: i64, checkpoint: &Checkpoint) -> Write {
         let annotations = json!({keys::CHECKPOINT: json!(checkpoint).to_string()});
         Write::MergePatch(
             self.secret(&self.head_name(number)),

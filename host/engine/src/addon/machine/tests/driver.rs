@@ -143,7 +143,7 @@ impl Driver {
         let (mut last, mut listed) = (Some(Outcome::Started), Vec::new());
         while let Some(outcome) = last {
             let decision = machine.next(outcome, self.now);
-            if decision.checkpoint
+            while decision.checkpoint
                 && let Some((number, checkpoint)) = machine.unsaved_checkpoint()
             {
                 let head = machine.config.store.head_name(number);
@@ -179,7 +179,15 @@ impl Driver {
                     machine.config.owner.stamp(&mut live, mark);
                     live
                 });
-                marks.add(0, Ok(live), &revision, &machine.config.owner).unwrap();
+                let unreadable = self.failing.clone().filter(|(failing, _)| *failing == "read marks");
+                marks
+                    .add(
+                        0,
+                        unreadable.map_or(Ok(live), |(_, error)| Err(error)),
+                        &revision,
+                        &machine.config.owner,
+                    )
+                    .unwrap();
                 Outcome::MarksRead(revision, marks)
             }
             Action::ReadInput => {
@@ -238,6 +246,7 @@ impl Driver {
                 Outcome::RevisionsDeleted
             }
             Action::RecordOrphaning => Outcome::OrphaningRecorded,
+            Action::AddFinalizer => Outcome::FinalizerAdded,
             Action::RemoveFinalizer => Outcome::FinalizerRemoved,
             Action::Finish => return None,
         })
@@ -266,6 +275,8 @@ fn describe(machine: &Machine, action: &Action) -> Option<String> {
         Action::Delete(_, Deletion::Withdraw, _) => "withdraw".into(),
         Action::Delete(_, Deletion::Orphan, _) => "orphan".into(),
         Action::RecordOrphaning => "record orphaning".into(),
+        Action::AddFinalizer => "add finalizer".into(),
+        Action::Delete(_, Deletion::DeadWebhooks(_), _) => "delete dead webhooks".into(),
         Action::RemoveFinalizer => "remove finalizer".into(),
         _ => return None,
     })

@@ -14,8 +14,7 @@ fn a_cluster_that_answers_again_is_left_as_it_was() {
     driver.block("post-install");
     assert_eq!(driver.reconcile(), ["store v1", "apply v1", "post-install"]);
     driver.cluster = "first";
-    let actions = [driver.reconcile(), driver.after(9000)].concat();
-    assert!(actions.iter().all(|action| action == "apply v1"), "{actions:?}");
+    assert_eq!([driver.reconcile(), driver.after(9000)].concat(), NOTHING);
     assert_eq!((driver.reason(), driver.status().revisions.healthy), (None, Some(1)));
 }
 
@@ -88,4 +87,30 @@ fn a_take_over_after_a_restore_is_an_upgrade_that_is_never_withdrawn_or_rolled_b
         (driver.after(9000), driver.status().revisions.applied),
         (NOTHING.map(String::from).into(), Some(8))
     );
+}
+
+#[test]
+fn an_upgrade_that_was_waiting_when_another_cluster_answered_is_still_rolled_back() {
+    let mut driver = Driver { unhealthy: "v2", ..Driver::installed(&[]) };
+    driver.edit(json!({"version": "v2"}));
+    driver.cluster = "second";
+    driver.reconcile();
+    driver.cluster = "first";
+    assert_eq!(driver.after(9000), NOTHING);
+    assert_eq!(driver.after(300), ["store v1", "apply v1"]);
+}
+
+#[test]
+fn a_restored_addon_whose_objects_cannot_be_read_is_only_confirmed() {
+    let mut driver = Driver { unhealthy: "v1", ..Driver::new() };
+    driver.reconcile();
+    driver.failing = Some(("read marks", ReconcileError::Refused(Reason::ReadFailed.because("403"))));
+    driver.restore();
+    assert_eq!(driver.status().progress.unwrap().activity, Activity::Confirming);
+}
+
+#[test]
+fn an_addon_that_is_applied_again_over_its_revisions_gets_its_finalizer_back() {
+    let mut driver = Driver::installed(&[]);
+    assert_eq!(driver.patch(json!({"metadata": {"finalizers": null}})), ["add finalizer"]);
 }

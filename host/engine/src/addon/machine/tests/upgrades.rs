@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::driver::{Driver, NOTHING, patch_step};
 use crate::plugin::Moment::{After, Before};
-use crate::plugin::Step;
+use crate::plugin::{Step, StepAction};
+use crate::testing::object;
 
 /// Waits at the second of two steps on the way to v2.
 fn half_way(irreversible: bool) -> Driver {
@@ -43,7 +44,7 @@ fn finished_steps_are_remembered_across_more_edits_than_the_history_holds() {
 #[test]
 fn a_step_with_another_result_is_another_step() {
     let mut driver = half_way(false);
-    driver.steps.insert(1, patch_step(Before, "c"));
+    driver.steps.insert(1, patch_step(Before, "d"));
     let actions = driver.edit(json!({"version": "v3"}));
     assert_eq!(actions, ["plan from v1", "store v3", "step 2", "apply v3", "step 3", "apply v3"]);
 }
@@ -82,4 +83,19 @@ fn a_rollback_cannot_be_used_to_move_forward_without_the_steps() {
     assert_eq!(driver.annotate(keys::ROLLBACK, "1"), ["store v1", "apply v1"]);
     assert_eq!(driver.annotate(keys::ROLLBACK, "2"), NOTHING);
     assert_eq!(driver.reason(), Some(Reason::RollbackRefused));
+}
+
+#[test]
+fn a_later_version_repeats_a_patch_that_the_render_has_undone_but_not_a_finished_job() {
+    let job = object("batch/v1/Job/migrate", json!({}));
+    let step = |action| Step { when: Before, action, irreversible: false };
+    let (wait, run) = (step(StepAction::WaitUntilHealthy(job.reference())), step(StepAction::Apply(job)));
+    let steps = vec![patch_step(Before, "c"), run, wait, patch_step(After, "b")];
+    let mut driver = Driver { steps, ..Driver::installed(&[]) };
+    driver.block("step 4");
+    driver.edit(json!({"version": "v2"}));
+    assert_eq!(
+        driver.edit(json!({"version": "v3"})),
+        ["plan from v1", "store v3", "step 1", "apply v3", "step 4"]
+    );
 }
