@@ -1,6 +1,7 @@
 //! The core's ports for one reconcile. Each request passes the interceptor, and records what it watches.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use davit_api::{API_VERSION, TargetCluster, keys};
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::cluster::MemoryCluster;
+use super::queue::Reconciler;
 use super::request::{Destination, Fault, Request, Verb};
 use super::state::{Interceptor, MemoryWorld};
 use super::timeline::Occurrence;
@@ -26,6 +28,7 @@ struct ReconcileContext {
     /// The number of the host that runs the reconcile.
     host: u64,
     watches: Mutex<Watches>,
+    seeds_drawn: AtomicU64,
 }
 
 impl ReconcileContext {
@@ -49,7 +52,14 @@ pub(super) struct ReconcileWorld {
 impl ReconcileWorld {
     pub(super) fn new(world: &MemoryWorld, resource: &ObjectRef, number: u64, host: u64) -> Self {
         let (cluster, world, resource) = (world.hub().clone(), world.share(), resource.clone());
-        let context = Arc::new(ReconcileContext { world, resource, number, host, watches: Mutex::default() });
+        let context = Arc::new(ReconcileContext {
+            world,
+            resource,
+            number,
+            host,
+            watches: Mutex::default(),
+            seeds_drawn: AtomicU64::new(0),
+        });
         Self { hub: ClusterClient { context, cluster, destination: Destination::Hub } }
     }
 
@@ -68,10 +78,15 @@ impl World for ReconcileWorld {
         self.hub.context.world.shared.observing_since()
     }
 
-    /// Derived from the user's writes, so that a crash of the host does not change it.
+    /// An Addon's is derived from the user's writes, so that a crash of the host does not change what is rendered.
+    /// A set names its snapshots with it, and so needs another each time.
     fn random_seed(&self) -> [u8; 32] {
-        let ObjectRef { namespace, name, .. } = &self.hub.context.resource;
-        Sha256::digest(format!("{namespace}/{name} {}", self.hub.cluster.backend().user_writes())).into()
+        let ReconcileContext { resource, number, seeds_drawn, .. } = &*self.hub.context;
+        let occasion = match Reconciler::of(resource) {
+            Some(Reconciler::Addon) => self.hub.cluster.backend().user_writes().to_string(),
+            _ => format!("{number} {}", seeds_drawn.fetch_add(1, Ordering::Relaxed)),
+        };
+        Sha256::digest(format!("{}/{} {occasion}", resource.namespace, resource.name)).into()
     }
 
     fn hub(&self) -> &dyn Cluster {
