@@ -21,8 +21,6 @@ mod machine;
 mod plan;
 mod reconciler;
 mod status;
-#[cfg(test)]
-mod tests;
 
 pub use self::fleet::{addons_of, is_addon_of, is_at_desired_state};
 pub use self::reconciler::{ClusterPreview, ReconcileCache, preview, reconcile};

@@ -27,8 +27,6 @@ mod resource;
 mod scaling;
 mod status;
 mod template;
-#[cfg(test)]
-mod tests;
 mod workload;
 
 pub use self::reconciler::{ReconcileCache, reconcile};

@@ -1,6 +1,4 @@
-//! From a new Addon to Running, or to Failed.
-
-use davit_api::keys;
+//! From a new Addon to Running.
 
 use crate::support::*;
 
@@ -48,50 +46,6 @@ async fn a_clean_install_makes_at_most_six_writes_beyond_its_objects() -> Result
         audit.writes()?.into_iter().partition(|write| objects.iter().any(|path| write.uri.starts_with(path)));
     assert_eq!(own.len(), objects.len(), "{own:#?}");
     assert!(beyond.len() <= 6, "{beyond:#?}");
-    Ok(())
-}
-
-#[tokio::test]
-async fn an_install_that_stays_unhealthy_fails_at_its_timeout_and_recovers_by_itself() -> Result<()> {
-    let rig = Rig::start().await?;
-    rig.hub.testbed().break_image(&tapp::image("v1.2.1"));
-    rig.create("tapp", tapp::spec(json!({"timeout": "2s", "values": {"registration": "self"}}))).await?;
-    let status = rig.wait_for("tapp", "Failed", |status| status.is(Phase::Failed)).await?;
-    assert_mentions(&status.reason, &["TimedOut", "tapp-controller"]);
-
-    rig.hub.testbed().fix_images();
-    assert_eq!(rig.ready("tapp").await?.version, "v1.2.1");
-    Ok(())
-}
-
-#[tokio::test]
-async fn an_install_that_runs_out_of_retries_removes_what_it_created_and_can_be_tried_again() -> Result<()> {
-    let rig = Rig::start().await?;
-    let quota = json!({
-        "apiVersion": "v1",
-        "kind": "ResourceQuota",
-        "metadata": {"name": "no-deployments", "namespace": "kube-system"},
-        "spec": {"hard": {"count/deployments.apps": "0"}},
-    });
-    rig.hub.apply(&quota).await?;
-    rig.hub.wait_for(&path_of(&quota), |quota| quota["status"]["used"].is_object()).await?;
-
-    let audit = rig.hub.audit();
-    let created = rig.create("tapp", tapp::spec(json!({"retry": {"limit": 2, "backoff": "1s"}}))).await?;
-    let status = rig.wait_for("tapp", "Failed", |status| status.is(Phase::Failed)).await?;
-    assert_mentions(&status.reason, &["ApplyFailed", "Deployment", "exceeded quota"]);
-    assert_eq!(status.retry_count, 2);
-    assert!(rig.history(&created).await?.iter().any(|status| status.is(Phase::Reinitializing)));
-    assert_eq!(rig.hub.existing(&tapp::OBJECTS).await?, tapp::NONE);
-    rig.event("tapp", "Failed").await?;
-    let writes = audit.writes()?;
-    let count =
-        |resource: &str, code| writes.iter().filter(|it| it.resource == resource && it.code == code).count();
-    assert_eq!((count("serviceaccounts", 201), count("deployments", 403)), (1, 3), "{writes:#?}");
-
-    rig.hub.delete(&path_of(&quota)).await?;
-    rig.hub.merge(&addon_path("tapp"), json!({"metadata": {"annotations": {keys::RETRY: "1"}}})).await?;
-    assert_eq!(rig.ready("tapp").await?.retry_count, 0);
     Ok(())
 }
 

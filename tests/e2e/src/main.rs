@@ -11,7 +11,6 @@ mod cluster_operator;
 mod commands;
 mod corpus;
 mod crds;
-mod dependencies;
 mod failover;
 mod fights;
 mod guests;

@@ -34,27 +34,19 @@ async fn objects_are_applied_in_dependency_order_and_deleted_in_reverse_as_final
 }
 
 #[tokio::test]
-async fn a_wave_waits_for_health_and_an_unknown_kind_for_its_provider() -> Result<()> {
+async fn an_unknown_kind_waits_for_its_provider() -> Result<()> {
     let rig = Rig::scripted().await?;
-    rig.hub.testbed().break_image("slow:1");
-    let (first, second) = (deployment("first", "slow:1").in_wave(-1), config_map("second"));
-    rig.create("waves", rendering(&[&second, &first])).await?;
-
     // An operator that registers its CRD by itself may first want to see its webhook.
     let (provider, gadget, webhook) =
         (deployment("provider", "app:1"), custom("Gadget", "gadget"), dead_webhook("elsewhere"));
     rig.create("provided", trying_once(&[&gadget, &provider, &webhook])).await?;
 
-    rig.reports("waves", &["Deployment default/first", "ImagePullBackOff"]).await?;
     rig.reports("provided", &["Gadget default/gadget", "does not serve"]).await?;
-    let all = [&first, &second, &provider, &webhook];
-    assert_eq!(rig.hub.present(&all).await?, ["first", "provider", "elsewhere"]);
+    assert_eq!(rig.hub.present(&[&provider, &webhook]).await?, ["provider", "elsewhere"]);
 
-    rig.hub.testbed().fix_images();
     rig.hub.apply(&definition("Gadget", &["v1"])).await?;
-    rig.ready("waves").await?;
     rig.ready("provided").await?;
-    assert_eq!(rig.hub.present(&[&second, &gadget]).await?, ["second", "gadget"]);
+    assert_eq!(rig.hub.present(&[&gadget]).await?, ["gadget"]);
     Ok(())
 }
 

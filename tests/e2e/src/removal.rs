@@ -24,20 +24,6 @@ async fn removal_takes_the_objects_and_the_revisions_but_keeps_the_crd() -> Resu
 }
 
 #[tokio::test]
-async fn an_addon_deleted_while_the_host_is_down_is_cleaned_up() -> Result<()> {
-    let mut rig = Rig::start().await?;
-    rig.install("tapp", tapp::spec(json!({}))).await?;
-    rig.host.kill();
-    rig.hub.delete(&addon_path("tapp")).await?;
-    assert_eq!(rig.hub.existing(&tapp::OBJECTS).await?, tapp::OBJECTS);
-
-    rig.restart().await?;
-    rig.gone("tapp").await?;
-    assert_eq!(rig.hub.existing(&tapp::OBJECTS).await?, tapp::NONE);
-    Ok(())
-}
-
-#[tokio::test]
 async fn an_addon_whose_plugin_is_gone_keeps_running_is_repaired_and_is_cleaned_up() -> Result<()> {
     let mut rig = Rig::start().await?;
     rig.install("tapp", tapp::spec(json!({}))).await?;

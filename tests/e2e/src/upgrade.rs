@@ -58,21 +58,3 @@ async fn an_upgrade_to_an_image_that_never_gets_ready_is_not_running_and_is_roll
     assert_eq!(rig.ready("tapp").await?.version, "v1.1.0");
     Ok(())
 }
-
-#[tokio::test]
-async fn bad_input_leaves_what_runs_running_and_repaired() -> Result<()> {
-    let rig = Rig::start().await?;
-    rig.install("tapp", tapp::spec(json!({"version": "v1.1.1"}))).await?;
-    rig.settle().await?;
-
-    let audit = rig.hub.audit();
-    rig.change("tapp", json!({"version": "v9.9.9"})).await?;
-    rig.stalled("tapp", "UnknownVersion").await?;
-    let status = rig.status("tapp").await?;
-    assert_eq!((status.phase, status.version.as_str()), (Some(Phase::Running), "v1.1.1"));
-    assert_only_reports(&audit)?;
-
-    rig.hub.delete(tapp::DEPLOYMENT).await?;
-    rig.hub.wait_for(tapp::DEPLOYMENT, |it| tapp::image_of(it) == tapp::image("v1.1.1")).await?;
-    Ok(())
-}

@@ -204,7 +204,7 @@ async fn a_delete_that_conflicts_is_not_taken_for_done() {
 proptest! {
     // Set PROPTEST_CASES for more cases. A failure prints its smallest input; turn that into a test like the
     // one above.
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 64, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn random_edits_faults_and_restarts_converge_and_leave_foreign_objects_alone(

@@ -2,10 +2,10 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::keys;
+use davit_engine::ports::ClusterError;
 use serde_json::{Value, json};
 
-use super::hub::release;
-use super::model::{SetModel, addon, address, cluster, set};
+use super::model::{SetModel, addon, address, cluster, release, set};
 
 fn to_v2(model: &mut SetModel) -> Vec<String> {
     model.set_version("v2");
@@ -70,7 +70,7 @@ fn a_rollback_returns_the_changed_clusters_and_is_not_undone_until_a_retry() {
     assert_eq!((model.reason(), model.at("v1")), ("RolledBack".into(), "abcd".into()));
     assert_eq!(model.get(&addon('d')).unwrap().at("/metadata/generation"), 1);
 
-    model.merge(&set(), json!({"status": null}));
+    model.lose_status(&set());
     assert_eq!((model.reconcile_set(), model.at("v2")), ("RolledBack".into(), String::new()));
     model.failing.clear();
     model.annotate(&set(), keys::RETRY, Some("now"));
@@ -82,7 +82,7 @@ fn a_halted_rollout_stays_halted_when_its_status_is_lost() {
     let mut model = SetModel::settled("abc", json!({}));
     model.failing = "a".into();
     to_v2(&mut model);
-    model.merge(&set(), json!({"status": null}));
+    model.lose_status(&set());
     assert_eq!((model.settle(), model.at("v2")), ("ClustersFailed".into(), "a".into()));
 }
 
@@ -126,12 +126,12 @@ fn webhooks_gate_each_stage_and_a_failing_one_is_retried_only_after_a_delay() {
     let hook = |kind: &str| json!({"type": format!("{kind}-rollout"), "name": kind, "url": format!("http://gate/{kind}")});
     let hooks = ["initialize", "pre-batch", "post-batch", "finalize"].map(hook);
     let mut model = SetModel::settled("ab", json!({"webhooks": hooks}));
-    model.hub.state().webhooks_fail = true;
+    model.traffic().webhooks_fail = true;
     assert_eq!((to_v2(&mut model).len(), model.reconcile_set()), (0, "WebhookFailed".into()));
-    model.hub.state().webhooks_fail = false;
+    model.traffic().webhooks_fail = false;
     assert_eq!(model.finish(), "");
     assert_eq!(
-        model.hub.state().calls.join(", "),
+        model.traffic().calls.join(", "),
         "initialize null, initialize null, pre-batch 0, post-batch 0, pre-batch 1, post-batch 1, finalize null"
     );
 
@@ -193,15 +193,15 @@ fn a_change_that_cuts_its_cluster_off_goes_no_further_and_is_not_rolled_back() {
 fn a_new_plugin_file_moves_in_batches_and_taking_it_away_withdraws_it() {
     let mut model = SetModel::settled("abc", json!({}));
     model.failing = "b".into();
-    model.hub.state().releases.push(release("2.0.0", "v1"));
+    model.world.set_plugins([release("1.0.0", "v1"), release("2.0.0", "v1")]);
     assert_eq!(model.batches(|model| model.having("pluginDigest", "2.0.0")), ["a", "b"]);
 
-    let loaded = std::mem::take(&mut model.hub.state().releases);
+    model.world.set_plugins([]);
     assert_eq!(
         (model.settle(), model.having("pluginDigest", "2.0.0")),
         ("PluginMissing".into(), "ab".into())
     );
-    model.hub.state().releases = loaded[..1].into();
+    model.world.set_plugins([release("1.0.0", "v1")]);
     assert_eq!((model.settle(), model.having("pluginDigest", "1.0.0")), (String::new(), "abc".into()));
 }
 
@@ -209,7 +209,7 @@ fn a_new_plugin_file_moves_in_batches_and_taking_it_away_withdraws_it() {
 fn removing_the_completed_revisions_file_changes_nothing() {
     let mut model = SetModel::settled("ab", json!({}));
     for left in [vec![release("0.9.0", "v1")], Vec::new()] {
-        model.hub.state().releases = left;
+        model.world.set_plugins(left);
         assert_eq!((model.settle(), model.having("pluginDigest", "1.0.0")), (String::new(), "ab".into()));
     }
 }
@@ -218,7 +218,7 @@ fn removing_the_completed_revisions_file_changes_nothing() {
 fn the_spec_can_go_back_to_the_completed_revision_when_its_file_is_gone() {
     let mut model = SetModel::settled("ab", json!({}));
     model.failing = "a".into();
-    model.hub.state().releases = vec![release("2.0.0", "v1")];
+    model.world.set_plugins([release("2.0.0", "v1")]);
     assert_eq!(model.settle(), "ClustersFailed");
     model.change(json!({"template": {"spec": {"pluginDigest": "1.0.0"}}}));
     assert_eq!((model.settle(), model.having("pluginDigest", "1.0.0")), (String::new(), "ab".into()));
@@ -228,7 +228,7 @@ fn the_spec_can_go_back_to_the_completed_revision_when_its_file_is_gone() {
 fn the_default_version_is_held_for_the_whole_fleet() {
     let mut model = SetModel::new("a", json!({"template": {"spec": {"version": null}}}));
     model.settle();
-    model.hub.state().releases = vec![release("1.1.0", "v3")];
+    model.world.set_plugins([release("1.1.0", "v3")]);
     model.add_cluster('b');
     assert_eq!((model.settle(), model.at("v1")), (String::new(), "ab".into()));
 }
@@ -250,11 +250,12 @@ fn an_edited_source_moves_in_batches_and_a_snapshot_lasts_as_long_as_it_is_named
         "abc",
         json!({"template": {"spec": {"valuesFrom": [{"kind": "Secret", "name": "s"}]}}}),
     );
+    model.create(&address("Secret", "s"), json!({}));
     let edit = |model: &SetModel, yaml: &str| {
-        model.put(&address("Secret", "s"), json!({"data": {"values.yaml": BASE64_STANDARD.encode(yaml)}}));
+        model.merge(&address("Secret", "s"), json!({"data": {"values.yaml": BASE64_STANDARD.encode(yaml)}}));
     };
     let snapshots = |model: &SetModel| {
-        model.hub.state().objects.keys().filter(|it| it.name.starts_with("davit.values.")).count()
+        model.world.hub().objects().iter().filter(|it| it.name().starts_with("davit.values.")).count()
     };
     edit(&model, "password: one");
     model.settle();
@@ -276,8 +277,8 @@ fn an_edited_source_moves_in_batches_and_a_snapshot_lasts_as_long_as_it_is_named
 #[test]
 fn a_refused_write_is_reported_once_and_holds_up_no_other() {
     let mut model = SetModel::settled("ab", json!({"batches": [{"clusters": "100%"}]}));
-    model.hub.state().refused = Some("dns-a".into());
+    model.traffic().failing = Some(("dns-a".into(), ClusterError::Refused("over quota".into())));
     assert_eq!((to_v2(&mut model), model.reason()), (vec!["b".into()], "ApplyFailed".into()));
-    model.hub.state().refused = None;
+    model.traffic().failing = None;
     assert_eq!((model.settle(), model.at("v2")), (String::new(), "ab".into()));
 }

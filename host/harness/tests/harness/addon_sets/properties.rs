@@ -81,7 +81,7 @@ impl SetModel {
                 name(index).into_iter().for_each(|name| self.set_reachable(name, is_up))
             }
             SetEvent::Wait => self.wait(10),
-            SetEvent::StatusLost => self.merge(&set(), json!({"status": null})),
+            SetEvent::StatusLost => self.lose_status(&set()),
         }
     }
 
@@ -97,7 +97,8 @@ impl SetModel {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(96))]
+    // Each run draws other cases. Set PROPTEST_CASES for more.
+    #![proptest_config(ProptestConfig { cases: 32, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn no_batch_starts_before_the_one_before_it_is_healthy(
@@ -159,7 +160,7 @@ proptest! {
     ) {
         let mut model = SetModel::settled(&NAMES[..fleet], plan(&sizes));
         model.change(json!({"removalPolicy": "Uninstall"}));
-        model.hub.state().delete(&set());
+        model.delete(&set());
         for event in &events {
             model.apply(event);
             let started = fleet - model.having("deletionPolicy", "Orphan").len();

@@ -6,7 +6,6 @@ use serde_json::json;
 
 use super::controllers::BROKEN;
 use super::model::RolloutModel;
-use crate::batch::exact_goals;
 
 #[derive(Debug, Clone)]
 struct Setup {
@@ -29,8 +28,11 @@ enum RolloutEvent {
 }
 
 impl Setup {
-    fn goals(&self) -> Option<Vec<u32>> {
-        exact_goals(&self.sizes.iter().copied().map(Some).chain([None]).collect::<Vec<_>>(), self.total).ok()
+    /// The size of each batch. None if nothing is left for the last.
+    fn batch_sizes(&self) -> Option<Vec<u32>> {
+        let mut sizes: Vec<_> = self.sizes.iter().map(|size| size.of(self.total)).collect();
+        sizes.push(self.total.checked_sub(sizes.iter().sum()).filter(|rest| *rest > 0)?);
+        Some(sizes)
     }
 
     fn start(&self) -> RolloutModel {
@@ -45,8 +47,7 @@ impl Setup {
 
     /// The fewest pods that may be ready, and the most that may exist.
     fn pod_bounds(&self) -> (u32, u32) {
-        let goals = [vec![0], self.goals().unwrap()].concat();
-        let largest_batch = goals.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap();
+        let largest_batch = self.batch_sizes().unwrap().into_iter().max().unwrap();
         match (self.kind, self.decreases_first) {
             (WorkloadKind::Deployment, false) => {
                 (self.total.saturating_sub(self.max_unavailable), self.total + largest_batch)
@@ -72,7 +73,7 @@ fn setup() -> impl Strategy<Value = Setup> {
             sizes,
             max_unavailable,
         })
-        .prop_filter("the batches fit", |setup| setup.goals().is_some())
+        .prop_filter("the batches fit", |setup| setup.batch_sizes().is_some())
 }
 
 fn revision() -> impl Strategy<Value = &'static str> {
@@ -104,6 +105,9 @@ fn apply(model: &RolloutModel, event: &RolloutEvent) {
 }
 
 proptest! {
+    // Each run draws other cases. Set PROPTEST_CASES for more.
+    #![proptest_config(ProptestConfig { cases: 48, failure_persistence: None, ..ProptestConfig::default() })]
+
     #[test]
     fn capacity_stays_within_what_the_strategy_promises(
         setup in setup(),

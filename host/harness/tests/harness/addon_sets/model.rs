@@ -1,17 +1,26 @@
 //! The set `dns` on clusters named `a`, `b` and so on, with Addons that act only when they are told to.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::{API_VERSION, AddonSetStatus, Condition, TargetCluster, keys};
-use futures::FutureExt;
+use davit_engine::batch::webhooks::WebhookRequest;
+use davit_engine::k8s::{Object, ObjectRef};
+use davit_engine::plugin::Plugin;
+use davit_engine::ports::ClusterError;
+use davit_harness::{ClusterOptions, Fault, Interceptor, MemoryWorld, Request};
 use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
-use super::hub::{FakeHub, release};
-use crate::addon_set::{ReconcileCache, reconcile};
-use crate::k8s::{Object, ObjectRef};
-use crate::ports::Settings;
+use crate::objects::{namespace, object};
+use crate::scripted::ScriptedPlugin;
+
+/// A release whose digest is its version. Its default addon version is `default`.
+pub(super) fn release(version: &str, default: &str) -> Arc<dyn Plugin> {
+    ScriptedPlugin::release("dns", version, default)
+}
 
 pub(super) fn address(kind: &str, name: &str) -> ObjectRef {
     ObjectRef::new(if kind == "Secret" { "v1" } else { API_VERSION }, kind, "fleet", name)
@@ -29,10 +38,50 @@ pub(super) fn set() -> ObjectRef {
     address("AddonSet", "dns")
 }
 
+/// What the host has sent, and how it is answered.
 #[derive(Default)]
+pub(super) struct Traffic {
+    pub(super) writes: usize,
+    /// The host is killed when it tries a write after this many.
+    dies_at: Option<usize>,
+    /// The name of an object to which every write fails, and how.
+    pub(super) failing: Option<(String, ClusterError)>,
+    /// Each as `LAST_PART_OF_URL BATCH`.
+    pub(super) calls: Vec<String>,
+    pub(super) webhooks_fail: bool,
+}
+
+#[derive(Default)]
+struct TrafficInterceptor(Mutex<Traffic>);
+
+impl Interceptor for TrafficInterceptor {
+    fn before_request(&self, world: &MemoryWorld, request: &Request<'_>) -> Option<Fault> {
+        let (target, traffic) = (request.write()?.target(), self.0.lock());
+        if traffic.dies_at == Some(traffic.writes) {
+            world.stop_host();
+        }
+        let (name, error) = traffic.failing.clone()?;
+        (name == target.name).then_some(Fault::Fail(error))
+    }
+
+    fn after_write(&self, _: &MemoryWorld, _: &Request<'_>, _: Option<&Object>) {
+        self.0.lock().writes += 1;
+    }
+
+    fn check_webhook(&self, url: &str) -> Result<(), String> {
+        url.starts_with("http://gate/").then_some(()).ok_or_else(|| "its host is not allowed".into())
+    }
+
+    fn call_webhook(&self, _: &MemoryWorld, request: &WebhookRequest<'_>) -> Result<u16, String> {
+        let (name, mut traffic) = (request.url.trim_start_matches("http://gate/"), self.0.lock());
+        traffic.calls.push(format!("{name} {}", request.body["batch"]));
+        Ok(if traffic.webhooks_fail { 503 } else { 200 })
+    }
+}
+
 pub(super) struct SetModel {
-    pub(super) hub: FakeHub,
-    cache: ReconcileCache,
+    pub(super) world: MemoryWorld,
+    interceptor: Arc<TrafficInterceptor>,
     requeue_at: Option<Timestamp>,
     pub(super) names: BTreeSet<char>,
     /// Clusters on which v2, and the release 2.0.0, fail.
@@ -44,10 +93,22 @@ pub(super) struct SetModel {
 impl SetModel {
     /// A set at v1 that no host has seen yet.
     pub(super) fn new(clusters: &str, spec: Value) -> Self {
-        let mut model = Self::default();
-        model.hub.state().releases = vec![release("1.0.0", "v1")];
+        // The schemas would refuse the names of a large fleet, and take most of each test's time.
+        let world =
+            MemoryWorld::new(ClusterOptions { validates_schemas: false, ..ClusterOptions::default() });
+        let mut model = Self {
+            world,
+            interceptor: Arc::default(),
+            requeue_at: None,
+            names: BTreeSet::new(),
+            failing: String::new(),
+            installed: BTreeMap::new(),
+        };
+        model.world.intercept(model.interceptor.clone());
+        model.world.set_plugins([release("1.0.0", "v1")]);
+        model.world.hub().create(namespace(&model.world.settings().namespace)).unwrap();
         let template = json!({"spec": {"plugin": "dns", "version": "v1"}});
-        model.put(
+        model.create(
             &set(),
             json!({"spec": {"clusterSelector": {"matchLabels": {"env": "prod"}}, "template": template}}),
         );
@@ -64,18 +125,28 @@ impl SetModel {
         model
     }
 
-    pub(super) fn put(&self, target: &ObjectRef, fields: Value) {
-        let mut object = Object::named(target);
-        json_patch::merge(object.json_mut(), &fields);
-        self.hub.state().put(object);
+    pub(super) fn traffic(&self) -> MutexGuard<'_, Traffic> {
+        self.interceptor.0.lock()
+    }
+
+    pub(super) fn create(&self, target: &ObjectRef, fields: Value) {
+        self.world.hub().create(object(target, fields)).unwrap();
     }
 
     pub(super) fn get(&self, target: &ObjectRef) -> Option<Object> {
-        self.hub.state().objects.get(target).cloned()
+        self.world.hub().get(target)
     }
 
     pub(super) fn merge(&self, target: &ObjectRef, patch: Value) {
-        self.hub.state().merge(target, &patch);
+        self.world.hub().merge(target, patch).unwrap();
+    }
+
+    pub(super) fn delete(&self, target: &ObjectRef) {
+        self.world.hub().delete(target).unwrap();
+    }
+
+    pub(super) fn lose_status(&self, target: &ObjectRef) {
+        self.world.hub().set_status(target, Value::Null).unwrap();
     }
 
     pub(super) fn change(&self, spec: Value) {
@@ -97,13 +168,13 @@ impl SetModel {
     pub(super) fn add_cluster(&mut self, name: char) {
         self.names.insert(name);
         let spec = json!({"kubeconfigSecretRef": {"name": "kubeconfig"}});
-        self.put(&cluster(name), json!({"metadata": {"labels": {"env": "prod"}}, "spec": spec}));
+        self.create(&cluster(name), json!({"metadata": {"labels": {"env": "prod"}}, "spec": spec}));
         self.set_reachable(name, true);
     }
 
     pub(super) fn set_reachable(&self, name: char, is_reachable: bool) {
         let condition = Condition::new(TargetCluster::REACHABLE, is_reachable, "", "", Timestamp::UNIX_EPOCH);
-        self.merge(&cluster(name), json!({"status": {"conditions": [condition]}}));
+        self.world.hub().set_status(&cluster(name), json!({"conditions": [condition]})).unwrap();
     }
 
     pub(super) fn status(&self) -> AddonSetStatus {
@@ -127,30 +198,25 @@ impl SetModel {
     }
 
     pub(super) fn wait(&self, seconds: u64) {
-        self.hub.state().now += Duration::from_secs(seconds);
+        self.world.pass_time(Duration::from_secs(seconds));
     }
 
     /// One reconcile, by a host that dies after `writes` if that is given.
     pub(super) fn reconcile(&mut self, writes: Option<usize>) {
-        self.requeue_at = None;
-        let Some(set) = self.get(&set()) else { return };
-        let dies_at = writes.map(|writes| self.hub.state().writes + writes);
-        self.hub.state().dies_at = dies_at;
-        let settings = Settings::default();
-        let outcome =
-            reconcile(&self.hub, &self.hub, &settings, set, &mut self.cache).now_or_never().unwrap();
+        let dies_at = writes.map(|writes| self.traffic().writes + writes);
+        self.traffic().dies_at = dies_at;
+        self.requeue_at = self.world.reconcile(&set()).unwrap_or_default();
         if writes.is_some() {
-            self.cache = ReconcileCache::default();
+            self.world.start_host();
         }
-        self.requeue_at = outcome.unwrap_or_default();
     }
 
     /// Reconciles the set until it writes nothing more, and returns its reason. No Addon is reconciled.
     pub(super) fn reconcile_set(&mut self) -> String {
         for _ in 0..20 {
-            let before = self.hub.state().writes;
+            let before = self.traffic().writes;
             self.reconcile(None);
-            if self.hub.state().writes == before {
+            if self.traffic().writes == before {
                 return self.reason();
             }
         }
@@ -184,7 +250,7 @@ impl SetModel {
         for _ in 0..200 {
             let reason = self.settle();
             let Some(requeue_at) = self.requeue_at else { return reason };
-            self.hub.state().now = requeue_at;
+            self.world.pass_time(requeue_at.duration_since(self.world.now()).unsigned_abs());
         }
         panic!("the set waits for ever: {:#?}", self.status());
     }
@@ -206,11 +272,11 @@ impl SetModel {
     /// One reconcile of one Addon: it applies in one, and is healthy or has failed in the next.
     pub(super) fn reconcile_addon(&mut self, name: char) -> bool {
         let Some(old) = self.get(&addon(name)) else { return false };
-        let (mut new, spec, registered) = (old.clone(), old.at("/spec").clone(), self.get(&cluster(name)));
+        let (spec, registered) = (old.at("/spec").clone(), self.get(&cluster(name)));
         let is_reachable =
             registered.as_ref().is_some_and(|it| it.at("/status/conditions/0/status") == "True");
-        let is_suspended =
-            old.is_held() || registered.as_ref().is_some_and(|it| it.at("/spec/pause") == true);
+        let is_suspended = old.annotation(keys::HOLD) == Some("true")
+            || registered.as_ref().is_some_and(|it| it.at("/spec/pause") == true);
         let mut applied = old.at("/status/revisions/applied").as_i64();
         let is_applied = applied.is_some() && self.installed.get(&name) == Some(&spec);
         let is_bad =
@@ -219,7 +285,7 @@ impl SetModel {
         let (holds, reason) = match () {
             () if old.is_terminating() && !is_suspended && (is_reachable || !uninstalls) => {
                 self.installed.retain(|cluster, _| !uninstalls || *cluster != name);
-                self.hub.state().objects.remove(&addon(name));
+                self.world.hub().erase(&addon(name)).unwrap();
                 return true;
             }
             () if !is_reachable => ("Reconciling", "ClusterUnreachable"),
@@ -227,7 +293,9 @@ impl SetModel {
             () if !is_applied => {
                 self.installed.insert(name, spec);
                 applied = Some(applied.unwrap_or(0) + 1);
-                new.set(&["metadata", "finalizers"], json!([keys::FINALIZER]));
+                if old.items("/metadata/finalizers").is_empty() {
+                    self.merge(&addon(name), json!({"metadata": {"finalizers": [keys::FINALIZER]}}));
+                }
                 ("Reconciling", "Progressing")
             }
             () if is_bad => ("Stalled", "RolledBack"),
@@ -240,7 +308,10 @@ impl SetModel {
             "revisions": {"applied": applied},
             "conditions": [Condition::new(holds, true, reason, "", Timestamp::UNIX_EPOCH)],
         });
-        new.set(&["status"], status);
-        new != old && self.hub.state().put(new).is_some()
+        let has_changed = *old.at("/status") != status;
+        if has_changed {
+            self.world.hub().set_status(&addon(name), status).unwrap();
+        }
+        has_changed
     }
 }

@@ -3,7 +3,8 @@
 use davit_api::WorkloadKind::{Deployment, StatefulSet};
 use serde_json::json;
 
-use super::model::{RolloutModel, batches, rollout, workload};
+use super::cluster::rollout;
+use super::model::{RolloutModel, batches, workload};
 
 #[track_caller]
 fn assert_refused(model: &RolloutModel, start: &str) {
@@ -42,9 +43,10 @@ fn of_a_workloads_metadata_only_ordinary_labels_and_annotations_are_kept() {
     });
     model.add_revision("odd", written);
     model.roll("odd", json!({}));
-    let mut stored = model.state().objects[&model.address("web")].clone();
-    stored.remove(&["metadata", "uid"]);
-    stored.remove(&["metadata", "generation"]);
+    let mut stored = model.hub().get(&model.address("web")).unwrap();
+    for set_by_server in ["uid", "generation", "resourceVersion", "creationTimestamp", "managedFields"] {
+        stored.remove(&["metadata", set_by_server]);
+    }
     let labels = json!({"team": "a", "davit.dev/component": "web", "davit.dev/workload-revision": "odd"});
     let annotations = json!({"davit.dev/rollout": "web"});
     let expected = json!({"name": "web", "namespace": "shop", "labels": labels, "annotations": annotations});
@@ -72,11 +74,11 @@ fn a_workload_with_another_owner_is_neither_source_nor_target() {
 #[test]
 fn a_copy_of_a_deployment_is_not_taken_for_an_old_revision() {
     let model = RolloutModel::running(Deployment, 2);
-    let mut marks = model.state().objects[&model.address("v1")].at("/metadata").clone();
-    marks["name"] = "copy".into();
+    let original = model.hub().get(&model.address("v1")).unwrap();
+    let marks = json!({"labels": original.at("/metadata/labels"), "annotations": original.at("/metadata/annotations")});
     model.add_workload("copy", "v1", 1, marks);
     model.roll("v2", json!({"rolloutBatches": batches("rest")}));
-    assert_eq!(model.state().names("Deployment"), ["copy", "v2"]);
+    assert_eq!(model.workload_names(), ["copy", "v2"]);
     assert_eq!(model.state().sizes(), "1/2");
 }
 

@@ -1,10 +1,11 @@
 //! Which clusters get an Addon, what its spec holds, and how it is removed.
 
 use davit_api::{Condition, keys};
+use davit_engine::ports::ClusterError;
 use serde_json::json;
 
 use super::model::{SetModel, addon, cluster, set};
-use crate::ports::ClusterError;
+use crate::objects::crd;
 
 fn installed(model: &SetModel) -> String {
     model.installed.keys().collect()
@@ -65,10 +66,12 @@ fn by_default_a_wrong_label_or_a_deleted_set_removes_no_objects() {
     model.settle();
     assert_eq!(model.at("v1"), "abc");
 
-    model.hub.state().delete(&set());
+    model.delete(&set());
     model.settle();
     assert_eq!(installed(&model), "abc");
-    assert!(model.hub.state().objects.keys().all(|left| left.kind == "TargetCluster"));
+    assert!(
+        model.world.hub().objects().iter().all(|left| matches!(left.kind(), "TargetCluster" | "Namespace"))
+    );
 }
 
 #[test]
@@ -80,7 +83,7 @@ fn uninstalls_move_in_batches_and_stop_when_the_label_is_fixed() {
     assert_eq!((model.finish(), installed(&model)), (String::new(), "abcdefgh".into()));
 
     model.change(json!({"rollout": null}));
-    model.hub.state().delete(&set());
+    model.delete(&set());
     assert_eq!(model.batches(|model| model.having("deletionPolicy", "Delete")), ["a", "bc", "de", "fg", "h"]);
     assert_eq!((installed(&model), model.get(&set())), (String::new(), None));
 }
@@ -89,20 +92,18 @@ fn uninstalls_move_in_batches_and_stop_when_the_label_is_fixed() {
 fn a_set_that_is_deleted_with_cascade_orphan_leaves_its_addons_even_if_the_host_dies() {
     let mut model = SetModel::settled("ab", json!({}));
     model.change(json!({"removalPolicy": "Uninstall"}));
-    model.hub.state().delete(&set());
-    model.hub.state().saw_orphan_finalizer = true;
+    model.world.hub().delete_orphaning(&set()).unwrap();
     model.reconcile(Some(1));
-    model.hub.state().saw_orphan_finalizer = false;
     model.settle();
     assert_eq!((model.at("v1"), installed(&model), model.get(&set())), ("ab".into(), "ab".into(), None));
-    assert!(model.hub.state().objects.keys().all(|left| left.kind != "Secret"));
+    assert!(model.world.hub().objects().iter().all(|left| left.kind() != "Secret"));
 }
 
 #[test]
 fn a_write_that_fails_or_times_out_does_not_stall_the_set() {
     for error in [ClusterError::Transient("a 500".into()), ClusterError::Timeout("too slow".into())] {
         let mut model = SetModel::settled("ab", json!({}));
-        model.hub.state().failing = Some((addon('a').name, error.clone()));
+        model.traffic().failing = Some((addon('a').name, error.clone()));
         model.set_version("v2");
         model.settle();
         let status = model.status();
@@ -110,7 +111,7 @@ fn a_write_that_fails_or_times_out_does_not_stall_the_set() {
         assert!(is_true(Condition::RECONCILING) && !is_true(Condition::STALLED), "{status:?}");
         assert!(status.reason.contains(&error.to_string()), "{status:?}");
 
-        model.hub.state().failing = None;
+        model.traffic().failing = None;
         assert_eq!((model.settle(), model.at("v2")), (String::new(), "ab".into()));
     }
 }
@@ -119,14 +120,10 @@ fn a_write_that_fails_or_times_out_does_not_stall_the_set() {
 fn a_set_that_is_deleted_with_davit_uninstalls_nothing() {
     let mut model = SetModel::settled("ab", json!({}));
     model.change(json!({"removalPolicy": "Uninstall"}));
-    let crd = crate::k8s::ObjectRef::new(
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-        "",
-        "addonsets.davit.dev",
-    );
-    model.put(&crd, json!({"metadata": {"deletionTimestamp": "now", "finalizers": ["cleanup"]}}));
-    model.hub.state().delete(&set());
+    let definition = crd("addonsets.davit.dev");
+    model.create(&definition, json!({"metadata": {"finalizers": ["cleanup"]}}));
+    model.delete(&definition);
+    model.delete(&set());
     model.settle();
     assert_eq!((model.at("v1"), model.get(&set())), ("ab".into(), None));
 }
@@ -135,8 +132,8 @@ fn a_set_that_is_deleted_with_davit_uninstalls_nothing() {
 fn the_addon_of_a_deleted_cluster_goes_to_the_sets_worker_unless_a_restore_is_under_way() {
     let mut model = SetModel::settled("ab", json!({}));
     model.merge(&set(), json!({"metadata": {"labels": {keys::WORKER_NAME: "blue"}}}));
-    model.merge(&addon('b'), json!({"status": null}));
-    "ab".chars().for_each(|name| drop(model.hub.state().delete(&cluster(name))));
+    model.lose_status(&addon('b'));
+    "ab".chars().for_each(|name| model.delete(&cluster(name)));
     model.reconcile_set();
     let [a, b] = ['a', 'b'].map(|name| model.get(&addon(name)).unwrap());
     assert_eq!(
@@ -148,9 +145,9 @@ fn the_addon_of_a_deleted_cluster_goes_to_the_sets_worker_unless_a_restore_is_un
 #[test]
 fn an_addon_that_is_not_the_sets_is_never_touched() {
     let mut model = SetModel::new("ab", json!({}));
-    model.put(&addon('a'), json!({"spec": {"plugin": "other", "clusterName": "a"}}));
+    model.create(&addon('a'), json!({"spec": {"plugin": "other", "clusterName": "a"}}));
     assert_eq!((model.settle(), model.at("v1")), ("Conflict".into(), "b".into()));
-    model.hub.state().delete(&set());
+    model.delete(&set());
     model.settle();
     assert_eq!((model.having("plugin", "other"), model.get(&set())), ("a".into(), None));
 }
@@ -160,7 +157,7 @@ fn an_addon_that_is_edited_or_deleted_by_hand_is_restored() {
     let mut model = SetModel::settled("ab", json!({}));
     model.change(json!({"removalPolicy": "Uninstall"}));
     model.merge(&addon('a'), json!({"spec": {"version": "v3"}}));
-    model.hub.state().delete(&addon('b'));
+    model.delete(&addon('b'));
     model.reconcile_set();
     assert_eq!(model.having("deletionPolicy", "Orphan"), "ab");
     assert_eq!((model.settle(), model.at("v1")), (String::new(), "ab".into()));
@@ -171,12 +168,12 @@ fn a_fleet_of_two_hundred_takes_one_write_a_cluster_and_none_at_rest() {
     let names: String = ('一'..).take(200).collect();
     let mut model = SetModel::settled(&names, json!({}));
     model.set_version("v2");
-    let before = model.hub.state().writes;
+    let before = model.traffic().writes;
     assert_eq!(model.settle(), "");
-    let after = model.hub.state().writes;
+    let after = model.traffic().writes;
     assert!((200..220).contains(&(after - before)), "{}", after - before);
     model.wait(86_400);
     model.reconcile(Some(0));
     model.reconcile(None);
-    assert_eq!(model.hub.state().writes, after);
+    assert_eq!(model.traffic().writes, after);
 }

@@ -1,12 +1,13 @@
 //! Pauses, failures, webhooks and deletion.
 
 use davit_api::WorkloadKind::{self, Deployment, StatefulSet};
+use davit_engine::ports::{ClusterError, Write};
 use serde_json::{Value, json};
 
+use super::cluster::rollout;
 use super::controllers::BROKEN;
-use super::model::{RolloutModel, batches, rollout, workload};
-use crate::ports::{ClusterError, Write};
-use crate::testing::object;
+use super::model::{RolloutModel, batches, workload};
+use crate::objects::{crd, object};
 
 fn plan() -> Value {
     json!({"rolloutBatches": batches("2 3 rest")})
@@ -60,7 +61,7 @@ fn a_broken_revision_fails_at_the_deadline_and_a_revert_takes_no_good_pod() {
     model.assert_is("rollingInBatches Reconciling");
     model.roll("v1", json!({}));
     assert_eq!(model.state().trace, ["0/10", "2/10", "0/10", "2/10", "0/10", "10"]);
-    assert!(model.state().events.ends_with(&["RolloutStarted".into(), "RolloutSucceed".into()]));
+    assert!(model.events().ends_with(&["RolloutStarted".into(), "RolloutSucceed".into()]));
 }
 
 #[test]
@@ -109,7 +110,7 @@ fn a_revision_is_waited_for_may_be_a_component_and_is_needed_only_at_the_start()
     model.assert_is("locatingTargetApp Reconciling RevisionMissing");
     model.add_revision("v4", json!({"kind": "Component", "spec": {"workload": workload(Deployment, "v4")}}));
     model.settle();
-    model.state().objects.retain(|address, _| address.kind != "ControllerRevision");
+    model.revisions().iter().for_each(|revision| model.hub().delete(&revision.reference()).unwrap());
     model.roll("v4", json!({"batchPartition": null}));
     model.assert_runs(10, "v4");
 }
@@ -125,8 +126,7 @@ fn an_inline_workload_gets_a_revision_for_each_change_but_scaling() {
         model.assert_runs(replicas as usize, image);
         model.status().last_target_revision
     };
-    let kept =
-        || model.state().names("ControllerRevision").iter().filter(|it| it.starts_with("web-")).count();
+    let kept = || model.revisions().iter().filter(|it| it.name().starts_with("web-")).count();
     assert_eq!(run("a", 2), run("a", 3));
     assert_eq!(kept(), 1);
     let revisions: Vec<_> = (0..11).map(|number| run(&format!("image-{number}"), 2)).collect();
@@ -145,12 +145,12 @@ fn a_deleted_workload_comes_back_and_a_lost_status_changes_nothing() {
     let model = RolloutModel::running(Deployment, 10);
     model.roll("v2", json!({"targetSize": 10, "rolloutBatches": batches("2 3 5")}));
     model.state().trace.clear();
-    model.edit(json!({"status": null}));
+    model.hub().set_status(&rollout(), Value::Null).unwrap();
     model.settle();
     model.assert_runs(10, "v2");
     assert_eq!(model.state().trace, [""; 0]);
 
-    model.state().remove(&model.address("v2"));
+    model.delete_workload("v2");
     model.settle();
     model.assert_runs(10, "v2");
 }
@@ -185,9 +185,9 @@ fn deletion_mid_way_leaves_the_pods_despite_a_dead_webhook_and_a_successor_finis
     model.wait(5);
     model.assert_is("RolloutDeletingState Reconciling WebhookFailed");
     model.wait(5);
-    assert!(!model.state().objects.contains_key(&rollout()));
+    assert_eq!(model.hub().get(&rollout()), None);
     assert_eq!(model.state().sizes(), "8/2");
-    assert_eq!(model.state().objects[&model.address("v1")].annotation("davit.dev/rollout"), None);
+    assert_eq!(model.hub().get(&model.address("v1")).unwrap().annotation("davit.dev/rollout"), None);
 
     model.roll("v2", plan());
     model.assert_runs(10, "v2");
@@ -196,14 +196,12 @@ fn deletion_mid_way_leaves_the_pods_despite_a_dead_webhook_and_a_successor_finis
 #[test]
 fn removing_davit_deletes_no_workload() {
     let model = paused_after_first_batch(Deployment);
-    let definition = object(
-        "apiextensions.k8s.io/v1/CustomResourceDefinition/workloadrollouts.davit.dev",
-        json!({"metadata": {"deletionTimestamp": "2020-01-01T00:00:00Z"}}),
-    );
-    model.state().objects.insert(definition.reference(), definition);
+    let definition = crd("workloadrollouts.davit.dev");
+    model.hub().create(object(&definition, json!({"metadata": {"finalizers": ["cleanup"]}}))).unwrap();
+    model.hub().delete(&definition).unwrap();
     model.change(json!({"deletionPolicy": "Delete"}));
     model.delete();
-    assert!(!model.state().objects.contains_key(&rollout()));
+    assert_eq!(model.hub().get(&rollout()), None);
     assert_eq!(model.state().sizes(), "8/2");
 }
 

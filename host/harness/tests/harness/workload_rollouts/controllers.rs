@@ -1,9 +1,9 @@
 //! What the controllers and kubelets do to one workload, in the smallest steps that they could take.
 
+use davit_engine::k8s::{Object, ObjectRef};
 use serde_json::{Value, json};
 
-use crate::k8s::Object;
-use crate::testing::object;
+use crate::objects::object;
 
 /// Pods of this image never become ready.
 pub(super) const BROKEN: &str = "broken";
@@ -13,6 +13,22 @@ pub(super) struct Pod {
     ordinal: usize,
     pub(super) image: String,
     pub(super) is_ready: bool,
+}
+
+impl Pod {
+    pub(super) fn reference(&self, set: &Object) -> ObjectRef {
+        ObjectRef::new("v1", "Pod", set.namespace(), &format!("{}-{}", set.name(), self.ordinal))
+    }
+
+    /// This pod of a StatefulSet.
+    pub(super) fn object(&self, set: &Object) -> Value {
+        let metadata = json!({
+            "labels": {"app": "web", "controller-revision-hash": self.image},
+            "ownerReferences": [{"controller": true, "uid": set.uid()}],
+        });
+        let conditions = json!([{"type": "Ready", "status": if self.is_ready { "True" } else { "False" }}]);
+        object(&self.reference(set), json!({"metadata": metadata, "status": {"conditions": conditions}}))
+    }
 }
 
 /// The pods of one workload, and what its controller knows.
@@ -113,26 +129,5 @@ impl Pods {
             "updateRevision": self.update,
             "currentRevision": self.current,
         })
-    }
-
-    /// The Pod objects of a StatefulSet.
-    pub(super) fn objects(&self, set: &Object) -> Vec<Object> {
-        let as_object = |pod: &Pod| {
-            let metadata = json!({
-                "namespace": set.namespace(),
-                "uid": format!("{}-{}", pod.image, pod.ordinal),
-                "labels": {"app": "web", "controller-revision-hash": pod.image},
-                "ownerReferences": [{"controller": true, "uid": set.uid()}],
-            });
-            let conditions =
-                json!([{"type": "Ready", "status": if pod.is_ready { "True" } else { "False" }}]);
-            let fields = json!({"metadata": metadata, "status": {"conditions": conditions}});
-            object(&format!("v1/Pod/{}-{}", set.name(), pod.ordinal), fields)
-        };
-        if set.kind() == "StatefulSet" { self.all.iter().map(as_object).collect() } else { Vec::new() }
-    }
-
-    pub(super) fn delete(&mut self, name: &str) {
-        self.all.retain(|pod| !name.ends_with(&format!("-{}", pod.ordinal)));
     }
 }

@@ -1,0 +1,15 @@
+//! The life of an Addon, in so far as it does not rest on a real API server's own behaviour.
+
+mod fleet;
+mod install;
+mod order;
+mod prune;
+mod removal;
+mod rollback;
+
+use davit_api::{Condition, Phase, keys};
+use davit_harness::PodState;
+use serde_json::{Value, json};
+
+use crate::objects::*;
+use crate::rig::*;

@@ -1,0 +1,74 @@
+//! Installs that fail, and input that cannot be used.
+
+use super::*;
+
+#[test]
+fn an_install_that_stays_unhealthy_fails_at_its_timeout_and_recovers_by_itself() {
+    let rig = Rig::start();
+    rig.set_image("app:1", PodState::Stuck);
+    rig.apply("a", rendering(&[&deployment("workload", "app:1")]).with(json!({"timeout": "2m"})));
+    rig.wait(119);
+    assert_eq!(rig.status("a").phase, Some(Phase::Checking));
+    rig.wait(1);
+    assert_eq!(rig.reports("a", &["TimedOut", "workload"]).phase, Some(Phase::Failed));
+
+    rig.set_image("app:1", PodState::Ready);
+    assert_eq!(rig.ready("a").version, "v1");
+}
+
+#[test]
+fn an_install_that_runs_out_of_retries_removes_what_it_created_and_can_be_tried_again() {
+    let rig = Rig::start();
+    let objects = [&config_map("settings"), &deployment("workload", "app:1")];
+    rig.refuse(Some("Deployment"));
+    rig.apply("a", rendering(&objects).with(json!({"retry": {"limit": 2, "backoff": "1s"}})));
+    rig.wait(60);
+    let status = rig.reports("a", &["ApplyFailed", "Deployment", "exceeded quota"]);
+    assert_eq!((status.phase, status.retry_count), (Some(Phase::Failed), 2));
+    assert!(rig.history("a").iter().any(|status| status.phase == Some(Phase::Reinitializing)));
+    assert_eq!(rig.present(&objects), NOTHING);
+    assert!(rig.has_event("Failed"));
+    let changes = rig.take_changes();
+    let count = |change: &str| changes.iter().filter(|it| *it == change).count();
+    assert_eq!((count("create settings"), count("refused workload")), (1, 3), "{changes:?}");
+
+    rig.refuse(None);
+    rig.annotate("a", keys::RETRY, "1");
+    assert_eq!(rig.ready("a").retry_count, 0);
+}
+
+#[test]
+fn bad_input_leaves_what_runs_running_and_repaired() {
+    let rig = Rig::start();
+    let workload = deployment("workload", "app:$(version)");
+    rig.roll_out("a", &[&workload]);
+    rig.take_changes();
+
+    rig.change("a", json!({"version": "v9"}));
+    rig.stalled("a", "UnknownVersion");
+    let status = rig.status("a");
+    assert_eq!((status.phase, status.version.as_str()), (Some(Phase::Running), "v1"));
+    assert_eq!(rig.take_changes(), NOTHING);
+
+    rig.delete(&reference(&workload));
+    assert_eq!(rig.live(&workload).text(IMAGE), "app:v1");
+}
+
+#[test]
+fn a_second_addon_for_the_same_objects_reports_the_conflict_and_harms_nothing() {
+    let rig = Rig::start();
+    let objects = [&config_map("settings"), &deployment("workload", "app:$(version)")];
+    rig.roll_out("first", &objects);
+    let before = objects.map(|object| rig.live(object));
+    rig.take_changes();
+
+    rig.apply("second", rendering(&objects).with(json!({"version": "v2"})));
+    assert_mentions(&rig.stalled("second", "Conflict"), &["first"]);
+    rig.change("second", json!({"adopt": true}));
+    assert_mentions(&rig.stalled("second", "Conflict"), &["first"]);
+    rig.remove("second");
+
+    assert_eq!(rig.take_changes(), NOTHING);
+    assert_eq!(objects.map(|object| rig.live(object)), before);
+    rig.ready("first");
+}

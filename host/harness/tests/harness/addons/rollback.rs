@@ -1,0 +1,120 @@
+//! When an upgrade counts as failed, and what follows.
+
+use davit_harness::ClusterOptions;
+
+use super::*;
+
+fn at(image: &str) -> Value {
+    deployment("workload", image)
+}
+
+#[test]
+fn a_new_release_that_breaks_the_addon_is_rolled_back_by_a_host_that_never_saw_the_old() {
+    let rig = Rig::start();
+    let workload = at("app:$(release)");
+    rig.roll_out("a", &[&workload, &config_map("of-$(release)")]);
+
+    rig.set_image("app:1.1.0", PodState::Stuck);
+    rig.load("1.1.0");
+    rig.reports("a", &["ImagePullBackOff"]);
+    rig.world.stop_host();
+    rig.change("a", json!({"timeout": "1s"}));
+    rig.restart();
+    rig.wait(1);
+
+    assert_mentions(
+        &rig.rolled_back("a").reason,
+        &["revision 2 was rolled back to revision 1", "Back-off pulling image"],
+    );
+    assert_eq!(rig.live(&workload).text(IMAGE), "app:1.0.0");
+    assert_eq!(rig.present(&[&config_map("of-1.0.0"), &config_map("of-1.1.0")]), ["of-1.0.0"]);
+    rig.change("a", json!({"timeout": null}));
+    rig.assert_stays_at_rest();
+    assert_eq!(rig.rolled_back("a").revisions.applied, Some(3));
+
+    rig.set_image("app:1.1.0", PodState::Ready);
+    rig.annotate("a", keys::RETRY, "now");
+    rig.ready("a");
+    assert_eq!(rig.live(&workload).text(IMAGE), "app:1.1.0");
+}
+
+#[test]
+fn newer_input_ends_a_wait_the_stay_policy_does_not_roll_back_and_history_is_capped() {
+    let rig = Rig::start();
+    rig.roll_out("a", &[&at("app:1")]);
+    rig.apply("a", rendering(&[&at("broken:2")]));
+    rig.reports("a", &["ImagePullBackOff"]);
+    assert_eq!(rig.roll_out("a", &[&at("app:3")]).revisions.applied, Some(3));
+
+    rig.apply("a", rendering(&[&at("broken:4")]).with(json!({"onUpgradeFailure": "Stay", "timeout": "1s"})));
+    rig.wait(60);
+    assert_eq!(rig.reports("a", &["TimedOut", "Deployment default/workload"]).phase, Some(Phase::Failed));
+    assert_eq!(rig.live(&at("")).text(IMAGE), "broken:4");
+
+    for number in 5..9 {
+        rig.roll_out("a", &[&config_map(&format!("note-{number}"))]);
+    }
+    assert_eq!(rig.revisions(), 5);
+}
+
+#[test]
+fn a_slow_rollout_that_keeps_progressing_outlasts_its_timeout() {
+    let rig = Rig::with_options(ClusterOptions { simulates_pods: false, ..ClusterOptions::default() });
+    let spec = |image| {
+        rendering(&[&at(image).with(json!({"spec": {"replicas": 9}}))]).with(json!({"timeout": "7s"}))
+    };
+    let report = |updated: u32| {
+        let live = rig.live(&at(""));
+        let reason = if updated == 9 { "NewReplicaSetAvailable" } else { "ReplicaSetUpdated" };
+        let status = json!({
+            "observedGeneration": live.generation(),
+            "replicas": 9,
+            "readyReplicas": 9,
+            "availableReplicas": 9,
+            "updatedReplicas": updated,
+            "conditions": [
+                {"type": "Available", "status": "True"},
+                {"type": "Progressing", "status": "True", "reason": reason},
+            ],
+        });
+        rig.hub().set_status(&live.reference(), status).unwrap();
+        rig.settle();
+    };
+    rig.apply("a", spec("app:1"));
+    report(9);
+    rig.ready("a");
+
+    rig.apply("a", spec("app:2"));
+    for updated in 1..=9 {
+        rig.wait(6);
+        assert!(!is_true(&rig.status("a").conditions, Condition::READY));
+        report(updated);
+    }
+    assert_eq!(rig.ready("a").revisions.applied, Some(2));
+}
+
+#[test]
+fn a_hold_stops_repair_upgrade_rollback_and_removal() {
+    let rig = Rig::start();
+    let settings = config_map("settings");
+    rig.roll_out("a", &[&settings, &at("app:1")]);
+    rig.apply("a", rendering(&[&settings, &at("broken:2")]));
+    rig.reports("a", &["ImagePullBackOff"]);
+    rig.annotate("a", keys::HOLD, "incident");
+    rig.reports("a", &["Held"]);
+    rig.take_changes();
+
+    rig.delete(&reference(&settings));
+    rig.change("a", json!({"timeout": "1s"}));
+    rig.annotate("a", keys::ROLLBACK, "1");
+    rig.wait(3600);
+    rig.apply("a", rendering(&[&at("app:3")]));
+    assert_eq!(rig.reports("a", &["Held"]).revisions.applied, Some(2));
+    rig.delete(&addon("a"));
+    assert_eq!(rig.reports("a", &["Held"]).phase, Some(Phase::Terminating));
+    assert_eq!(rig.take_changes(), NOTHING);
+
+    rig.annotate("a", keys::HOLD, Value::Null);
+    rig.assert_gone("a");
+    assert_eq!(rig.take_changes(), ["delete workload"]);
+}
