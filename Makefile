@@ -17,6 +17,8 @@ IMAGE := localhost/davit:$(VERSION)
 # What the tests pack: the debug build.
 TRIAL := target/trial
 FOR_TRIAL := --no-print-directory DIST=$(TRIAL) BINARY="$(or $(BINARY),$(BUILD)/debug/davit)"
+# A test on a real cluster mostly waits for it, so even two cores run six at once.
+IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(nproc); echo $$((cores > 6 ? cores : 6))))
 # The errors of failed tests say where they are from; a backtrace would bury them.
 export RUST_LIB_BACKTRACE ?= 0
 
@@ -35,11 +37,10 @@ dev: kubernetes plugins host ## Run a cluster and a host until Ctrl-C, and print
 test: kubernetes tools plugins helm guests ## Run every test
 	$(SETUP) go test
 	cd plugins && $(FOR_GUESTS) cargo test --locked --workspace
-	cargo build --locked --workspace --all-targets
-	cargo test --locked --workspace --no-fail-fast
+	$(IN_PARALLEL) cargo test --locked --workspace --no-fail-fast
 
 e2e: kubernetes tools plugins helm guests host ## Run the end-to-end tests; ONLY=word picks some by name
-	cargo test --locked --workspace --test e2e -- $(ONLY)
+	$(IN_PARALLEL) cargo test --locked --workspace --test e2e -- $(ONLY)
 
 soak: kubernetes guests host ## Keep the release host under edits and faults; LENGTH=15m, BINARY=PATH, SEED=N
 	$(if $(BINARY),,cargo build --locked --release --package davit)
@@ -105,7 +106,10 @@ chart: host ## Regenerate the Helm chart's CRDs
 plugins: ## Build the first-party plugins in Rust into target/plugins
 	@$(FOR_GUESTS) $(SETUP) components plugins target/plugins
 
-helm: ## Build the Helm engine, which is in Go, into target/plugins
+helm: target/plugins/helm.wasm ## Build the Helm engine, which is in Go, into target/plugins
+
+# Unlike cargo, this build does most of its work again even if nothing has changed. Folders show removed files.
+target/plugins/helm.wasm: $(shell find -L plugins/helm) $(wildcard tests/setup/*.py)
 	@$(SETUP) helm target/plugins
 
 guests: ## Build the tests' misbehaving guests into target/guests

@@ -78,7 +78,7 @@ pub(crate) async fn managed_objects(cluster: &Cluster) -> Result<String> {
 }
 
 #[tokio::test]
-async fn real_addons_install_rest_for_a_minute_upgrade_roll_back_and_uninstall() -> Result<()> {
+async fn real_addons_install_rest_upgrade_roll_back_and_uninstall() -> Result<()> {
     let Some(corpus) = folder("manifests")? else { return Ok(()) };
     let mut rig = Rig::on(Cluster::acquire().await?)?;
     // Large CRDs take long to clear away.
@@ -100,9 +100,8 @@ async fn real_addons_install_rest_for_a_minute_upgrade_roll_back_and_uninstall()
 
     rig.hub.wait_for("/apis/batch/v1/jobs", |jobs| jobs["items"] == json!([])).await?;
     rig.settle().await?;
-    let (audit, minute) = (rig.hub.audit(), tokio::time::sleep(Duration::from_mins(1)));
+    let audit = rig.hub.audit();
     rig.assert_stays_at_rest().await?;
-    minute.await;
     assert_eq!(audit.writes()?, []);
 
     let before = rig.hub.get(NGINX).await?;

@@ -93,11 +93,13 @@ async fn run_lifecycle(cluster: &Cluster, name: &str) -> Result<Vec<BTreeMap<Str
 }
 
 /// Returns just after the host's next `count` writes.
-async fn after_writes(audit: &Audit, count: usize) -> Result<()> {
-    let deadline = Instant::now() + WAIT_TIMEOUT;
-    while audit.writes()?.iter().filter(|write| write.resource != "addonplugins").count() < count {
+async fn after_writes(mut audit: Audit, count: usize) -> Result<()> {
+    let (deadline, mut seen) = (Instant::now() + WAIT_TIMEOUT, 0);
+    while seen < count {
         ensure!(Instant::now() < deadline, "the host has stopped writing");
         sleep(Duration::from_millis(2)).await;
+        seen +=
+            audit.take_requests()?.iter().filter(|it| it.is_write() && it.resource != "addonplugins").count();
     }
     Ok(())
 }
@@ -118,7 +120,7 @@ async fn a_host_killed_at_random_moments_ends_where_an_undisturbed_one_does() ->
     let (hub, host, audit) = (&rig.hub, &mut rig.host, rig.hub.audit());
     let killer = async {
         loop {
-            after_writes(&hub.audit(), random.random_range(1..=16)).await?;
+            after_writes(hub.audit(), random.random_range(1..=16)).await?;
             host.kill();
             kills += 1;
             hub.free_lease().await?;

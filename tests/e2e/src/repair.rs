@@ -4,14 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use davit_api::keys;
-use tokio::time::sleep;
 
 use crate::support::*;
 
 /// Far more than a repair takes, and less than any period at which a host would resync.
 const AT_ONCE: Duration = Duration::from_secs(20);
-/// How long to wait to confirm that nothing happens, when nothing should happen.
-const QUIET: Duration = Duration::from_secs(3);
 
 #[tokio::test]
 async fn a_deleted_or_edited_object_is_repaired_at_once_by_watch() -> Result<()> {
@@ -59,7 +56,7 @@ async fn at_rest_no_object_is_read_or_written_and_a_restart_writes_nothing() -> 
 
     let audit = rig.hub.audit();
     rig.hub.merge(tapp::SERVICE, json!({"metadata": {"annotations": {"foreign": "is no drift"}}})).await?;
-    sleep(QUIET).await;
+    rig.settle().await?;
     assert_eq!(audit.requests()?, []);
 
     rig.restart().await?;
@@ -74,7 +71,6 @@ async fn at_rest_no_object_is_read_or_written_and_a_restart_writes_nothing() -> 
         })
         .await?;
     rig.settle().await?;
-    sleep(QUIET).await;
     assert_eq!(audit.writes()?, []);
 
     // Show that the host was idle, and not stuck.

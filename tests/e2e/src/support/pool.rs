@@ -11,8 +11,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::cluster::{AdminClient, code};
 
-/// Each control plane holds about 400 MB.
-static PERMITS: Semaphore = Semaphore::const_new(4);
+/// Each control plane holds about 600 MB. There are more than the Makefile runs tests at once on a small
+/// machine, since a test that waits for several clusters holds up all that come after it.
+static PERMITS: Semaphore = Semaphore::const_new(8);
 /// Never dropped: the testbed's watchdogs end these when the tests do.
 static IDLE: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
 

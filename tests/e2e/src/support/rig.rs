@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 use kube::api::{WatchEvent, WatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::Cluster;
 use super::status::Status;
@@ -178,12 +178,14 @@ impl Rig {
 
     /// Waits until the host has asked nothing of the hub for a second.
     pub(crate) async fn settle(&self) -> Result<()> {
+        let (mut audit, mut quiet_since, mut latest) = (self.hub.audit(), Instant::now(), Vec::new());
         self.host
             .eventually("the host to come to rest", async || {
-                let audit = self.hub.audit();
-                sleep(Duration::from_secs(1)).await;
-                let requests = audit.requests()?;
-                ensure!(requests.is_empty(), "in the last second: {requests:#?}");
+                let requests = audit.take_requests()?;
+                if !requests.is_empty() {
+                    (quiet_since, latest) = (Instant::now(), requests);
+                }
+                ensure!(quiet_since.elapsed() >= Duration::from_secs(1), "its latest requests: {latest:#?}");
                 Ok(())
             })
             .await
