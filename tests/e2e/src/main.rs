@@ -18,6 +18,7 @@ mod hooks;
 mod install;
 mod lost_cluster;
 mod manifests;
+mod masking;
 mod operations;
 mod order;
 mod ownership;

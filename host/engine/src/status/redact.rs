@@ -1,6 +1,10 @@
 //! Masks secret values in messages. Plugins and API servers may quote their input in an error.
 
+mod decode;
+
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
@@ -15,17 +19,41 @@ const MASK: &str = "***";
 /// Limits the size of the status, however long a message from a plugin or a webhook is.
 const MAX_MESSAGE_LEN: usize = 2048;
 
+/// How much of a message is searched. Masking shortens it, so this is more than is shown.
+const MAX_SEARCHED_LEN: usize = 4 * MAX_MESSAGE_LEN;
+/// The marks that stand where a message was cut.
+const ELLIPSES: [&str; 2] = ["...", "…"];
+/// The shortest piece of a secret that is masked beside a cut.
+const MIN_PIECE_LEN: usize = 4;
+/// The most that a cut can leave of one escaped character, such as `\\ud83d\\ude0`.
+const MAX_ESCAPE_LEN: usize = 14;
+
 /// The secret values that one reconcile has handled.
 #[derive(Default)]
-pub(crate) struct Redactor(BTreeSet<String>);
+pub(crate) struct Redactor {
+    secrets: BTreeSet<String>,
+    /// What to search for: each secret, its lines, and the forms that its white space may take.
+    patterns: BTreeSet<String>,
+}
+
+/// A part of a text that shows a secret, and the pattern that it matched.
+type Match<'a> = (Range<usize>, &'a str);
 
 impl Redactor {
     pub(crate) fn add(&mut self, secret: &str) {
+        if secret.len() < MIN_SECRET_LEN || !self.secrets.insert(secret.to_owned()) {
+            return;
+        }
         // Add each line separately too, because a message may have trimmed, joined or indented the lines.
-        for part in secret.lines().map(str::trim).chain([secret]).filter(|it| it.len() >= MIN_SECRET_LEN) {
-            self.0.insert(part.to_owned());
-            // Messages often quote a value, which escapes it.
-            self.0.insert(part.escape_debug().to_string());
+        for part in secret.lines().map(str::trim).chain([secret]) {
+            let mut forms = vec![part.to_owned()];
+            if part.contains(|it: char| it.is_whitespace() || is_unprintable(it)) {
+                forms.push(decode::unfold(part));
+                forms.push(decode::unfold(&part.replace(is_unprintable, " ")));
+                // As in the query of a URL.
+                forms.push(part.replace(' ', "+"));
+            }
+            self.patterns.extend(forms.into_iter().filter(|form| form.len() >= MIN_SECRET_LEN));
         }
     }
 
@@ -52,9 +80,9 @@ impl Redactor {
         }
     }
 
-    /// The values added so far.
+    /// The values added so far, as they were given.
     pub(crate) fn secrets(&self) -> &BTreeSet<String> {
-        &self.0
+        &self.secrets
     }
 
     /// Masks the secrets in two versions of one object, in a way that lets a diff still show which changed.
@@ -71,41 +99,106 @@ impl Redactor {
     /// Replaces each secret in `value` by the mask and its position in `seen`. The number distinguishes
     /// different secrets without revealing anything about them.
     fn mask_texts<'a>(&'a self, value: &mut Value, seen: &mut Vec<&'a str>) {
-        match value {
-            Value::String(text) => {
-                for secret in self.secrets_in(text) {
-                    if !seen.contains(&secret) {
-                        seen.push(secret);
-                    }
-                    let number = seen.iter().take_while(|other| **other != secret).count() + 1;
-                    *text = text.replace(secret, &format!("{MASK}{number}"));
+        let text = match value {
+            Value::String(text) => text.clone(),
+            Value::Number(number) => number.to_string(),
+            Value::Array(items) => return items.iter_mut().for_each(|item| self.mask_texts(item, seen)),
+            Value::Object(map) => return map.values_mut().for_each(|value| self.mask_texts(value, seen)),
+            Value::Null | Value::Bool(_) => return,
+        };
+        let matches = self.search(&text, whole_matches);
+        if !matches.is_empty() {
+            let numbered = |secret| {
+                if !seen.contains(&secret) {
+                    seen.push(secret);
                 }
-            }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_texts(item, seen)),
-            Value::Object(map) => map.values_mut().for_each(|value| self.mask_texts(value, seen)),
-            _ => {}
+                format!("{MASK}{}", seen.iter().take_while(|other| **other != secret).count() + 1)
+            };
+            *value = replace(&text, matches, numbered).into();
         }
     }
 
-    /// The secrets that occur in `text`. The longest comes first, because one secret may contain another.
-    fn secrets_in(&self, text: &str) -> Vec<&str> {
-        let mut found: Vec<_> =
-            self.0.iter().map(String::as_str).filter(|secret| text.contains(secret)).collect();
-        found.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        found
+    /// Where `find` finds a pattern in any reading of `text`.
+    fn search(&self, text: &str, find: impl Fn(&str, &str) -> Vec<Range<usize>>) -> Vec<Match<'_>> {
+        let mut matches = Vec::new();
+        if self.patterns.is_empty() || text.len() < MIN_SECRET_LEN {
+            return matches;
+        }
+        for reading in decode::readings(text) {
+            for pattern in &self.patterns {
+                let sources = find(&reading.text, pattern).into_iter().filter_map(|it| reading.source_of(it));
+                matches.extend(sources.map(|source| (source, pattern.as_str())));
+            }
+        }
+        matches
     }
 
     /// Makes `message` safe to show: masks secrets, removes control characters, and limits its length.
     pub(crate) fn clean(&self, message: &mut String) {
-        for secret in self.secrets_in(message) {
-            *message = message.replace(secret, MASK);
-        }
+        cut(message, MAX_SEARCHED_LEN);
+        let find =
+            |text: &str, pattern: &str| [whole_matches(text, pattern), cut_matches(text, pattern)].concat();
+        *message = replace(message, self.search(message, find), |_| MASK.into());
         message.retain(|character| character == '\n' || !is_unprintable(character));
-        if message.len() > MAX_MESSAGE_LEN {
-            message.truncate(message.floor_char_boundary(MAX_MESSAGE_LEN - '…'.len_utf8()));
-            message.push('…');
+        cut(message, MAX_MESSAGE_LEN);
+    }
+}
+
+fn cut(message: &mut String, limit: usize) {
+    if message.len() > limit {
+        message.truncate(message.floor_char_boundary(limit - '…'.len_utf8()));
+        message.push('…');
+    }
+}
+
+fn whole_matches(text: &str, pattern: &str) -> Vec<Range<usize>> {
+    if !text.contains(pattern) {
+        return Vec::new();
+    }
+    text.match_indices(pattern).map(|(start, _)| start..start + pattern.len()).collect()
+}
+
+/// The start of `pattern` before an ellipsis, and its end after one. Plugins, health rules and API servers
+/// cut their messages before Davit can mask them, sometimes within an escape.
+fn cut_matches(text: &str, pattern: &str) -> Vec<Range<usize>> {
+    let (bytes, pattern) = (text.as_bytes(), pattern.as_bytes());
+    let mut matches = Vec::new();
+    for (mark, ellipsis) in
+        ELLIPSES.iter().filter(|it| text.contains(**it)).flat_map(|it| text.match_indices(it))
+    {
+        // A cut escape is left undecoded, and a cut character decodes as question marks.
+        let is_stub = |end: &usize| *end == mark || b"\\%&?".contains(&bytes[*end]);
+        for end in (mark.saturating_sub(MAX_ESCAPE_LEN)..=mark).filter(is_stub) {
+            let longest = (MIN_PIECE_LEN..=pattern.len().min(end))
+                .rfind(|len| bytes[..end].ends_with(&pattern[..*len]));
+            matches.extend(longest.map(|len| end - len..mark));
+        }
+        let after = mark + ellipsis.len();
+        let stub = bytes[after..].iter().take(MAX_ESCAPE_LEN).take_while(|byte| **byte != b' ').count();
+        for start in after..=after + stub {
+            let rest = &bytes[start..];
+            let shortest = if start == after { MIN_PIECE_LEN } else { MIN_SECRET_LEN };
+            let longest =
+                (shortest..=pattern.len().min(rest.len())).rfind(|len| pattern.ends_with(&rest[..*len]));
+            matches.extend(longest.map(|len| after..start + len));
         }
     }
+    matches
+}
+
+/// Replaces the matches in `text`. Those that overlap get one mask, because one secret may contain another.
+fn replace<'a>(text: &str, mut matches: Vec<Match<'a>>, mut mask: impl FnMut(&'a str) -> String) -> String {
+    matches.sort_by_key(|(range, _)| (range.start, Reverse(range.end)));
+    let (mut masked, mut done) = (String::new(), 0);
+    for (range, pattern) in matches {
+        let start = text.floor_char_boundary(range.start);
+        if start >= done {
+            masked.push_str(&text[done..start]);
+            masked.push_str(&mask(pattern));
+        }
+        done = done.max(text.ceil_char_boundary(range.end));
+    }
+    masked + &text[done..]
 }
 
 /// Masks every value in two versions of a Secret. A value that changed gets a different mask in each.
@@ -124,54 +217,4 @@ fn mask_secret_data(before: &mut Value, after: &mut Value) {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::testing::object;
-
-    fn cleaned(redactor: &Redactor, message: &str) -> String {
-        let mut message = message.to_owned();
-        redactor.clean(&mut message);
-        message
-    }
-
-    #[test]
-    fn a_secret_is_masked_encoded_decoded_and_quoted() {
-        let mut redactor = Redactor::default();
-        redactor.add_secrets(&[object("v1/Secret/s", json!({"data": {"password": "aHVudGVyMg=="}}))]);
-        redactor.add_values(&json!({"nested": ["say \"friend\""]}));
-        assert_eq!(cleaned(&redactor, r#"hunter2, aHVudGVyMg==, "say \"friend\"""#), r#"***, ***, "***""#);
-    }
-
-    #[test]
-    fn a_masked_pair_shows_which_secrets_changed() {
-        let mut redactor = Redactor::default();
-        redactor.add_values(&json!(["old password", "new password"]));
-        let mut before = json!({"kind": "Secret", "data": {"a": "x", "b": "y"}, "note": "old password"});
-        let mut after = json!({"kind": "Secret", "data": {"a": "x", "b": "z"}, "note": "new password"});
-        redactor.mask_pair(&mut before, &mut after);
-        assert_eq!(
-            before,
-            json!({"kind": "Secret", "data": {"a": "***", "b": "*** (before)"}, "note": "***1"})
-        );
-        assert_eq!(
-            after,
-            json!({"kind": "Secret", "data": {"a": "***", "b": "*** (after)"}, "note": "***2"})
-        );
-    }
-
-    #[test]
-    fn a_message_is_bounded_and_has_no_control_characters() {
-        let redactor = Redactor::default();
-        assert_eq!(cleaned(&redactor, "a\u{1b}[2J\nb"), "a[2J\nb");
-        assert!(cleaned(&redactor, &"é".repeat(5000)).len() <= MAX_MESSAGE_LEN);
-    }
-
-    #[test]
-    fn a_secret_of_several_lines_is_masked_however_they_are_joined() {
-        let mut redactor = Redactor::default();
-        redactor.add_values(&json!(["hunter2\n", "first line\r\n  second line\n"]));
-        assert_eq!(cleaned(&redactor, "hunter2; first line second line"), "***; *** ***");
-    }
-}
+mod tests;

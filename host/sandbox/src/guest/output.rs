@@ -39,9 +39,11 @@ impl GuestOutput {
         last(&lines, MAX_LINES).iter().map(|line| text::printable(line, text::MAX_MESSAGE_LENGTH)).collect()
     }
 
+    /// A cut is marked, so that the rest of a secret that it went through can be masked.
     pub(super) fn trap_excerpt(&self) -> Option<String> {
-        Some(text::printable(&self.tail(TRAP_EXCERPT_BYTES), TRAP_EXCERPT_BYTES))
-            .filter(|text| !text.is_empty())
+        let mark = if self.0.lock().len() > TRAP_EXCERPT_BYTES { "…" } else { "" };
+        let excerpt = text::printable(&self.tail(TRAP_EXCERPT_BYTES), TRAP_EXCERPT_BYTES);
+        (!excerpt.is_empty()).then(|| format!("{mark}{excerpt}"))
     }
 
     fn tail(&self, bytes: usize) -> String {
@@ -114,6 +116,7 @@ mod tests {
         (0..10_000).for_each(|number| output.push(format!("line {number}\n").as_bytes()));
         assert_eq!(output.0.lock().len(), CAPACITY);
         assert_eq!(output.lines(), (9900..10_000).map(|number| format!("line {number}")).collect::<Vec<_>>());
-        assert!(output.trap_excerpt().unwrap().ends_with("line 9998 line 9999"));
+        let excerpt = output.trap_excerpt().unwrap();
+        assert!(excerpt.starts_with('…') && excerpt.ends_with("line 9998 line 9999"));
     }
 }
