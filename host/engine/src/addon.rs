@@ -9,7 +9,7 @@ mod error;
 mod inputs;
 mod jobs;
 mod machine;
-mod observed;
+pub(crate) mod observed;
 mod ownership;
 mod preview;
 mod progress;

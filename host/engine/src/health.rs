@@ -17,6 +17,7 @@ mod workload;
 
 use davit_api::{WorkloadRolloutStatus, keys};
 
+pub(crate) use self::component::HOST_COMPONENT;
 use self::conditions::is_other_generation;
 pub(crate) use self::events::{operand_versions, status_events};
 pub(crate) use self::summary::{HealthInput, HealthSummary, is_settled, summarise, unknown_unions};

@@ -3,6 +3,8 @@
 use davit_testbed::{Host, paths};
 
 use crate::support::fleet::{self, register};
+use crate::support::objects::*;
+use crate::support::scripted::rendering;
 use crate::support::*;
 
 /// Waits for the condition's reason and a word of its message, and returns the TargetCluster.
@@ -64,4 +66,19 @@ async fn otherwise_it_follows_the_clusters_addons_and_their_workloads() -> Resul
     condition(hub, &target, "UpdateInProgress", "Deployment kube-system/tapp-controller").await?;
     rig.remove("tapp").await?;
     condition(hub, &target, "NoWorkloads", "").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_workload_lags_also_in_an_addon_with_more_objects_than_its_status_lists() -> Result<()> {
+    let rig = fleet::rig(Cluster::acquire().await?, &["--probe-interval=1h"]).await?;
+    let hub = &rig.hub;
+    let target = register(hub, Host::NAMESPACE, hub.davit().kubeconfig(), json!({})).await?;
+    rig.load(paths::guest("scripted")?).await?;
+    let mut objects = vec![deployment("first", "first:1"), deployment("last", "last:1").in_wave(2)];
+    objects.extend((0..100).map(|number| config_map(&format!("filler-{number}")).in_wave(1)));
+    let spec = rendering(&objects.iter().collect::<Vec<_>>()).with(json!({"clusterName": "edge"}));
+    rig.install("big", spec).await?;
+    condition(hub, &target, "UpToDate", "").await?;
+    hub.testbed().break_image("last:1");
+    condition(hub, &target, "UpdateInProgress", "Deployment default/last").await.map(drop)
 }

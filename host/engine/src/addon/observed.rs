@@ -112,7 +112,12 @@ impl ObservedHealth {
         let all = self.objects.iter().map(|object| &object.target).chain(pointed_to);
         let mut seen = BTreeSet::new();
         let related = all.filter_map(|target| related_object(target, target_namespace, discovery));
-        self.related = related.filter(|it| seen.insert(it.clone())).take(MAX_LISTED).collect();
+        self.related = related.filter(|it| seen.insert(it.clone())).collect();
+        if self.related.len() > MAX_LISTED {
+            // Workloads come first, because a TargetCluster's ResourcesUpToDate condition follows them.
+            self.related.sort_by_key(|it| it.group != "apps");
+            self.related.truncate(MAX_LISTED);
+        }
     }
 
     /// Succeeds once nothing in `wave` is left to wait for.

@@ -12,7 +12,7 @@ use crate::plugin::ReportedCondition;
 use crate::{text, time};
 
 /// The name of the component under which the host reports on an addon's objects.
-pub(super) const HOST_COMPONENT: &str = "Objects";
+pub(crate) const HOST_COMPONENT: &str = "Objects";
 /// Together with the limit on each message, this keeps a status far below etcd's size limit.
 const MAX_REPORTED: usize = 64;
 

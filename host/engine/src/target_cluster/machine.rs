@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use davit_api::{AddonSpec, AddonStatus, ManagementState, Phase, TargetCluster};
+use davit_api::{
+    AddonSpec, AddonStatus, ConditionStatus, ConditionType, ManagementState, Phase, TargetCluster,
+};
 
-use crate::health::{self, HealthStatus};
+use crate::addon::observed::MAX_LISTED;
+use crate::health::{self, HOST_COMPONENT, HealthStatus};
 use crate::k8s::{Object, ObjectRef};
 
 /// The plural and kind of each workload in the group `apps`.
@@ -33,7 +36,7 @@ pub struct WorkloadSummary {
 
 impl WorkloadSummary {
     /// Returns an Addon's workloads. The Addon itself counts as outdated until it has applied its current
-    /// spec.
+    /// spec, and while one of its objects is unhealthy if it may have more workloads than it lists.
     pub fn add_addon(&mut self, addon: &Object) -> Vec<ObjectRef> {
         let status: AddonStatus = addon.status();
         if addon.is_terminating() || status.phase == Some(Phase::Removed) {
@@ -43,7 +46,11 @@ impl WorkloadSummary {
         let is_applied = status.observed_generation == addon.generation()
             && (status.phase == Some(Phase::Running) || status.phase == Some(Phase::Failed) && is_installed);
         let is_unmanaged = |spec: AddonSpec| spec.management_state == ManagementState::Unmanaged;
-        if !is_applied && !addon.spec().is_ok_and(is_unmanaged) {
+        // A list that was cut has the workloads first.
+        let may_have_more =
+            status.related_objects.iter().filter(|it| it.group == "apps").count() >= MAX_LISTED;
+        let may_lag = !is_applied || (may_have_more && has_unhealthy_object(&status));
+        if may_lag && !addon.spec().is_ok_and(is_unmanaged) {
             self.outdated.insert(format!("Addon {}", addon.name()));
         }
         let in_apps =
@@ -68,6 +75,15 @@ impl WorkloadSummary {
             self.outdated.insert(target.to_string());
         }
     }
+}
+
+/// Unlike the Addon's own Degraded condition, that of the host's component changes without a delay.
+fn has_unhealthy_object(status: &AddonStatus) -> bool {
+    status.components.iter().any(|it| {
+        it.component == HOST_COMPONENT
+            && matches!(it.kind, ConditionType::Degraded | ConditionType::Progressing)
+            && it.status == ConditionStatus::True
+    })
 }
 
 /// The namespace of the hub whose workloads are judged. None to judge the workloads of the cluster's Addons.

@@ -91,6 +91,19 @@ fn an_addon_is_outdated_until_it_has_applied_its_current_spec() {
 }
 
 #[test]
+fn an_addon_that_cannot_list_all_its_workloads_is_outdated_while_an_object_is_unhealthy() {
+    for (listed, degraded, is_outdated) in [(100, "True", true), (100, "False", false), (99, "True", false)] {
+        let related = vec![json!({"group": "apps", "resource": "deployments", "name": "a"}); listed];
+        let objects = json!({
+            "component": "Objects", "type": "Degraded", "status": degraded, "lastTransitionTime": "2020-01-01T00:00:00Z",
+        });
+        let mut summary = WorkloadSummary::default();
+        summary.add_addon(&addon(json!({"status": {"relatedObjects": related, "components": [objects]}})));
+        assert_eq!(condition(summary) == "False: waiting for Addon a", is_outdated, "{listed} {degraded}");
+    }
+}
+
+#[test]
 fn only_a_change_is_reported_and_the_transition_time_follows_the_status() {
     let (mut cluster, failure) = (edge("ns", ""), WorkloadCheck::Error("forbidden".into()));
     let at = |second| Timestamp::from_second(second).unwrap();
