@@ -12,6 +12,7 @@ mod commands;
 mod corpus;
 mod crds;
 mod failover;
+mod field_ownership;
 mod fights;
 mod guests;
 mod hooks;

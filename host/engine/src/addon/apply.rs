@@ -5,6 +5,7 @@ pub(super) mod attempt;
 pub(super) mod desired;
 pub(super) mod drift_limit;
 pub(super) mod normalise;
+mod nulls;
 pub(super) mod preflight;
 pub(super) mod prune;
 pub(super) mod step_patch;

@@ -1,5 +1,6 @@
 //! A revision: everything needed to apply, repair, roll back to or remove one render, with no plugin.
 
+pub(crate) mod earlier;
 pub(crate) mod history;
 mod inventory;
 pub(crate) mod stage_list;
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::earlier::EarlierRenders;
 use self::inventory::without;
 pub(crate) use self::inventory::{InventoryEntry, PreexistingObject};
 use self::stage_list::StageList;
@@ -36,6 +38,9 @@ pub struct Revision {
     /// The plugin's upgrade steps.
     pub steps: Vec<Step>,
     pub(crate) lineage: String,
+    /// None if Davit 0.1.0 made this revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) earlier: Option<EarlierRenders>,
     /// What earlier revisions may have left in the cluster and this one does not want.
     pub(crate) inherited: Vec<InventoryEntry>,
     /// What was in the cluster before the Addon came to it.
@@ -204,6 +209,7 @@ impl Revision {
             render,
             steps,
             lineage: new_lineage,
+            earlier: Some(EarlierRenders::default()),
             inherited: Vec::new(),
             found: Vec::new(),
             helm_releases: BTreeSet::new(),
@@ -219,6 +225,7 @@ impl Revision {
         };
         if let Some(previous) = previous {
             revision.lineage.clone_from(&previous.lineage);
+            revision.earlier = Some(EarlierRenders::after(previous, &revision.render.manifest, status));
             revision.helm_releases.clone_from(&previous.helm_releases);
             if !previous.was_healthy(status) {
                 revision.found.clone_from(&previous.found);

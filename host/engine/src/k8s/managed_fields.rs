@@ -5,6 +5,7 @@
 //! values, this is not affected by the server's defaulting and normalising, and needs no stored state.
 
 mod entry;
+mod installers;
 pub(crate) mod transfer;
 
 use serde_json::{Map, Value, json};
@@ -12,7 +13,7 @@ use serde_json::{Map, Value, json};
 pub use self::entry::FIELD_MANAGER;
 pub(crate) use self::entry::applied;
 use self::entry::{
-    LOST_ITEM, at, entries, is_on_main_resource, is_our_patch, keys_of, manager, up_to_lost_item,
+    LOST_ITEM, at, entries, is_on_main_resource, is_our_patch, keys_of, manager, selects, up_to_lost_item,
 };
 use super::object::Object;
 
@@ -64,8 +65,20 @@ impl DriftFinder<'_> {
         }
         match wanted {
             Value::Object(map) if !map.is_empty() => {
-                map.iter()
-                    .for_each(|(key, value)| self.descend(format!("f:{key}"), value, owned, &live[key]));
+                let has_other_fields = keys_of(live).any(|key| !map.contains_key(key));
+                for (name, value) in map {
+                    let key = format!("f:{name}");
+                    // An empty map may be the chosen member of a one-of, such as a volume's `emptyDir`.
+                    if has_other_fields
+                        && is_empty_map(value)
+                        && owned[&key].is_null()
+                        && live[name].is_null()
+                    {
+                        self.lost.push([self.path.as_slice(), &[key]].concat());
+                    } else {
+                        self.descend(key, value, owned, &live[name]);
+                    }
+                }
             }
             Value::Array(items) if owned.is_object() => {
                 for item in items {
@@ -108,30 +121,28 @@ fn is_blank(value: &Value) -> bool {
     }
 }
 
+/// Whether `value` holds nothing but maps. The server records an owner for those, unlike for an empty list.
+fn is_empty_map(value: &Value) -> bool {
+    value.as_object().is_some_and(|map| map.values().all(is_empty_map))
+}
+
 /// Whether the server stores `value`. It omits zero values: false, 0 and "".
 fn is_set(value: &Value) -> bool {
     ![json!(false), json!(0), json!("")].contains(value)
 }
 
-/// Whether a `fieldsV1` key identifies this list item. The item may omit a key field that the server
-/// defaults, such as a port's protocol.
-fn selects(key: &str, item: &Value) -> bool {
-    let parsed = |prefix| serde_json::from_str::<Value>(key.strip_prefix(prefix)?).ok();
-    match (parsed("k:"), parsed("v:")) {
-        (Some(Value::Object(fields)), _) => {
-            fields.keys().any(|name| !item[name].is_null())
-                && fields.iter().all(|(name, value)| {
-                    item[name] == *value || (item[name].is_null() && (name != "protocol" || value == "TCP"))
-                })
-        }
-        (_, Some(value)) => value == *item,
-        _ => false,
-    }
-}
-
 /// Whether Davit still owns the field that `wanted` has at `path`, a list of keys and indexes.
 pub(crate) fn owns(live: &Object, wanted: &Object, path: &[String]) -> bool {
-    let (mut owned, mut value) = (applied(live), wanted.json());
+    lists(applied(live), wanted, path)
+}
+
+/// Like [`owns`], for any manager.
+pub(crate) fn has_owner(live: &Object, wanted: &Object, path: &[String]) -> bool {
+    entries(live).iter().any(|entry| lists(&entry["fieldsV1"], wanted, path))
+}
+
+fn lists(fields: &Value, wanted: &Object, path: &[String]) -> bool {
+    let (mut owned, mut value) = (fields, wanted.json());
     for segment in path {
         if owned.as_object().is_some_and(Map::is_empty) {
             return true;
@@ -147,7 +158,8 @@ pub(crate) fn owns(live: &Object, wanted: &Object, path: &[String]) -> bool {
     !owned.is_null()
 }
 
-/// Whether a manager other than kubectl, such as an autoscaler, has written the scale subresource.
+/// Whether a manager other than kubectl, such as an autoscaler, has written the scale subresource. The server
+/// records no manager for a count of zero, whoever writes it.
 pub(crate) fn is_autoscaled(live: &Object) -> bool {
     entries(live)
         .iter()
@@ -249,7 +261,7 @@ mod tests {
         let entry = json!({"manager": "davit", "operation": "Update", "fieldsV1": fields});
         live.set(&["metadata", "managedFields"], json!([entry]));
         assert!(!is_patched(&live));
-        assert_eq!(transfer::fold_patch(&live, &[], transfer::InstallerFields::Leave), None);
+        assert_eq!(transfer::fold_patch(&live, &[], transfer::ApplyKind::Repair), None);
     }
 
     #[test]
@@ -262,6 +274,19 @@ mod tests {
         let lost = unowned_fields(&wanted(), &live);
         assert_eq!(lost, [["f:spec", "f:selector", "f:app"]]);
         assert_eq!(conflicting_managers(&live, &lost), ["kubectl-edit"]);
+    }
+
+    #[test]
+    fn an_empty_member_of_a_one_of_is_lost_when_another_replaces_it() {
+        let lost = |owned: Value, source: Value| {
+            let mut live = live(&[("davit", "Apply", json!({"f:source": owned}))]);
+            live.set(&["spec", "source"], source);
+            unowned_fields(&object("v1/Service/s", json!({"spec": {"source": {"emptyDir": {}}}})), &live)
+        };
+        let replaced = json!({"hostPath": {"path": "/"}});
+        assert_eq!(lost(json!({".": {}}), replaced.clone()), [["f:spec", "f:source", "f:emptyDir"]]);
+        // The server stores no empty map of strings, but it records the owner.
+        assert!(lost(json!({"f:emptyDir": {}}), replaced).is_empty());
     }
 
     #[test]

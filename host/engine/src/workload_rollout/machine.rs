@@ -20,7 +20,7 @@ use super::workload::{Workload, claim, delete, orphan};
 use crate::batch::BatchGate;
 use crate::health;
 use crate::k8s::Object;
-use crate::k8s::managed_fields::transfer::{InstallerFields, fold_patch};
+use crate::k8s::managed_fields::transfer::{ApplyKind, fold_patch};
 use crate::ports::Write;
 use crate::time::after;
 
@@ -138,10 +138,11 @@ impl<'a> RolloutMachine<'a> {
             self.status.rolling_state = State::VerifyingSpec;
             return Ok(wait(RolloutReadiness::Reconciling(Reason::Progressing.because(cause))));
         }
-        // Take over the fields that kubectl or Helm set. Otherwise no revision could remove them by leaving
-        // them out.
+        // Take over the fields that kubectl or another known installer set. Otherwise no revision could remove
+        // them by leaving them out.
+        let named = Object::named(&template.address());
         let is_adopting = is_in_place && !rollout.has_claimed(live.object);
-        if is_adopting && let Some(patch) = fold_patch(live.object, &[], InstallerFields::Adopt) {
+        if is_adopting && let Some(patch) = fold_patch(live.object, &[], ApplyKind::Adoption(&named)) {
             return Ok(RolloutStep::Write(vec![Write::JsonPatch(template.address(), patch)]));
         }
         Ok(RolloutStep::DryRun(template.desired(rollout, Some(live.object), live.replicas, 0)))

@@ -11,7 +11,8 @@ use crate::text::join_first;
 /// What an Addon may do with one live object that it renders.
 #[derive(Debug, PartialEq)]
 pub(crate) enum AdoptionDecision {
-    /// There is nothing to adopt: the object is the Addon's own, or a namespace that it can share.
+    /// There is nothing to adopt: the object is the Addon's own, a namespace that it can share, or one that
+    /// Kubernetes creates in every namespace.
     Granted,
     /// It takes over an object that an Addon of the same plugin orphaned.
     Resumed,
@@ -40,6 +41,7 @@ impl AdoptionPolicy<'_> {
         let adopt = self.spec.adopt;
         match claim {
             Claim::Ours => AdoptionDecision::Granted,
+            Claim::Unmarked if is_namespace_default(live) => AdoptionDecision::Granted,
             Claim::Orphaned(plugin) if *plugin == self.spec.plugin => AdoptionDecision::Resumed,
             // A hub restored from an old backup must not undo newer work just because `adopt` was left on.
             Claim::UnknownRevision(_) if self.forced || (adopt && !self.has_history) => {
@@ -59,9 +61,34 @@ impl AdoptionPolicy<'_> {
 pub(crate) fn is_shared(rendered: &Object, live: &Object) -> bool {
     let agrees = |pointer| {
         let mut wanted = rendered.at(pointer).as_object().into_iter().flatten();
-        wanted.all(|(key, value)| key.starts_with("davit.dev/") || live.at(pointer)[key] == *value)
+        wanted.all(|(key, value)| {
+            let actual = &live.at(pointer)[key];
+            key.starts_with("davit.dev/") || actual == value || (value.is_null() && actual == "")
+        })
     };
     rendered.is("", "Namespace") && agrees("/metadata/labels") && agrees("/metadata/annotations")
+}
+
+/// Whether `live` is an object that Kubernetes creates in each new namespace, still as it was created. Such an
+/// object appears at any moment after Davit has created the namespace, and holds nothing of anyone's.
+pub(crate) fn is_namespace_default(live: &Object) -> bool {
+    let has_only = |pointer, allowed: &[&str]| {
+        live.at(pointer).as_object().into_iter().flatten().all(|(key, _)| allowed.contains(&key.as_str()))
+    };
+    let is_default_account = live.is("", "ServiceAccount") && live.name() == "default";
+    // These namespaces are never an addon's own.
+    let is_built_in = live.namespace() == "default" || live.namespace().starts_with("kube-");
+    (is_default_account || is_root_ca(live))
+        && !is_built_in
+        && has_only("", &["apiVersion", "kind", "metadata", "data"])
+        && has_only("/data", &["ca.crt"])
+        && has_only("/metadata/labels", &[])
+        && has_only("/metadata/annotations", &["kubernetes.io/description"])
+}
+
+/// Whether this is the ConfigMap in which Kubernetes publishes the cluster's CA certificate.
+pub(crate) fn is_root_ca(object: &Object) -> bool {
+    object.is("", "ConfigMap") && object.name() == "kube-root-ca.crt"
 }
 
 /// Why an Addon cannot have `live`.
@@ -175,6 +202,26 @@ mod tests {
             AdoptionDecision::Resumed
         );
         assert_eq!(admit("v1/Namespace/n", Claim::Unmarked, false, false), AdoptionDecision::Granted);
+    }
+
+    #[test]
+    fn what_kubernetes_puts_in_a_namespace_is_free_until_someone_changes_it() {
+        let (account, root_ca) = ("v1/ServiceAccount/default", "v1/ConfigMap/kube-root-ca.crt");
+        let published =
+            json!({"data": {"ca.crt": "x"}, "metadata": {"annotations": {"kubernetes.io/description": "x"}}});
+        for (path, fields, is_free) in [
+            (account, json!({}), true),
+            (root_ca, published, true),
+            (account, json!({"imagePullSecrets": [{"name": "theirs"}]}), false),
+            (account, json!({"metadata": {"annotations": {"role": "theirs"}}}), false),
+            (account, json!({"metadata": {"namespace": "kube-system"}}), false),
+            ("v1/ServiceAccount/other", json!({}), false),
+        ] {
+            let (spec, live) = (AddonSpec::default(), object(path, fields));
+            let policy = AdoptionPolicy { spec: &spec, forced: false, has_history: false };
+            let decision = policy.admit(&live, &live, &Claim::Unmarked, false);
+            assert_eq!(decision == AdoptionDecision::Granted, is_free, "{}", live.json());
+        }
     }
 
     #[test]

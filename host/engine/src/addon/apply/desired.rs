@@ -3,11 +3,13 @@
 use davit_api::{AddonSpec, Problem, keys};
 use serde_json::{Value, json};
 
-use crate::addon::apply::{adoption, normalise};
+use crate::addon::apply::adoption;
+use crate::addon::apply::normalise::{self, Applied};
 use crate::addon::ownership::{Claim, Mark, Owner};
 use crate::addon::revision::Revision;
+use crate::addon::revision::earlier::{Outline, has_autoscaler};
 use crate::digest::digest;
-use crate::k8s::managed_fields::transfer::{self, InstallerFields};
+use crate::k8s::managed_fields::transfer::{self, ApplyKind};
 use crate::k8s::{Object, ObjectRef, managed_fields};
 use crate::ports::{ClusterError, Write};
 use crate::render::manifest::options::{ObjectOptions, UpdatePolicy};
@@ -23,6 +25,8 @@ pub(crate) struct DesiredObject<'a> {
     /// What [`Self::unowned_fields`] gave right after the last apply. Applying again would not change that,
     /// so it does not count as drift.
     pub(crate) tolerated: Option<String>,
+    /// `status.revisions.pruned`. Until the revision is pruned, an autoscaler that it has dropped still acts.
+    pub(crate) pruned: Option<i64>,
 }
 
 /// What to do about a live object that is not as desired.
@@ -45,7 +49,13 @@ impl<'a> DesiredObject<'a> {
         owner: &'a Owner,
         spec: &'a AddonSpec,
     ) -> Self {
-        let mut stamped = normalise::normalise(rendered);
+        let render = &revision.render;
+        let mut stamped = match &revision.earlier {
+            Some(earlier) if earlier.keeps_nulls_of(render.context.revision) => {
+                normalise::normalise_resolving_nulls(rendered, &render.manifest)
+            }
+            _ => normalise::normalise(rendered),
+        };
         owner.stamp(&mut stamped, &revision.mark());
         Self {
             rendered,
@@ -55,6 +65,7 @@ impl<'a> DesiredObject<'a> {
             owner,
             spec,
             tolerated: None,
+            pruned: Some(revision.number),
         }
     }
 
@@ -128,6 +139,7 @@ impl<'a> DesiredObject<'a> {
             Claim::Orphaned(plugin) if plugin == self.spec.plugin => Ok(()),
             // An edit that removes Davit's annotations is drift like any other.
             Claim::Unmarked if !managed_fields::applied(live).is_null() || self.spec.adopt => Ok(()),
+            Claim::Unmarked if adoption::is_namespace_default(live) => Ok(()),
             claim => Err(adoption::conflict(live, &claim)),
         }
     }
@@ -155,15 +167,14 @@ impl<'a> DesiredObject<'a> {
         if let Some(patch) = normalise::stale_block_patch(&wanted, live) {
             return ApplyAction::Prepare(Write::MergePatch(self.target(), patch));
         }
-        // Davit does not own the fields that a new revision adds either, but those were not edited.
-        let edited = if self.is_at_revision(live) {
-            managed_fields::unowned_fields(&wanted, live)
-        } else {
-            Vec::new()
+        let applied = self.last_applied(live);
+        let edited = applied.as_ref().map(|it| managed_fields::unowned_fields(it, live)).unwrap_or_default();
+        let kind = match &applied {
+            _ if !self.owner.is_named_by(live) => ApplyKind::Adoption(&wanted),
+            Some(applied) if !self.is_at_revision(live) => ApplyKind::Upgrade(applied),
+            _ => ApplyKind::Repair,
         };
-        let installers =
-            if self.owner.is_named_by(live) { InstallerFields::Leave } else { InstallerFields::Adopt };
-        if let Some(patch) = transfer::fold_patch(live, &edited, installers) {
+        if let Some(patch) = transfer::fold_patch(live, &edited, kind) {
             return ApplyAction::Prepare(Write::JsonPatch(self.target(), patch));
         }
         wanted.set(&["metadata", "uid"], live.uid());
@@ -172,11 +183,11 @@ impl<'a> DesiredObject<'a> {
 
     /// The write after which the server may accept the apply that it has refused with `error`.
     pub(crate) fn ownership_fix(&self, live: &Object, error: &ClusterError) -> Option<Write> {
-        let patch = transfer::stale_version_patch(live, &error.to_string()).or_else(|| {
-            let was_accepted_before = matches!(error, ClusterError::Invalid(_)) && self.is_at_revision(live);
-            let lost = was_accepted_before
-                .then(|| managed_fields::unowned_fields(&self.applied_over(live), live))?;
-            transfer::reclaim_patch(live, &lost)
+        let refusal = error.to_string();
+        let patch = transfer::stale_version_patch(live, &refusal).or_else(|| {
+            let ClusterError::Invalid(_) = error else { return None };
+            let edited = managed_fields::unowned_fields(&self.last_applied(live)?, live);
+            transfer::reclaim_patch(live, &edited, &refusal)
         });
         patch.map(|patch| Write::JsonPatch(self.target(), patch))
     }
@@ -197,14 +208,57 @@ impl<'a> DesiredObject<'a> {
         Mark::on(live) == Some(self.revision.mark())
     }
 
+    /// How the earlier revision that last applied `live` rendered it, if that is known.
+    fn earlier_outline(&self, live: &Object) -> Option<Outline> {
+        let (mark, manifest) = (Mark::on(live)?, &self.revision.render.manifest);
+        if !self.owner.is_named_by(live) || !self.revision.mark().knows(&mark) || self.is_at_revision(live) {
+            return None;
+        }
+        let rendered = if self.is_for_step() { manifest.find(&self.target())? } else { self.rendered };
+        self.revision.earlier.as_ref()?.outline_at(mark.number, rendered, manifest)
+    }
+
+    /// The fields that Davit would own in `live` if nobody had edited it, if those are known. They differ
+    /// from the rendered ones until an upgrade has applied the object.
+    fn last_applied(&self, live: &Object) -> Option<Object> {
+        if self.is_at_revision(live) {
+            return Some(self.applied_over(live));
+        }
+        let outline = self.earlier_outline(live)?;
+        let mut applied = normalise::normalise(&outline.object);
+        normalise::yield_failure_policies(&mut applied, live, Applied::Before);
+        normalise::yield_ignored_fields(&mut applied, live, &self.spec.ignore_fields);
+        if outline.has_autoscaler || managed_fields::is_autoscaled(live) {
+            applied.remove(&["spec", "replicas"]);
+        }
+        Some(applied)
+    }
+
+    /// Whether the replica count of `live` is left to someone else.
+    fn is_autoscaled(&self, live: &Object) -> bool {
+        live.at("/spec/replicas").is_number()
+            && (has_autoscaler(&self.revision.render.manifest, live)
+                || (managed_fields::is_autoscaled(live) && !self.reclaims_replicas(live)))
+    }
+
+    /// Whether this revision drops the workload's autoscaler or changes its count, and has yet to set that.
+    fn reclaims_replicas(&self, live: &Object) -> bool {
+        let count = self.stamped.at("/spec/replicas");
+        let has_changed = |was: Outline| was.has_autoscaler || was.object.at("/spec/replicas") != count;
+        let dropped_autoscaler_may_act = self.pruned != Some(self.revision.number)
+            && self.revision.earlier.as_ref().is_some_and(|earlier| earlier.had_autoscaler(live));
+        count.is_number()
+            && (dropped_autoscaler_may_act || self.earlier_outline(live).is_some_and(has_changed))
+    }
+
     fn applied_over(&self, live: &Object) -> Object {
         let mut wanted = self.stamped.clone();
-        normalise::yield_ignored_fields(
-            &mut wanted,
-            live,
-            &self.spec.ignore_fields,
-            &self.revision.render.manifest,
-        );
+        let applied = if self.is_at_revision(live) { Applied::Before } else { Applied::NotYet };
+        normalise::yield_failure_policies(&mut wanted, live, applied);
+        normalise::yield_ignored_fields(&mut wanted, live, &self.spec.ignore_fields);
+        if self.is_autoscaled(live) {
+            normalise::yield_replicas(&mut wanted, live);
+        }
         // A wildcard in `ignoreFields` must not remove the ownership marks.
         self.owner.stamp(&mut wanted, &self.revision.mark());
         if let Some(step) = self.stamped.annotation(keys::STEP) {
@@ -226,3 +280,6 @@ pub(crate) fn is_immutability_error(message: &str) -> bool {
     .iter()
     .any(|phrase| message.contains(phrase))
 }
+
+#[cfg(test)]
+mod tests;

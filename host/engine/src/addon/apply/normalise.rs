@@ -5,13 +5,25 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::IgnoredFields;
 use serde_json::{Value, json};
 
+use super::{adoption, nulls};
 use crate::k8s::{Object, managed_fields};
 use crate::render::manifest::Manifest;
 
-/// `rendered` without what only the server may set, or what another controller fills in.
+/// `rendered` without nulls, what only the server may set, or what another controller fills in.
 pub(crate) fn normalise(rendered: &Object) -> Object {
     let mut object = rendered.clone();
-    drop_nulls(object.json_mut());
+    nulls::drop_all(object.json_mut());
+    without_fields_of_others(object)
+}
+
+/// Like [`normalise`], but with what the server would store for each null.
+pub(crate) fn normalise_resolving_nulls(rendered: &Object, manifest: &Manifest) -> Object {
+    let mut object = rendered.clone();
+    nulls::resolve(&mut object, manifest);
+    without_fields_of_others(object)
+}
+
+fn without_fields_of_others(mut object: Object) -> Object {
     object.remove(&["status"]);
     let server_set = [
         "uid",
@@ -51,13 +63,8 @@ pub(crate) fn normalise(rendered: &Object) -> Object {
 }
 
 /// Changes `wanted` so that applying it keeps what others may set in `live`: `ignoreFields`, placeholders in
-/// Secrets, and autoscaled replicas.
-pub(crate) fn yield_ignored_fields(
-    wanted: &mut Object,
-    live: &Object,
-    ignored: &[IgnoredFields],
-    manifest: &Manifest,
-) {
+/// Secrets, and the cluster's CA certificate.
+pub(crate) fn yield_ignored_fields(wanted: &mut Object, live: &Object, ignored: &[IgnoredFields]) {
     let applies = |rule: &&IgnoredFields| {
         (rule.kind.is_empty() || rule.kind == live.kind())
             && (rule.name.is_empty() || rule.name == live.name())
@@ -80,15 +87,48 @@ pub(crate) fn yield_ignored_fields(
         }
     }
 
+    // kube-controller-manager undoes any other data there.
+    for path in if adoption::is_root_ca(wanted) { expand(wanted, "/data/*") } else { Vec::new() } {
+        if !managed_fields::owns(live, wanted, &path) {
+            put(wanted, &path, Value::Null);
+        }
+    }
+}
+
+/// Changes `wanted` so that applying it leaves the replica count to an autoscaler.
+pub(crate) fn yield_replicas(wanted: &mut Object, live: &Object) {
     let replicas = ["spec".to_owned(), "replicas".to_owned()];
-    if live.at("/spec/replicas").is_number()
-        && (managed_fields::is_autoscaled(live) || has_autoscaler(manifest, live))
-    {
-        if !managed_fields::owns(live, wanted, &replicas) {
-            put(wanted, &replicas, Value::Null);
-        } else if wanted.at("/spec/replicas").is_null() {
-            // Until the autoscaler first acts, dropping the field would fall back to one replica.
-            put(wanted, &replicas, live.at("/spec/replicas").clone());
+    if !managed_fields::owns(live, wanted, &replicas) {
+        put(wanted, &replicas, Value::Null);
+    } else if wanted.at("/spec/replicas").is_null() {
+        // Until the autoscaler first acts, dropping the field would fall back to one replica.
+        put(wanted, &replicas, live.at("/spec/replicas").clone());
+    }
+}
+
+/// Whether the render that is compared with a live object has been applied to it before.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Applied {
+    Before,
+    NotYet,
+}
+
+/// Changes `wanted` so that applying it lets others tighten a webhook's `failurePolicy`, but not loosen it.
+/// A workload such as istiod is installed with Ignore, and sets Fail once it serves.
+pub(crate) fn yield_failure_policies(wanted: &mut Object, live: &Object, applied: Applied) {
+    if wanted.group() != "admissionregistration.k8s.io" {
+        return;
+    }
+    for mut path in expand(wanted, "/webhooks/*") {
+        path.push("failurePolicy".into());
+        // A Fail that nobody owns is the default, which a new render may replace. The cache lacks the
+        // entries of other managers, so after an apply it is enough that Davit has lost the field.
+        let is_theirs = !managed_fields::owns(live, wanted, &path)
+            && (applied == Applied::Before || managed_fields::has_owner(live, wanted, &path));
+        match (get(wanted.json(), &path).as_str(), counterpart(wanted, live, &path).and_then(Value::as_str)) {
+            (Some("Ignore"), Some("Fail")) if is_theirs => put(wanted, &path, Value::Null),
+            (None, Some("Ignore")) => put(wanted, &path, "Fail".into()),
+            _ => {}
         }
     }
 }
@@ -112,29 +152,9 @@ pub(crate) fn stale_block_patch(wanted: &Object, live: &Object) -> Option<Value>
         .then(|| json!({"metadata": {"uid": live.uid()}, "spec": {parent: {switch: mode, block: null}}}))
 }
 
-/// Autoscalers other than the built-in one name their target the same way, and may leave out its kind.
-fn has_autoscaler(manifest: &Manifest, workload: &Object) -> bool {
-    manifest.objects.iter().any(|scaler| {
-        scaler.namespace() == workload.namespace()
-            && scaler.at("/spec/scaleTargetRef/kind").as_str().unwrap_or("Deployment") == workload.kind()
-            && scaler.text("/spec/scaleTargetRef/name") == workload.name()
-    })
-}
-
 fn is_certificate(bundle: &Value) -> bool {
     let text: String = bundle.as_str().unwrap_or_default().split_whitespace().collect();
     BASE64_STANDARD.decode(text).is_ok_and(|pem| String::from_utf8_lossy(&pem).contains("-----BEGIN"))
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(map) => {
-            map.retain(|_, value| !value.is_null());
-            map.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }
 
 /// A trailing `*` on a list means the whole list, so that items which others add or remove are ignored too.
@@ -257,40 +277,13 @@ mod tests {
     }
 
     #[test]
-    fn replicas_are_left_to_an_autoscaler_but_not_to_a_person() {
-        for (manager, expected) in [("kube-controller-manager", Value::Null), ("kubectl", json!(2))] {
-            let scaled = json!({"manager": manager, "operation": "Update", "subresource": "scale"});
-            let live = with_entries(deployment(json!({"replicas": 5})), json!([scaled]));
-            let mut wanted = deployment(json!({"replicas": 2}));
-            yield_ignored_fields(&mut wanted, &live, &[], &Manifest::default());
-            assert_eq!(wanted.at("/spec/replicas"), &expected, "{manager}");
-        }
-    }
-
-    #[test]
-    fn replicas_are_handed_to_a_new_autoscaler_as_they_are() {
-        let target = json!({"spec": {"scaleTargetRef": {"name": "d"}}});
-        let manifest = Manifest {
-            objects: vec![object("keda.sh/v1alpha1/ScaledObject/h", target)],
-            ..Manifest::default()
-        };
-        let live = with_entries(
-            deployment(json!({"replicas": 3})),
-            json!([applied(json!({"f:spec": {"f:replicas": {}}}))]),
-        );
-        let mut wanted = deployment(json!({}));
-        yield_ignored_fields(&mut wanted, &live, &[], &manifest);
-        assert_eq!(wanted.at("/spec/replicas"), 3);
-    }
-
-    #[test]
     fn an_ignored_field_keeps_its_live_value_whoever_owns_it() {
         let ignored =
             [IgnoredFields { kind: "ConfigMap".into(), name: String::new(), paths: vec!["/data/*".into()] }];
         let live = object("v1/ConfigMap/c", json!({"data": {"ours": "old", "theirs": "edited"}}));
         let live = with_entries(live, json!([applied(json!({"f:data": {"f:ours": {}}}))]));
         let mut wanted = object("v1/ConfigMap/c", json!({"data": {"ours": "new", "theirs": "new"}}));
-        yield_ignored_fields(&mut wanted, &live, &ignored, &Manifest::default());
+        yield_ignored_fields(&mut wanted, &live, &ignored);
         assert_eq!(wanted.at("/data"), &json!({"ours": "old"}));
     }
 
@@ -301,12 +294,7 @@ mod tests {
             let mut wanted = deployment(json!({"list": rendered}));
             let paths = vec![format!("/spec/list/{path}")];
             let rule = IgnoredFields { kind: String::new(), name: String::new(), paths };
-            yield_ignored_fields(
-                &mut wanted,
-                &deployment(json!({"list": live})),
-                &[rule],
-                &Manifest::default(),
-            );
+            yield_ignored_fields(&mut wanted, &deployment(json!({"list": live})), &[rule]);
             wanted.at("/spec/list").clone()
         };
         let args = json!(["x", "y"]);

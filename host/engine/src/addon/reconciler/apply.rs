@@ -68,6 +68,7 @@ impl AddonReconciler<'_> {
     async fn inspect(&mut self, desired: &mut DesiredObject<'_>) -> Result<Option<OutOfDate>> {
         let target = desired.target();
         desired.tolerated = self.machine.cache.tolerated.get(&target).cloned();
+        desired.pruned = self.machine.status.revisions.pruned;
         if self.target.cached(&target).await?.is_some_and(|cached| desired.is_up_to_date(&cached)) {
             return Ok(None);
         }

@@ -54,3 +54,19 @@ pub(super) fn at<'a>(fields: &'a Value, path: &[String]) -> &'a Value {
 pub(super) fn up_to_lost_item(path: &[String]) -> &[String] {
     path.split(|key| key == LOST_ITEM).next().unwrap_or(path)
 }
+
+/// Whether a `fieldsV1` key identifies this list item. The item may omit a key field that the server
+/// defaults, such as a port's protocol.
+pub(super) fn selects(key: &str, item: &Value) -> bool {
+    let parsed = |prefix| serde_json::from_str::<Value>(key.strip_prefix(prefix)?).ok();
+    match (parsed("k:"), parsed("v:")) {
+        (Some(Value::Object(fields)), _) => {
+            fields.keys().any(|name| !item[name].is_null())
+                && fields.iter().all(|(name, value)| {
+                    item[name] == *value || (item[name].is_null() && (name != "protocol" || value == "TCP"))
+                })
+        }
+        (_, Some(value)) => value == *item,
+        _ => false,
+    }
+}

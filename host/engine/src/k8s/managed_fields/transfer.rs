@@ -4,42 +4,56 @@
 use serde_json::{Map, Value, json};
 
 use super::entry::{
-    FIELD_MANAGER, applied, at, entries, is_on_main_resource, is_our_patch, is_ours, manager, up_to_lost_item,
+    FIELD_MANAGER, applied, at, entries, is_on_main_resource, is_our_patch, is_ours, keys_of, up_to_lost_item,
 };
+use super::installers;
 use crate::k8s::object::Object;
 
-/// What [`fold_patch`] does with the fields that kubectl or Helm set.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum InstallerFields {
-    /// Davit is adopting the object, and takes ownership of them.
-    Adopt,
-    /// They stay with their manager.
-    Leave,
+/// The shortest common path of two related fields. Fields that share only `spec.template` are unrelated.
+const MIN_SHARED_DEPTH: usize = 3;
+
+/// The apply that [`fold_patch`] prepares.
+#[derive(Clone, Copy)]
+pub(crate) enum ApplyKind<'a> {
+    /// The first apply of this object to one that someone else installed.
+    Adoption(&'a Object),
+    /// It replaces this object, which Davit applied last.
+    Upgrade(&'a Object),
+    /// It sets every lost field again.
+    Repair,
 }
 
 /// A JSON patch that moves fields into Davit's Apply entry, so that its next apply can remove them: those
-/// that Davit patched, list items whose key was edited, and on adoption those that kubectl or Helm set.
+/// that Davit patched, list items whose key was edited, those of former installers, and on an upgrade the
+/// `lost` fields themselves.
 ///
 /// This is needed because an apply removes only the fields that its own entry lists. Returns None if there is
 /// nothing to move.
-pub(crate) fn fold_patch(
-    live: &Object,
-    lost: &[Vec<String>],
-    installer_fields: InstallerFields,
-) -> Option<Value> {
-    let adopting = installer_fields == InstallerFields::Adopt;
+pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], kind: ApplyKind) -> Option<Value> {
+    let installers = match kind {
+        ApplyKind::Adoption(rendered) => installers::on_adoption(live, rendered),
+        ApplyKind::Upgrade(applied) => installers::on_upgrade(live, applied),
+        ApplyKind::Repair => Vec::new(),
+    };
     let before = applied(live);
     let mut owned = before.clone();
     let mut others = Vec::new();
     let mut folded = false;
     for entry in entries(live).iter().filter(|entry| !is_ours(entry, "Apply")) {
-        if is_our_patch(entry) || (adopting && is_on_main_resource(entry) && is_installer(manager(entry))) {
+        if is_our_patch(entry) || installers.contains(&entry) {
             json_patch::merge(&mut owned, &as_stored(entry["fieldsV1"].clone(), live));
             folded = true;
             continue;
         }
         let mut entry = entry.clone();
         if is_update(&entry) {
+            for path in lost {
+                if let ApplyKind::Upgrade(_) = kind
+                    && let Some(field) = owned_value(&entry["fieldsV1"], path)
+                {
+                    folded |= move_field(&mut entry, &mut owned, field);
+                }
+            }
             for path in lost {
                 folded |= move_items(&mut entry["fieldsV1"], &mut owned, before, up_to_lost_item(path));
             }
@@ -54,36 +68,61 @@ pub(crate) fn fold_patch(
 ///
 /// Some fields are mutually exclusive, such as an environment variable's `value` and `valueFrom`. Once
 /// someone has replaced one with the other, the server refuses any apply that does not remove theirs.
-pub(crate) fn reclaim_patch(live: &Object, lost: &[Vec<String>]) -> Option<Value> {
-    /// The shortest common path of two related fields. Fields that share only `spec.template` are unrelated.
-    const MIN_SHARED_DEPTH: usize = 3;
+pub(crate) fn reclaim_patch(live: &Object, lost: &[Vec<String>], refusal: &str) -> Option<Value> {
     let mut owned = applied(live).clone();
     let mut others: Vec<_> = entries(live).iter().filter(|entry| !is_ours(entry, "Apply")).cloned().collect();
-    let mut taken_from: Vec<&[String]> = Vec::new();
-    for path in lost {
-        if taken_from.iter().any(|parent| path.starts_with(parent)) {
-            continue;
-        }
-        let take = |parent: &[String]| {
-            let (key, above) = parent.split_last()?;
-            others.iter_mut().filter(|entry| is_update(entry)).find_map(|entry| {
-                let fields =
-                    above.iter().try_fold(entry.get_mut("fieldsV1")?, |fields, key| fields.get_mut(key))?;
-                let taken = fields.as_object_mut()?.remove(key)?;
-                // In `fieldsV1` an empty map means ownership of that field itself, so none may be left.
-                prune_empty(entry.get_mut("fieldsV1")?, above);
-                Some(taken)
-            })
-        };
-        let parents = (MIN_SHARED_DEPTH..path.len()).rev().map(|depth| &path[..depth]);
-        if let Some((parent, Some(taken))) =
-            parents.clone().zip(parents.map(take)).find(|(_, it)| it.is_some())
-        {
-            json_patch::merge(&mut owned, &nested(parent, taken));
-            taken_from.push(parent);
-        }
+    let closest = |path: &Vec<String>| {
+        let parents = (MIN_SHARED_DEPTH..path.len()).rev().map(|depth| path[..depth].to_vec());
+        parents.chain(named_alternatives(live, path, refusal)).find_map(|field| {
+            let has_field = |entry: &Value| is_update(entry) && !at(&entry["fieldsV1"], &field).is_null();
+            Some((others.iter().position(has_field)?, field))
+        })
+    };
+    // What replaced a whole list item is `fold_patch`'s to move. Anything else near it is unrelated.
+    let in_kept_items = lost.iter().filter(|path| up_to_lost_item(path).len() == path.len());
+    let replacements: Vec<_> = in_kept_items.filter_map(closest).collect();
+    for (index, field) in &replacements {
+        move_field(&mut others[*index], &mut owned, field);
     }
-    (!taken_from.is_empty()).then(|| entries_patch(live, others, owned))
+    (!replacements.is_empty()).then(|| entries_patch(live, others, owned))
+}
+
+/// The fields near the top of `live` that `refusal` names, and that stand where a part of `lost` is missing,
+/// such as a PodDisruptionBudget's `maxUnavailable` in place of its `minAvailable`.
+fn named_alternatives(live: &Object, lost: &[String], refusal: &str) -> Vec<Vec<String>> {
+    let words: Vec<_> = refusal.split(|it: char| !it.is_alphanumeric()).collect();
+    let mut parent = live.json();
+    for (depth, name) in
+        lost.iter().take(MIN_SHARED_DEPTH).map_while(|key| key.strip_prefix("f:")).enumerate()
+    {
+        if depth > 0 && parent[name].is_null() {
+            let named = keys_of(parent).filter(|sibling| words.contains(&sibling.as_str()));
+            return named.map(|sibling| [&lost[..depth], &[format!("f:{sibling}")]].concat()).collect();
+        }
+        parent = &parent[name];
+    }
+    Vec::new()
+}
+
+/// The start of `path` at which `fields` owns a whole value: a scalar, or an atomic map or list.
+fn owned_value<'p>(fields: &Value, path: &'p [String]) -> Option<&'p [String]> {
+    let is_leaf = |start: &&[String]| at(fields, start).as_object().is_some_and(Map::is_empty);
+    (1..=path.len()).map(|depth| &path[..depth]).find(is_leaf)
+}
+
+/// Moves all that `entry` owns at `path` to `owned`, and returns whether there was anything.
+fn move_field(entry: &mut Value, owned: &mut Value, path: &[String]) -> bool {
+    let (Some((key, above)), Some(fields)) = (path.split_last(), entry.get_mut("fieldsV1")) else {
+        return false;
+    };
+    let parent = above.iter().try_fold(&mut *fields, |fields, key| fields.get_mut(key));
+    let Some(taken) = parent.and_then(Value::as_object_mut).and_then(|parent| parent.remove(key)) else {
+        return false;
+    };
+    // In `fieldsV1` an empty map means ownership of that field itself, so none may be left.
+    prune_empty(fields, above);
+    json_patch::merge(owned, &nested(path, taken));
+    true
 }
 
 /// A JSON patch that rewrites entries from an API version that is no longer served to the object's current
@@ -166,13 +205,6 @@ fn move_items(theirs: &mut Value, owned: &mut Value, owned_before: &Value, list:
     true
 }
 
-/// Whether `manager` is a tool that installs manifests. `kubectl rollout restart` is excluded, because
-/// removing its annotation would restart the pods again.
-fn is_installer(manager: &str) -> bool {
-    matches!(manager, "helm" | "before-first-apply")
-        || (manager.starts_with("kubectl") && manager != "kubectl-rollout")
-}
-
 fn is_update(entry: &Value) -> bool {
     entry["operation"] == "Update" && is_on_main_resource(entry)
 }
@@ -190,7 +222,7 @@ mod tests {
             ("davit", "Apply", json!({"f:selector": {}})),
             ("editor", "Update", json!({"f:ports": port(PORT_80), "f:type": {}})),
         ]);
-        let patch = fold_patch(&live, &unowned_fields(&wanted(), &live), InstallerFields::Leave).unwrap();
+        let patch = fold_patch(&live, &unowned_fields(&wanted(), &live), ApplyKind::Repair).unwrap();
         assert_eq!(patch[1]["value"][0]["fieldsV1"]["f:spec"], json!({"f:ports": {}, "f:type": {}}));
         assert_eq!(
             patch[1]["value"][1]["fieldsV1"]["f:spec"],
@@ -207,13 +239,31 @@ mod tests {
             ("editor", "Update", in_port(json!({"f:from": {}}))),
         ]);
         let path = |keys: &[&str]| [keys.iter().map(|key| key.to_string()).collect()];
-        let patch = reclaim_patch(&live, &path(&["f:spec", "f:ports", PORT_443, "f:value"])).unwrap();
+        let patch = reclaim_patch(&live, &path(&["f:spec", "f:ports", PORT_443, "f:value"]), "").unwrap();
         let fields = [0, 1, 2].map(|index| patch[1]["value"][index]["fieldsV1"]["f:spec"].clone());
         assert_eq!(
             fields,
             [json!({"f:ports": port(PORT_80)}), Value::Null, in_port(json!({".": {}, "f:from": {}}))]
         );
-        assert_eq!(reclaim_patch(&live, &path(&["f:spec", "f:ports", "k:other", "f:value"])), None);
+        assert_eq!(reclaim_patch(&live, &path(&["f:spec", "f:ports", "k:other", "f:value"]), ""), None);
+    }
+
+    #[test]
+    fn a_lost_item_does_not_reclaim_what_others_added_beside_its_list() {
+        let live = live(&[("injector", "Update", json!({"f:a": {"f:b": {"f:env": {}}}}))]);
+        let lost = ["f:spec", "f:a", "f:b", "f:ports", "k:?", "f:name"].map(String::from);
+        assert_eq!(reclaim_patch(&live, &[lost.to_vec()], ""), None);
+    }
+
+    #[test]
+    fn near_the_top_only_a_replacement_that_the_refusal_names_is_reclaimed() {
+        let mut live = live(&[("editor", "Update", json!({"f:maxUnavailable": {}, "f:selector": {}}))]);
+        live.set(&["spec", "maxUnavailable"], 1);
+        let lost = [vec!["f:spec".to_owned(), "f:minAvailable".to_owned()]];
+        let patch =
+            reclaim_patch(&live, &lost, "minAvailable and maxUnavailable cannot be both set").unwrap();
+        assert_eq!(patch[1]["value"][1]["fieldsV1"], json!({"f:spec": {"f:maxUnavailable": {}}}));
+        assert_eq!(reclaim_patch(&live, &lost, "something else"), None);
     }
 
     #[test]
@@ -229,7 +279,7 @@ mod tests {
     fn adopted_string_data_is_owned_as_data() {
         let entry = json!({"manager": "kubectl", "fieldsV1": {"f:stringData": {"f:a": {}}}});
         let live = object("v1/Secret/s", json!({"metadata": {"managedFields": [entry]}}));
-        let patch = fold_patch(&live, &[], InstallerFields::Adopt).unwrap();
+        let patch = fold_patch(&live, &[], ApplyKind::Adoption(&wanted())).unwrap();
         assert_eq!(patch[1]["value"][0]["fieldsV1"], json!({"f:data": {"f:a": {}}}));
     }
 
@@ -239,8 +289,8 @@ mod tests {
             ("helm", "Update", json!({"f:selector": {}})),
             ("controller", "Update", json!({"f:type": {}})),
         ]);
-        assert_eq!(fold_patch(&live, &[], InstallerFields::Leave), None);
-        let patch = fold_patch(&live, &[], InstallerFields::Adopt).unwrap();
+        assert_eq!(fold_patch(&live, &[], ApplyKind::Repair), None);
+        let patch = fold_patch(&live, &[], ApplyKind::Adoption(&wanted())).unwrap();
         assert_eq!(patch[1]["value"][0]["manager"], "controller");
         assert_eq!(patch[1]["value"][1]["fieldsV1"], json!({"f:spec": {"f:selector": {}}}));
     }
