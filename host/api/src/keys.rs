@@ -28,7 +28,8 @@ pub const TAKE_OVER: &str = "davit.dev/take-over";
 pub const REGENERATE: &str = "davit.dev/regenerate";
 /// Any value but `false` lets an uninstall go on without its delete hooks.
 pub const SKIP_DELETE_HOOKS: &str = "davit.dev/skip-delete-hooks";
-/// The host puts this on an Addon that was deleted with `--cascade=orphan`, so that a restart cannot forget it.
+/// The host puts this on an Addon or AddonSet that was deleted with `--cascade=orphan`, so that a restart
+/// cannot forget it.
 pub const ORPHAN: &str = "davit.dev/orphan";
 
 // Annotations that plugins put on rendered objects.

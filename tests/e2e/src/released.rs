@@ -4,6 +4,7 @@
 
 mod stored;
 mod surface;
+mod takeover;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -17,6 +17,8 @@ use crate::{Testbed, Usage, User, control_plane, eventually, paths};
 pub struct Host {
     process: Option<Process>,
     user: User,
+    /// The program to run, if it is not [`paths::davit`].
+    program: Option<PathBuf>,
     /// Where [`Self::start_with_endpoints`] has it listen.
     address: String,
     scratch: Scratch,
@@ -29,7 +31,7 @@ impl Host {
     /// A host that will act as `user`. It has no plugins, and is not yet running.
     pub fn new(user: User) -> Result<Self> {
         let address = format!("127.0.0.1:{}", control_plane::free_port()?);
-        let host = Self { process: None, user, address, scratch: Scratch::new()? };
+        let host = Self { process: None, user, program: None, address, scratch: Scratch::new()? };
         fs::create_dir(host.plugins())?;
         Ok(host)
     }
@@ -68,6 +70,11 @@ impl Host {
         Ok(copy)
     }
 
+    /// From the next start on, runs this `davit`, such as an earlier release.
+    pub fn set_program(&mut self, program: PathBuf) {
+        self.program = Some(program);
+    }
+
     /// Starts it, after killing it if it runs. Does not wait for it to be ready.
     pub fn start(&mut self) -> Result<()> {
         self.start_with(&[])
@@ -76,7 +83,7 @@ impl Host {
     /// [`Self::start`], with further arguments for `davit run`.
     pub fn start_with(&mut self, arguments: &[&str]) -> Result<()> {
         self.kill();
-        let mut command = Command::new(paths::davit()?);
+        let mut command = Command::new(self.program.clone().map_or_else(paths::davit, Ok)?);
         command.arg("run").arg("--plugins").arg(self.plugins()).args(arguments);
         command.env_clear().env("KUBECONFIG", self.user.kubeconfig_path()).env("HOME", self.scratch.path());
         command.env("DAVIT_CACHE_DIR", paths::compile_cache());

@@ -1,7 +1,8 @@
 //! A TCP relay on loopback, which a test puts between a host and an API server.
 
-use anyhow::{Context, Result};
+use std::net::SocketAddr;
 
+use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -11,6 +12,7 @@ use crate::User;
 
 /// It closes every connection when it is dropped.
 pub struct Relay {
+    address: SocketAddr,
     kubeconfig: String,
     is_hanging: watch::Sender<bool>,
     _listener: JoinSet<()>,
@@ -23,7 +25,8 @@ impl Relay {
         let server = &mut kubeconfig["clusters"][0]["cluster"]["server"];
         let upstream = server.as_str().context("no server")?.trim_start_matches("https://").to_owned();
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        *server = format!("https://{}", listener.local_addr()?).into();
+        let address = listener.local_addr()?;
+        *server = format!("https://{address}").into();
 
         let (is_hanging, mut tasks) = (watch::Sender::new(false), JoinSet::new());
         let modes = is_hanging.subscribe();
@@ -33,7 +36,12 @@ impl Relay {
                 connections.spawn(forward(client, upstream.clone(), modes.clone()));
             }
         });
-        Ok(Self { kubeconfig: kubeconfig.to_string(), is_hanging, _listener: tasks })
+        Ok(Self { address, kubeconfig: kubeconfig.to_string(), is_hanging, _listener: tasks })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
     }
 
     /// The same user's kubeconfig, through the relay.
