@@ -25,6 +25,7 @@ pub(crate) struct History {
 pub(crate) struct StoredSecret {
     pub(crate) name: String,
     pub(crate) uid: String,
+    resource_version: String,
     number: i64,
 }
 
@@ -33,7 +34,12 @@ impl History {
         for secret in secrets {
             let Some(number) = store.number_of(secret.name()) else { continue };
             self.secrets.retain(|known| known.name != secret.name());
-            self.secrets.push(StoredSecret { name: secret.name().into(), uid: secret.uid().into(), number });
+            self.secrets.push(StoredSecret {
+                name: secret.name().into(),
+                uid: secret.uid().into(),
+                resource_version: secret.resource_version().into(),
+                number,
+            });
             self.revisions.extend(PackedRevision::gather(secret, secrets).map(|packed| (number, packed)));
         }
         // Oldest first, and heads before their parts: deleting in this order never leaves half a revision.
@@ -72,11 +78,11 @@ impl History {
         self.revisions.entry(number).and_modify(|packed| packed.checkpoint = checkpoint);
     }
 
-    /// Whether `secrets` are the very ones that this history was read from.
+    /// Whether `secrets` are the very ones that this history was read from, unchanged.
     pub(crate) fn is_read_from(&self, store: &RevisionStore, secrets: &[Object]) -> bool {
         let stored = secrets.iter().filter(|secret| store.number_of(secret.name()).is_some());
-        let uids: BTreeSet<_> = stored.map(Object::uid).collect();
-        uids == self.secrets.iter().map(|secret| secret.uid.as_str()).collect()
+        let versions: BTreeSet<_> = stored.map(|secret| (secret.uid(), secret.resource_version())).collect();
+        versions == self.secrets.iter().map(|secret| (&*secret.uid, &*secret.resource_version)).collect()
     }
 
     pub(crate) fn numbers(&self) -> impl DoubleEndedIterator<Item = i64> + '_ {
