@@ -329,3 +329,21 @@ fn a_hold_stops_a_set_in_the_middle_of_a_batch() {
     world.wait(MINUTE).unwrap();
     assert_eq!(addons(), 3);
 }
+
+#[test]
+fn a_dead_webhook_is_removed_by_the_upgrade_that_it_blocks_even_if_its_service_stays() {
+    let service = object("v1", "Service", "hook", json!({}));
+    let kind = "ValidatingWebhookConfiguration";
+    let mut webhook =
+        object("admissionregistration.k8s.io/v1", kind, "w", json!({"webhooks": [{"name": "v.example"}]}));
+    webhook.set_namespace("");
+    let world = installed(&[&service, &webhook]);
+    world.intercept(Arc::new(move |world: &MemoryWorld, request: &Request<'_>| {
+        let refusal = r#"failed calling webhook "v.example": Post "https://hook.default.svc:443/": refused"#;
+        let is_blocked = request.write().is_some_and(|write| write.target().name == "guarded");
+        (is_blocked && exists(world, &webhook)).then(|| Fault::Fail(ClusterError::Transient(refusal.into())))
+    }));
+    change(&world, json!({"version": "v2", "values": {"objects": [service, config_map("guarded")]}}));
+    world.wait(MINUTE).unwrap();
+    assert_eq!(status(&world).version, "v2");
+}
