@@ -209,7 +209,7 @@ impl MemoryWorld {
             Cache::AddonSet(cache) => match world.hub().watch(&resource.into()).await?.pop() {
                 Some(set) => addon_set::reconcile(world, world, settings, set, cache).await,
                 None => {
-                    *cache = Box::default();
+                    **cache = Default::default();
                     Ok(None)
                 }
             },

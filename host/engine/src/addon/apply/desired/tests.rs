@@ -73,7 +73,8 @@ fn replicas_are_handed_to_a_new_autoscaler_as_they_are() {
 fn an_upgrade_takes_replicas_back_once_if_it_drops_the_autoscaler_or_changes_the_count() {
     let (three, five, auto) = (&sized(3)[..], &sized(5)[..], &autoscaled()[..]);
     let both = &[five[0].clone(), auto[1].clone()][..];
-    let cases: [(&[&[Object]], i64, Option<i64>); 9] = [
+    type Renders<'a> = &'a [&'a [Object]];
+    let cases: [(Renders, i64, Option<i64>); 9] = [
         (&[auto, five], 1, Some(5)),
         (&[both, five], 1, Some(5)),
         (&[three, five], 1, Some(5)),
