@@ -33,6 +33,8 @@ pub(crate) const MAX_RESPONSE_BYTES: usize = 16 << 20;
 const MAX_PAGE_BYTES: usize = 128 << 20;
 /// The deadline of a request that only asks whether the cluster is there.
 pub(crate) const MAX_PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a request waits, at most, before the host checks that the server answers others.
+const MAX_WAIT_BEFORE_PROBE: Duration = Duration::from_millis(2500);
 /// A connection that breaks after this long a wait may have been cut by a load balancer's timeout.
 const SLOW_RESPONSE: Duration = Duration::from_secs(5);
 
@@ -69,13 +71,22 @@ pub(crate) struct ClientOptions {
     pub(crate) fence: Option<WriteFence>,
     /// Notified when a request gets no response, or a 401.
     pub(crate) on_connection_error: Option<Trigger>,
+    /// Whether a request that is slow is accompanied by a probe. See [`ApiClient::with_probe`].
+    pub(crate) probes_when_slow: bool,
     pub(crate) metrics: Arc<Metrics>,
 }
 
 impl Default for ClientOptions {
     fn default() -> Self {
         let (timeout, field_manager) = (Duration::from_secs(30), FIELD_MANAGER.into());
-        Self { timeout, field_manager, fence: None, on_connection_error: None, metrics: Arc::default() }
+        Self {
+            timeout,
+            field_manager,
+            fence: None,
+            on_connection_error: None,
+            probes_when_slow: false,
+            metrics: Arc::default(),
+        }
     }
 }
 
@@ -190,10 +201,9 @@ impl ApiClient {
     pub(crate) async fn send(&self, request: ApiRequest) -> Result<Bytes, ApiError> {
         // The semaphore is never closed, and the timeout bounds how long each permit is held.
         let _permit = self.server.in_flight.acquire().await;
-        self.with_limits(&request, async {
-            collect(self.send_with_retries(&request).await?, request.max_response_bytes).await
-        })
-        .await
+        let work =
+            async { collect(self.send_with_retries(&request).await?, request.max_response_bytes).await };
+        self.with_probe(self.with_limits(&request, work)).await
     }
 
     pub(crate) async fn fetch<T: DeserializeOwned>(&self, request: ApiRequest) -> Result<T, ApiError> {
@@ -208,7 +218,7 @@ impl ApiClient {
 
     /// The unread body of a successful response. The timeout applies only until the headers arrive.
     pub(crate) async fn stream(&self, request: ApiRequest) -> Result<Body, ApiError> {
-        self.with_limits(&request, self.send_with_retries(&request)).await
+        self.with_probe(self.with_limits(&request, self.send_with_retries(&request))).await
     }
 
     /// What a failure means for the core. If either the request or the whole cluster may be at fault, it
@@ -231,9 +241,38 @@ impl ApiClient {
     /// because requests that hang may hold them all.
     async fn is_answering(&self) -> bool {
         let own = Self { account: None, ..self.with_max_timeout(MAX_PROBE_TIMEOUT) };
-        match own.stream(ApiRequest::get("/api/v1/namespaces/kube-system")).await {
+        let request = ApiRequest::get("/api/v1/namespaces/kube-system");
+        match own.with_limits(&request, own.send_with_retries(&request)).await {
             Ok(_) => true,
             Err(failure) => matches!(failure.code(), Some(403 | 404)),
+        }
+    }
+
+    /// Awaits `response`, which counts as [`ApiError::TimedOut`] only if the server answered a probe in the
+    /// meantime. A probe afterwards is not enough: a server that was starting may answer by then.
+    async fn with_probe<T>(
+        &self,
+        response: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        if !self.client_options().probes_when_slow {
+            return response.await;
+        }
+        let (mut response, mut has_answered) = (pin!(response), false);
+        let probe = async {
+            tokio::time::sleep(MAX_WAIT_BEFORE_PROBE.min(self.timeout / 4)).await;
+            // Boxed, because most requests never need it.
+            Box::pin(self.with_max_timeout(self.timeout / 2).is_answering()).await
+        };
+        let result = tokio::select! {
+            result = &mut response => result,
+            answered = probe => {
+                has_answered = answered;
+                response.await
+            }
+        };
+        match result {
+            Err(ApiError::TimedOut(message)) if !has_answered => Err(ApiError::NoAnswer(message)),
+            result => result,
         }
     }
 

@@ -43,6 +43,7 @@ impl ClusterConnection {
     }
 
     fn start(client: HttpClient, client_options: ClientOptions, remote_uid: Option<String>) -> Arc<Self> {
+        let client_options = ClientOptions { probes_when_slow: true, ..client_options };
         let (api, caches) = (ApiClient::new(client, client_options), Arc::<ClusterCaches>::default());
         let sweeper = BackgroundTask::spawn(caches.clone().keep_sweeping());
         Arc::new(Self {

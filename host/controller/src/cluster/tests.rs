@@ -78,8 +78,8 @@ impl ScriptedServer {
 async fn respond(uid: &str, script: Arc<Mutex<Script>>, request: Request) -> (StatusCode, axum::body::Body) {
     let (head, body) = request.into_parts();
     let (path, body) = (head.uri.path(), axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default());
-    script.lock().requests.push(format!("{} {path} {}", head.method, String::from_utf8_lossy(&body)));
     let fault = script.lock().fault.clone().filter(|(text, _)| path.contains(text));
+    script.lock().requests.push(format!("{} {path} {}", head.method, String::from_utf8_lossy(&body)));
     let resource = |name, kind| json!({"name": name, "kind": kind, "namespaced": true});
     let (code, body) = match (fault, path) {
         (Some((_, Reply::Hang)), _) => std::future::pending().await,
@@ -126,6 +126,21 @@ async fn a_cluster_is_lost_only_if_other_requests_fail_too() {
         server.fail(path, reply);
         assert_eq!(client.write(Write::Apply(config_map())).await, Err(expected), "{path}");
     }
+}
+
+#[tokio::test]
+async fn a_request_that_hung_in_an_outage_is_not_blamed_when_the_cluster_is_back_by_its_deadline() {
+    let (server, mut prober) = (ScriptedServer::start("a").await, ClusterProber::default());
+    let client = server.client(&mut prober).await;
+    *server.script.lock() = Script { fault: Some(("/", Reply::Hang)), requests: Vec::new() };
+    let recover = async {
+        while !server.received("kube-system") {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        server.script.lock().fault = None;
+    };
+    let (written, ()) = tokio::join!(client.write(Write::Apply(config_map())), recover);
+    assert!(matches!(written, Err(ClusterError::Unreachable(_))), "{written:?}");
 }
 
 #[tokio::test]
