@@ -30,6 +30,8 @@ pub struct ReconcileCache {
     pub(super) consecutive_errors: i32,
     /// Since when every reconcile has met a transient error.
     pub(super) failing_since: Option<Timestamp>,
+    /// Since when a call of the plugin has run out of time in every reconcile.
+    pub(super) timing_out_since: Option<Timestamp>,
     /// Whether the last try of a stage ended in a transient error.
     pub(super) stage_failed_transiently: bool,
     /// Whether the last reconcile ended because the hub did not answer.

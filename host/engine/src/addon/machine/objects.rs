@@ -96,7 +96,7 @@ impl Machine<'_> {
         }
     }
 
-    /// Fails while repairs of the object are rate-limited.
+    /// Fails while nothing may be written, or repairs of the object are rate-limited.
     ///
     /// Returns what has happened to it, and its limiter as it is to be stored once the repair has succeeded.
     pub(crate) fn allow_repair(
@@ -104,6 +104,7 @@ impl Machine<'_> {
         desired: &DesiredObject,
         live: Option<&Object>,
     ) -> Result<(String, DriftLimiter)> {
+        self.suspended().map_or(Ok(()), |problem| Err(ReconcileError::Waiting(problem)))?;
         let target = desired.target();
         let drift = match live.map(|live| desired.conflicting_managers(live)) {
             None => "deleted".to_owned(),

@@ -36,12 +36,16 @@ impl Machine<'_> {
                 self.back_off();
                 self.flags.met_transient_error = true;
                 let since = *self.cache.failing_since.get_or_insert(self.now);
+                let (since, patience) = match problem.reason {
+                    Reason::PluginTimedOut => {
+                        self.flags.met_plugin_timeout = true;
+                        let since = *self.cache.timing_out_since.get_or_insert(self.now);
+                        (since, self.config.spec.timeout().min(MAX_PLUGIN_TIMEOUTS))
+                    }
+                    _ => (since, self.config.spec.timeout()),
+                };
                 // An error that outlasts the timeout needs a person, also after the host has restarted.
                 let stalled = self.reported_before(Condition::STALLED).filter(|it| it.is_true());
-                let patience = match problem.reason {
-                    Reason::PluginTimedOut => self.config.spec.timeout().min(MAX_PLUGIN_TIMEOUTS),
-                    _ => self.config.spec.timeout(),
-                };
                 let has_lasted = self.now >= after(since, patience)
                     || stalled.is_some_and(|stalled| stalled.cause().reason == problem.reason);
                 let finding =
@@ -123,6 +127,9 @@ impl Machine<'_> {
         }
         if !self.flags.met_transient_error {
             self.cache.failing_since = None;
+        }
+        if !self.flags.met_plugin_timeout {
+            self.cache.timing_out_since = None;
         }
     }
 

@@ -30,6 +30,9 @@ impl Machine<'_> {
         (self.awaited, self.proven_by) = (None, None);
         match self.revision.clone() {
             None => Ok(self.finish()),
+            Some(revision) if self.suspended().is_some() && self.status.progress.is_none() => {
+                Ok(Action::Repair(revision).because("drift keeps the Addon from Ready, even if it must stay"))
+            }
             Some(revision) if self.suspended().is_some() => {
                 Ok(Action::ObserveHealth(revision).because("nothing may be written"))
             }
@@ -159,6 +162,15 @@ impl Machine<'_> {
     }
 
     pub(super) fn repaired(&mut self, repairs: Vec<Result<String>>) -> Result<Decision> {
+        if let (Some(revision), Some(_)) = (self.revision.clone(), self.suspended()) {
+            for repair in repairs {
+                match repair {
+                    Err(ReconcileError::Waiting(_)) => self.flags.has_unrepaired_drift = true,
+                    other => drop(self.tolerate(other)?),
+                }
+            }
+            return self.judge(revision);
+        }
         let repaired: Vec<_> = repairs.iter().flatten().collect();
         if !repaired.is_empty() {
             let note = format!("repaired {}", join_first(repaired, ", "));
@@ -232,6 +244,8 @@ impl Machine<'_> {
         }
         let unjudged = (!health.errors.is_empty()).then(|| "the plugin gives no judgement of health".into());
         let unhealthy = self.summarise(&health).or(unjudged);
+        // Ill health says more than drift does, so it is what the status reports.
+        let has_only_drift = self.flags.has_unrepaired_drift && unhealthy.is_none();
         let is_applied = self.is_applied(&revision);
         let awaited = if is_applied { unhealthy } else { self.awaited.take() };
 
@@ -260,9 +274,9 @@ impl Machine<'_> {
             }
             _ => {}
         }
-        // Ready also means pruned.
+        // Ready also means repaired and pruned.
         if let Some(suspended) = self.suspended()
-            && !revision.unwanted(&self.status).is_empty()
+            && (has_only_drift || !revision.unwanted(&self.status).is_empty())
         {
             self.note(ReconcileError::Waiting(suspended));
         }

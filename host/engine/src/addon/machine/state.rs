@@ -82,6 +82,9 @@ pub(super) struct Flags {
     pub(super) is_routine: bool,
     pub(super) is_backing_off: bool,
     pub(super) met_transient_error: bool,
+    pub(super) met_plugin_timeout: bool,
+    /// An object has drifted while nothing may be written.
+    pub(super) has_unrepaired_drift: bool,
     /// The marks on the objects have named another cluster's revision.
     pub(super) followed_marks: bool,
     pub(super) watched_history: bool,

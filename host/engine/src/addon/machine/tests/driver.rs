@@ -235,7 +235,10 @@ impl Driver {
                 }
                 Outcome::StageRan(result)
             }
-            Action::Repair(_) => Outcome::Repaired(Vec::new()),
+            Action::Repair(_) => {
+                let failing = self.failing.clone().filter(|(failing, _)| *failing == "repair");
+                Outcome::Repaired(failing.map(|(_, error)| Err(error)).into_iter().collect())
+            }
             Action::Delete(_, deletion, _) => Outcome::Deleted(deletion, result),
             Action::ObserveHealth(revision) => Outcome::HealthObserved(self.health(&revision)),
             Action::ReadHelmReleases(_) => Outcome::HelmReleasesRead(Vec::new()),

@@ -88,3 +88,26 @@ fn a_transient_error_is_reconciling_until_it_has_outlasted_the_timeout() {
     driver.reconcile();
     assert_eq!(driver.reason(), None);
 }
+
+#[test]
+fn drift_under_hold_keeps_the_addon_from_ready_and_does_not_hide_ill_health() {
+    let mut driver = Driver::installed(&[]);
+    driver.annotate(keys::HOLD, "true");
+    assert_eq!(driver.reason(), None);
+    driver.block("repair");
+    assert_eq!((driver.reconcile(), driver.reason()), (vec![], Some(Reason::Held)));
+    driver.unhealthy = "v1";
+    assert_eq!((driver.reconcile(), driver.reason()), (vec![], Some(Reason::Unhealthy)));
+}
+
+#[test]
+fn earlier_errors_of_another_kind_do_not_make_one_plugin_timeout_a_stall() {
+    let mut driver = Driver::installed(&[]);
+    driver.failing = Some(("repair", ReconcileError::Transient(Reason::ReadFailed.because("503"))));
+    driver.reconcile();
+    driver.failing = Some(("read input", ReconcileError::Transient(Reason::PluginTimedOut.because("slow"))));
+    driver.after(200);
+    assert_eq!((driver.reason(), driver.is_stalled()), (Some(Reason::PluginTimedOut), false));
+    driver.after(200);
+    assert!(driver.is_stalled());
+}
