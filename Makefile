@@ -22,7 +22,7 @@ IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(npro
 # The errors of failed tests say where they are from; a backtrace would bury them.
 export RUST_LIB_BACKTRACE ?= 0
 
-.PHONY: help demo dev test e2e bench soak fuzz test-node test-install lint fmt dist image chart freeze
+.PHONY: help demo dev test e2e bench soak simulate fuzz test-node test-install lint fmt dist image chart freeze
 .PHONY: plugins helm guests python kubernetes tools host
 
 help: ## List these targets
@@ -46,6 +46,10 @@ soak: kubernetes guests host ## Keep the release host under edits and faults; LE
 	$(if $(BINARY),,cargo build --locked --release --package davit)
 	DAVIT_BINARY="$(or $(BINARY),$(BUILD)/release/davit)" \
 		"$(BUILD)/debug/davit-soak" $(if $(LENGTH),--length=$(LENGTH)) $(if $(SEED),--seed=$(SEED))
+
+simulate: ## Run the simulator on all cores; SEEDS=10000, FROM=0, LENGTH=10m, SEED=N, ARGS=--keep-going
+	cargo run --locked --profile simulate --package davit-simulator -- $(ARGS) \
+		$(if $(SEEDS),--seeds=$(SEEDS)) $(if $(FROM),--from=$(FROM)) $(if $(LENGTH),--length=$(LENGTH)) $(if $(SEED),--seed=$(SEED))
 
 fuzz: plugins ## Feed each reader mutated input for a while; FUZZ_SECONDS=60, SEED=N, ONLY=yaml
 	DAVIT_FUZZ_SECONDS=$(or $(FUZZ_SECONDS),60) DAVIT_FUZZ_SEED=$(SEED) \

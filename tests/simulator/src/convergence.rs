@@ -1,0 +1,162 @@
+//! What must follow the last disturbance: everything converges, at once or after the manual's remedies.
+
+use davit_api::keys;
+use davit_engine::k8s::Object;
+use davit_harness::MemoryWorld;
+use serde_json::{Value, json};
+
+use crate::invariants::{condition, is_current, is_true, ready};
+use crate::ledger::Ledger;
+use crate::plan::{Feature, Release};
+use crate::plugin::{self, Input};
+use crate::scene::{FOREIGN, Scene, Subject, UserResult, annotate, edit, resource};
+use crate::violation::Invariant::Convergence;
+use crate::violation::{Verdict, Violation};
+
+/// The resources that are neither Ready nor gone, each with an Addon that it concerns.
+pub(crate) fn unconverged(world: &MemoryWorld, scene: &Scene) -> Vec<(Subject, Object)> {
+    let addons = scene.subjects.iter().map(|subject| (subject, &subject.addon));
+    let set =
+        scene.subjects.first().filter(|it| it.source != it.addon).map(|subject| (subject, &subject.source));
+    let live =
+        addons.chain(set).filter_map(|(subject, target)| Some((subject.clone(), world.hub().get(target)?)));
+    live.filter(|(_, it)| it.is_terminating() || !is_current(it) || !is_true(it, "Ready")).collect()
+}
+
+/// Why a resource is not Ready.
+pub(crate) fn describe(resource: &Object) -> String {
+    let ready = condition(resource, "Ready");
+    format!("{}: {}: {}", resource.reference(), ready["reason"], ready["message"])
+}
+
+/// The word that follows `before` in a message.
+fn word_after<'a>(message: &'a str, before: &str) -> Option<&'a str> {
+    let word = message.split_once(before)?.1.split_whitespace().next()?;
+    Some(word.trim_end_matches([';', ',', '.']))
+}
+
+/// Does what docs/troubleshooting.md says for the reason that the resource gives.
+pub(crate) fn apply_remedy(
+    world: &MemoryWorld,
+    scene: &mut Scene,
+    subject: &Subject,
+    live: &Object,
+) -> Result<UserResult, Violation> {
+    if !is_current(live) {
+        return Convergence.broken("the status is not about the current spec", live.reference());
+    }
+    let (ready, target) = (condition(live, "Ready"), live.reference());
+    let [reason, message] = ["reason", "message"].map(|field| ready[field].as_str().unwrap_or_default());
+    let (is_set, is_stalled) = (live.kind() == "AddonSet", is_true(live, "Stalled"));
+    let advised = |key: &'static str| Some((key, word_after(message, &format!("{key}="))?));
+    let retry = scene.next_serial().to_string();
+    world.note(format!("the remedy for {}", describe(live)));
+    let is_suspended = !is_set && is_suspended(world, subject, live);
+    Ok(match reason {
+        "Held" => annotate(world, &target, keys::HOLD, Value::Null),
+        "Paused" => edit(
+            world.hub(),
+            &resource("TargetCluster", subject.cluster_name),
+            json!({"spec": {"pause": false}}),
+        ),
+        // Nothing is repaired or tried again until then.
+        _ if is_suspended && is_stalled => bring_back_clusters(world, scene),
+        "Unmanaged" | "Removed" => subject.edit_spec(world, json!({"managementState": "Managed"})),
+        "ValuesMissing" => scene.rotate_secret(world),
+        "PluginMissing" => {
+            scene.load(world, Release::ALL);
+            Ok(())
+        }
+        "PluginRefused" | "RolledBack" if message.contains("downgrade") => {
+            subject.edit_spec(world, json!({"version": "v3"}))
+        }
+        "PluginRefused" | "RolledBack" if message.contains("size must be positive") => {
+            subject.edit_spec(world, json!({"values": {"size": 1}}))
+        }
+        "DependencyNotReady" => scene.create_missing(world),
+        "DependentsRemain" => {
+            edit(world.hub(), &resource("Addon", "b"), json!({"spec": {"dependsOn": null}}))
+        }
+        "Conflict" if !is_set => {
+            let cluster = scene.cluster_of(subject);
+            let is_in_the_way = |it: &Object| it.label(FOREIGN).is_some() && message.contains(it.name());
+            match subject.objects_on(cluster).into_iter().find(is_in_the_way) {
+                Some(foreign) => {
+                    cluster.delete(&foreign.reference()).and(annotate(world, &target, keys::RETRY, retry))
+                }
+                None => subject.edit_spec(world, json!({"adopt": true})),
+            }
+        }
+        "RollbackRefused" if message.starts_with(keys::ROLLBACK) => {
+            annotate(world, &target, keys::ROLLBACK, Value::Null)
+        }
+        _ if !is_set
+            && is_stalled
+            && let Some((key, value)) =
+                [keys::TAKE_OVER, keys::FORCE, keys::SKIP_DELETE_HOOKS].into_iter().find_map(advised) =>
+        {
+            annotate(world, &target, key, value)
+        }
+        // The object that the step expected is gone, so the plugin must plan again without it.
+        "StepFailed" if message.contains("does not exist") => {
+            subject.edit_spec(world, json!({"values": {"attempt": retry}}))
+        }
+        "ApplyFailed" | "ReadFailed" | "DeleteFailed" | "HookFailed" | "StepFailed" | "TimedOut"
+        | "RolledBack" | "ClustersFailed"
+            if is_stalled =>
+        {
+            annotate(world, &target, keys::RETRY, retry)
+        }
+        // What a set waits for is mended at its Addons and clusters.
+        "ClustersSkipped" | "ClustersLost" | "Progressing" if is_set => bring_back_clusters(world, scene),
+        _ => {
+            return Convergence
+                .broken("it neither converges nor gives a reason with a remedy", describe(live));
+        }
+    })
+}
+
+fn is_suspended(world: &MemoryWorld, subject: &Subject, addon: &Object) -> bool {
+    let cluster = world.hub().get(&resource("TargetCluster", subject.cluster_name));
+    addon.annotation(keys::HOLD).is_some() || cluster.is_some_and(|it| it.at("/spec/pause") == true)
+}
+
+/// Lifts every hold and pause.
+fn bring_back_clusters(world: &MemoryWorld, scene: &Scene) -> UserResult {
+    scene.subjects.iter().try_for_each(|subject| {
+        annotate(world, &subject.addon, keys::HOLD, Value::Null)?;
+        edit(world.hub(), &resource("TargetCluster", subject.cluster_name), json!({"spec": {"pause": false}}))
+    })
+}
+
+/// Checks the clusters once the host has had time to finish all that it can.
+pub(crate) fn check_clusters(world: &MemoryWorld, scene: &Scene, ledger: &Ledger) -> Verdict {
+    for subject in &scene.subjects {
+        let (addon, objects) =
+            (world.hub().get(&subject.addon), subject.objects_on(scene.cluster_of(subject)));
+        match addon.filter(|addon| addon.text("/status/phase") != "Removed") {
+            Some(addon) => {
+                ready::check(world, scene, ledger, subject, &addon)?;
+                let config = objects.iter().find(|it| it.name().ends_with("-config"));
+                let follows_api =
+                    config.is_some_and(|it| Input::shown_by(it).has_api == scene.has_api(subject));
+                let can_render = is_true(&addon, "Ready") && is_true(&addon, "PluginLoaded");
+                if scene.has(Feature::ApiGate) && can_render && !follows_api {
+                    return Convergence
+                        .broken("the render does not follow the cluster's APIs", &subject.addon);
+                }
+            }
+            None if ledger.has_gone_back
+                || ledger.addons.get(&subject.addon.name).is_none_or(|it| it.may_leave_objects) => {}
+            None => {
+                // A `post-delete` hook outlives the Addon, unless it cleans up after itself.
+                let is_left =
+                    |it: &&Object| subject.owns(it) && plugin::split_name(it.name()).1 != "post-delete";
+                if let Some(left) = objects.iter().find(is_left) {
+                    return Convergence.broken("an uninstall leaves an object behind", left.reference());
+                }
+            }
+        }
+    }
+    Ok(())
+}

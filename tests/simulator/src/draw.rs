@@ -1,0 +1,215 @@
+//! How a seed becomes a plan.
+//!
+//! Each seed uses only a few kinds of disturbance, so that those meet often instead of being drowned by the rest.
+
+use davit_api::ManagementState;
+use davit_harness::PodState;
+
+use crate::plan::Switch::{Off, On};
+use crate::plan::{
+    Action, Disturbance, Failure, Feature, Features, Plan, Release, RequestFault, Requests, Trigger,
+};
+
+/// Each feature, with the percentage of seeds that have it.
+const FEATURES: &[(Feature, u64)] = &[
+    (Feature::Waves, 30),
+    (Feature::InstallHooks, 30),
+    (Feature::UpgradeHooks, 30),
+    (Feature::DeleteHooks, 20),
+    (Feature::StuckDeleteHook, 20),
+    (Feature::HookCleanup, 30),
+    (Feature::Migrations, 50),
+    (Feature::Patches, 25),
+    (Feature::LateSteps, 30),
+    (Feature::Irreversible, 20),
+    (Feature::DeleteStep, 20),
+    (Feature::RefusesDowngrade, 15),
+    (Feature::KeptObjects, 20),
+    (Feature::ApiGate, 10),
+    (Feature::AggregatedObject, 30),
+    (Feature::Password, 20),
+    (Feature::WorkloadObject, 15),
+    (Feature::ForeignWorkloadObject, 30),
+    (Feature::Remote, 30),
+    (Feature::Dependent, 10),
+    (Feature::Fleet, 8),
+    (Feature::FleetRollsBack, 50),
+    (Feature::FleetUninstalls, 50),
+    (Feature::Stay, 25),
+    (Feature::OneRetry, 60),
+    (Feature::ShortTimeout, 40),
+    (Feature::StartsAtV2, 15),
+];
+
+/// An action, and the one that ends it.
+type Episode = (Action, Option<Action>);
+
+/// A kind of disturbance: the feature without which it would do nothing, and how one is drawn.
+type Kind = (Option<Feature>, fn(&mut Random) -> Episode);
+
+const EDITS: Kind = (None, |random| match random.below(8) {
+    0 => (Action::SetSize(random.pick(&[1, 2, 3])), None),
+    1 => (Action::SetSize(random.pick(&[-1, 2])), Some(Action::SetSize(1))),
+    2 => (Action::SetExtra(Off), Some(Action::SetExtra(On))),
+    3 => (Action::SetVersion(random.pick(&[2, 3])), Some(Action::SetVersion(1))),
+    _ => (Action::SetVersion(random.pick(&[1, 2, 2, 3, 3])), None),
+});
+
+const PODS: Kind = (None, |random| {
+    let image = random.pick(&["app:", "app:v2", "app:v3", "migrate", "migrate", "hook-pre", "hook-post"]);
+    let state = random.pick(&[PodState::Stuck, PodState::Crashing]);
+    (Action::SetPods(image, state), Some(Action::SetPods(image, PodState::Ready)))
+});
+
+const KINDS: &[Kind] =
+    &[
+        EDITS,
+        PODS,
+        (None, |_| (Action::Hold(On), Some(Action::Hold(Off)))),
+        (Some(Feature::Remote), |_| (Action::Pause(On), Some(Action::Pause(Off)))),
+        (None, |random| {
+            let state = random.pick(&[ManagementState::Unmanaged, ManagementState::Removed]);
+            (Action::SetManagement(state), Some(Action::SetManagement(ManagementState::Managed)))
+        }),
+        (None, |_| (Action::Retry, None)),
+        (None, |random| {
+            let back = random.pick(&[1, 1, 2, 3]);
+            (if random.chance(20) { Action::ForceRollBack(back) } else { Action::RollBack(back) }, None)
+        }),
+        (None, |random| match random.below(6) {
+            0 => (Action::OrphanPolicy(On), Some(Action::DeleteAddon)),
+            1 => (Action::DeleteWithCascadeOrphan, Some(Action::Create)),
+            2 => (Action::DeleteSet, Some(Action::Create)),
+            _ => (Action::DeleteAddon, Some(Action::Create)),
+        }),
+        (None, |random| {
+            let loaded = random.pick::<&'static [Release]>(&[
+                &[],
+                &[Release::NEWEST],
+                &[Release::FIRST, Release::NEWEST],
+                &[Release::SAME_OBJECTS],
+                &[Release::OTHER_OBJECTS],
+            ]);
+            (Action::LoadPlugins(loaded), Some(Action::LoadPlugins(&[Release::FIRST])))
+        }),
+        (None, |_| (Action::SlowPlugin, None)),
+        (Some(Feature::Password), |random| match random.below(4) {
+            0 => (Action::DeleteSecret, Some(Action::RotateSecret)),
+            _ => (Action::RotateSecret, None),
+        }),
+        (None, |random| {
+            use Action::*;
+            let edits = [
+                EditConfigMap,
+                EditDeployment,
+                DeleteConfigMap,
+                DeleteDeployment,
+                DeleteNamespace,
+                KeepExtra,
+                CreateForeignExtra,
+            ];
+            (random.pick(&edits), None)
+        }),
+        (None, |random| {
+            fail_requests(random, &[Requests::TargetWrites, Requests::TargetWrites, Requests::TargetReads])
+        }),
+        (None, |random| {
+            fail_requests(
+                random,
+                &[Requests::HubWrites, Requests::HubWrites, Requests::HubReads, Requests::ValuesReads],
+            )
+        }),
+        (Some(Feature::ApiGate), |random| match random.below(4) {
+            0 => (Action::FailApi(On), Some(Action::FailApi(Off))),
+            1 => (Action::RemoveApi(On), Some(Action::RemoveApi(Off))),
+            _ => (Action::RestartApiServer(random.pick(&[2, 20, 50])), None),
+        }),
+        (None, |_| (Action::HubOutage(On), Some(Action::HubOutage(Off)))),
+        (None, |_| (Action::TargetOutage(On), Some(Action::TargetOutage(Off)))),
+        (Some(Feature::Remote), |_| (Action::WrongKubeconfig(On), Some(Action::WrongKubeconfig(Off)))),
+        (None, |random| {
+            if random.chance(30) { (Action::Backup, Some(Action::Restore)) } else { (Action::Restore, None) }
+        }),
+        (None, |random| {
+            if random.chance(25) {
+                (Action::HostDown(On), Some(Action::HostDown(Off)))
+            } else {
+                (Action::KillHost, None)
+            }
+        }),
+    ];
+
+fn fail_requests(random: &mut Random, requests: &[Requests]) -> Episode {
+    use Failure::*;
+    let failure = random.pick(&[Refused, Refused, ServerError, Hang, LostAnswer, LostAnswer, Unreachable]);
+    let fault =
+        RequestFault { requests: random.pick(requests), failure, times: random.pick(&[1, 1, 1, 3, 40]) };
+    (Action::FailRequests(fault), (fault.times > 3).then_some(Action::EndRequestFaults))
+}
+
+impl Plan {
+    /// The same seed always gives the same plan.
+    pub fn draw(seed: u64) -> Self {
+        let random = &mut Random(seed);
+        let mut features: Features =
+            FEATURES.iter().filter(|(_, percent)| random.chance(*percent)).map(|it| it.0).collect();
+        let mut kinds = vec![EDITS];
+        kinds.extend(random.chance(50).then_some(PODS));
+        kinds.extend((0..=random.below(4)).map(|_| random.pick(KINDS)));
+        features.extend(kinds.iter().filter_map(|kind| kind.0));
+
+        let mut actions = Vec::new();
+        for _ in 0..2 + random.below(7) {
+            let (start, end) = random.pick(&kinds).1(random);
+            // Most episodes go to the end, and some into the middle of earlier ones.
+            let position = actions.len().saturating_sub(random.pick(&[0, 0, 1, 1, 2]));
+            let addon = usize::from(random.chance(30));
+            actions.insert(position, (addon, start));
+            if let Some(end) = end
+                && random.chance(80)
+            {
+                actions.push((addon, end));
+            }
+        }
+        let mut disturbances: Vec<_> = actions
+            .into_iter()
+            .map(|(addon, action)| Disturbance { trigger: trigger(random), addon, action })
+            .collect();
+        if let Some(first) = disturbances.first_mut()
+            && random.chance(70)
+        {
+            // Most faults need something that is installed.
+            first.trigger = Trigger::AfterSeconds(1);
+        }
+        Self { features, disturbances }
+    }
+}
+
+fn trigger(random: &mut Random) -> Trigger {
+    match random.below(10) {
+        0 => Trigger::Immediately,
+        1..=3 => Trigger::AfterWrites(random.pick(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20])),
+        4 => Trigger::AfterRequests(random.below(80).try_into().unwrap_or(0)),
+        _ => Trigger::AfterSeconds(random.pick(&[0, 1, 3, 10, 30, 70, 130, 400, 1000])),
+    }
+}
+
+/// SplitMix64. A library's generator may change with its version, and with it the meaning of every seed.
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, bound: u64) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ (mixed >> 31)) % bound
+    }
+
+    fn chance(&mut self, percent: u64) -> bool {
+        self.below(100) < percent
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len() as u64) as usize]
+    }
+}

@@ -1,0 +1,99 @@
+//! Ready means that the current spec is applied, pruned and healthy.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use davit_api::keys;
+use davit_engine::k8s::Object;
+use davit_harness::MemoryWorld;
+use serde_json::Value;
+
+use super::{is_current, is_true};
+use crate::ledger::Ledger;
+use crate::plan::{Feature, Release};
+use crate::plugin::{self, Input};
+use crate::scene::{Scene, Subject};
+use crate::violation::Invariant::Ready;
+use crate::violation::Verdict;
+
+/// Compares the cluster with the spec, if the Addon says that it is Ready at that spec.
+pub(crate) fn check(
+    world: &MemoryWorld,
+    scene: &Scene,
+    ledger: &Ledger,
+    subject: &Subject,
+    addon: &Object,
+) -> Verdict {
+    if !is_true(addon, "Ready") || !is_current(addon) {
+        return Ok(());
+    }
+    let live = subject.objects_on(scene.cluster_of(subject));
+    let find = |role: &str| live.iter().find(|object| plugin::split_name(object.name()).1 == role);
+    let (Some(config), Some(server)) = (find("config"), find("server")) else {
+        return Ready.broken("Ready although an object is missing", &subject.addon);
+    };
+    let shown = Input::shown_by(config);
+    // A set's Addon pins the plugin and a copy of the values.
+    let is_pinned = scene.has(Feature::Fleet);
+    let password = if is_pinned {
+        Some(server.text("/spec/template/spec/containers/0/args/1").into())
+    } else {
+        scene.password(world)
+    };
+    let Some(password) = password else {
+        return Ready.broken("Ready although the values are missing", &subject.addon);
+    };
+    let wanted = Input {
+        version: plugin::version_number(addon.text("/spec/version")),
+        size: addon.at("/spec/values/size").as_i64().unwrap_or(0),
+        has_extra: addon.at("/spec/values/extra") == true,
+        release: if !is_pinned && scene.loaded.contains(&Release::NEWEST) {
+            Release::NEWEST.output()
+        } else {
+            shown.release.clone()
+        },
+        password,
+        ..shown
+    };
+    let wanted = wanted.objects(&scene.plugin.features);
+    for object in &wanted {
+        match live.iter().find(|live| object.reference().refers_to(live)) {
+            None => return Ready.broken("Ready although an object is missing", object.reference()),
+            Some(live) if !subject.owns(live) || !is_as_rendered(live, object) => {
+                return Ready.broken("Ready although an object differs from the spec", object.reference());
+            }
+            Some(_) => {}
+        }
+    }
+    let counts = ["replicas", "updatedReplicas", "availableReplicas"]
+        .map(|count| server.at("/status")[count].as_i64());
+    if counts != [Some(1); 3] || server.at("/status/observedGeneration").as_i64() != server.generation() {
+        return Ready.broken("Ready although the workload is not healthy", server.reference());
+    }
+    if ledger.has_gone_back || ledger.addons.get(addon.name()).is_some_and(|record| record.may_leave_objects)
+    {
+        return Ok(());
+    }
+    let is_wanted = |live: &Object| {
+        live.annotation(keys::HOOK).is_some() || wanted.iter().any(|it| it.reference().refers_to(live))
+    };
+    match live.iter().find(|live| subject.owns(live) && !is_wanted(live)) {
+        Some(left) => Ready.broken("Ready although an object is not pruned", left.reference()),
+        None => Ok(()),
+    }
+}
+
+fn is_as_rendered(live: &Object, rendered: &Object) -> bool {
+    match rendered.at("/stringData/password").as_str() {
+        Some(password) => live.text("/data/password") == BASE64_STANDARD.encode(password),
+        None => ["/data", "/spec"].iter().all(|field| contains(live.at(field), rendered.at(field))),
+    }
+}
+
+/// Whether `whole` has every field of `part`, with the same value.
+fn contains(whole: &Value, part: &Value) -> bool {
+    match part {
+        Value::Null => true,
+        Value::Object(fields) => fields.iter().all(|(key, value)| contains(&whole[key], value)),
+        _ => whole == part,
+    }
+}

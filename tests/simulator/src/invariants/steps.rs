@@ -1,0 +1,128 @@
+//! A version is never Ready unless every step and hook on the way to it has finished. On one cluster no
+//! finished step runs twice within an upgrade, nor a hook within an attempt.
+
+use davit_api::keys;
+use davit_engine::k8s::Object;
+use davit_engine::ports::Write;
+
+use super::Checker;
+use crate::ledger::{Installation, migration_version};
+use crate::plan::Feature;
+use crate::plugin;
+use crate::scene::Scene;
+use crate::violation::Invariant::Steps;
+use crate::violation::Verdict;
+
+impl Checker<'_> {
+    pub(super) fn job_created(&mut self, job: &Object) -> Verdict {
+        let addon = self.world.hub().get(&self.reconcile.subject.addon);
+        let attempt = addon.and_then(|it| it.at("/status/progress/attempt").as_i64()).unwrap_or(0);
+        let (role, has_gone_back) = (plugin::split_name(job.name()).1, self.ledger.has_gone_back);
+        let installation = self.installation();
+        installation.running.push(job.clone());
+        if let Some(version) = migration_version(role) {
+            let step =
+                (version, format!("Job for {}", job.annotation(plugin::FOR_VERSION).unwrap_or_default()));
+            if installation.finished_steps.contains(&step) && !installation.is_reset {
+                return Steps.broken("a finished step runs again", job.reference());
+            }
+            return Ok(());
+        }
+        if role.ends_with("-install") && installation.ready_version.is_some() && !installation.is_reset {
+            return Steps.broken("an install hook runs where the addon is installed", job.reference());
+        }
+        let revision = job.annotation(keys::REVISION).unwrap_or_default();
+        if !installation.hook_runs.insert((job.name().into(), revision.into(), attempt)) && !has_gone_back {
+            return Steps.broken(
+                "a hook runs twice in one attempt",
+                format!("{}, revision {revision}, attempt {attempt}", job.reference()),
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn patched(&mut self, write: &Write, before: &Object, after: &Object) -> Verdict {
+        let (Write::MergePatch(_, patch) | Write::JsonPatch(_, patch)) = write else { return Ok(()) };
+        let installation = self.installation();
+        for version in [2, 3] {
+            let key = format!("{}{version}", plugin::PATCH_KEY);
+            let is_step = patch["data"].get(&key).is_some()
+                || (before.at("/data").get(&key).is_none() && after.at("/data").get(&key).is_some());
+            if !is_step {
+                continue;
+            }
+            installation.patched.insert(version);
+            if !installation
+                .finished_steps
+                .insert((version, format!("patch of {} for {}", after.uid(), after.at("/data")[&key])))
+                && !installation.is_reset
+            {
+                return Steps.broken("a finished step runs again", format!("the patch for v{version}"));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn became_ready(&mut self, version: u8) -> Verdict {
+        let (scene, number, has_gone_back) = (self.scene, self.reconcile.number, self.ledger.has_gone_back);
+        let may_skip = self.record().may_skip_steps;
+        if self.reconcile.addon.text("/spec/managementState") != "Removed" {
+            self.record().removal_requested = None;
+        }
+        let has_rolled_back =
+            self.reconcile.addon.annotation(keys::ROLLBACK).is_some() || scene.has(Feature::Fleet);
+        let installation = self.installation();
+        // A rollback runs no steps. It may lead to a later version, if the steps to that one have run before.
+        let may_skip = may_skip || (has_rolled_back && version <= installation.highest_ready_version);
+        installation.highest_ready_version = version.max(installation.highest_ready_version);
+        let is_unknown = installation.is_reset || (has_gone_back && installation.ready_version.is_none());
+        if !may_skip && !is_unknown {
+            check_way_to(version, installation, scene)?;
+        }
+        if std::mem::take(&mut installation.is_reset) {
+            installation.return_to(0);
+            installation.ready_since = None;
+        }
+        installation.ready_since.get_or_insert(number);
+        if installation.ready_version.replace(version) != Some(version) {
+            installation.succeeded.clear();
+            installation.patched.clear();
+        }
+        Ok(())
+    }
+}
+
+fn check_way_to(version: u8, installation: &Installation, scene: &Scene) -> Verdict {
+    let has_run = |role: &str| installation.succeeded.iter().any(|(ran, _)| ran == role);
+    let Some(from) = installation.ready_version else {
+        let needs_hooks = scene.has(Feature::InstallHooks) && !installation.has_predecessor;
+        return match ["pre-install", "post-install"].into_iter().find(|role| needs_hooks && !has_run(role)) {
+            Some(role) => Steps.broken("Ready although a hook has not finished", role),
+            None => Ok(()),
+        };
+    };
+    for step in from + 1..=version {
+        let lacks_job = scene.has(Feature::Migrations) && !has_run(&format!("migrate-v{step}"));
+        let lacks_patch = scene.has(Feature::Patches)
+            && !installation.has_lost_config
+            && !installation.patched.contains(&step);
+        if lacks_job || lacks_patch {
+            return Steps.broken(
+                "Ready although a step has not finished",
+                format!("v{step}, between v{from} and v{version}"),
+            );
+        }
+    }
+    for role in ["pre-upgrade", "post-upgrade"] {
+        if from != version
+            && scene.has(Feature::UpgradeHooks)
+            && !installation.succeeded.contains(&(role.into(), version))
+        {
+            return Steps.broken(
+                "Ready although a hook has not finished",
+                format!("{role}, between v{from} and v{version}"),
+            );
+        }
+    }
+    Ok(())
+}
