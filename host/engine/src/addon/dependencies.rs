@@ -27,7 +27,9 @@ impl Node {
             is_ready: !addon.is_terminating()
                 && status.observed_generation == addon.generation()
                 && status.condition(Condition::READY).is_some_and(Condition::is_true),
-            is_installed: addon.has_finalizer(keys::FINALIZER) && status.revisions.applied.is_some(),
+            // An Addon that was restored from a backup has its finalizer, but no status until it is reconciled.
+            is_installed: addon.has_finalizer(keys::FINALIZER)
+                && (status.revisions.applied.is_some() || status.observed_generation.is_none()),
         }
     }
 }
@@ -136,6 +138,17 @@ mod tests {
         assert_eq!(graph(&[("a", &["b"], 1), ("b", &[], 1)]).check_ready("a"), Ok(()));
         let problem = graph(&[("a", &["b", "c"], 1), ("b", &[], 2)]).check_ready("a").unwrap_err();
         assert_eq!(problem.message, "waiting for the Addon b to be Ready, the Addon c to be created");
+    }
+
+    #[test]
+    fn a_restored_addon_holds_up_the_removal_of_its_dependency_before_it_has_a_status() {
+        for (finalizers, is_installed) in [(json!([keys::FINALIZER]), true), (json!([]), false)] {
+            let fields =
+                json!({"metadata": {"finalizers": finalizers}, "spec": {"plugin": "p", "dependsOn": ["a"]}});
+            let mut graph = graph(&[("a", &[], 1)]);
+            graph.insert("b", Some(&object("davit.dev/v1alpha1/Addon/b", fields)));
+            assert_eq!(graph.check_no_dependents("a").is_err(), is_installed);
+        }
     }
 
     #[test]
