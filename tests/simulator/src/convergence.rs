@@ -32,7 +32,7 @@ pub(crate) fn describe(resource: &Object) -> String {
 /// The word that follows `before` in a message.
 fn word_after<'a>(message: &'a str, before: &str) -> Option<&'a str> {
     let word = message.split_once(before)?.1.split_whitespace().next()?;
-    Some(word.trim_end_matches([';', ',', '.']))
+    Some(word.trim_end_matches([';', ',', '.', ')']))
 }
 
 /// Does what docs/troubleshooting.md says for the reason that the resource gives.
@@ -96,6 +96,19 @@ pub(crate) fn apply_remedy(
                 [keys::TAKE_OVER, keys::FORCE, keys::SKIP_DELETE_HOOKS].into_iter().find_map(advised) =>
         {
             annotate(world, &target, key, value)
+        }
+        // The set has put the Addon back, so only its own message still says what that Addon needs.
+        "RolledBack"
+            if is_set
+                && let Some((key, value)) = [keys::TAKE_OVER, keys::FORCE].into_iter().find_map(advised) =>
+        {
+            let addon = format!("{}-{}", live.name(), word_after(message, "failed on ").unwrap_or_default());
+            annotate(world, &resource("Addon", &addon), key, value).and(annotate(
+                world,
+                &target,
+                keys::RETRY,
+                retry,
+            ))
         }
         // The object that the step expected is gone, so the plugin must plan again without it.
         "StepFailed" if message.contains("does not exist") => {

@@ -73,11 +73,11 @@ impl Checker<'_> {
             self.reconcile.addon.annotation(keys::ROLLBACK).is_some() || scene.has(Feature::Fleet);
         let installation = self.installation();
         // A rollback runs no steps. It may lead to a later version, if the steps to that one have run before.
-        let may_skip = may_skip || (has_rolled_back && version <= installation.highest_ready_version);
+        let reached = if has_rolled_back { installation.highest_ready_version } else { 0 };
         installation.highest_ready_version = version.max(installation.highest_ready_version);
         let is_unknown = installation.is_reset || (has_gone_back && installation.ready_version.is_none());
         if !may_skip && !is_unknown {
-            check_way_to(version, installation, scene)?;
+            check_way_to(version, reached, installation, scene)?;
         }
         if std::mem::take(&mut installation.is_reset) {
             installation.return_to(0);
@@ -92,7 +92,8 @@ impl Checker<'_> {
     }
 }
 
-fn check_way_to(version: u8, installation: &Installation, scene: &Scene) -> Verdict {
+/// The steps up to the version `reached` need not have run again.
+fn check_way_to(version: u8, reached: u8, installation: &Installation, scene: &Scene) -> Verdict {
     let has_run = |role: &str| installation.succeeded.iter().any(|(ran, _)| ran == role);
     let Some(from) = installation.ready_version else {
         let needs_hooks = scene.has(Feature::InstallHooks) && !installation.has_predecessor;
@@ -101,7 +102,7 @@ fn check_way_to(version: u8, installation: &Installation, scene: &Scene) -> Verd
             None => Ok(()),
         };
     };
-    for step in from + 1..=version {
+    for step in from.max(reached) + 1..=version {
         let lacks_job = scene.has(Feature::Migrations) && !has_run(&format!("migrate-v{step}"));
         let lacks_patch = scene.has(Feature::Patches)
             && !installation.has_lost_config
