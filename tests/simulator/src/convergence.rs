@@ -60,7 +60,9 @@ pub(crate) fn apply_remedy(
             json!({"spec": {"pause": false}}),
         ),
         // Nothing is repaired or tried again until then.
-        _ if is_suspended && is_stalled => bring_back_clusters(world, scene),
+        _ if is_suspended && (is_stalled || !live.at("/status/progress/retryAt").is_null()) => {
+            bring_back_clusters(world, scene)
+        }
         "Unmanaged" | "Removed" => subject.edit_spec(world, json!({"managementState": "Managed"})),
         "ValuesMissing" => scene.rotate_secret(world),
         "PluginMissing" => {
