@@ -334,8 +334,14 @@ fn a_hold_stops_a_set_in_the_middle_of_a_batch() {
 fn a_dead_webhook_is_removed_by_the_upgrade_that_it_blocks_even_if_its_service_stays() {
     let service = object("v1", "Service", "hook", json!({}));
     let kind = "ValidatingWebhookConfiguration";
-    let mut webhook =
-        object("admissionregistration.k8s.io/v1", kind, "w", json!({"webhooks": [{"name": "v.example"}]}));
+    let mut webhook = object(
+        "admissionregistration.k8s.io/v1",
+        kind,
+        "w",
+        json!({"webhooks": [{
+         "name": "v.example", "clientConfig": {}, "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        }]}),
+    );
     webhook.set_namespace("");
     let world = installed(&[&service, &webhook]);
     world.intercept(Arc::new(move |world: &MemoryWorld, request: &Request<'_>| {
