@@ -12,9 +12,7 @@ pub const MAX_BYTES: usize = 32 << 20;
 
 /// Decodes UTF-8, or the encoding that a byte-order mark names. The result has no byte-order mark.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
-    if bytes.len() > MAX_BYTES {
-        return Err(Error::new(format!("it is larger than {} MiB; split it", MAX_BYTES >> 20)));
-    }
+    check_size(bytes)?;
     let (text, encoding, is_malformed) = UTF_8.decode(bytes);
     if is_malformed {
         let error = Error::new("it is neither UTF-8 nor UTF-16 text; save it as UTF-8");
@@ -26,6 +24,19 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
         });
     }
     check_control_characters(text)
+}
+
+/// Prepares text that is already decoded.
+pub(crate) fn prepare(text: &str) -> Result<Cow<'_, str>, Error> {
+    check_size(text.as_bytes())?;
+    check_control_characters(text.strip_prefix('\u{feff}').unwrap_or(text).into())
+}
+
+fn check_size(bytes: &[u8]) -> Result<(), Error> {
+    if bytes.len() > MAX_BYTES {
+        return Err(Error::new(format!("it is larger than {} MiB; split it", MAX_BYTES >> 20)));
+    }
+    Ok(())
 }
 
 /// Splits JSON values that follow one another with no `---`, as `jq` prints them.

@@ -41,7 +41,7 @@ pub(crate) fn look_up(cx: &Context) -> Result<Provider> {
 /// An install-config holds a pull secret, so an error quotes nothing but the keys under `platform`.
 fn named_in(config_map: &Object) -> Result<Provider, String> {
     let text = config_map["data"][KEY].as_str().ok_or_else(|| format!("has no key {KEY}"))?;
-    let config = davit_yaml::value(text.as_bytes()).map_err(|error| format!("has a bad {KEY}: {error}"))?;
+    let config = davit_yaml::value_of_text(text).map_err(|error| format!("has a bad {KEY}: {error}"))?;
     let platforms = config["platform"].as_object().into_iter().flatten();
     let names: Vec<_> = platforms.filter(|(_, set)| !set.is_null()).map(|(name, _)| name.as_str()).collect();
     match names[..] {
