@@ -35,7 +35,7 @@ works "$scratch/from-git/bin/davit"
 # into one workspace that has the checkout's profiles, and replace the crates of the same names on crates.io.
 cargo package --quiet --locked --allow-dirty --no-verify --manifest-path "$checkout/Cargo.toml" \
     --target-dir packaged --workspace --exclude davit-bench --exclude davit-e2e --exclude davit-fuzz \
-    --exclude davit-soak --exclude davit-testbed
+    --exclude davit-simulator --exclude davit-soak --exclude davit-testbed
 mkdir -p unpacked/crates && cp "$checkout/Cargo.lock" unpacked/
 {
     printf '[workspace]\nresolver = "3"\nmembers = ["crates/*"]\n'

@@ -64,7 +64,7 @@ mod tests {
     fn a_cluster_whose_addon_is_removed_as_its_spec_asks_counts_as_ready() {
         let mut conditions = holds("Ready");
         (conditions[0]["status"], conditions[0]["reason"]) = ("False".into(), "Removed".into());
-        let spec = json!({"clusterName": "a", "managementState": "Removed"});
+        let spec = json!({"plugin": "dns", "clusterName": "a", "managementState": "Removed"});
         let addon = object("Addon", "dns-a", "dns", spec, json!({"conditions": conditions}));
         let set = AddonSetView::of(&object("AddonSet", "dns", "", json!({}), json!({})), &[addon]);
         assert_eq!(set.members["a"].state.to_string(), "Ready");

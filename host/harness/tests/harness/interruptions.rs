@@ -339,7 +339,7 @@ fn a_dead_webhook_is_removed_by_the_upgrade_that_it_blocks_even_if_its_service_s
         kind,
         "w",
         json!({"webhooks": [{
-         "name": "v.example", "clientConfig": {}, "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "name": "v.example", "clientConfig": {}, "sideEffects": "None", "admissionReviewVersions": ["v1"],
         }]}),
     );
     webhook.set_namespace("");
