@@ -17,8 +17,9 @@ IMAGE := localhost/davit:$(VERSION)
 # What the tests pack: the debug build.
 TRIAL := target/trial
 FOR_TRIAL := --no-print-directory DIST=$(TRIAL) BINARY="$(or $(BINARY),$(BUILD)/debug/davit)"
-# A test on a real cluster mostly waits for it, so even two cores run six at once.
-IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(nproc); echo $$((cores > 6 ? cores : 6))))
+# A test on a real cluster mostly waits for it, so even two cores run four at once. With more, the tests
+# that install large CRDs get too little of the processor.
+IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(nproc); echo $$((cores > 4 ? cores : 4))))
 # The errors of failed tests say where they are from; a backtrace would bury them.
 export RUST_LIB_BACKTRACE ?= 0
 
