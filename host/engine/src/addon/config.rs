@@ -4,10 +4,8 @@ use davit_api::{
     API_VERSION, AddonSpec, ManagementState, Problem, Reason, Requests, TargetCluster, ValuesSource, keys,
 };
 
-use super::apply::prune::{DeletionRules, DeletionScope};
 use super::error::{ReconcileError, Result};
 use super::ownership::{Mark, Owner};
-use super::revision::Revision;
 use super::revision::storage::RevisionStore;
 use crate::k8s::{Object, ObjectRef};
 use crate::ports::Settings;
@@ -68,14 +66,6 @@ impl AddonConfig {
 
     pub(crate) fn has_orphan_finalizer(&self) -> bool {
         self.addon.has_finalizer(ORPHAN_FINALIZER)
-    }
-
-    pub(crate) fn deletion_rules<'a>(
-        &'a self,
-        revision: Option<&'a Revision>,
-        scope: DeletionScope,
-    ) -> DeletionRules<'a> {
-        DeletionRules { owner: &self.owner, revision, host_namespace: &self.settings.namespace, scope }
     }
 
     /// The Secret or ConfigMap to read for one entry of `valuesFrom`.

@@ -288,6 +288,11 @@ impl Revision {
         foreign.any(|other| other.identity() == target.identity())
     }
 
+    /// Whether it was made for the cluster with this UID. Davit 0.1.0 did not record that.
+    pub(crate) fn is_for_cluster(&self, uid: &str) -> bool {
+        self.cluster.is_empty() || self.cluster == uid
+    }
+
     /// Whether it is the first to be applied to its cluster. On a recreated one, that may be a rollback.
     pub(crate) fn is_first_install(&self) -> bool {
         match self.purpose {

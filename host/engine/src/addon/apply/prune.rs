@@ -40,6 +40,8 @@ pub(crate) struct DeletionRules<'a> {
     /// None for an object that belongs to no revision: the ClusterOperator.
     pub(crate) revision: Option<&'a Revision>,
     pub(crate) host_namespace: &'a str,
+    /// The UID of the cluster that answers now.
+    pub(crate) cluster_uid: &'a str,
     pub(crate) scope: DeletionScope,
 }
 
@@ -61,8 +63,11 @@ impl DeletionRules<'_> {
         let newest = self.revision.map(Revision::mark);
         let is_annotated_to_stay = live.keep_annotation() == Some(true);
         let stays = entry.keep || is_annotated_to_stay || self.is_needed_namespace(live);
+        // Such an object has no marks, and only the revision's own cluster was checked for one that was there before.
         let is_workload_created = entry.is_created_by_workload()
-            && !self.revision.is_some_and(|revision| revision.is_foreign(&entry.target));
+            && self
+                .revision
+                .is_some_and(|it| it.is_for_cluster(self.cluster_uid) && !it.is_foreign(&entry.target));
         let is_rendered = || self.revision.is_some_and(|it| it.render.manifest.find(&entry.target).is_some());
         match (self.scope, self.owner.claim_on(live, newest.as_ref())) {
             // A keep annotation that a user has added forbids the replacement. One in the render does not: its
@@ -184,6 +189,7 @@ mod tests {
             owner: &owner("a"),
             revision: Some(&revision),
             host_namespace: "davit-system",
+            cluster_uid: "",
             scope: DeletionScope::Prune,
         }
         .dispose(&entry, &live)
@@ -199,6 +205,21 @@ mod tests {
                 "{stamped_by:?} {number}"
             );
         }
+    }
+
+    #[test]
+    fn what_the_workload_creates_is_deleted_only_on_the_cluster_that_was_checked_for_it() {
+        let owner = &Owner { installation: "davit".into(), namespace: "ns".into(), name: "a".into() };
+        let status = AddonStatus { cluster_uid: "first".into(), ..AddonStatus::default() };
+        let (revision, lock) =
+            (revision_after(None, &status, Vec::new()), object("v1/ConfigMap/lock", json!({})));
+        let mut entry = InventoryEntry::of(&lock);
+        entry.place.tier = crate::render::manifest::order::Tier::CreatedByWorkload;
+        let on = |cluster_uid| {
+            let (revision, scope) = (Some(&revision), DeletionScope::Remove);
+            DeletionRules { owner, revision, host_namespace: "", cluster_uid, scope }.dispose(&entry, &lock)
+        };
+        assert_eq!([on("first"), on("second")], [DeleteDecision::Delete, DeleteDecision::Leave]);
     }
 
     #[test]

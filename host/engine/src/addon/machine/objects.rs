@@ -8,7 +8,7 @@ use super::action::{Candidate, Trigger};
 use super::state::{Machine, Mode};
 use crate::addon::apply::desired::{ApplyAction, DesiredObject};
 use crate::addon::apply::drift_limit::DriftLimiter;
-use crate::addon::apply::prune::{self, DeleteDecision};
+use crate::addon::apply::prune::{self, DeleteDecision, DeletionRules, DeletionScope};
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::observed::MAX_LISTED;
 use crate::addon::ownership::Mark;
@@ -163,6 +163,15 @@ impl Machine<'_> {
             jobs::record_seen(&mut self.status, rendered, live);
         }
         None
+    }
+
+    pub(crate) fn deletion_rules<'r>(
+        &'r self,
+        revision: Option<&'r Revision>,
+        scope: DeletionScope,
+    ) -> DeletionRules<'r> {
+        let (owner, host_namespace) = (&self.config.owner, &self.config.settings.namespace);
+        DeletionRules { owner, revision, host_namespace, cluster_uid: &self.status.cluster_uid, scope }
     }
 
     /// Lists an object in `status.keptObjects` if it was orphaned.

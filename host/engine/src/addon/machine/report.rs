@@ -120,6 +120,15 @@ impl Machine<'_> {
         after(self.now, RetryPolicy::default().delay(self.cache.consecutive_errors))
     }
 
+    /// Until when a plugin's timeout stands in for further calls. The first one must expire before it could
+    /// count as lasting, however long the backoff for other errors has become.
+    pub(crate) fn plugin_timeout_expiry(&self) -> Timestamp {
+        match self.cache.timing_out_since {
+            Some(_) => self.next_try(),
+            None => after(self.now, RetryPolicy::default().delay(1).min(self.config.spec.timeout())),
+        }
+    }
+
     /// Ends the runs of errors that this reconcile has not added to.
     pub(crate) fn reset_error_counts(&mut self) {
         if !self.flags.is_backing_off {

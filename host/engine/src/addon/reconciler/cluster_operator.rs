@@ -29,7 +29,7 @@ impl AddonReconciler<'_> {
     pub(super) async fn delete_cluster_operator(&self) -> Result<()> {
         let target = cluster_operator::reference(&self.machine.status.cluster_operator);
         let Some(live) = self.target.read(&target).await? else { return Ok(()) };
-        let rules = self.config.deletion_rules(None, DeletionScope::Remove);
+        let rules = self.machine.deletion_rules(None, DeletionScope::Remove);
         match self.target.dispose(&rules, &InventoryEntry::of(&live), &live).await {
             // Someone else's finalizer on it is no reason to wait.
             Err(ReconcileError::Waiting(problem)) if problem.reason == Reason::Progressing => Ok(()),

@@ -60,8 +60,10 @@ impl AddonReconciler<'_> {
         is_due: impl Fn(&Object) -> bool,
     ) -> Result<()> {
         if let Some(live) = self.read_any_version(&entry.target).await?.filter(is_due) {
-            let decision =
-                self.target.dispose(&self.config.deletion_rules(Some(revision), scope), entry, &live).await?;
+            let decision = self
+                .target
+                .dispose(&self.machine.deletion_rules(Some(revision), scope), entry, &live)
+                .await?;
             self.machine.record_disposal(&live.reference(), decision);
         }
         Ok(())
@@ -93,7 +95,7 @@ impl AddonReconciler<'_> {
     pub(super) async fn delete_named(&mut self, revision: &Revision, target: &ObjectRef) -> Result<()> {
         let Some(live) = self.target.read(target).await? else { return Ok(()) };
         let entry = revision.entry_for(&live, &self.machine.status);
-        let rules = self.config.deletion_rules(Some(revision), DeletionScope::Step);
+        let rules = self.machine.deletion_rules(Some(revision), DeletionScope::Step);
         let decision = self.target.dispose(&rules, &entry, &live).await?;
         self.machine.record_disposal(target, decision);
         decision.check_carried_out(target)
@@ -112,7 +114,7 @@ impl AddonReconciler<'_> {
                 .must_write(Reason::ApplyFailed, "recreate", &target, desired.dry_run_create())
                 .await?;
         }
-        let rules = self.config.deletion_rules(Some(revision), DeletionScope::Replace);
+        let rules = self.machine.deletion_rules(Some(revision), DeletionScope::Replace);
         self.target
             .dispose(&rules, &InventoryEntry::of(desired.rendered()), old)
             .await?

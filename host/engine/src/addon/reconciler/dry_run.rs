@@ -82,7 +82,7 @@ impl AddonReconciler<'_> {
         entry: &InventoryEntry,
         scope: DeletionScope,
     ) -> Result<Option<Change>> {
-        let rules = self.config.deletion_rules(Some(revision), scope);
+        let rules = self.machine.deletion_rules(Some(revision), scope);
         Ok(self.read_any_version(&entry.target).await?.and_then(|live| {
             Change::new(
                 Effect::of_disposal(rules.dispose(entry, &live))?,

@@ -188,7 +188,13 @@ impl AddonReconciler<'_> {
 
     fn to_cache<T>(&self, key: String, outcome: Result<T>) -> Option<CachedCall<T>> {
         let queries: Vec<_> = self.lookups.keys().cloned().collect();
-        CachedCall::new(key, self.answers_to(&queries), queries, outcome, self.machine.next_try())
+        CachedCall::new(
+            key,
+            self.answers_to(&queries),
+            queries,
+            outcome,
+            self.machine.plugin_timeout_expiry(),
+        )
     }
 
     fn answers_to(&self, queries: &[Query]) -> String {
