@@ -13,14 +13,26 @@ use crate::scene::{FOREIGN, Scene, Subject, UserResult, annotate, edit, resource
 use crate::violation::Invariant::Convergence;
 use crate::violation::{Verdict, Violation};
 
-/// The resources that are neither Ready nor gone, each with an Addon that it concerns.
-pub(crate) fn unconverged(world: &MemoryWorld, scene: &Scene) -> Vec<(Subject, Object)> {
+/// A resource that is neither Ready nor gone, as it was before any remedy.
+pub(crate) struct Unconverged {
+    /// An Addon that it concerns.
+    subject: Subject,
+    pub(crate) live: Object,
+    is_suspended: bool,
+}
+
+pub(crate) fn unconverged(world: &MemoryWorld, scene: &Scene) -> Vec<Unconverged> {
     let addons = scene.subjects.iter().map(|subject| (subject, &subject.addon));
     let set =
         scene.subjects.first().filter(|it| it.source != it.addon).map(|subject| (subject, &subject.source));
     let live =
         addons.chain(set).filter_map(|(subject, target)| Some((subject.clone(), world.hub().get(target)?)));
-    live.filter(|(_, it)| it.is_terminating() || !is_current(it) || !is_true(it, "Ready")).collect()
+    live.filter(|(_, it)| it.is_terminating() || !is_current(it) || !is_true(it, "Ready"))
+        .map(|(subject, live)| {
+            let is_suspended = live.kind() == "Addon" && is_suspended(world, &subject, &live);
+            Unconverged { subject, live, is_suspended }
+        })
+        .collect()
 }
 
 /// Why a resource is not Ready.
@@ -39,8 +51,7 @@ fn word_after<'a>(message: &'a str, before: &str) -> Option<&'a str> {
 pub(crate) fn apply_remedy(
     world: &MemoryWorld,
     scene: &mut Scene,
-    subject: &Subject,
-    live: &Object,
+    Unconverged { subject, live, is_suspended }: &Unconverged,
 ) -> Result<UserResult, Violation> {
     if !is_current(live) {
         return Convergence.broken("the status is not about the current spec", live.reference());
@@ -48,10 +59,13 @@ pub(crate) fn apply_remedy(
     let (ready, target) = (condition(live, "Ready"), live.reference());
     let [reason, message] = ["reason", "message"].map(|field| ready[field].as_str().unwrap_or_default());
     let (is_set, is_stalled) = (live.kind() == "AddonSet", is_true(live, "Stalled"));
-    let advised = |key: &'static str| Some((key, word_after(message, &format!("{key}="))?));
+    // The message of a rollback repeats that of the failure, whose advice may have been taken since.
+    let advised = |key: &'static str| {
+        let value = word_after(message, &format!("{key}="))?;
+        (reason != "RolledBack" || live.annotation(key) != Some(value)).then_some((key, value))
+    };
     let retry = scene.next_serial().to_string();
     world.note(format!("the remedy for {}", describe(live)));
-    let is_suspended = !is_set && is_suspended(world, subject, live);
     Ok(match reason {
         "Held" => annotate(world, &target, keys::HOLD, Value::Null),
         "Paused" => edit(
@@ -60,7 +74,7 @@ pub(crate) fn apply_remedy(
             json!({"spec": {"pause": false}}),
         ),
         // Nothing is repaired or tried again until then.
-        _ if is_suspended && (is_stalled || !live.at("/status/progress/retryAt").is_null()) => {
+        _ if *is_suspended && (is_stalled || !live.at("/status/progress/retryAt").is_null()) => {
             bring_back_clusters(world, scene)
         }
         "Unmanaged" | "Removed" => subject.edit_spec(world, json!({"managementState": "Managed"})),
@@ -79,15 +93,25 @@ pub(crate) fn apply_remedy(
         "DependentsRemain" => {
             edit(world.hub(), &resource("Addon", "b"), json!({"spec": {"dependsOn": null}}))
         }
-        "Conflict" if !is_set => {
+        // A set that has rolled back has put its Addon back, so only its own message still names the conflict.
+        _ if (!is_set && reason == "Conflict")
+            || (is_set && reason == "RolledBack" && message.contains("(Conflict: ")) =>
+        {
+            let failed_on = word_after(message, "failed on ");
+            let subject =
+                scene.subjects.iter().find(|it| Some(it.cluster_name) == failed_on).unwrap_or(subject);
             let cluster = scene.cluster_of(subject);
             let is_in_the_way = |it: &Object| it.label(FOREIGN).is_some() && message.contains(it.name());
-            match subject.objects_on(cluster).into_iter().find(is_in_the_way) {
-                Some(foreign) => {
-                    cluster.delete(&foreign.reference()).and(annotate(world, &target, keys::RETRY, retry))
-                }
+            let cleared = match subject.objects_on(cluster).into_iter().find(is_in_the_way) {
+                Some(foreign) => cluster.delete(&foreign.reference()),
                 None => subject.edit_spec(world, json!({"adopt": true})),
-            }
+            };
+            cleared.and(annotate(world, &target, keys::RETRY, retry))
+        }
+        // The release that could render without the API is no longer loaded.
+        "TimedOut" if message.contains("does not serve") && !is_true(live, "PluginLoaded") => {
+            scene.load(world, Release::ALL);
+            Ok(())
         }
         "RollbackRefused" if message.starts_with(keys::ROLLBACK) => {
             annotate(world, &target, keys::ROLLBACK, Value::Null)

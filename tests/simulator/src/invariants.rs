@@ -83,13 +83,15 @@ impl Checker<'_> {
             // The upgrade is rolled back, so a later try runs all steps again.
             self.installation().return_to(0);
         }
+        let version = plugin::version_number(addon.text("/status/version"));
         if !is_true(addon, "Ready") {
+            self.became_healthy(version);
             return Ok(());
         }
         if !self.reconcile.is_disturbed {
             ready::check(self.world, self.scene, self.ledger, &self.reconcile.subject, addon)?;
         }
-        self.became_ready(plugin::version_number(addon.text("/status/version")))
+        self.became_ready(version)
     }
 }
 

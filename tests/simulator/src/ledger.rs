@@ -249,7 +249,9 @@ impl Ledger {
     pub(crate) fn after(&mut self, world: &MemoryWorld, scene: &Scene, action: Option<Action>) {
         if action == Some(Action::Restore) {
             for addon in scene.subjects.iter().filter_map(|subject| world.hub().get(&subject.addon)) {
-                self.addons.entry(addon.name().into()).or_default().uid = addon.uid().into();
+                let record = self.addons.entry(addon.name().into()).or_default();
+                record.is_orphaning &= addon.is_terminating();
+                record.uid = addon.uid().into();
             }
         }
         if scene.is_host_down || !world.hub().is_reachable() {

@@ -157,13 +157,13 @@ impl Driver {
             let RunState { scene, ledger, .. } = &mut *self.0.lock();
             convergence::check_clusters(world, scene, ledger)?;
             let unconverged = convergence::unconverged(world, scene);
-            let Some((_, first)) = unconverged.first() else { break };
+            let Some(first) = unconverged.first() else { break };
             if remedies == MAX_REMEDIES {
                 return Convergence
-                    .broken("the documented remedy does not help", convergence::describe(first));
+                    .broken("the documented remedy does not help", convergence::describe(&first.live));
             }
-            for (subject, live) in &unconverged {
-                by_user(convergence::apply_remedy(world, scene, subject, live)?)?;
+            for resource in &unconverged {
+                by_user(convergence::apply_remedy(world, scene, resource)?)?;
             }
         }
         let writes = self.0.lock().writes;

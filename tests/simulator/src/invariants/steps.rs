@@ -26,6 +26,8 @@ impl Checker<'_> {
             if installation.finished_steps.contains(&step) && !installation.is_reset {
                 return Steps.broken("a finished step runs again", job.reference());
             }
+            // A Job is the same step only for as long as the version to reach stays the same.
+            installation.finished_steps.retain(|(other, what)| *other != version || !what.starts_with("Job"));
             return Ok(());
         }
         if role.ends_with("-install") && installation.ready_version.is_some() && !installation.is_reset {
@@ -61,6 +63,16 @@ impl Checker<'_> {
             }
         }
         Ok(())
+    }
+
+    /// An edit may keep a version from ever being Ready, although all steps to it have finished.
+    pub(super) fn became_healthy(&mut self, version: u8) {
+        let scene = self.scene;
+        let installation = self.installation();
+        let reached = installation.highest_ready_version;
+        if version > reached && check_way_to(version, reached, installation, scene).is_ok() {
+            installation.highest_ready_version = version;
+        }
     }
 
     pub(super) fn became_ready(&mut self, version: u8) -> Verdict {
