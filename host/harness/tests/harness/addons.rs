@@ -4,8 +4,11 @@ mod fleet;
 mod install;
 mod order;
 mod prune;
+mod remote;
 mod removal;
 mod rollback;
+mod siblings;
+mod steps;
 
 use davit_api::{Condition, Phase, keys};
 use davit_harness::PodState;

@@ -65,10 +65,13 @@ pub(crate) fn deployment(name: &str, image: &str) -> Value {
     namespaced("apps/v1", "Deployment", name, json!({"spec": spec}))
 }
 
-pub(crate) fn hook(name: &str, moments: &str) -> Value {
+pub(crate) fn job(name: &str) -> Value {
     let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "hook:1"}]});
     namespaced("batch/v1", "Job", name, json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}}))
-        .annotated(keys::HOOK, moments)
+}
+
+pub(crate) fn hook(name: &str, moments: &str) -> Value {
+    job(name).annotated(keys::HOOK, moments)
 }
 
 /// A CRD that takes any fields.

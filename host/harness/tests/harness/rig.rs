@@ -13,7 +13,7 @@ use davit_harness::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::objects::{object, reference};
+use crate::objects::{ObjectExt, object, reference};
 use crate::scripted::ScriptedPlugin;
 
 /// The host's namespace.
@@ -23,6 +23,11 @@ pub(crate) const NOTHING: [&str; 0] = [];
 /// The spec of an Addon that renders `objects`.
 pub(crate) fn rendering(objects: &[&Value]) -> Value {
     json!({"plugin": "scripted", "values": {"objects": objects}})
+}
+
+/// [`rendering`], for an attempt that is meant to fail at its first error.
+pub(crate) fn trying_once(objects: &[&Value]) -> Value {
+    rendering(objects).with(json!({"retry": {"limit": 0}}))
 }
 
 pub(crate) fn addon(name: &str) -> ObjectRef {
@@ -246,9 +251,16 @@ impl Rig {
         self.world.writes().into_iter().filter_map(of_addon).collect()
     }
 
+    /// The note of the first event with this reason.
+    pub(crate) fn event(&self, reason: &str) -> Option<String> {
+        self.world.timeline().into_iter().find_map(|entry| match entry.what {
+            Occurrence::Event(event) if event.reason.to_string() == reason => Some(event.note),
+            _ => None,
+        })
+    }
+
     pub(crate) fn has_event(&self, reason: &str) -> bool {
-        let is_it = |what: &Occurrence| matches!(what, Occurrence::Event(event) if event.reason.to_string() == reason);
-        self.world.timeline().iter().any(|entry| is_it(&entry.what))
+        self.event(reason).is_some()
     }
 
     /// The live counterpart of an object on the hub.

@@ -13,7 +13,7 @@ use serde_json::json;
 /// It may write anything, and offers v1, v2 and v3.
 ///
 /// It renders the value `objects`, in which it replaces `$(version)`, `$(instance)` and `$(release)`. With the
-/// value `refuseRender` it refuses, and gives that as the message.
+/// value `refuseRender` it refuses, and gives that as the message. Every upgrade has the value `steps`.
 pub(crate) struct ScriptedPlugin {
     description: Description,
     digest: String,
@@ -66,7 +66,8 @@ impl Plugin for ScriptedPlugin {
         Ok(HealthReport::default())
     }
 
-    async fn upgrade(&self, _: &Context, _: &Previous, _: &[Object]) -> Result<Vec<Step>, CallError> {
-        Ok(Vec::new())
+    async fn upgrade(&self, context: &Context, _: &Previous, _: &[Object]) -> Result<Vec<Step>, CallError> {
+        let steps: Option<Vec<Step>> = serde_json::from_value(context.values["steps"].clone()).unwrap();
+        Ok(steps.unwrap_or_default())
     }
 }

@@ -1,5 +1,7 @@
 //! Installs that fail, and input that cannot be used.
 
+use davit_engine::ports::Write;
+
 use super::*;
 
 #[test]
@@ -71,4 +73,70 @@ fn a_second_addon_for_the_same_objects_reports_the_conflict_and_harms_nothing() 
     assert_eq!(rig.take_changes(), NOTHING);
     assert_eq!(objects.map(|object| rig.live(object)), before);
     rig.ready("first");
+}
+
+#[test]
+fn a_foreign_object_is_left_alone_unless_the_addon_adopts_it() {
+    let rig = Rig::start();
+    let (settings, added) = (config_map("settings"), config_map("added"));
+    rig.create(&settings);
+    let theirs = rig.live(&settings);
+
+    rig.apply("a", rendering(&[&settings, &added]));
+    assert_mentions(&rig.stalled("a", "Conflict"), &["ConfigMap default/settings", "adopt"]);
+    rig.remove("a");
+    assert_eq!(rig.take_changes(), NOTHING);
+
+    rig.apply("a", rendering(&[&settings, &added]).with(json!({"adopt": true})));
+    rig.ready("a");
+    let adopted = rig.live(&settings);
+    assert_eq!(adopted.uid(), theirs.uid());
+    assert_eq!(adopted.annotation(keys::OWNER), Some("davit/davit-system/a"));
+}
+
+#[test]
+fn an_adopter_goes_on_when_the_owning_addon_is_deleted_and_leaves_its_marks() {
+    let rig = Rig::start();
+    let settings = config_map("settings");
+    rig.roll_out("owner", &[&settings]);
+    rig.change("owner", json!({"managementState": "Unmanaged"}));
+    rig.apply("adopter", rendering(&[&settings]).with(json!({"adopt": true})));
+    rig.stalled("adopter", "Conflict");
+
+    let before = rig.live(&settings);
+    rig.remove("owner");
+    rig.ready("adopter");
+    assert_eq!(rig.live(&settings).uid(), before.uid());
+}
+
+#[test]
+fn a_host_killed_before_its_first_status_still_runs_a_job_that_would_delete_itself() {
+    let rig = Rig::start();
+    let setup = job("setup").with(json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+    rig.refuse(Some("Job"));
+    rig.apply("a", rendering(&[&config_map("settings"), &setup]));
+    rig.reports("a", &["exceeded quota"]);
+
+    // Without a status, a host would take the absent Job for one that has already run and been deleted.
+    let writes = rig.world.writes();
+    let first_status = writes.iter().position(|write| matches!(write, Write::Status { .. })).unwrap();
+    assert!(first_status < writes.iter().position(|write| write.target().name == "settings").unwrap());
+    rig.refuse(None);
+    rig.restart();
+    rig.wait(60);
+    rig.ready("a");
+    assert_eq!(rig.take_changes(), ["create settings", "refused setup", "create setup"]);
+}
+
+#[test]
+fn an_unknown_version_writes_nothing_until_it_is_fixed() {
+    let rig = Rig::start();
+    rig.apply("a", rendering(&[&config_map("settings")]).with(json!({"version": "v9"})));
+    assert_mentions(&rig.stalled("a", "UnknownVersion"), &["v9", "v1, v2, v3"]);
+    assert_eq!(rig.status("a").phase, Some(Phase::Pending));
+    assert_eq!(rig.take_changes(), NOTHING);
+    assert_eq!(rig.revisions(), 0);
+
+    rig.change("a", json!({"version": "v2"}));
+    assert_eq!(rig.ready("a").version, "v2");
 }

@@ -39,6 +39,27 @@ fn a_new_release_that_breaks_the_addon_is_rolled_back_by_a_host_that_never_saw_t
 }
 
 #[test]
+fn an_upgrade_whose_pods_never_start_is_at_no_moment_running_and_the_next_one_follows_its_rollback() {
+    let rig = Rig::start();
+    rig.roll_out("a", &[&at("app:$(version)")]);
+    rig.set_image("app:v3", PodState::Stuck);
+    rig.world.take_timeline();
+    rig.change("a", json!({"version": "v3"}));
+    rig.reports("a", &["ImagePullBackOff"]);
+    for status in rig.history("a") {
+        let is_running =
+            status.phase == Some(Phase::Running) || is_true(&status.conditions, Condition::READY);
+        assert!(!is_running && status.version == "v1", "{status:#?}");
+    }
+
+    rig.wait(300);
+    assert_mentions(&rig.stalled("a", "RolledBack"), &["revision 2 was rolled back to revision 1"]);
+    rig.change("a", json!({"version": "v2"}));
+    assert_eq!(rig.ready("a").version, "v2");
+    assert_mentions(&rig.event("Upgraded").unwrap(), &["v2"]);
+}
+
+#[test]
 fn newer_input_ends_a_wait_the_stay_policy_does_not_roll_back_and_history_is_capped() {
     let rig = Rig::start();
     rig.roll_out("a", &[&at("app:1")]);

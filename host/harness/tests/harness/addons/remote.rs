@@ -1,0 +1,82 @@
+//! An Addon on the TargetCluster `edge`, which leads elsewhere for a while or is deleted.
+
+use davit_api::API_VERSION;
+use davit_engine::k8s::ObjectRef;
+use davit_harness::MemoryCluster;
+
+use super::*;
+
+fn on_edge(objects: &[&Value]) -> Value {
+    trying_once(objects).with(json!({"clusterName": "edge"}))
+}
+
+fn point_at(rig: &Rig, cluster: &MemoryCluster) {
+    rig.world.point(NAMESPACE, "edge", cluster).unwrap();
+    rig.settle();
+}
+
+/// Installs two revisions, and points the kubeconfig at a wrong cluster, on which `obstruct` makes the Addon
+/// report `problem`. Once it points back, the first cluster must be as it was, and its history must stand.
+#[track_caller]
+fn assert_a_visit_leaves_no_trace(obstruct: impl Fn(&Rig, &MemoryCluster), problem: &str) {
+    let rig = Rig::start();
+    let (edge, wrong) = (rig.world.add_cluster(), rig.world.add_cluster());
+    let settings = config_map_with("settings", "$(version)");
+    let setup = hook("setup", "pre-install").annotated(keys::HOOK_CLEANUP, "true");
+    point_at(&rig, &edge);
+    rig.apply("a", on_edge(&[&settings, &setup]));
+    rig.change("a", json!({"version": "v2"}));
+    let before = rig.ready("a");
+    rig.take_changes_on(&edge);
+
+    obstruct(&rig, &wrong);
+    point_at(&rig, &wrong);
+    rig.reports("a", &[problem]);
+    rig.refuse(None);
+    point_at(&rig, &edge);
+    let after = rig.ready("a");
+    assert_eq!(rig.take_changes_on(&edge), NOTHING);
+    assert_eq!(after.cluster_uid, before.cluster_uid);
+    assert_eq!((after.revisions.applied, after.revisions.healthy), (Some(2), Some(2)));
+
+    rig.annotate("a", keys::ROLLBACK, "1");
+    rig.rolled_back("a");
+    assert_eq!(edge.get(&reference(&settings)).unwrap().text("/data/key"), "v1");
+}
+
+#[test]
+fn a_wrong_kubeconfig_on_whose_cluster_the_install_hook_waits_leaves_no_trace() {
+    assert_a_visit_leaves_no_trace(
+        |_, wrong| set_image(wrong, "hook:1", PodState::Stuck),
+        "Job default/setup",
+    );
+}
+
+#[test]
+fn a_wrong_kubeconfig_on_whose_cluster_the_install_hook_fails_leaves_no_trace() {
+    assert_a_visit_leaves_no_trace(|rig, _| rig.refuse(Some("Job")), "exceeded quota");
+}
+
+#[test]
+fn a_wrong_kubeconfig_on_whose_cluster_there_is_a_conflict_leaves_no_trace() {
+    assert_a_visit_leaves_no_trace(|_, wrong| wrong.create(config_map("settings")).unwrap(), "Conflict");
+}
+
+#[test]
+fn deleting_an_addon_whose_cluster_is_gone_or_going_leaves_its_objects() {
+    for finalizers in [json!([]), json!(["example.com/keep"])] {
+        let rig = Rig::start();
+        let (edge, settings) = (rig.world.add_cluster(), config_map("settings"));
+        let target = ObjectRef::new(API_VERSION, "TargetCluster", NAMESPACE, "edge");
+        point_at(&rig, &edge);
+        rig.merge(&target, json!({"metadata": {"finalizers": finalizers}}));
+        rig.apply("a", on_edge(&[&settings]));
+        rig.ready("a");
+        let installed = edge.get(&reference(&settings)).unwrap();
+
+        rig.delete(&target);
+        rig.remove("a");
+        assert_eq!(edge.get(&reference(&settings)).unwrap().uid(), installed.uid());
+        assert_eq!(rig.revisions(), 0);
+    }
+}
