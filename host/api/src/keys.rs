@@ -93,3 +93,25 @@ pub const COMPONENT: &str = "davit.dev/component";
 pub const ROLLOUT: &str = "davit.dev/rollout";
 /// The label that names the revision of a workload, and of a Deployment's pods.
 pub const WORKLOAD_REVISION: &str = "davit.dev/workload-revision";
+/// The annotation, always `true`, with which an Addon passes its `spec.adopt` on to a WorkloadRollout.
+pub const ADOPT: &str = "davit.dev/adopt";
+/// The annotation that names the Addon, as [`OWNER`] does, whose WorkloadRollout orphaned a workload.
+pub const ORPHANED_BY: &str = "davit.dev/orphaned-by";
+/// The label of the Secret that the host keeps while any WorkloadRollout exists, for the removal guard.
+pub const ROLLOUTS_EXIST: &str = "davit.dev/workload-rollouts-exist";
+
+// Annotations of a TargetCluster that is kept for a Cluster API Cluster.
+
+/// `true` lets the host keep the TargetCluster in step with the Cluster of the same namespace and name.
+pub const CLUSTER_API: &str = "davit.dev/cluster-api";
+/// The keys of the labels that were copied from the Cluster, with commas between them.
+pub const COPIED_LABELS: &str = "davit.dev/copied-labels";
+/// `true` if `spec.pause` was set because the Cluster is paused, and so is lifted together with that.
+pub const COPIED_PAUSE: &str = "davit.dev/copied-pause";
+
+// Annotations of the kubeconfig Secret that `davit cluster add` writes.
+
+/// The UID of the namespace `kube-system` of the cluster that the kubeconfig leads to.
+pub const CLUSTER_UID: &str = "davit.dev/cluster-uid";
+/// The address that was given with `--server`, which a later run keeps.
+pub const SERVER: &str = "davit.dev/server";

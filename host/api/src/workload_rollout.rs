@@ -97,14 +97,14 @@ pub struct RolloutPlan {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = RolloutPlan::MAX_BATCHES))]
     pub num_batches: Option<u32>,
-    /// The batches, in order.
+    /// The batches, in order. With neither this nor numBatches, one batch moves all pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = RolloutPlan::MAX_BATCHES))]
     pub rollout_batches: Vec<RolloutBatch>,
     /// The index, from 0, of the last batch that may run. By default all may.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch_partition: Option<u32>,
-    /// If true, the rollout pauses at the current batch.
+    /// If true, the rollout pauses at the current batch, and edits of the workload are not undone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
     /// Webhooks of any type. Those of type pre-batch-rollout and post-batch-rollout are called for every

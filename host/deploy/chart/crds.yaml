@@ -1857,10 +1857,14 @@ spec:
                     nullable: true
                     type: integer
                   paused:
-                    description: If true, the rollout pauses at the current batch.
+                    description: >-
+                      If true, the rollout pauses at the current batch, and edits of the workload are
+                      not undone.
                     type: boolean
                   rolloutBatches:
-                    description: The batches, in order.
+                    description: >-
+                      The batches, in order. With neither this nor numBatches, one batch moves all
+                      pods.
                     items:
                       description: One batch of a WorkloadRollout.
                       properties:
@@ -2092,6 +2096,11 @@ spec:
               LastSourceRevision:
                 description: The revision that is being replaced; empty if the workload is only scaled.
                 type: string
+              adopting:
+                description: |-
+                  Whether it has adopted a workload for an Addon, and has not succeeded since. While this is true, deleting
+                  the WorkloadRollout deletes no workload.
+                type: boolean
               attempt:
                 description: The plan that was computed when the spec was verified, and its progress.
                 nullable: true
@@ -2233,6 +2242,11 @@ spec:
                 type: integer
               lastAppliedPodTemplateIdentifier:
                 description: The value of targetGeneration, set once the rollout has succeeded.
+                type: string
+              lastRoute:
+                description: >-
+                  Between two attempts, the route of the last one. Batches that it accepted are
+                  not checked again.
                 type: string
               lastTargetRevision:
                 description: The revision that is being rolled out.

@@ -9,55 +9,6 @@ use std::fmt;
 
 use davit_api::Amount;
 
-/// Why a list of batches does not fit what is to be moved.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum BatchSizeError {
-    /// The list is empty.
-    #[error("there are no batches; list at least one")]
-    NoBatches,
-    /// The batch with this index has no size, and is not the last.
-    #[error("batch {0} has no size; only the last may leave it out, to take the rest")]
-    NoSize(usize),
-    /// The last batch would have nothing to do.
-    #[error(
-        "the batches before the last move {sum} of {total}, which leaves none for it; use fewer or smaller ones"
-    )]
-    NoneLeft {
-        /// The sum of all sizes but the last.
-        sum: u64,
-        /// How many there are to move.
-        total: u32,
-    },
-    /// The last batch's size is a count, which differs from what the others leave.
-    #[error("the batches move {sum} of {total}; leave out the size of the last, so that it takes the rest")]
-    WrongSum {
-        /// The sum of all sizes.
-        sum: u64,
-        /// How many there are to move.
-        total: u32,
-    },
-}
-
-/// One goal for each of `sizes`, which must fit `total`. Each percentage is rounded up on its own, and
-/// the last batch takes the rest unless it is a count.
-pub(crate) fn exact_goals(sizes: &[Option<Amount>], total: u32) -> Result<Vec<u32>, BatchSizeError> {
-    let (last, earlier) = sizes.split_last().ok_or(BatchSizeError::NoBatches)?;
-    let (mut goals, mut sum) = (Vec::new(), 0);
-    for (index, size) in earlier.iter().enumerate() {
-        sum += u64::from(size.ok_or(BatchSizeError::NoSize(index))?.of(total));
-        goals.push(sum.try_into().unwrap_or(total));
-    }
-    if sum > 0 && sum >= total.into() {
-        return Err(BatchSizeError::NoneLeft { sum, total });
-    }
-    match last {
-        Some(Amount::Count(count)) if sum + u64::from(*count) != u64::from(total) => {
-            Err(BatchSizeError::WrongSum { sum: sum + u64::from(*count), total })
-        }
-        _ => Ok([goals, vec![total]].concat()),
-    }
-}
-
 /// Goals for a `total` of any size: the last of `sizes` repeats, each batch moves at least one, and
 /// those that are not needed are left out. With no sizes, one batch moves all.
 pub(crate) fn clamped_goals(sizes: &[Amount], total: u32) -> Vec<u32> {
@@ -128,12 +79,6 @@ mod tests {
     }
 
     #[test]
-    fn only_the_last_batch_may_take_the_rest() {
-        assert_eq!(exact_goals(&[Some(Count(1)), None], 10), Ok(vec![1, 10]));
-        assert_eq!(exact_goals(&[None, Some(Count(1))], 10), Err(BatchSizeError::NoSize(0)));
-    }
-
-    #[test]
     fn clamped_batches_fit_a_fleet_of_any_size() {
         let goals = |total| clamped_goals(&[Count(1), Percent(25)], total);
         assert_eq!(goals(200), [1, 51, 101, 151, 200]);
@@ -170,10 +115,6 @@ mod tests {
             let clamped = clamped_goals(&sizes, total);
             prop_assert!(clamped.is_sorted_by(|a, b| a < b));
             prop_assert_eq!(clamped.last().copied().unwrap_or(0), total);
-            if let Ok(exact) = exact_goals(&sizes.iter().copied().map(Some).collect::<Vec<_>>(), total) {
-                prop_assert!(exact.is_sorted());
-                prop_assert_eq!((exact.len(), exact.last()), (sizes.len(), Some(&total)));
-            }
         }
     }
 }

@@ -10,6 +10,8 @@ mod digest;
 pub mod text;
 mod time;
 
+mod drift_limit;
+
 pub mod k8s;
 
 pub mod plugin;
@@ -24,11 +26,12 @@ pub mod render;
 
 pub mod batch;
 
+pub mod workload_rollout;
+
 pub mod addon;
 
 pub mod addon_set;
 pub mod target_cluster;
-pub mod workload_rollout;
 
 #[cfg(test)]
 mod testing;

@@ -292,8 +292,11 @@ fn pods(owner: &Object, template: &Value, count: i64, state: PodState, lifetime:
         let mut pod = Object::named(&ObjectRef::new("v1", "Pod", owner.namespace(), &name));
         pod.set(&["metadata", "uid"], name);
         pod.set(&["metadata", "labels"], template["metadata"]["labels"].clone());
-        if owner.kind() == "Job" {
-            pod.set(&["metadata", "labels", "job-name"], owner.name());
+        match owner.kind() {
+            "Job" => pod.set(&["metadata", "labels", "job-name"], owner.name()),
+            "StatefulSet" => pod
+                .set(&["metadata", "labels", "controller-revision-hash"], format!("{}-{hash}", owner.name())),
+            _ => {}
         }
         for (key, value) in owner.at("/spec/selector/matchLabels").as_object().into_iter().flatten() {
             pod.set(&["metadata", "labels", key], value.clone());
@@ -303,8 +306,7 @@ fn pods(owner: &Object, template: &Value, count: i64, state: PodState, lifetime:
                 "Deployment" => ("ReplicaSet", format!("{}-{hash}", owner.name())),
                 kind => (kind, owner.name().into()),
             };
-            let owners =
-                json!([{"apiVersion": owner.api_version(), "kind": kind, "name": name, "uid": owner.uid()}]);
+            let owners = json!([{"apiVersion": owner.api_version(), "kind": kind, "name": name, "uid": owner.uid(), "controller": true}]);
             pod.set(&["metadata", "ownerReferences"], owners);
         }
         pod.set(&["spec"], template["spec"].clone());

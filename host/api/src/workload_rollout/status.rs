@@ -51,6 +51,13 @@ pub struct WorkloadRolloutStatus {
     /// middle of a batch the number of pods differs from the intended size.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unfinished_size: Option<u32>,
+    /// Between two attempts, the route of the last one. Batches that it accepted are not checked again.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub last_route: String,
+    /// Whether it has adopted a workload for an Addon, and has not succeeded since. While this is true, deleting
+    /// the WorkloadRollout deletes no workload.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub adopting: bool,
     /// The plan that was computed when the spec was verified, and its progress.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<RolloutAttempt>,
@@ -77,6 +84,8 @@ impl Default for WorkloadRolloutStatus {
             last_applied_pod_template_identifier: String::new(),
             workload_kind: None,
             unfinished_size: None,
+            last_route: String::new(),
+            adopting: false,
             attempt: None,
             conditions: Vec::new(),
         }

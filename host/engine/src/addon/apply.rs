@@ -3,7 +3,6 @@
 pub(super) mod adoption;
 pub(super) mod attempt;
 pub(super) mod desired;
-pub(super) mod drift_limit;
 pub(super) mod normalise;
 mod nulls;
 pub(super) mod preflight;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use davit_api::Reason;
 use jiff::Timestamp;
 
-use super::apply::drift_limit::DriftLimiter;
 use super::error::{ReconcileError, Result};
 use super::inputs::{InputMatch, MissingApis};
 use super::revision::history::History;
+use crate::drift_limit::DriftLimiter;
 use crate::k8s::{ObjectRef, Query};
 use crate::plugin::HealthReport;
 use crate::ports::ClusterError;

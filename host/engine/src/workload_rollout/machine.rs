@@ -3,6 +3,8 @@
 //! [`RolloutMachine::step`] says what to do next, and what the status is once that has succeeded. Every step
 //! must be safe to repeat: the host can die between carrying it out and saving that status.
 
+mod repair;
+
 use davit_api::{
     BatchRollingState as Batch, DeletionPolicy, Problem, Reason, RollingState as State, RolloutAttempt,
     RolloutGoal, RolloutMethod, Webhook, WebhookType, WorkloadKind, WorkloadRolloutStatus as Status, keys,
@@ -11,12 +13,13 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::observed::ObservedObjects;
+use super::ownership::{claim, orphan};
 use super::plan;
 use super::resource::ParsedRollout;
 use super::scaling::{self, BatchPending};
 use super::status::RolloutReadiness;
 use super::template::WorkloadTemplate;
-use super::workload::{Workload, claim, delete, orphan};
+use super::workload::{Workload, delete};
 use crate::batch::BatchGate;
 use crate::health;
 use crate::k8s::Object;
@@ -28,7 +31,9 @@ pub(super) enum RolloutStep {
     /// Only the status changes.
     Continue,
     Write(Vec<Write>),
-    /// Apply this as a dry run, and pass the result to [`RolloutMachine::verify`].
+    /// A write that undoes someone else's change, and what that change was. It is rate-limited.
+    Repair(Box<Write>, String),
+    /// Apply this as a dry run, and pass the result to [`RolloutMachine::after_dry_run`].
     DryRun(Object),
     CallWebhooks(WebhookCall),
     /// Nothing can be done until something changes, or until this time.
@@ -58,6 +63,15 @@ pub(super) fn is_starting(status: &Status) -> bool {
 
 impl<'a> RolloutMachine<'a> {
     pub(super) fn step(&mut self) -> RolloutStep {
+        self.decide(None)
+    }
+
+    /// Completes a [`RolloutStep::DryRun`] with its result.
+    pub(super) fn after_dry_run(&mut self, result: Result<Object, Problem>) -> RolloutStep {
+        if self.status.attempt.is_none() { self.verify(result) } else { self.decide(Some(&result)) }
+    }
+
+    fn decide(&mut self, dry_run: Option<&Result<Object, Problem>>) -> RolloutStep {
         let is_deleted = self.rollout.object.is_terminating();
         let Some(attempt) = self.status.attempt.clone() else {
             return if is_deleted {
@@ -92,12 +106,21 @@ impl<'a> RolloutMachine<'a> {
                 }
                 _ => self.enter(State::LocatingTargetApp),
             },
-            (State::RolloutSucceed, Some(target)) if !has_new_target => wait(self.health(&target)),
+            (State::RolloutSucceed, Some(target)) if !has_new_target => {
+                self.maintain(&attempt, &target, dry_run)
+            }
+            (State::RolloutSucceed, None) if !has_new_target => {
+                self.status.unfinished_size = Some(self.total());
+                self.enter(State::LocatingTargetApp)
+            }
             (State::RolloutSucceed | State::LocatingTargetApp | State::VerifyingSpec, _) => {
                 self.enter(State::LocatingTargetApp)
             }
             (State::Initializing, _) if !is_outdated => self.initialize(&attempt),
-            (State::RollingInBatches, Some(target)) if !is_outdated => self.roll(&attempt, &target),
+            (State::RollingInBatches, Some(target)) if !is_outdated => {
+                let size = (target.replicas, target.partition.min(target.replicas));
+                self.repair_fields(&target, size, dry_run).unwrap_or_else(|| self.roll(&attempt, &target))
+            }
             (State::Finalising, Some(target)) if !has_new_target => {
                 let old = self.old(&target);
                 if old.is_empty() {
@@ -122,7 +145,7 @@ impl<'a> RolloutMachine<'a> {
                 Reason::RevisionMissing.because(format!("the ControllerRevision {name} does not exist"));
             return Ok(wait(RolloutReadiness::Reconciling(missing)));
         };
-        plan::check_claims(rollout, &template, observed)?;
+        plan::check_claims(rollout, &self.status, &template, observed)?;
         let Some(live) = observed.workload(&template.address()) else {
             return Ok(RolloutStep::DryRun(template.desired(rollout, None, 0, 0)));
         };
@@ -148,8 +171,7 @@ impl<'a> RolloutMachine<'a> {
         Ok(RolloutStep::DryRun(template.desired(rollout, Some(live.object), live.replicas, 0)))
     }
 
-    /// Completes a [`RolloutStep::DryRun`] with its result.
-    pub(super) fn verify(&mut self, dry_run: Result<Object, Problem>) -> RolloutStep {
+    fn verify(&mut self, dry_run: Result<Object, Problem>) -> RolloutStep {
         let started = dry_run.and_then(|dry_run| {
             let start =
                 |template| plan::start(self.rollout, &self.status, &template, &dry_run, self.observed);
@@ -172,13 +194,9 @@ impl<'a> RolloutMachine<'a> {
     /// Claims the workloads, and applies the target in a way that replaces no pod yet.
     fn initialize(&mut self, attempt: &RolloutAttempt) -> RolloutStep {
         let (rollout, observed) = (self.rollout, self.observed);
-        let is_still_valid = |template: &WorkloadTemplate| {
-            template.hash == self.status.target_generation
-                && plan::check_claims(rollout, template, observed).is_ok()
-        };
-        let Some(template) =
-            WorkloadTemplate::of(rollout, observed.revision.as_ref()).ok().flatten().filter(is_still_valid)
-        else {
+        let may_claim =
+            |it: &WorkloadTemplate| plan::check_claims(rollout, &self.status, it, observed).is_ok();
+        let Some(template) = self.verified_template().filter(may_claim) else {
             return self.enter(State::RolloutAbandoning);
         };
         if !attempt.approved {
@@ -190,7 +208,7 @@ impl<'a> RolloutMachine<'a> {
         let (current, total) = (target.as_ref().map_or(0, |target| target.replicas), self.total());
         let (replicas, partition) = match attempt.method {
             RolloutMethod::Scale => (current, 0),
-            RolloutMethod::InPlace => (total, total),
+            RolloutMethod::InPlace => (current, current),
             RolloutMethod::Pair => match old.iter().chain(&target).try_for_each(scaling::drained) {
                 Ok(()) => (scaling::starting_size(total, current, &old), 0),
                 Err(cause) => return self.wait_for_pods(cause),
@@ -243,12 +261,11 @@ impl<'a> RolloutMachine<'a> {
     fn roll_batch(&mut self, method: RolloutMethod, goal: RolloutGoal, target: &Workload<'_>) -> RolloutStep {
         let (total, strategy) =
             (self.total(), self.rollout.spec.rollout_plan.rollout_strategy.unwrap_or_default());
+        let original = self.status.rollout_original_size;
         let progress = match method {
             RolloutMethod::Pair => scaling::pair(strategy, total, goal, target, &self.old(target)),
-            RolloutMethod::InPlace => scaling::in_place(total, goal, target),
-            RolloutMethod::Scale if total < self.status.rollout_original_size => {
-                scaling::scale_down(goal, target)
-            }
+            RolloutMethod::InPlace => scaling::in_place(original, total, goal, target),
+            RolloutMethod::Scale if total < original => scaling::scale_down(goal, target),
             RolloutMethod::Scale => scaling::scale_up(goal, target),
         };
         let (state, cause) = match progress {
@@ -292,13 +309,10 @@ impl<'a> RolloutMachine<'a> {
         self.enter(State::RolloutFailing)
     }
 
-    fn health(&self, target: &Workload<'_>) -> RolloutReadiness {
-        match scaling::ready(target, RolloutGoal { replicas: target.replicas, max_unavailable: 0 }) {
-            Ok(()) => RolloutReadiness::Ready,
-            Err(cause) => {
-                RolloutReadiness::Reconciling(Reason::Unhealthy.because(self.with_pod_problem(cause, target)))
-            }
-        }
+    /// The template of this attempt. None if its ControllerRevision is gone, or now holds another.
+    fn verified_template(&self) -> Option<WorkloadTemplate> {
+        let template = WorkloadTemplate::of(self.rollout, self.observed.revision.as_ref()).ok()??;
+        (template.hash == self.status.target_generation).then_some(template)
     }
 
     fn with_pod_problem(&self, cause: String, target: &Workload<'_>) -> String {
@@ -312,8 +326,10 @@ impl<'a> RolloutMachine<'a> {
         let held = workloads.iter().filter(|it| self.rollout.has_claimed(it) && !it.is_terminating());
         let history = history.iter().filter(|revision| !revision.is_terminating());
         let writes: Vec<_> = match self.rollout.spec.deletion_policy {
-            Some(DeletionPolicy::Delete) if !is_crd_deleted => held.chain(history).map(delete).collect(),
-            _ => held.map(orphan).collect(),
+            Some(DeletionPolicy::Delete) if !is_crd_deleted && !self.status.adopting => {
+                held.chain(history).map(delete).collect()
+            }
+            _ => held.map(|workload| orphan(self.rollout, workload)).collect(),
         };
         if writes.is_empty() {
             return RolloutStep::Write(vec![Write::remove_finalizer(
@@ -353,15 +369,21 @@ impl<'a> RolloutMachine<'a> {
         match state {
             State::LocatingTargetApp => {
                 *status = Status {
+                    last_source_revision: match status.unfinished_size {
+                        Some(_) => std::mem::take(&mut status.last_source_revision),
+                        None => String::new(),
+                    },
                     last_target_revision: std::mem::take(&mut status.last_target_revision),
                     workload_kind: status.workload_kind,
                     unfinished_size: status.unfinished_size,
+                    adopting: status.adopting,
+                    last_route: status.attempt.take().map(|attempt| attempt.route).unwrap_or_default(),
                     ..Status::default()
                 };
             }
             State::RolloutSucceed => {
                 status.last_applied_pod_template_identifier.clone_from(&status.target_generation);
-                status.unfinished_size = None;
+                (status.unfinished_size, status.adopting) = (None, false);
             }
             _ => status.batch_rolling_state = Batch::BatchInitializing,
         }
@@ -382,9 +404,8 @@ impl<'a> RolloutMachine<'a> {
 
     /// The attempt's target workload. None if it is gone, being deleted, or no longer claimed.
     fn target(&self) -> Option<Workload<'a>> {
-        let address = self.rollout.workload_of(self.status.workload_kind?, &self.status.last_target_revision);
         self.observed
-            .workload(&address)
+            .workload(&self.rollout.last_target(&self.status)?)
             .filter(|it| self.rollout.has_claimed(it.object) && !it.object.is_terminating())
     }
 

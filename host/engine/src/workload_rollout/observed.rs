@@ -10,7 +10,7 @@ pub(super) struct ObservedObjects {
     pub(super) workloads: Vec<Object>,
     /// The target's pods, if it is a StatefulSet or unhealthy.
     pub(super) pods: Vec<Object>,
-    /// Until the workloads are claimed, the target revision if it exists.
+    /// The target revision, if it exists and the next step may apply it.
     pub(super) revision: Option<Object>,
     /// The revisions that Davit keeps for the component, when they are to be added to or deleted.
     pub(super) history: Vec<Object>,

@@ -1,16 +1,14 @@
-//! Verifies a spec against the cluster, and turns it into numbers of pods.
+//! Verifies a spec against the cluster, and starts an attempt.
 
 use davit_api::{
-    Amount, Problem, Reason, RollingState, RolloutAttempt, RolloutBatch, RolloutGoal, RolloutMethod,
-    RolloutPlan, WebhookType, WorkloadKind, WorkloadRolloutStatus as Status,
+    Problem, Reason, RollingState, RolloutAttempt, RolloutBatch, RolloutGoal, RolloutMethod, RolloutPlan,
+    WebhookType, WorkloadKind, WorkloadRolloutStatus as Status,
 };
 
 use super::observed::ObservedObjects;
 use super::resource::ParsedRollout;
-use super::scaling;
 use super::template::WorkloadTemplate;
-use super::workload::conflicting_owner;
-use crate::batch::{self, BatchSizeError};
+use super::{batches, ownership, scaling};
 use crate::k8s::Object;
 
 /// Refuses a plan that is invalid whatever the size of the workload.
@@ -32,6 +30,13 @@ pub(super) fn check(plan: &RolloutPlan) -> Result<(), Problem> {
         }
         _ => {}
     }
+    if let Some(index) =
+        batches.iter().position(|it| it.replicas.is_none()).filter(|it| it + 1 < batches.len())
+    {
+        return refuse(format!(
+            "batch {index} has no size; only the last may leave it out, to take the rest"
+        ));
+    }
     let mut hooks = batches.iter().flat_map(|batch| &batch.batch_rollout_webhooks);
     match hooks
         .find(|hook| matches!(hook.kind, WebhookType::InitializeRollout | WebhookType::FinalizeRollout))
@@ -44,6 +49,7 @@ pub(super) fn check(plan: &RolloutPlan) -> Result<(), Problem> {
 /// Refuses workloads of another kind, and those that belong to something else.
 pub(super) fn check_claims(
     rollout: &ParsedRollout,
+    status: &Status,
     template: &WorkloadTemplate,
     observed: &ObservedObjects,
 ) -> Result<(), Problem> {
@@ -53,7 +59,8 @@ pub(super) fn check_claims(
             let advice = "create a WorkloadRollout with another componentName";
             return Err(Reason::InvalidObject.because(format!("{name} cannot become a {kind}; {advice}")));
         }
-        conflicting_owner(rollout, workload).map_or(Ok(()), |message| Err(Reason::Conflict.because(message)))
+        ownership::conflict(rollout, status, workload)
+            .map_or(Ok(()), |message| Err(Reason::Conflict.because(message)))
     })
 }
 
@@ -78,35 +85,42 @@ pub(super) fn start(
         .or(template.replicas)
         .unwrap_or(1);
 
+    // An update that also grows the workload may have replaced every old pod long before its last batch.
+    let is_still_growing = !before.last_source_revision.is_empty() && original < total;
     let replaced_in_place = target.as_ref().filter(|live| {
         let is_changed = live.object.at("/spec/template") != dry_run.at("/spec/template");
-        template.kind != WorkloadKind::Deployment && (is_changed || live.partition > 0 || live.outdated > 0)
+        template.kind != WorkloadKind::Deployment
+            && (is_changed || is_still_growing || live.partition > 0 || live.outdated > 0)
     });
+    let named_source = Some(spec.source_revision_name.as_str()).filter(|name| !name.is_empty());
     let (method, source) = match (old.iter().max_by_key(|it| it.replicas), replaced_in_place) {
         (Some(largest), _) => (RolloutMethod::Pair, largest.object.name()),
-        (None, Some(live)) => (RolloutMethod::InPlace, live.revision().unwrap_or(&spec.source_revision_name)),
+        (None, Some(live)) => {
+            (RolloutMethod::InPlace, live.revision().or(named_source).unwrap_or(live.object.name()))
+        }
         (None, None) => (RolloutMethod::Scale, ""),
     };
 
-    let from = if method == RolloutMethod::Scale { original } else { 0 };
-    let listed = goals(plan, from, total);
-    // Batches written for upgrades seldom fit a change of size, so scaling uses them only if `targetSize` is
-    // set.
-    let default_batch = method == RolloutMethod::Scale
-        && (plan.target_size.is_none()
-            || listed == Err(BatchSizeError::NoBatches)
-            || (listed.is_err() && from == total));
-    let listed =
-        if default_batch { Ok(vec![RolloutGoal { replicas: total, max_unavailable: 0 }]) } else { listed };
-    let mut batches = listed.map_err(|error| {
-        let scaling = format!(", to scale from {from} to {total}");
-        let purpose = if method == RolloutMethod::Scale { &scaling } else { "" };
-        Reason::InvalidPlan.because(format!("rolloutPlan.rolloutBatches{purpose}: {error}"))
-    })?;
+    let is_scaling = method == RolloutMethod::Scale;
+    let default_batch =
+        !batches::are_given(plan) || (is_scaling && !batches::apply_to_scaling(plan, original, total));
+    let from = if is_scaling && !default_batch { original } else { 0 };
+    // Batches are checked when they are written, even if only the next upgrade will use them. After that they
+    // are fitted to any size, so that scaling never blocks an upgrade.
+    let is_done =
+        is_scaling && original == total && target.as_ref().is_some_and(|it| rollout.has_claimed(it.object));
+    if before.last_route != rollout.batches_hash() && !is_done {
+        batches::check_sum(plan, from, total)?;
+    }
+    let mut batches = if default_batch {
+        vec![RolloutGoal { replicas: total, max_unavailable: 0 }]
+    } else {
+        batches::goals(plan, from, total)
+    };
     if replaced_in_place.is_some_and(|live| live.is_down) {
         // A StatefulSet with no ready pod would wait for its first pod before it replaced its last, so a
-        // partial batch could never finish. It has no availability to lose: replace all pods at once.
-        batches.iter_mut().for_each(|goal| goal.replicas = total);
+        // partial batch could never finish. It has no availability to lose: replace all its pods at once.
+        batches.iter_mut().for_each(|goal| goal.replicas = goal.replicas.max(original.min(total)));
     }
 
     Ok(Status {
@@ -118,6 +132,8 @@ pub(super) fn start(
         target_generation: template.hash.clone(),
         workload_kind: Some(template.kind),
         unfinished_size: Some(total),
+        adopting: before.adopting
+            || observed.workloads.iter().any(|workload| ownership::is_adoption(rollout, before, workload)),
         attempt: Some(RolloutAttempt {
             destination: rollout.target_hash(),
             route: rollout.batches_hash(),
@@ -132,23 +148,4 @@ pub(super) fn start(
         }),
         ..Status::default()
     })
-}
-
-/// The plan's batches, for a target revision that goes `from` one number of pods `to` another.
-fn goals(plan: &RolloutPlan, from: u32, to: u32) -> Result<Vec<RolloutGoal>, BatchSizeError> {
-    let distance = from.abs_diff(to);
-    let sizes: Vec<_> = match (plan.rollout_batches.as_slice(), plan.num_batches) {
-        ([], Some(number)) => {
-            batch::even_sizes(distance, number).into_iter().map(|size| Some(Amount::Count(size))).collect()
-        }
-        (listed, _) => listed.iter().map(|batch| batch.replicas).collect(),
-    };
-    let goal = |(index, moved): (usize, u32)| {
-        let unavailable = plan.rollout_batches.get(index).and_then(|batch| batch.max_unavailable);
-        RolloutGoal {
-            replicas: if to < from { from - moved } else { from + moved },
-            max_unavailable: unavailable.map_or(0, |unavailable| unavailable.of(distance).min(to)),
-        }
-    };
-    Ok(batch::exact_goals(&sizes, distance)?.into_iter().enumerate().map(goal).collect())
 }

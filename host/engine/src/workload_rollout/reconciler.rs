@@ -12,6 +12,7 @@ use super::status::{self, RolloutReadiness};
 use super::template::{WorkloadTemplate, revision_address};
 use super::workload::has_own_labels;
 use crate::batch::webhooks::{self, WebhookCaller, WebhookContext};
+use crate::drift_limit::DriftLimiter;
 use crate::health::{self, HealthStatus};
 use crate::k8s::{Object, ObjectRef, Query};
 use crate::ports::{ClusterError, Event, World, Write};
@@ -22,11 +23,12 @@ use crate::time::after;
 /// often.
 const MAX_FINALIZE_TRIES: u32 = 3;
 
-/// What is kept in memory between reconciles of one WorkloadRollout. Losing it only makes a webhook be called
-/// sooner.
+/// What is kept in memory between reconciles of one WorkloadRollout. Losing it only makes a webhook call or a
+/// repair come sooner.
 #[derive(Default)]
 pub struct ReconcileCache {
     failed_call: Option<FailedWebhookCall>,
+    drift_limiter: DriftLimiter,
 }
 
 /// The last webhook call, if it failed.
@@ -120,11 +122,16 @@ impl RolloutReconciler<'_> {
                 RolloutMachine { rollout, observed, now: self.world.now(), status: self.status.clone() };
             let mut step = machine.step();
             if let RolloutStep::DryRun(target) = step {
-                step = machine.verify(self.dry_run(rollout, target).await?);
+                step = machine.after_dry_run(self.dry_run(rollout, target).await?);
             }
             match step {
                 RolloutStep::Continue | RolloutStep::DryRun(_) => {}
                 RolloutStep::Write(writes) => self.write(writes).await?,
+                RolloutStep::Repair(write, change) => {
+                    if let Some((problem, retry_at)) = self.repair(*write, &change).await? {
+                        return Ok(Some((RolloutReadiness::Stalled(problem), Some(retry_at))));
+                    }
+                }
                 RolloutStep::CallWebhooks(call) => {
                     if let Some((problem, retry_at)) = self.call(call).await? {
                         return Ok(Some((RolloutReadiness::Reconciling(problem), Some(retry_at))));
@@ -150,6 +157,8 @@ impl RolloutReconciler<'_> {
                 observed.revision = self.watch(&revision_address(rollout, name)).await?;
             }
             template = WorkloadTemplate::of(rollout, observed.revision.as_ref()).ok().flatten();
+        } else if !is_deleted && !spec.target_revision_name.is_empty() {
+            observed.revision = self.watch(&revision_address(rollout, &spec.target_revision_name)).await?;
         }
 
         let kinds = [status.workload_kind, template.as_ref().map(|template| template.kind)];
@@ -159,15 +168,9 @@ impl RolloutReconciler<'_> {
                     .await?,
             );
         }
-        let mut target =
-            status.workload_kind.map(|kind| rollout.workload_of(kind, &status.last_target_revision));
+        let mut target = rollout.last_target(status);
         if let Some(template) = &template {
-            let source = Some(&spec.source_revision_name).filter(|name| !name.is_empty());
-            for address in source
-                .map(|name| rollout.workload_of(template.kind, name))
-                .iter()
-                .chain([&template.address()])
-            {
+            for address in &template.named_workloads(rollout) {
                 if observed.workload(address).is_none() {
                     observed.workloads.extend(self.watch(address).await?);
                 }
@@ -215,8 +218,8 @@ impl RolloutReconciler<'_> {
         }
     }
 
-    /// Checks, before anything changes, whether the host would refuse a webhook or the API server would
-    /// refuse the target.
+    /// Checks whether the API server would refuse the target and, before an attempt starts, whether the host
+    /// would refuse a webhook.
     async fn dry_run(
         &self,
         rollout: &ParsedRollout,
@@ -224,7 +227,9 @@ impl RolloutReconciler<'_> {
     ) -> Result<Result<Object, Problem>, ClusterError> {
         let plan = &rollout.spec.rollout_plan;
         let of_batches = plan.rollout_batches.iter().flat_map(|batch| &batch.batch_rollout_webhooks);
-        if let Err(problem) = webhooks::check(self.caller, plan.rollout_webhooks.iter().chain(of_batches)) {
+        if self.status.attempt.is_none()
+            && let Err(problem) = webhooks::check(self.caller, plan.rollout_webhooks.iter().chain(of_batches))
+        {
             return Ok(Err(problem));
         }
         match self.world.hub().write(Write::DryRun(target.clone())).await {
@@ -254,6 +259,27 @@ impl RolloutReconciler<'_> {
             self.writes_made.push(write);
         }
         Ok(())
+    }
+
+    /// Undoes `change`. If that has to wait because it keeps coming back, returns why, and until when.
+    async fn repair(
+        &mut self,
+        write: Write,
+        change: &str,
+    ) -> Result<Option<(Problem, Timestamp)>, ClusterError> {
+        let mut limiter = self.cache.drift_limiter.clone();
+        let delay = limiter.delay_until(self.world.now());
+        if delay.is_none() {
+            self.write(vec![write]).await?;
+            self.world
+                .emit(&self.object, Event::normal(Reason::Repaired, format!("{change}, which is undone")))
+                .await;
+        }
+        // A repair that fails does not count toward the limit.
+        self.cache.drift_limiter = limiter;
+        let fight =
+            format!("{change} again after each repair; stop what changes it, or change the spec to match");
+        Ok(delay.map(|until| (Reason::FieldFight.because(fight), until)))
     }
 
     /// Calls webhooks. If they block the rollout, returns why, and when to try again.

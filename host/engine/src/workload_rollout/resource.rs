@@ -1,6 +1,6 @@
 //! The WorkloadRollout that is being reconciled, and the names and hashes derived from it.
 
-use davit_api::{Problem, Reason, WorkloadKind, WorkloadRolloutSpec, keys};
+use davit_api::{Problem, Reason, WorkloadKind, WorkloadRolloutSpec, WorkloadRolloutStatus as Status, keys};
 
 use crate::digest::digest;
 use crate::k8s::{Object, ObjectRef, Query};
@@ -29,6 +29,17 @@ impl ParsedRollout {
     pub(super) fn workload_of(&self, kind: WorkloadKind, revision: &str) -> ObjectRef {
         let name = if kind == WorkloadKind::Deployment { revision } else { &self.spec.component_name };
         ObjectRef::new(kind.api_version(), &kind.to_string(), self.object.namespace(), name)
+    }
+
+    /// The workload that the last attempt was to roll out.
+    pub(super) fn last_target(&self, status: &Status) -> Option<ObjectRef> {
+        Some(self.workload_of(status.workload_kind?, &status.last_target_revision))
+    }
+
+    /// Whether the spec says how many pods there should be.
+    pub(super) fn has_size(&self) -> bool {
+        self.spec.rollout_plan.target_size.is_some()
+            || !self.object.at("/spec/workload/spec/replicas").is_null()
     }
 
     /// Whether this rollout has claimed `workload`.

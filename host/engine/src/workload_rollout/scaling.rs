@@ -19,13 +19,12 @@ pub(super) enum BatchPending {
 
 type BatchProgress = Result<(), BatchPending>;
 
-/// The size that the target of a pair starts at: whatever the old Deployments leave of `total`.
+/// The size that the target of a pair starts at. Only a batch adds pods to it.
 ///
-/// The target is scaled down only as far as ready old pods replace its own. In a revert, the old pods may all
-/// be broken.
+/// It is scaled down only as far as ready old pods replace its own. In a revert, the old pods may all be
+/// broken.
 pub(super) fn starting_size(total: u32, current: u32, old: &[Workload<'_>]) -> u32 {
-    let lacking = |count: fn(&Workload<'_>) -> u32| total.saturating_sub(sum(old, count));
-    lacking(|it| it.replicas).max(current.min(lacking(|it| it.ready)))
+    current.min(total.saturating_sub(sum(old, |it| it.ready)))
 }
 
 /// Grows `target` to the goal, and shrinks the `old` Deployments to the rest of `total`.
@@ -37,7 +36,7 @@ pub(super) fn pair(
     old: &[Workload<'_>],
 ) -> BatchProgress {
     let (old_size, old_goal) = (sum(old, |it| it.replicas), total.saturating_sub(goal.replicas));
-    let size = goal.replicas.max(total.saturating_sub(old_size));
+    let size = goal.replicas;
     let grow = || {
         if target.replicas >= size {
             return Ok(());
@@ -87,9 +86,13 @@ fn shrink(old: &[Workload<'_>], surplus: u32) -> BatchProgress {
 }
 
 /// Lowers the partition of a StatefulSet or CloneSet, so that the goal's number of pods is updated.
-pub(super) fn in_place(total: u32, goal: RolloutGoal, target: &Workload<'_>) -> BatchProgress {
-    let partition = total.saturating_sub(goal.replicas);
-    sized(target, total, partition)?;
+///
+/// Like a pair, it grows beyond its `original` size only by pods of the new revision. Those of the old one may
+/// be unable to start, which would hold up the update that fixes them.
+pub(super) fn in_place(original: u32, total: u32, goal: RolloutGoal, target: &Workload<'_>) -> BatchProgress {
+    let size = original.max(target.replicas).min(total).max(goal.replicas);
+    let partition = size - goal.replicas;
+    sized(target, size, partition)?;
     if let Some(pod) = target.stuck.first() {
         return Err(BatchPending::Write(delete(pod).into()));
     }

@@ -76,6 +76,12 @@ impl WorkloadTemplate {
         self.object.reference()
     }
 
+    /// The target, and the source if the spec names one.
+    pub(super) fn named_workloads(&self, rollout: &ParsedRollout) -> Vec<ObjectRef> {
+        let source = Some(&rollout.spec.source_revision_name).filter(|name| !name.is_empty());
+        source.map(|name| rollout.workload_of(self.kind, name)).into_iter().chain([self.address()]).collect()
+    }
+
     /// The object to apply over `live`. It includes the partition, so no pod is replaced before its batch.
     pub(super) fn desired(
         &self,

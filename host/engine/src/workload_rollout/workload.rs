@@ -3,10 +3,12 @@
 use davit_api::keys;
 use serde_json::{Value, json};
 
-use super::resource::ParsedRollout;
 use crate::health;
 use crate::k8s::Object;
 use crate::ports::Write;
+
+/// The label with which a StatefulSet names the revision of a pod.
+const POD_REVISION: &str = "controller-revision-hash";
 
 /// A Deployment, StatefulSet or CloneSet.
 pub(super) struct Workload<'a> {
@@ -47,15 +49,20 @@ impl<'a> Workload<'a> {
             stuck: Vec::new(),
             is_down: false,
         };
+        // Pods that are ready, but not yet for `minReadySeconds`. Any of them may be an updated one.
+        let too_young =
+            |ready: u32| ready.max(status("readyReplicas").unwrap_or(0)).saturating_sub(available);
         match object.kind() {
             "StatefulSet" => {
-                workload.count_pods(pods);
-                let too_young = status("readyReplicas").unwrap_or(0).saturating_sub(available);
-                workload.ready = workload.ready.saturating_sub(too_young);
+                // The status may not count a pod yet that is seen to be ready.
+                let ready = workload.count_pods(pods);
+                workload.ready = workload.ready.saturating_sub(too_young(ready));
+                workload.is_down = ready == 0;
             }
             "CloneSet" => {
-                let updated = status("updatedAvailableReplicas").or(status("updatedReadyReplicas"));
-                workload.ready = updated.unwrap_or(0).min(available);
+                // OpenKruise omits `updatedAvailableReplicas` when it is 0, and its older releases always do.
+                let at_least = status("updatedReadyReplicas").unwrap_or(0).saturating_sub(too_young(0));
+                workload.ready = status("updatedAvailableReplicas").unwrap_or(at_least).min(available);
             }
             _ => workload.ready = u32::try_from(health::ready_pods(object)).unwrap_or(0).min(available),
         }
@@ -64,12 +71,14 @@ impl<'a> Workload<'a> {
         workload
     }
 
-    fn count_pods(&mut self, pods: &'a [Object]) {
+    /// Returns how many pods of any revision are ready.
+    fn count_pods(&mut self, pods: &'a [Object]) -> u32 {
         let set = self.object;
         let first = count(set.at("/spec/ordinals/start")).unwrap_or(0).saturating_add(self.partition);
-        (self.outdated, self.is_down) = (0, true);
+        let mut all_ready = 0;
+        self.outdated = 0;
         for pod in pods.iter().filter(|pod| controller(pod).is_some_and(|owner| owner["uid"] == set.uid())) {
-            let is_at = |revision| pod.label("controller-revision-hash") == Some(set.text(revision));
+            let is_at = |revision| pod.label(POD_REVISION) == Some(set.text(revision));
             let ordinal = pod.name().rsplit('-').next().and_then(|digits| digits.parse::<u32>().ok());
             let (is_due, is_updated) = (ordinal >= Some(first), is_at("/status/updateRevision"));
             let is_ready = pod.condition("Ready")["status"] == "True";
@@ -77,7 +86,7 @@ impl<'a> Workload<'a> {
             if pod.is_terminating() {
                 continue;
             }
-            self.is_down &= !is_ready;
+            all_ready += u32::from(is_ready);
             self.ready += u32::from(is_ready && is_updated && is_due);
             // Below the partition, a deleted pod is recreated at `currentRevision`. That helps only if the
             // pod has another revision now.
@@ -85,6 +94,13 @@ impl<'a> Workload<'a> {
                 self.stuck.push(pod);
             }
         }
+        all_ready
+    }
+
+    /// A stuck pod of a revision that the StatefulSet never completed, such as an edit that has been undone.
+    pub(super) fn stuck_at_abandoned_revision(&self) -> Option<&'a Object> {
+        let current = self.object.text("/status/currentRevision");
+        self.stuck.iter().copied().find(|pod| pod.label(POD_REVISION) != Some(current))
     }
 
     /// Whether it has no pod beyond its replicas.
@@ -123,54 +139,16 @@ pub(super) fn has_own_labels(object: &Object) -> bool {
     object.label(named_by) == Some(object.name())
 }
 
-/// If something other than `rollout` owns a workload, a message that says what does and how to resolve it.
-pub(super) fn conflicting_owner(rollout: &ParsedRollout, workload: &Object) -> Option<String> {
-    let other = |mark: Option<&str>, ours: &str| mark.filter(|mark| *mark != ours).map(str::to_owned);
-    let conflict = if let Some(owner) = controller(workload) {
-        let text = |field| owner[field].as_str().unwrap_or_default();
-        format!("is controlled by {} {}; remove that owner reference", text("kind"), text("name"))
-    } else if let Some(addon) = workload.annotation(keys::OWNER) {
-        format!("belongs to the Addon {addon}; have its plugin render the WorkloadRollout instead")
-    } else if let Some(name) = other(workload.annotation(keys::ROLLOUT), rollout.object.name()) {
-        format!(
-            "is held by the WorkloadRollout {name}; if that is gone, remove the annotation {}",
-            keys::ROLLOUT
-        )
-    } else {
-        let component = other(workload.label(keys::COMPONENT), &rollout.spec.component_name)?;
-        format!(
-            "is part of the component {component}; if it is no longer, remove the label {}",
-            keys::COMPONENT
-        )
-    };
-    Some(format!("{} {conflict}", workload.reference()))
-}
-
-/// Claims an old Deployment. The patch fails if it has changed since it was checked for another owner.
-pub(super) fn claim(rollout: &ParsedRollout, deployment: &Object) -> Write {
-    let metadata = json!({
-        "resourceVersion": deployment.resource_version(),
-        "labels": {keys::COMPONENT: rollout.spec.component_name, keys::WORKLOAD_REVISION: deployment.name()},
-        "annotations": {keys::ROLLOUT: rollout.object.name()},
-    });
-    merge(deployment, json!({"metadata": metadata}))
-}
-
-/// Removes the claim. The labels stay, so that a later WorkloadRollout of the component finds every revision.
-pub(super) fn orphan(workload: &Object) -> Write {
-    merge(workload, json!({"metadata": {"annotations": {keys::ROLLOUT: null}}}))
-}
-
 pub(super) fn delete(object: &Object) -> Write {
     Write::Delete { target: object.reference(), uid: object.uid().into() }
 }
 
-fn merge(object: &Object, mut patch: Value) -> Write {
+pub(super) fn merge(object: &Object, mut patch: Value) -> Write {
     patch["metadata"]["uid"] = object.uid().into();
     Write::MergePatch(object.reference(), patch)
 }
 
-fn controller(object: &Object) -> Option<&Value> {
+pub(super) fn controller(object: &Object) -> Option<&Value> {
     object.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true)
 }
 

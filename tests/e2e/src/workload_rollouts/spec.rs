@@ -33,7 +33,7 @@ async fn what_is_not_implemented_or_malformed_is_refused_by_name() -> Result<()>
 async fn a_plan_or_a_workload_that_cannot_work_changes_nothing_until_it_is_fixed() -> Result<()> {
     let rig = running("Deployment").await?;
     let audit = rig.hub.audit();
-    roll(&rig, "v2", json!({"rolloutBatches": [{"replicas": 6}, {}]})).await?;
+    roll(&rig, "v2", json!({"rolloutBatches": [{"replicas": 6}, {"replicas": 1}]})).await?;
     reaches(&rig, "rolloutFailed Stalled InvalidPlan: rolloutPlan.rolloutBatches").await?;
     assert_only_reports(&audit)?;
 

@@ -57,6 +57,15 @@ impl AdoptionPolicy<'_> {
     }
 }
 
+/// Tells a WorkloadRollout whether it may take over a workload, in place of whatever the plugin claims.
+pub(crate) fn pass_on_adopt(object: &mut Object, spec: &AddonSpec) {
+    let path = ["metadata", "annotations", keys::ADOPT];
+    object.remove(&path);
+    if spec.adopt && object.is("davit.dev", "WorkloadRollout") {
+        object.set(&path, "true");
+    }
+}
+
 /// A namespace that already is as rendered needs no owner: many addons may use it, and none deletes it.
 pub(crate) fn is_shared(rendered: &Object, live: &Object) -> bool {
     let agrees = |pointer| {

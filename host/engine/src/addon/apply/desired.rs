@@ -57,6 +57,7 @@ impl<'a> DesiredObject<'a> {
             _ => normalise::normalise(rendered),
         };
         owner.stamp(&mut stamped, &revision.mark());
+        adoption::pass_on_adopt(&mut stamped, spec);
         Self {
             rendered,
             stamped,

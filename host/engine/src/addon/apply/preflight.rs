@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use davit_api::{API_VERSION, Problem};
+use davit_api::{API_VERSION, Problem, keys};
 
 use super::adoption::{self, AdoptionDecision, AdoptionPolicy};
 use super::prune::is_backend_down;
@@ -127,6 +127,25 @@ impl<'a> Preflight<'a> {
             }
         }
         adoption::check_stored_versions(rendered, live).map(|()| RemainingCheck::Passed)
+    }
+
+    /// Refuses a live `workload` that the rendered WorkloadRollout `rollout` names, unless it is the Addon's own.
+    pub(crate) fn check_named_workload(&self, rollout: &Object, workload: &Object) -> Result<(), Problem> {
+        let (spec, owner) = (&self.config.spec, &self.config.owner);
+        let is_our_rollout = |name: &str| {
+            let holder = ObjectRef { name: name.into(), ..rollout.reference() };
+            name == rollout.name() || self.inventory.contains(&without_version(&holder))
+        };
+        let is_ours = match workload.annotation(keys::ROLLOUT) {
+            Some(holder) => is_our_rollout(holder),
+            None => workload.annotation(keys::ORPHANED_BY) == Some(&owner.to_string()),
+        };
+        match owner.claim_on(workload, self.newest.as_ref()) {
+            _ if spec.adopt || is_ours => Ok(()),
+            Claim::Ours => Ok(()),
+            Claim::Orphaned(plugin) if plugin == spec.plugin => Ok(()),
+            claim => Err(adoption::conflict(workload, &claim)),
+        }
     }
 
     /// The objects that this revision is the first to name as created by the workload.

@@ -39,7 +39,7 @@ pub(crate) fn once(patch: &Value, live: &Object, step: &str) -> Result<Option<Wr
         Write::MergePatch(live.reference(), guarded)
     };
     let changes = |key| result["metadata"]["annotations"][key].as_str() != live.annotation(key);
-    match [keys::OWNER, keys::REVISION].into_iter().find(|key| changes(*key)) {
+    match [keys::OWNER, keys::REVISION, keys::ADOPT].into_iter().find(|key| changes(*key)) {
         Some(key) => Err(format!("its patch would change the annotation {key}, which is Davit's")),
         None => Ok(Some(write)),
     }
@@ -77,11 +77,10 @@ mod tests {
     }
 
     #[test]
-    fn a_patch_cannot_change_the_owner() {
-        assert!(
-            once(&json!({"metadata": {"annotations": null}}), &live(), "s")
-                .unwrap_err()
-                .contains(keys::OWNER)
-        );
+    fn a_patch_cannot_change_the_owner_or_allow_an_adoption() {
+        for (annotations, key) in [(Value::Null, keys::OWNER), (json!({keys::ADOPT: "true"}), keys::ADOPT)] {
+            let refusal = once(&json!({"metadata": {"annotations": annotations}}), &live(), "s").unwrap_err();
+            assert!(refusal.contains(key), "{refusal}");
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Reads what the cluster already holds of a revision's objects.
 
-use davit_api::Reason;
+use davit_api::{Problem, Reason};
 
 use super::context::AddonReconciler;
 use super::target::watch_on_hub;
@@ -12,6 +12,7 @@ use crate::addon::machine::Candidate;
 use crate::addon::observed::Marks;
 use crate::addon::revision::Revision;
 use crate::k8s::Object;
+use crate::workload_rollout::named_workloads;
 
 impl AddonReconciler<'_> {
     pub(super) async fn read_marks(&self, revision: &Revision) -> Result<Marks> {
@@ -37,6 +38,7 @@ impl AddonReconciler<'_> {
             if let Some(live) = preflight.live(rendered.reference(), read)? {
                 self.check_existing(&mut preflight, revision, rendered, &live).await?;
             }
+            self.check_named_workloads(&preflight, revision, rendered).await?;
         }
         for target in preflight.newly_named() {
             preflight.existing.foreign.extend(self.target.read(&target).await?.map(|_| target));
@@ -67,9 +69,34 @@ impl AddonReconciler<'_> {
             }
             checked => checked.map(drop),
         };
+        self.stall_unless(checked, live).await
+    }
+
+    /// If `rendered` is a WorkloadRollout, checks the workloads that it would take.
+    async fn check_named_workloads(
+        &mut self,
+        preflight: &Preflight<'_>,
+        revision: &Revision,
+        rendered: &Object,
+    ) -> Result<()> {
+        for target in named_workloads(rendered, |address| revision.render.manifest.find(address)) {
+            let live = match self.target.read(&target).await {
+                // The Addon needs no rights on the workload. The rollout checks it too, with the host's.
+                Err(ReconcileError::Refused(_)) => None,
+                read => read?,
+            };
+            if let Some(live) = live {
+                self.stall_unless(preflight.check_named_workload(rendered, &live), &live).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// If the check of `live` has failed, stalls until that object changes.
+    async fn stall_unless(&mut self, checked: Result<(), Problem>, live: &Object) -> Result<()> {
         let Err(problem) = checked else { return Ok(()) };
         // The watch starts only now, and so may have missed a change.
-        let now = self.target.watch_one(&target).await?;
+        let now = self.target.watch_one(&live.reference()).await?;
         let has_changed = now.is_none_or(|now| now.resource_version() != live.resource_version());
         self.machine.requeue(has_changed.then(|| self.world.now()));
         Err(ReconcileError::Terminal(problem))

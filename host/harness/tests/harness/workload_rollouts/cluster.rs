@@ -25,6 +25,8 @@ pub(super) struct ClusterState {
     workloads: BTreeMap<ObjectRef, (Object, Pods)>,
     /// The host is killed when it tries more writes than this.
     pub(super) writes_to_live: Option<usize>,
+    /// After this many further requests, one fails in this way.
+    pub(super) fault: Option<(usize, Fault)>,
     /// Writes to anything but the WorkloadRollout get this answer.
     pub(super) refusal: Option<ClusterError>,
     pub(super) writes: Vec<Write>,
@@ -43,6 +45,7 @@ impl ClusterState {
             kind,
             workloads: BTreeMap::new(),
             writes_to_live: None,
+            fault: None,
             refusal: None,
             writes: Vec::new(),
             trace: Vec::new(),
@@ -131,7 +134,13 @@ pub(super) struct ClusterInterceptor(pub(super) Mutex<ClusterState>);
 
 impl Interceptor for ClusterInterceptor {
     fn before_request(&self, world: &MemoryWorld, request: &Request<'_>) -> Option<Fault> {
-        let (Verb::Write(write), mut state) = (request.verb, self.0.lock()) else { return None };
+        let mut state = self.0.lock();
+        match &mut state.fault {
+            Some((0, _)) => return state.fault.take().map(|(_, fault)| fault),
+            Some((left, _)) => *left -= 1,
+            None => {}
+        }
+        let Verb::Write(write) = request.verb else { return None };
         match &mut state.writes_to_live {
             Some(0) => world.start_host(),
             Some(left) => *left -= 1,

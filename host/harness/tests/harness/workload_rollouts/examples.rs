@@ -81,11 +81,11 @@ fn batches_that_a_revert_is_already_past_change_nothing() {
 }
 
 #[test]
-fn the_target_starts_with_what_the_source_leaves_of_the_total() {
-    for (source, target, total, expected) in [(10, 0, 12, "10/2"), (7, 5, 10, "7/3")] {
+fn the_target_starts_with_no_new_pod_and_at_most_what_the_source_leaves_of_the_total() {
+    for (source, target, total, expected) in [(10, 0, 12, "10/0"), (7, 5, 10, "7/3")] {
         let model = half_way(source, target, total);
         model.roll("v2", json!({"rolloutBatches": batches(R), "paused": true}));
-        assert_eq!(model.state().trace, [expected]);
+        assert_eq!(model.state().sizes(), expected);
     }
 }
 
@@ -135,11 +135,8 @@ fn assert_refused(model: &RolloutModel) {
 }
 
 #[test]
-fn an_upgrade_whose_batches_do_not_fit_is_refused_before_anything_changes() {
-    let large = "140% 1 40%";
-    let tested =
-        [(M, 6), (M, 20), (Q, 6), (Q, 11), (R, 6), (large, 0), (large, 1), (large, 10), (large, 100)];
-    for (sizes, total) in tested.into_iter().chain([("", 10), (P, 7), ("50% 50%", 1)]) {
+fn an_upgrade_whose_counts_do_not_add_up_is_refused_before_anything_changes() {
+    for (sizes, total) in [(M, 6), (M, 20), (Q, 6), (Q, 11)] {
         for kind in [Deployment, StatefulSet] {
             let model = RolloutModel::running(kind, total);
             model.roll("v2", plan(sizes, "IncreaseFirst"));
@@ -149,10 +146,22 @@ fn an_upgrade_whose_batches_do_not_fit_is_refused_before_anything_changes() {
 }
 
 #[test]
-fn scaling_whose_batches_do_not_fit_is_refused_before_anything_changes() {
-    for (sizes, from, to) in [(P, 12, 15), (P, 10, 7), (R, 12, 17), (Q, 16, 32)] {
-        let model = RolloutModel::running(Deployment, from);
-        scale(&model, sizes, to);
-        assert_refused(&model);
+fn scaling_whose_counts_do_not_add_up_is_refused_before_anything_changes() {
+    let model = RolloutModel::running(Deployment, 16);
+    scale(&model, Q, 32);
+    assert_refused(&model);
+}
+
+#[test]
+fn batches_for_which_no_pod_is_left_move_none() {
+    for (sizes, total, expected) in
+        [(R, 6, "4/2 2/4 0/6 0/6"), (P, 7, "5/2 2/5 0/7 0/7"), ("50% 50%", 1, "0/1 0/1"), ("", 10, "0/10")]
+    {
+        let model = RolloutModel::running(Deployment, total);
+        model.roll("v2", plan(sizes, "IncreaseFirst"));
+        assert_eq!(after_each_batch(&model), expected);
     }
+    let model = RolloutModel::running(Deployment, 10);
+    scale(&model, P, 7);
+    assert_eq!(after_each_batch(&model), "9 7 7 7");
 }

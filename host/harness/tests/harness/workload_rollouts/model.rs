@@ -25,6 +25,16 @@ pub(super) fn workload(kind: WorkloadKind, image: &str) -> Value {
     json!({"apiVersion": kind.api_version(), "kind": kind, "spec": {"selector": {"matchLabels": labels}, "template": template}})
 }
 
+/// A spec that holds its workload.
+pub(super) fn inline(kind: WorkloadKind, image: &str, replicas: u32) -> Value {
+    json!({"workload": workload(kind, image).with(json!({"spec": {"replicas": replicas}}))})
+}
+
+/// The patch that `kubectl set image` amounts to.
+pub(super) fn set_image(image: &str) -> Value {
+    json!({"spec": {"template": {"spec": {"containers": [{"image": image}]}}}})
+}
+
 /// Batches from their sizes, such as `1 20% rest`.
 pub(super) fn batches(sizes: &str) -> Value {
     let batch = |size: &str| match size.parse::<u32>() {
@@ -72,6 +82,15 @@ impl RolloutModel {
         model
     }
 
+    /// Like [`Self::running`], for an inline workload that was installed with `plan`.
+    pub(super) fn running_inline(kind: WorkloadKind, size: u32, plan: Value) -> Self {
+        let model = Self::new(kind);
+        model.change(inline(kind, "v1", size).with(json!({"rolloutPlan": plan})));
+        model.settle_with(ClusterState::run_controllers);
+        model.assert_runs(size as usize, "v1");
+        model
+    }
+
     pub(super) fn hub(&self) -> &MemoryCluster {
         self.world.hub()
     }
@@ -94,6 +113,28 @@ impl RolloutModel {
         self.hub().create(object(&self.address(name), workload(self.kind, image).with(fields))).unwrap();
         self.state().observe(&self.address(name));
         self.state().run_controllers();
+    }
+
+    /// Merges into a workload, as somebody else.
+    pub(super) fn edit_workload(&self, name: &str, patch: Value) {
+        self.hub().merge(&self.address(name), patch).unwrap();
+        self.state().observe(&self.address(name));
+    }
+
+    /// The name of the only workload.
+    pub(super) fn workload_name(&self) -> String {
+        let [name] = self.workload_names().try_into().unwrap();
+        name
+    }
+
+    /// The most replicas that any workload asks for.
+    pub(super) fn largest_workload(&self) -> u32 {
+        let replicas = |name: &String| self.hub().get(&self.address(name))?.at("/spec/replicas").as_u64();
+        self.workload_names().iter().filter_map(replicas).max().unwrap_or(0).try_into().unwrap()
+    }
+
+    pub(super) fn pods_of(&self, image: &str) -> usize {
+        self.state().pods().filter(|pod| pod.image == image).count()
     }
 
     pub(super) fn delete_workload(&self, name: &str) {
@@ -170,6 +211,11 @@ impl RolloutModel {
 
     pub(super) fn status(&self) -> Status {
         serde_json::from_value(self.hub().get(&rollout()).unwrap().at("/status").clone()).unwrap()
+    }
+
+    /// Whether the status describes the current spec.
+    pub(super) fn is_current(&self) -> bool {
+        self.hub().get(&rollout()).unwrap().generation() == Some(self.status().observed_generation)
     }
 
     /// The state, which of Ready, Reconciling and Stalled holds, and why.
