@@ -11,10 +11,13 @@ use serde_json::{Value, json};
 
 use crate::kubeconfig::KubeconfigArgs;
 
+/// The field manager of the commands' writes.
+pub(crate) const FIELD_MANAGER: &str = "davit-cli";
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    connection: KubeconfigArgs,
+    pub(crate) connection: KubeconfigArgs,
     /// The Addons' namespace [default: the host's for one Addon, and all for a list]
     #[arg(long, short)]
     namespace: Option<String>,
@@ -96,6 +99,11 @@ impl Hub {
         or_empty_if_refused(self.list("AddonSet").await)
     }
 
+    /// The WorkloadRollouts. The list is empty for a user who may not read them.
+    pub(crate) async fn rollouts(&self) -> anyhow::Result<Vec<Object>> {
+        or_empty_if_refused(self.list("WorkloadRollout").await)
+    }
+
     pub(crate) async fn addons_of(&self, set: &Object) -> anyhow::Result<Vec<Object>> {
         let found = self.world.hub().read(&addon_set::addons_of(set)).await;
         let mut addons = found.with_context(|| format!("cannot list the Addons of {}", set.reference()))?;
@@ -124,7 +132,7 @@ impl Hub {
     pub(crate) async fn annotate(&self, addon: &Object, annotations: Value) -> anyhow::Result<()> {
         let target = addon.reference();
         let patch = json!({"metadata": {"uid": addon.uid(), "annotations": annotations}});
-        let writable = davit_controller::connect(self.config.clone(), "davit-cli")?;
+        let writable = davit_controller::connect(self.config.clone(), FIELD_MANAGER)?;
         let written = writable.write(Write::MergePatch(target.clone(), patch)).await;
         written.map(drop).with_context(|| format!("cannot annotate {target}"))
     }

@@ -3,6 +3,7 @@
 mod detail;
 mod grid;
 mod overview;
+mod rollouts;
 mod set;
 
 use std::fmt::Debug;
@@ -10,7 +11,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use davit_api::{Addon, AddonSet};
+use davit_api::{Addon, AddonSet, WorkloadRollout};
 use davit_engine::addon_set::is_addon_of;
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -20,6 +21,7 @@ use serde_json::json;
 
 use self::detail::AddonDetail;
 use self::overview::AddonRow;
+use self::rollouts::RolloutRow;
 use self::set::AddonSetView;
 use crate::flags::OutputFormat;
 use crate::hub::{self, Hub};
@@ -61,7 +63,8 @@ pub(crate) async fn run(Args { addon, watch, output, hub }: Args) -> anyhow::Res
     };
     let namespace = namespace.as_deref();
     let (addons, sets) = (changes::<Addon>(&client, namespace), changes::<AddonSet>(&client, namespace));
-    let mut changes = futures::stream::select(addons, sets).ready_chunks(4096);
+    let rollouts = changes::<WorkloadRollout>(&client, namespace);
+    let mut changes = futures::stream::select_all([addons, sets, rollouts]).ready_chunks(4096);
     loop {
         tokio::select! {
             _ = changes.next() => tokio::time::sleep(DEBOUNCE).await,
@@ -110,16 +113,18 @@ async fn describe(hub: &Hub, name: Option<&str>, format: OutputFormat) -> anyhow
             (detail.to_string(), serde_json::to_string_pretty(&detail)?)
         }
         None => {
-            let (addons, sets) = tokio::try_join!(hub.list("Addon"), hub.sets())?;
+            let (addons, sets, rollouts) = tokio::try_join!(hub.list("Addon"), hub.sets(), hub.rollouts())?;
+            let rollouts: Vec<_> = rollouts.iter().map(RolloutRow::of).collect();
             let is_alone = |addon: &&_| !sets.iter().any(|set| is_addon_of(set, addon));
             let alone: Vec<_> = addons.iter().filter(is_alone).map(AddonRow::of).collect();
             let sets: Vec<_> = sets.iter().map(|set| AddonSetView::of(set, &addons)).collect();
             let mut parts = grid::parts(&sets);
+            parts.extend(rollouts::text(&rollouts));
             if parts.is_empty() || !alone.is_empty() {
                 parts.insert(0, overview::text(&alone));
             }
-            let all =
-                json!({"addons": addons.iter().map(AddonRow::of).collect::<Vec<_>>(), "addonSets": sets});
+            let addons: Vec<_> = addons.iter().map(AddonRow::of).collect();
+            let all = json!({"addons": addons, "addonSets": sets, "workloadRollouts": rollouts});
             (parts.join("\n"), format!("{all:#}"))
         }
     };

@@ -4,6 +4,7 @@ mod addon;
 mod addon_plugin;
 mod addon_set;
 mod context;
+mod removal_guard;
 mod target_cluster;
 mod workload_rollout;
 mod world;
@@ -34,6 +35,7 @@ pub(crate) async fn run_all(leader: Arc<LeaderContext>, puller: Puller) {
         run(&leader, ClusterAddonsController(leader.clone())),
         run(&leader, UpToDateController(leader.clone())),
         run(&leader, WorkloadRolloutController(leader.clone())),
+        removal_guard::mark_rollouts(&leader),
         leader.plugins.keep_current(),
         publish_plugins(&leader),
     );

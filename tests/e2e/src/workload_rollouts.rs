@@ -3,6 +3,7 @@
 mod addon;
 mod in_place;
 mod pairs;
+mod settled;
 mod spec;
 mod webhooks;
 

@@ -9,6 +9,8 @@ use crate::table::table;
 
 /// How many characters of a reason a table shows.
 const REASON_WIDTH: usize = 100;
+/// Stands in for the reason of a status that describes an older spec.
+pub(super) const UNSEEN: &str = "the host has not seen this spec yet";
 
 /// One Addon in brief.
 #[derive(Serialize)]
@@ -43,7 +45,7 @@ impl AddonRow {
             wanted_version: spec.version,
             phase: status.phase.map(|phase| phase.to_string()).unwrap_or_default(),
             ready: is_current && status.condition(Condition::READY).is_some_and(Condition::is_true),
-            reason: if is_current { status.reason } else { "the host has not seen this spec yet".into() },
+            reason: if is_current { status.reason } else { UNSEEN.into() },
             version: status.version,
         }
     }

@@ -25,6 +25,9 @@ use crate::reconcile_context::{ReconcileContext, Watchers};
 /// No live watch lags this far, so a write that it has not delivered by then will never be delivered.
 const MAX_WATCH_LAG: std::time::Duration = std::time::Duration::from_secs(600);
 
+/// The topic of the watchers of the whole store.
+const EVERYTHING: u64 = 0;
+
 pub(crate) struct Store {
     scope: QueryScope,
     filter: ShardFilter,
@@ -95,6 +98,16 @@ impl Store {
     /// Registers the reconcile as a watcher of `selection`. Returns whether the registration is new.
     pub(crate) fn watch(&self, selection: &StoreSelection, ctx: &ReconcileContext) -> bool {
         self.watchers.add(self.hasher.hash_one(selection), ctx)
+    }
+
+    /// Registers the reconcile as a watcher of every object.
+    pub(crate) fn watch_all(&self, ctx: &ReconcileContext) {
+        self.watchers.add(EVERYTHING, ctx);
+    }
+
+    /// Whether no object exists, according to the watch.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.state.lock().objects.is_empty()
     }
 
     /// `None` if the read must go to the API server. Pending writes are not indexed, so a read by index
@@ -328,6 +341,7 @@ impl WatchHandler for Store {
         let previous_keys = state.indexer.replace(&key, &index_keys);
         drop(state);
         self.topics(key, &[index_keys, previous_keys].concat())
+            .chain([EVERYTHING])
             .for_each(|topic| self.watchers.enqueue(&topic));
     }
 

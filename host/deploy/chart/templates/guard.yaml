@@ -26,8 +26,8 @@ spec:
     - expression: "false"
       reason: Forbidden
       message: >-
-        it is kept because addons are installed. They go on running, and a new Davit will take them up.
-        Do not repeat this command; to remove everything, install Davit again and delete the Addons first
+        it is kept because addons are installed or WorkloadRollouts exist. They go on running, and a new Davit will
+        take them up. Do not repeat this command; to remove everything, install Davit again and delete them first
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -43,4 +43,19 @@ spec:
     selector:
       matchExpressions:
         - {key: davit.dev/revision-of, operator: Exists}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: davit-rollouts-in-use
+  labels: {app.kubernetes.io/name: davit}
+spec:
+  policyName: davit-in-use
+  validationActions: [Deny]
+  paramRef:
+    namespace: "{{ .Release.Namespace }}"
+    parameterNotFoundAction: Allow
+    selector:
+      matchExpressions:
+        - {key: davit.dev/workload-rollouts-exist, operator: Exists}
 {{- end }}
