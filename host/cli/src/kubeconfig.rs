@@ -18,6 +18,20 @@ pub(crate) struct KubeconfigArgs {
 impl KubeconfigArgs {
     /// A kubeconfig that is named but unusable is an error. It never falls back to another cluster.
     pub(crate) async fn config(&self) -> anyhow::Result<kube::Config> {
+        self.load("--context").await
+    }
+
+    /// The cluster of `--target-context`, from the same kubeconfig unless `file` names another.
+    pub(crate) async fn target_config(
+        &self,
+        file: Option<PathBuf>,
+        context: &str,
+    ) -> anyhow::Result<kube::Config> {
+        let kubeconfig = file.or_else(|| self.kubeconfig.clone());
+        Self { kubeconfig, context: Some(context.into()) }.load("--target-context").await
+    }
+
+    async fn load(&self, context_flag: &str) -> anyhow::Result<kube::Config> {
         let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
         let paths: Vec<PathBuf> = match (&self.kubeconfig, &listed) {
             (Some(path), _) => vec![path.clone()],
@@ -51,7 +65,7 @@ impl KubeconfigArgs {
         kube::Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| match error {
             KubeconfigError::CurrentContextNotSet | KubeconfigError::LoadContext(_) => {
                 anyhow!(
-                    "the kubeconfig has no such context; pass --context with one of: {}",
+                    "the kubeconfig has no such context; pass {context_flag} with one of: {}",
                     contexts.join(", ")
                 )
             }

@@ -3,6 +3,7 @@
 //! Each subcommand is a module with its `Args` and a `run`. Exit code 0 means success, 1 a failed test or a
 //! difference, and 2 bad input, which is any `Err` that a command returns.
 
+mod cluster;
 mod completions;
 mod diff;
 mod directories;
@@ -40,6 +41,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Print the YAML that installs Davit
     Manifests(manifests::Args),
+    /// Enrol clusters
+    Cluster(Box<cluster::Args>),
     /// Show the whole fleet, one Addon with its objects, or one AddonSet with its rollout
     Status(status::Args),
     /// Show what a changed Addon or AddonSet, or a new plugin file, would do
@@ -64,6 +67,7 @@ async fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(*args).await,
         Command::Manifests(args) => manifests::run(args).await,
+        Command::Cluster(args) => cluster::run(*args).await,
         Command::Status(args) => status::run(args).await,
         Command::Diff(args) => diff::run(args).await,
         Command::History(args) => history::run(args).await,

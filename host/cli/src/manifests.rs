@@ -11,7 +11,7 @@ use crate::flags::dns_label;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Print only the CustomResourceDefinitions
-    #[arg(long, conflicts_with_all = ["image", "hub_only", "plugin_claim", "webhook_hosts"])]
+    #[arg(long, conflicts_with_all = ["image", "hub_only", "cluster_api", "plugin_claim", "webhook_hosts"])]
     crds: bool,
     /// Where you pushed the image that `make image` builds; none is published
     #[arg(long, value_name = "REF", default_value = LOCAL_IMAGE)]
@@ -22,6 +22,9 @@ pub(crate) struct Args {
     /// Leave out the right to install addons on the host's own cluster
     #[arg(long)]
     hub_only: bool,
+    /// Keep a TargetCluster for each Cluster API Cluster
+    #[arg(long)]
+    cluster_api: bool,
     /// A PersistentVolumeClaim to mount as a further plugin directory
     #[arg(long, value_name = "NAME")]
     plugin_claim: Option<String>,
@@ -31,7 +34,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { crds, image, namespace, hub_only, plugin_claim, webhook_hosts } = args;
+    let Args { crds, image, namespace, hub_only, cluster_api, plugin_claim, webhook_hosts } = args;
     if crds {
         print!("{}", davit_deploy::crds()?);
         return Ok(ExitCode::SUCCESS);
@@ -41,6 +44,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         "--namespace {namespace}: the manifests would restrict every pod there; give Davit a namespace of its own"
     );
     let arguments = webhook_hosts.iter().map(|host| format!("--allow-webhook-host={host}")).collect();
-    print!("{}", Installation { namespace, image, hub_only, plugin_claim, arguments }.manifests()?);
+    print!(
+        "{}",
+        Installation { namespace, image, hub_only, cluster_api, plugin_claim, arguments }.manifests()?
+    );
     Ok(ExitCode::SUCCESS)
 }

@@ -39,6 +39,9 @@ pub(crate) struct Args {
     /// A host that rollouts' webhooks may call; may be repeated [default: none]
     #[arg(long = "allow-webhook-host", value_name = "HOST[:PORT]")]
     webhook_hosts: Vec<WebhookHost>,
+    /// Keep a TargetCluster for each Cluster API Cluster
+    #[arg(long)]
+    cluster_api: bool,
     /// Serve /healthz, /readyz and /metrics here, such as 0.0.0.0:8080
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
@@ -86,6 +89,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         listen: args.listen,
         credential_commands: config.credential_commands,
         webhook_hosts: args.webhook_hosts,
+        cluster_api: args.cluster_api,
     };
     let shutdown = async {
         tokio::select! {

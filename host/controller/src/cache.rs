@@ -2,7 +2,7 @@
 //!
 //! | Cache | Holds | Used for |
 //! |---|---|---|
-//! | `store` | every object in a scope | Davit's own resources, and the objects that Addons manage |
+//! | `store` | every object in a scope | Davit's own resources, Cluster API's Clusters, and the objects that Addons manage |
 //! | `query` | the results of single queries | anything else that a reconcile reads, such as Secrets |
 //! | `label_index` | names by the value of one label | finding an Addon's revisions |
 //! | `discovery` | the API resources of a cluster | resolving kinds |

@@ -30,4 +30,6 @@ pub struct Options {
     pub credential_commands: BTreeMap<String, CredentialCommand>,
     /// The only hosts that a rollout's webhooks may be on.
     pub webhook_hosts: Vec<WebhookHost>,
+    /// Whether to keep a TargetCluster for each Cluster API Cluster.
+    pub cluster_api: bool,
 }

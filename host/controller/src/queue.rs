@@ -35,7 +35,7 @@ const MIN_REQUEUE_DELAY: Duration = Duration::from_millis(50);
 /// On success, the time at which to reconcile again even if nothing changes.
 pub(crate) type ReconcileResult = Result<Option<Timestamp>, ClusterError>;
 
-/// Reconciles the objects of one of Davit's kinds.
+/// Reconciles the objects of one kind.
 #[async_trait]
 pub(crate) trait Reconciler: Send + Sync + 'static {
     const KIND: &str;

@@ -3,6 +3,7 @@
 mod addon;
 mod addon_plugin;
 mod addon_set;
+mod cluster_api;
 mod context;
 mod removal_guard;
 mod target_cluster;
@@ -36,6 +37,11 @@ pub(crate) async fn run_all(leader: Arc<LeaderContext>, puller: Puller) {
         run(&leader, UpToDateController(leader.clone())),
         run(&leader, WorkloadRolloutController(leader.clone())),
         removal_guard::mark_rollouts(&leader),
+        async {
+            if leader.options.cluster_api {
+                cluster_api::enrol_clusters(&leader).await;
+            }
+        },
         leader.plugins.keep_current(),
         publish_plugins(&leader),
     );

@@ -5,6 +5,9 @@ imagePullSecrets: []
 # True leaves out the right to install addons on the host's own cluster.
 hubOnly: false
 
+# True keeps a TargetCluster for each Cluster API Cluster.
+clusterAPI: false
+
 # The source of a volume to mount as a plugin directory, such as {persistentVolumeClaim: {claimName: plugins}}.
 pluginVolume: {}
 

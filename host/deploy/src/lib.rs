@@ -17,6 +17,8 @@ pub struct Installation {
     pub image: Image,
     /// Leaves out the ClusterRoleBinding that lets the host install addons on the hub itself.
     pub hub_only: bool,
+    /// Makes the host keep a TargetCluster for each Cluster API Cluster, and gives it the rights to.
+    pub cluster_api: bool,
     /// A PersistentVolumeClaim to mount as a plugin directory.
     pub plugin_claim: Option<String>,
     /// Further arguments of `davit run`.
@@ -51,6 +53,7 @@ impl Installation {
             include_str!("../manifests/namespace.yaml"),
             include_str!("../manifests/rights.yaml"),
             if self.hub_only { "" } else { include_str!("../manifests/local-addons.yaml") },
+            if self.cluster_api { include_str!("../manifests/cluster-api.yaml") } else { "" },
             include_str!("../manifests/host.yaml"),
             include_str!("../manifests/guard.yaml"),
         ];
@@ -61,8 +64,12 @@ impl Installation {
             }
             None => "emptyDir: {}".into(),
         };
-        let arguments: String =
-            self.arguments.iter().map(|it| format!("\n            - {}", json!(it))).collect();
+        let arguments = self
+            .cluster_api
+            .then_some("--cluster-api")
+            .into_iter()
+            .chain(self.arguments.iter().map(String::as_str));
+        let arguments: String = arguments.map(|it| format!("\n            - {}", json!(it))).collect();
         let objects = templates
             .concat()
             .replace("$(NAMESPACE)", &self.namespace)
@@ -109,6 +116,7 @@ mod tests {
             namespace: "123".into(),
             image: "1.10".parse().unwrap(),
             hub_only: false,
+            cluster_api: false,
             plugin_claim: Some("no".into()),
             arguments: Vec::new(),
         };

@@ -1,8 +1,9 @@
 //! TargetCluster: decides the `ResourcesUpToDate` condition, which says whether all the cluster's workloads
-//! have rolled out.
+//! have rolled out, and how to follow a Cluster API Cluster.
 //!
-//! The reconciler is in the controller, because it reads from the controller's connections and caches.
+//! The reconcilers are in the controller, because they read from the controller's connections and caches.
 
+pub mod cluster_api;
 mod machine;
 mod status;
 #[cfg(test)]

@@ -8,6 +8,8 @@ mod adoption;
 mod api_server;
 mod broken_webhooks;
 mod charts;
+mod cluster_add;
+mod cluster_api;
 mod cluster_operator;
 mod commands;
 mod corpus;

@@ -191,7 +191,10 @@ async fn the_chart_renders_what_the_command_prints() -> Result<()> {
     let claim = "--set=pluginVolume.persistentVolumeClaim.claimName=c,pluginVolume.persistentVolumeClaim.readOnly=true";
     for (flags, values) in [
         (&["-n=davit-system"][..], &["-n=davit-system"][..]),
-        (&["-n=other", "--hub-only", "--plugin-claim=c"], &["-n=other", "--set=hubOnly=true", claim]),
+        (
+            &["-n=other", "--hub-only", "--cluster-api", "--plugin-claim=c"],
+            &["-n=other", "--set=hubOnly=true,clusterAPI=true", claim],
+        ),
         (
             &["-n=other", "--allow-webhook-host=a.test", "--allow-webhook-host=b.test:80"],
             &["-n=other", "--set=extraArgs={--allow-webhook-host=a.test,--allow-webhook-host=b.test:80}"],

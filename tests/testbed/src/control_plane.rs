@@ -36,6 +36,7 @@ const CONTROLLERS: &[&str] = &[
     "replicaset-controller",
     "resourcequota-controller",
     "serviceaccount-controller",
+    "serviceaccount-token-controller",
     "statefulset-controller",
     "ttl-after-finished-controller",
 ];
@@ -96,6 +97,7 @@ pub(crate) fn controller_manager(folder: &Path, kubeconfig: &Path) -> Result<Pro
     let flags = [
         &format!("--kubeconfig={}", kubeconfig.display()),
         &format!("--controllers={}", CONTROLLERS.join(",")),
+        "--service-account-private-key-file=certs/apiserver.key",
         "--secure-port=0",
         "--leader-elect=false",
         "--enable-dynamic-provisioning=false",

@@ -65,6 +65,11 @@ impl ClusterConnection {
         self.caches.store(&self.api, &davit_scope(kind, plural))
     }
 
+    /// The informer for every object of any other kind.
+    pub(crate) fn informer_at(&self, api_version: &str, kind: &str, plural: &str) -> Arc<Informer<Store>> {
+        self.caches.store(&self.api, &QueryScope::known(Query::all(api_version, kind, ""), plural))
+    }
+
     pub(crate) fn addon_informer(&self) -> Arc<Informer<Store>> {
         self.caches.store(&self.api, &addon_scope())
     }

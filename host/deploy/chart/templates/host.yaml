@@ -41,6 +41,9 @@ spec:
             - --plugins=/opt/davit/plugins
             - --plugins=/etc/davit/volume
             - --plugins=/etc/davit/pushed
+            {{- if .Values.clusterAPI }}
+            - --cluster-api
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
