@@ -146,7 +146,7 @@ fn immutable(field: &str) -> Value {
     })
 }
 
-/// A YAML map of values in a Secret or a ConfigMap.
+/// A YAML map of values, or one plain value, in a Secret or a ConfigMap.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ValuesSource {
@@ -158,6 +158,11 @@ pub struct ValuesSource {
     /// The key that holds the YAML, values.yaml by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// If set, the key holds one plain text instead of YAML, which becomes the value at this path, such as
+    /// provider.token. Write a dot within a name as `\.`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub target_path: String,
     /// If true, this source is skipped when the object or the key is missing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,

@@ -102,7 +102,7 @@ pub struct AddonPluginStatus {
 pub struct PluginRelease {
     /// The version of the plugin itself. An Addon can pin it with pluginVersion.
     pub plugin_version: String,
-    /// The digest of the plugin's content. An Addon can pin it with pluginDigest.
+    /// The digest of the plugin's content, without the engine of a bundle or a chart. An Addon can pin it with pluginDigest.
     pub digest: String,
     /// The file or URL that the release was loaded from.
     pub source: String,

@@ -5,7 +5,7 @@ mod status;
 use std::time::Duration;
 
 use kube_derive::CustomResource;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -35,13 +35,19 @@ use crate::{AddonSpec, Amount, Interval, Selector, ValuesSource, Webhook};
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.reason"}"#
 )]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = counts_as_int32)]
+#[schemars(transform = counts_as_int32, transform = allow_references_in_source_names)]
 pub struct AddonSetSpec {
     /// Selects TargetClusters in this namespace by their labels. An empty selector selects all of them.
     pub cluster_selector: Selector,
     /// The template for each cluster's Addon.
     pub template: AddonTemplate,
-    /// Additional values for some of the clusters. Later entries override earlier ones.
+    /// Values that differ by cluster. In their text, ${cluster.name}, ${cluster.labels.KEY} and
+    /// ${cluster.values.PATH} stand for those of the TargetCluster, and $${ for a literal ${. They are merged
+    /// over the template's values, and under those of the overrides.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "any_map")]
+    pub cluster_values: Map<String, Value>,
+    /// Additional values, or another version, for some of the clusters. Later entries override earlier ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub overrides: Vec<Override>,
@@ -53,6 +59,16 @@ pub struct AddonSetSpec {
     /// batches.
     #[serde(default, skip_serializing_if = "is_default")]
     pub removal_policy: RemovalPolicy,
+}
+
+/// In a set, the name of a source of values may hold references such as `${cluster.name}`.
+fn allow_references_in_source_names(schema: &mut Schema) {
+    if schema.pointer("/properties/snapshot").is_some()
+        && let Some(pattern) = schema.pointer_mut("/properties/name/pattern")
+    {
+        *pattern = r"^([-.a-z0-9]|\$\{[^}]+\})+$".into();
+    }
+    schemars::transform::transform_subschemas(&mut allow_references_in_source_names, schema);
 }
 
 /// The template for the Addons of a set.
@@ -74,12 +90,16 @@ fn forbidden_in_template(field: &str, set_field: &str) -> Value {
     })
 }
 
-/// Values for the clusters that match a selector.
+/// What differs for the clusters that match a selector.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Override {
     /// Selects which of the set's clusters get these values.
     pub cluster_selector: Selector,
+    /// The version of the addon to install instead of the template's.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 128))]
+    pub version: String,
     /// Values that are merged over the template's values.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "any_map")]
@@ -133,6 +153,11 @@ impl FleetPlan {
             [] => vec![Amount::Count(1), Amount::Percent(25)],
             batches => batches.iter().map(|batch| batch.clusters).collect(),
         }
+    }
+
+    /// How many clusters of a fleet of this size may fail.
+    pub fn tolerated_failures(&self, clusters: u32) -> u32 {
+        self.max_failures.map_or(0, |amount| amount.of(clusters))
     }
 
     /// How long the batch at `index` must stay healthy.

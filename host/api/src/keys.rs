@@ -28,6 +28,11 @@ pub const TAKE_OVER: &str = "davit.dev/take-over";
 pub const REGENERATE: &str = "davit.dev/regenerate";
 /// Any value but `false` lets an uninstall go on without its delete hooks.
 pub const SKIP_DELETE_HOOKS: &str = "davit.dev/skip-delete-hooks";
+/// Each new value lets the change that is waiting start outside the maintenance windows. Also for an AddonSet.
+pub const SKIP_WINDOW: &str = "davit.dev/skip-window";
+/// The host puts this on an Addon whose `pluginDigest` covers an engine: `PLUGIN_DIGEST=DIGEST`, with the
+/// digest of the bundle or chart alone.
+pub const BUNDLE: &str = "davit.dev/bundle";
 /// The host puts this on an Addon or AddonSet that was deleted with `--cascade=orphan`, so that a restart
 /// cannot forget it.
 pub const ORPHAN: &str = "davit.dev/orphan";
@@ -82,6 +87,10 @@ pub const SET: &str = "davit.dev/set";
 pub const SET_REVISION: &str = "davit.dev/set-revision";
 /// The label by which the Secrets that hold a set's revisions and snapshots are found.
 pub const STORED_FOR: &str = "davit.dev/stored-for";
+/// The annotation that holds, as JSON, those inputs of its own cluster that an Addon's spec was made from.
+pub const CLUSTER_INPUTS: &str = "davit.dev/cluster-inputs";
+/// The label by which a set finds the Secrets that hold the kept values of its deleted Addons.
+pub const KEPT_FOR: &str = "davit.dev/kept-for";
 
 // What a WorkloadRollout uses.
 

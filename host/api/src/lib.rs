@@ -42,6 +42,14 @@ pub fn is_dns_label(text: &str) -> bool {
     (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) && text.trim_matches('-') == text
 }
 
+/// Whether `text` can name a Secret or a ConfigMap: an RFC 1123 subdomain.
+pub fn is_object_name(text: &str) -> bool {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    let is_part =
+        |part: &str| !part.is_empty() && part.bytes().all(is_allowed) && part.trim_matches('-') == part;
+    text.len() <= 253 && text.split('.').all(is_part)
+}
+
 /// The CustomResourceDefinitions of all of Davit's resources.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![Addon::crd(), AddonPlugin::crd(), AddonSet::crd(), TargetCluster::crd(), WorkloadRollout::crd()]

@@ -68,6 +68,7 @@ reasons! {
         StoredVersionDropped = "StoredVersionDropped",
         NotUpgradeable = "NotUpgradeable",
         FieldFight = "FieldFight",
+        EngineChanged = "EngineChanged",
         // Something else has to happen first.
         PluginMissing = "PluginMissing",
         ValuesMissing = "ValuesMissing",
@@ -78,6 +79,7 @@ reasons! {
         DependentsRemain = "DependentsRemain",
         Held = "Held",
         Paused = "Paused",
+        WindowClosed = "WindowClosed",
         Unmanaged = "Unmanaged",
         Progressing = "Progressing",
         // An attempt failed.

@@ -4,11 +4,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube_derive::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::Condition;
-use crate::schema::{OPTIONAL_DNS_LABEL, OPTIONAL_DNS_NAME};
+use crate::schema::{OPTIONAL_DNS_LABEL, OPTIONAL_DNS_NAME, any_map};
+use crate::{Condition, Interval};
 
-/// How to reach the cluster.
+/// How to reach the cluster, what is particular to it, and when it may be changed.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "davit.dev",
@@ -44,6 +45,40 @@ pub struct TargetClusterSpec {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 63), pattern(OPTIONAL_DNS_LABEL))]
     pub control_plane_namespace: String,
+    /// Facts about the cluster, in any form. An AddonSet refers to them as ${cluster.values.PATH}.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "any_map")]
+    pub values: Map<String, Value>,
+    /// When an upgrade may start on the cluster: while no Deny window is open, and, if there are Allow
+    /// windows, one of those is. First installs, repairs, rollbacks and rotated Secrets do not wait.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub windows: Vec<MaintenanceWindow>,
+}
+
+/// A period that recurs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MaintenanceWindow {
+    /// Allow or Deny.
+    pub kind: WindowKind,
+    /// When the window opens, in the five fields of cron, such as "0 2 * * 6".
+    #[schemars(length(min = 1, max = 256))]
+    pub schedule: String,
+    /// How long it stays open.
+    pub duration: Interval,
+    /// The time zone of the schedule, such as Europe/Berlin. The default is UTC.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 64))]
+    pub time_zone: String,
+}
+
+/// Whether upgrades may start while a window is open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "the names are the values")]
+pub enum WindowKind {
+    Allow,
+    Deny,
 }
 
 impl TargetCluster {
@@ -51,6 +86,8 @@ impl TargetCluster {
     pub const REACHABLE: &str = "Reachable";
     /// The condition that says whether all of the cluster's workloads have rolled out.
     pub const RESOURCES_UP_TO_DATE: &str = "ResourcesUpToDate";
+    /// The condition that is present, and False, while one of `spec.windows` cannot be read.
+    pub const WINDOWS_VALID: &str = "WindowsValid";
 }
 
 /// One key of a Secret.

@@ -95,7 +95,7 @@ impl Snapshot {
             added(&self.name_to_releases, &before.name_to_releases)
         {
             let version = &release.description().plugin_version;
-            tracing::info!(plugin, %version, source, digest = release.digest(), "plugin loaded");
+            tracing::info!(plugin, %version, source, digest = release.content_digest(), "plugin loaded");
         }
         for (plugin, ServedRelease { source, .. }) in added(&before.name_to_releases, &self.name_to_releases)
         {
@@ -117,7 +117,7 @@ impl ServedRelease {
         let description = self.release.description();
         PluginRelease {
             plugin_version: description.plugin_version.to_string(),
-            digest: self.release.digest().into(),
+            digest: self.release.content_digest().into(),
             source: self.source.clone(),
             versions: description.versions.iter().map(|offered| offered.version.clone()).collect(),
             default_version: description.default_version.clone(),

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
-use davit_api::{API_VERSION, AddonSetSpec, AddonSpec};
+use davit_api::{API_VERSION, AddonSetSpec, AddonSpec, TargetClusterSpec};
 use davit_engine::addon_set::is_addon_of;
 use davit_engine::k8s::Object;
 use davit_engine::ports::{ClusterError, World, Write};
@@ -27,7 +27,7 @@ pub(crate) struct Args {
     /// A stored Addon or AddonSet, as [addonset/][NAMESPACE/]NAME
     #[arg(value_name = "NAME")]
     addon: Option<String>,
-    /// A file of Addons and AddonSets as you would apply them; may repeat
+    /// A file of Addons, AddonSets and TargetClusters as you would apply them; may repeat
     #[arg(long = "filename", short = 'f', value_name = "FILE")]
     files: Vec<PathBuf>,
     /// A .wasm, bundle or chart to use in place of the loaded releases; alone, for all that use that plugin
@@ -50,6 +50,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     for file in &args.files {
         subjects.extend(read_subjects(&hub, file).await.with_context(|| file.display().to_string())?);
     }
+    let clusters: Vec<_> = subjects.extract_if(.., |subject| subject.kind() == "TargetCluster").collect();
+    if subjects.is_empty() && !clusters.is_empty() {
+        subjects = hub.sets().await?;
+        subjects.retain(|set| clusters.iter().any(|cluster| cluster.namespace() == set.namespace()));
+        ensure!(
+            !subjects.is_empty(),
+            "no AddonSet is in the namespace of these TargetClusters; pass one with -f"
+        );
+    }
     if subjects.is_empty()
         && let Some(plugin) = world.replaced()
     {
@@ -70,7 +79,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
             sanitize(&plugin)
         );
         let outcome = match subject.kind() {
-            "AddonSet" => fleet::preview(&world, &hub.settings, subject).await,
+            "AddonSet" => fleet::preview(&world, &hub.settings, subject, &clusters).await,
             _ => davit_engine::addon::preview(&world, &hub.settings, subject).await.map(|preview| {
                 let result = if preview.is_empty() { DiffResult::Same } else { DiffResult::Differs };
                 (print::preview(&target.to_string(), &preview), result)
@@ -90,7 +99,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(worst as u8))
 }
 
-/// The Addons and AddonSets in `file`, each with the status of the stored one that it would replace.
+/// The Addons, AddonSets and TargetClusters in `file`, each with the status of the stored one that it would replace.
 async fn read_subjects(hub: &Hub, file: &Path) -> anyhow::Result<Vec<Object>> {
     let mut subjects = Vec::new();
     for document in davit_yaml::manifests(&std::fs::read(file)?)? {
@@ -98,9 +107,10 @@ async fn read_subjects(hub: &Hub, file: &Path) -> anyhow::Result<Vec<Object>> {
         let readable = match (subject.api_version(), subject.kind()) {
             (API_VERSION, "Addon") => AddonSpec::deserialize(subject.at("/spec")).map(drop),
             (API_VERSION, "AddonSet") => AddonSetSpec::deserialize(subject.at("/spec")).map(drop),
+            (API_VERSION, "TargetCluster") => TargetClusterSpec::deserialize(subject.at("/spec")).map(drop),
             _ => {
                 eprintln!(
-                    "{}: skipped, since it is no Addon or AddonSet",
+                    "{}: skipped, since it is no Addon or AddonSet, nor a TargetCluster",
                     sanitize(&subject.reference().to_string())
                 );
                 continue;
@@ -119,9 +129,12 @@ async fn read_subjects(hub: &Hub, file: &Path) -> anyhow::Result<Vec<Object>> {
             bail!("{target} would be refused: {}", sanitize(&refusal));
         }
         let stored = hub.find(&target).await?;
+        if stored.is_none() && subject.kind() == "TargetCluster" {
+            eprintln!("{}: skipped, since the host has no way to it yet", sanitize(&target.to_string()));
+        }
         subject.set(&["status"], stored.map(|stored| stored.at("/status").clone()));
         subjects.push(subject);
     }
-    ensure!(!subjects.is_empty(), "it holds no Addon or AddonSet");
+    ensure!(!subjects.is_empty(), "it holds no Addon or AddonSet, and no TargetCluster");
     Ok(subjects)
 }

@@ -216,7 +216,7 @@ spec:
                   Secrets and ConfigMaps in this namespace that hold values as YAML. Later entries override earlier
                   ones.
                 items:
-                  description: A YAML map of values in a Secret or a ConfigMap.
+                  description: A YAML map of values, or one plain value, in a Secret or a ConfigMap.
                   properties:
                     key:
                       description: The key that holds the YAML, values.yaml by default.
@@ -240,6 +240,12 @@ spec:
                     snapshot:
                       description: "Set by an AddonSet: the ID of a stored copy of this source, which is read instead of the source."
                       maxLength: 64
+                      type: string
+                    targetPath:
+                      description: |-
+                        If set, the key holds one plain text instead of YAML, which becomes the value at this path, such as
+                        provider.token. Write a dot within a name as `\.`.
+                      maxLength: 1024
                       type: string
                   required:
                   - kind
@@ -379,8 +385,8 @@ spec:
                 type: array
               handled:
                 description: >-
-                  The last values of the retry, rollback and regenerate annotations that Davit
-                  has handled.
+                  The last values of the retry, rollback, regenerate and skip-window annotations
+                  that Davit has handled.
                 properties:
                   regenerate:
                     description: The value of the davit.dev/regenerate annotation.
@@ -390,6 +396,9 @@ spec:
                     type: string
                   rollback:
                     description: The value of the davit.dev/rollback annotation.
+                    type: string
+                  skipWindow:
+                    description: The value of the davit.dev/skip-window annotation.
                     type: string
                 type: object
               jobs:
@@ -720,7 +729,9 @@ spec:
                       description: The addon version that is installed when an Addon specifies none.
                       type: string
                     digest:
-                      description: The digest of the plugin's content. An Addon can pin it with pluginDigest.
+                      description: >-
+                        The digest of the plugin's content, without the engine of a bundle or a chart.
+                        An Addon can pin it with pluginDigest.
                       type: string
                     pluginVersion:
                       description: The version of the plugin itself. An Addon can pin it with pluginVersion.
@@ -850,10 +861,19 @@ spec:
                     description: Labels that must have these values.
                     type: object
                 type: object
+              clusterValues:
+                description: |-
+                  Values that differ by cluster. In their text, ${cluster.name}, ${cluster.labels.KEY} and
+                  ${cluster.values.PATH} stand for those of the TargetCluster, and $${ for a literal ${. They are merged
+                  over the template's values, and under those of the overrides.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               overrides:
-                description: Additional values for some of the clusters. Later entries override earlier ones.
+                description: >-
+                  Additional values, or another version, for some of the clusters. Later entries
+                  override earlier ones.
                 items:
-                  description: Values for the clusters that match a selector.
+                  description: What differs for the clusters that match a selector.
                   properties:
                     clusterSelector:
                       description: Selects which of the set's clusters get these values.
@@ -907,7 +927,7 @@ spec:
                     valuesFrom:
                       description: Sources of values that are appended to the template's valuesFrom.
                       items:
-                        description: A YAML map of values in a Secret or a ConfigMap.
+                        description: A YAML map of values, or one plain value, in a Secret or a ConfigMap.
                         properties:
                           key:
                             description: The key that holds the YAML, values.yaml by default.
@@ -923,7 +943,7 @@ spec:
                             description: The name of the Secret or ConfigMap, in the Addon's namespace.
                             maxLength: 253
                             minLength: 1
-                            pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
+                            pattern: ^([-.a-z0-9]|\$\{[^}]+\})+$
                             type: string
                           optional:
                             description: If true, this source is skipped when the object or the key is missing.
@@ -932,12 +952,22 @@ spec:
                             description: "Set by an AddonSet: the ID of a stored copy of this source, which is read instead of the source."
                             maxLength: 64
                             type: string
+                          targetPath:
+                            description: |-
+                              If set, the key holds one plain text instead of YAML, which becomes the value at this path, such as
+                              provider.token. Write a dot within a name as `\.`.
+                            maxLength: 1024
+                            type: string
                         required:
                         - kind
                         - name
                         type: object
                       maxItems: 32
                       type: array
+                    version:
+                      description: The version of the addon to install instead of the template's.
+                      maxLength: 128
+                      type: string
                   required:
                   - clusterSelector
                   type: object
@@ -1266,7 +1296,7 @@ spec:
                           Secrets and ConfigMaps in this namespace that hold values as YAML. Later entries override earlier
                           ones.
                         items:
-                          description: A YAML map of values in a Secret or a ConfigMap.
+                          description: A YAML map of values, or one plain value, in a Secret or a ConfigMap.
                           properties:
                             key:
                               description: The key that holds the YAML, values.yaml by default.
@@ -1282,7 +1312,7 @@ spec:
                               description: The name of the Secret or ConfigMap, in the Addon's namespace.
                               maxLength: 253
                               minLength: 1
-                              pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
+                              pattern: ^([-.a-z0-9]|\$\{[^}]+\})+$
                               type: string
                             optional:
                               description: If true, this source is skipped when the object or the key is missing.
@@ -1290,6 +1320,12 @@ spec:
                             snapshot:
                               description: "Set by an AddonSet: the ID of a stored copy of this source, which is read instead of the source."
                               maxLength: 64
+                              type: string
+                            targetPath:
+                              description: |-
+                                If set, the key holds one plain text instead of YAML, which becomes the value at this path, such as
+                                provider.token. Write a dot within a name as `\.`.
+                              maxLength: 1024
                               type: string
                           required:
                           - kind
@@ -1419,6 +1455,11 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  approvedClusters:
+                    description: The clusters that those webhooks were told of.
+                    items:
+                      type: string
+                    type: array
                   batch:
                     default: 0
                     description: The index, from 0, of the batch that was started last.
@@ -1436,6 +1477,13 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  inherited:
+                    description: |-
+                      Those of moving and passed that had the change already, from an earlier revision. They must stay
+                      healthy, but do not stand in for this revision's first batch.
+                    items:
+                      type: string
+                    type: array
                   moving:
                     description: >-
                       The clusters of the current batch, and those of earlier batches that did not
@@ -1456,10 +1504,12 @@ spec:
                         origin:
                           description: |-
                             The state of the cluster's Addon when the cluster was chosen. Absent: it did not exist. Completed: it
-                            matched the set's completed revision. Unset in any other case.
+                            matched the set's completed revision. Earlier: it had missed that revision's rollout. Unset in any other
+                            case.
                           enum:
                           - Absent
                           - Completed
+                          - Earlier
                           - null
                           nullable: true
                           type: string
@@ -1475,6 +1525,9 @@ spec:
                   revision:
                     description: The revision that is being rolled out. Empty for an uninstall.
                     type: string
+                  rollingBack:
+                    description: Whether it undoes a change that has failed.
+                    type: boolean
                 type: object
               revision:
                 description: >-
@@ -1497,6 +1550,11 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  approvedClusters:
+                    description: The clusters that those webhooks were told of.
+                    items:
+                      type: string
+                    type: array
                   batch:
                     default: 0
                     description: The index, from 0, of the batch that was started last.
@@ -1514,6 +1572,13 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  inherited:
+                    description: |-
+                      Those of moving and passed that had the change already, from an earlier revision. They must stay
+                      healthy, but do not stand in for this revision's first batch.
+                    items:
+                      type: string
+                    type: array
                   moving:
                     description: >-
                       The clusters of the current batch, and those of earlier batches that did not
@@ -1534,10 +1599,12 @@ spec:
                         origin:
                           description: |-
                             The state of the cluster's Addon when the cluster was chosen. Absent: it did not exist. Completed: it
-                            matched the set's completed revision. Unset in any other case.
+                            matched the set's completed revision. Earlier: it had missed that revision's rollout. Unset in any other
+                            case.
                           enum:
                           - Absent
                           - Completed
+                          - Earlier
                           - null
                           nullable: true
                           type: string
@@ -1553,6 +1620,9 @@ spec:
                   revision:
                     description: The revision that is being rolled out. Empty for an uninstall.
                     type: string
+                  rollingBack:
+                    description: Whether it undoes a change that has failed.
+                    type: boolean
                 type: object
               skipped:
                 description: Clusters that need a change but are skipped for now. At most 100 are listed.
@@ -1566,11 +1636,13 @@ spec:
                       description: |-
                         Why the cluster is skipped. Unreachable or Paused: the TargetCluster is in that state. Held: its Addon
                         has the davit.dev/hold annotation. Conflict: an Addon that the set does not own has the same name.
+                        NoValues: something that its Addon is made from is missing or invalid.
                       enum:
                       - Unreachable
                       - Paused
                       - Held
                       - Conflict
+                      - NoValues
                       type: string
                   required:
                   - name
@@ -1634,7 +1706,7 @@ spec:
         description: A cluster that Addons of this namespace can be installed on.
         properties:
           spec:
-            description: How to reach the cluster.
+            description: How to reach the cluster, what is particular to it, and when it may be changed.
             properties:
               controlPlaneNamespace:
                 description: |-
@@ -1673,6 +1745,46 @@ spec:
                 default: false
                 description: If true, Davit makes no writes to the cluster.
                 type: boolean
+              values:
+                description: >-
+                  Facts about the cluster, in any form. An AddonSet refers to them as
+                  ${cluster.values.PATH}.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              windows:
+                description: |-
+                  When an upgrade may start on the cluster: while no Deny window is open, and, if there are Allow
+                  windows, one of those is. First installs, repairs, rollbacks and rotated Secrets do not wait.
+                items:
+                  description: A period that recurs.
+                  properties:
+                    duration:
+                      description: How long it stays open.
+                      minLength: 2
+                      pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
+                      type: string
+                    kind:
+                      description: Allow or Deny.
+                      enum:
+                      - Allow
+                      - Deny
+                      type: string
+                    schedule:
+                      description: When the window opens, in the five fields of cron, such as "0 2 * * 6".
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    timeZone:
+                      description: The time zone of the schedule, such as Europe/Berlin. The default is UTC.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - duration
+                  - kind
+                  - schedule
+                  type: object
+                maxItems: 32
+                type: array
             required:
             - kubeconfigSecretRef
             type: object

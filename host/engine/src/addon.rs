@@ -8,6 +8,7 @@ mod dependencies;
 mod error;
 mod inputs;
 mod jobs;
+pub(crate) mod kept_values;
 mod machine;
 pub(crate) mod observed;
 mod ownership;

@@ -4,6 +4,7 @@
 //! list of goals made here never decreases, and ends at the total.
 
 pub mod webhooks;
+pub(crate) mod windows;
 
 use std::fmt;
 

@@ -29,6 +29,11 @@ pub trait Plugin: Send + Sync {
     /// `sha256:` and the hash of the plugin's content. For a bundle, the hash also covers its engine.
     fn digest(&self) -> &str;
 
+    /// Like [`Self::digest`], but without a bundle's engine, so that it outlasts an upgrade of Davit.
+    fn content_digest(&self) -> &str {
+        self.digest()
+    }
+
     /// The permissions to which `policy.yaml` restricts the plugin, if any. The permissions that the plugin
     /// declares apply as well.
     fn policy(&self) -> Option<&Permissions>;

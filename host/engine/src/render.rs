@@ -1,11 +1,13 @@
 //! Turns an Addon's spec into validated objects: chooses a plugin release, resolves the values, calls the
 //! plugin, and checks its result.
 
+pub(crate) mod bundle_pin;
 pub(crate) mod call;
 pub(crate) mod manifest;
 pub mod offline;
 pub(crate) mod release;
 pub mod values;
+pub(crate) mod values_path;
 pub(crate) mod values_snapshot;
 
 pub use self::manifest::Manifest;

@@ -123,6 +123,10 @@ impl Plugin for Release {
         &self.inner.digest
     }
 
+    fn content_digest(&self) -> &str {
+        self.inner.bundle.as_ref().map_or(&self.inner.digest, |bundle| &bundle.digest)
+    }
+
     fn policy(&self) -> Option<&Permissions> {
         self.policy.as_ref()
     }

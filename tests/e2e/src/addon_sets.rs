@@ -3,6 +3,7 @@
 mod commands;
 mod isolation;
 mod membership;
+mod own_inputs;
 mod rollouts;
 
 use std::fs;

@@ -68,7 +68,7 @@ pub struct AddonStatus {
     /// The name of the ClusterOperator that Davit may have created for this Addon.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cluster_operator: String,
-    /// The last values of the retry, rollback and regenerate annotations that Davit has handled.
+    /// The last values of the retry, rollback, regenerate and skip-window annotations that Davit has handled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub handled: Requests,
 }
@@ -190,6 +190,9 @@ pub struct Requests {
     /// The value of the davit.dev/regenerate annotation.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub regenerate: String,
+    /// The value of the davit.dev/skip-window annotation.
+    #[serde(default, rename = "skipWindow", skip_serializing_if = "String::is_empty")]
+    pub skip_window: String,
 }
 
 /// The running version of one component of an addon.

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::schema::counts_as_int32;
+use crate::schema::{counts_as_int32, is_default};
 use crate::{Condition, WebhookType};
 
 /// The state of an AddonSet.
@@ -70,6 +70,7 @@ pub struct SkippedCluster {
     pub name: String,
     /// Why the cluster is skipped. Unreachable or Paused: the TargetCluster is in that state. Held: its Addon
     /// has the davit.dev/hold annotation. Conflict: an Addon that the set does not own has the same name.
+    /// NoValues: something that its Addon is made from is missing or invalid.
     pub reason: SkipReason,
 }
 
@@ -81,6 +82,7 @@ pub enum SkipReason {
     Paused,
     Held,
     Conflict,
+    NoValues,
 }
 
 /// The progress of a rollout or an uninstall.
@@ -102,12 +104,22 @@ pub struct FleetProgress {
     /// The clusters that were healthy when their batch completed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passed: Vec<String>,
+    /// Those of moving and passed that had the change already, from an earlier revision. They must stay
+    /// healthy, but do not stand in for this revision's first batch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherited: Vec<String>,
+    /// Whether it undoes a change that has failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rolling_back: bool,
     /// When the current batch became healthy. Its soak time counts from then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub healthy_since: Option<Time>,
     /// The type of the webhooks that have just succeeded, so that they are not called again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved: Option<WebhookType>,
+    /// The clusters that those webhooks were told of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approved_clusters: Vec<String>,
 }
 
 /// A cluster that was chosen for a batch.
@@ -121,7 +133,8 @@ pub struct MovingCluster {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied_before: Option<i64>,
     /// The state of the cluster's Addon when the cluster was chosen. Absent: it did not exist. Completed: it
-    /// matched the set's completed revision. Unset in any other case.
+    /// matched the set's completed revision. Earlier: it had missed that revision's rollout. Unset in any other
+    /// case.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
 }
@@ -132,4 +145,5 @@ pub struct MovingCluster {
 pub enum Origin {
     Absent,
     Completed,
+    Earlier,
 }

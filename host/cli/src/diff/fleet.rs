@@ -36,6 +36,7 @@ pub(super) async fn preview(
     world: &dyn World,
     settings: &Settings,
     set: Object,
+    edited_clusters: &[Object],
 ) -> Result<(String, DiffResult), Problem> {
     let subject = set.reference().to_string();
     let preview_cluster = async |(cluster, prospect)| {
@@ -43,6 +44,7 @@ pub(super) async fn preview(
             ClusterPreview::Addon(addon) => davit_engine::addon::preview(world, settings, addon)
                 .await
                 .map_or_else(ClusterDiff::Failure, ClusterDiff::Preview),
+            ClusterPreview::NoValues(problem) => ClusterDiff::Failure(problem),
             ClusterPreview::Removal(policy) => ClusterDiff::Removal(policy),
             ClusterPreview::Conflict(other) => ClusterDiff::Failure(Problem {
                 reason: Reason::Conflict,
@@ -51,7 +53,7 @@ pub(super) async fn preview(
         };
         (cluster, outcome)
     };
-    let prospects = addon_set::preview(world, settings, set).await?;
+    let prospects = addon_set::preview(world, settings, set, edited_clusters).await?;
     let groups = group(
         futures::stream::iter(prospects)
             .map(preview_cluster)

@@ -49,7 +49,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn to_json(plugin: &Release) -> serde_json::Result<Value> {
     let (mut json, limits) = (serde_json::to_value(plugin.description())?, plugin.limits());
-    json["digest"] = plugin.digest().into();
+    json["digest"] = plugin.content_digest().into();
     json["policy"] = serde_json::to_value(plugin.policy())?;
     json["limits"] = json!({
         "time": Interval(limits.time),
@@ -66,7 +66,7 @@ fn print_text(plugin: &Release) {
     field("Name", [description.name.clone()]);
     field("Summary", [description.summary.clone()]);
     field("Release", [description.plugin_version.to_string()]);
-    field("Digest", [plugin.digest().to_owned()]);
+    field("Digest", [plugin.content_digest().to_owned()]);
     field("Versions", [versions(description)]);
     field("Namespace", description.default_namespace.clone());
     field("Writes", rules(&description.permissions.write));

@@ -22,6 +22,8 @@ pub struct ReconcileCache {
     pub(super) has_used_index: bool,
     pub(super) matched: Option<CachedCall<InputMatch>>,
     pub(super) health: Option<CachedCall<HealthReport>>,
+    /// By a pin and a release's digest: whether that release renders what the pinned one did.
+    pub(super) reproductions: BTreeMap<(String, String), bool>,
     pub(super) missing_apis: MissingApis,
     pub(super) drift_limiters: BTreeMap<ObjectRef, DriftLimiter>,
     /// See [`super::apply::desired::DesiredObject::tolerated`].

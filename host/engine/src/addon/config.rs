@@ -48,6 +48,7 @@ impl AddonConfig {
             retry: request(keys::RETRY),
             rollback: request(keys::ROLLBACK),
             regenerate: request(keys::REGENERATE),
+            skip_window: request(keys::SKIP_WINDOW),
         }
     }
 

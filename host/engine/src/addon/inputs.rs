@@ -35,13 +35,15 @@ pub(crate) enum InputMatch {
 pub(crate) enum Comparison {
     Matches(InputMatch),
     Changed(Box<Render>),
+    /// It has changed only because Secrets have. See [`RenderRequest::before_rotation`].
+    Rotated(Box<Render>),
 }
 
 impl Comparison {
     pub(crate) fn matched(&self) -> Option<InputMatch> {
         match self {
             Self::Matches(matched) => Some(*matched),
-            Self::Changed(_) => None,
+            Self::Changed(_) | Self::Rotated(_) => None,
         }
     }
 }
@@ -51,6 +53,8 @@ pub(crate) struct RenderRequest {
     pub(crate) inputs: Inputs,
     /// The revisions that were made from the same version and values.
     pub(crate) stored: Vec<(InputMatch, Arc<Revision>)>,
+    /// If this input gives this revision's render again, Secrets are all that has changed.
+    pub(crate) before_rotation: Option<(Inputs, Arc<Revision>)>,
     pub(crate) operation: Operation,
     /// The number that a new revision gets.
     pub(crate) number: i64,
@@ -108,6 +112,7 @@ impl RenderRequest {
 }
 
 /// What the spec, the plugin directory and the cluster say now.
+#[derive(Clone)]
 pub(crate) struct Inputs {
     pub(crate) plugin: Arc<dyn Plugin>,
     pub(crate) version: String,

@@ -7,8 +7,10 @@
 //! |---|---|
 //! | `start` | Whether to manage the Addon, leave it alone, or remove it |
 //! | `recovery` | Where things stand after a crash, a restore, or a change of cluster |
+//! | `pin` | Which release a `pluginDigest` stands for once its engine is gone |
 //! | `revise` | Whether the input calls for an install or an upgrade |
 //! | `candidate` | What a new revision holds, and whether it may be stored |
+//! | `window` | Whether it has to wait for a maintenance window |
 //! | `rollback` | When to return to an earlier revision, and when not to |
 //! | `rollout` | Which stage runs next; retries, timeouts, repair, pruning and success |
 //! | `removal` | How to uninstall or orphan, and when a deleted Addon may go |
@@ -22,6 +24,7 @@ mod action;
 mod candidate;
 mod intent;
 mod objects;
+mod pin;
 mod recovery;
 mod removal;
 mod report;
@@ -32,6 +35,7 @@ mod start;
 mod state;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use jiff::Timestamp;
 
@@ -54,6 +58,8 @@ impl Machine<'_> {
             Outcome::MarksRead(revision, marks) => self.marks_read(revision, marks),
             Outcome::FinalizerAdded => self.revise(),
 
+            Outcome::Reproduced(release, result) => self.reproduced(&*release, result),
+            Outcome::PinBound => Ok(self.read_input()),
             Outcome::InputRead(sources) => self.input_read(sources),
             Outcome::Rendered(comparison) => self.rendered(comparison),
             Outcome::DependenciesRead(candidate, graph) => self.dependencies_read(candidate, graph),
@@ -70,6 +76,7 @@ impl Machine<'_> {
 
             Outcome::DependentsRead(graph) => self.dependents_read(graph),
             Outcome::OrphaningRecorded => self.begin_orphaning(),
+            Outcome::KeptValuesSaved => Ok(self.connect_if_installed()),
             Outcome::ClusterOperatorDeleted => Ok(self.drop_history()),
             Outcome::RevisionsDeleted => self.revisions_deleted(),
             Outcome::FinalizerRemoved => Ok(self.finalizer_removed()),

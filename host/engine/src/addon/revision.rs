@@ -172,6 +172,18 @@ impl Render {
             && (is_same_release || status.equivalent_plugins.contains(&self.equivalent(spec)))
     }
 
+    /// Whether both were made from the same release, version and values.
+    pub(crate) fn has_input_of(&self, other: &Self) -> bool {
+        (&self.plugin_version, &self.given_values) == (&other.plugin_version, &other.given_values)
+            && self.context.version == other.context.version
+            && self.context.target_namespace == other.context.target_namespace
+    }
+
+    /// Whether the release that `spec.pluginDigest` names has given this render.
+    pub(crate) fn is_by_pinned(&self, spec: &AddonSpec, status: &AddonStatus) -> bool {
+        spec.plugin_digest == self.plugin_digest || status.equivalent_plugins.contains(&self.equivalent(spec))
+    }
+
     /// Records that the release which `spec` pins gives this render too.
     pub(crate) fn note_equivalent(&self, spec: &AddonSpec, status: &mut AddonStatus) {
         const KEPT: usize = 5;

@@ -1,4 +1,4 @@
-//! A set's clusters: which Addon each should have, the state of the Addon that it has, and the writes to it.
+//! A set's clusters: which are its own, in which order, and the state of their Addons.
 
 use std::collections::BTreeMap;
 
@@ -6,14 +6,17 @@ use davit_api::{
     API_VERSION, AddonSetSpec, AddonSpec, AddonStatus, Condition, DeletionPolicy, ManagementState, Phase,
     Reason, Selector, SkipReason, TargetCluster, TargetClusterSpec, TargetClusterStatus, keys,
 };
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::history::SetRevision;
-use super::machine::{MemberState, RolloutMember};
+use super::desired::{Desired, OwnInputs};
+use super::member::{MemberState, RolloutMember};
+use super::snapshots::CurrentSources;
+use crate::addon::kept_values;
+use crate::batch::windows::{self, Closed};
 use crate::digest::digest;
 use crate::k8s::{Object, ObjectRef, Query};
 use crate::ports::Write;
-use crate::render::values;
 
 const MAX_NAME_LENGTH: usize = 253;
 const MAX_LABEL_LENGTH: usize = 63;
@@ -24,14 +27,18 @@ const MAX_LABEL_LENGTH: usize = 63;
 /// would delete the whole fleet's Addons.
 pub fn is_addon_of(set: &Object, addon: &Object) -> bool {
     addon.namespace() == set.namespace()
-        && addon.label(keys::SET) == Some(&shorten(set.name(), MAX_LABEL_LENGTH))
+        && addon.label(keys::SET) == Some(&set_label(set))
         && addon.name() == addon_name(set.name(), cluster_name(addon))
 }
 
 /// Finds the Addons of `set`, and any others that carry its label.
 pub fn addons_of(set: &Object) -> Query {
-    Query::all(API_VERSION, "Addon", set.namespace())
-        .labelled(keys::SET, &shorten(set.name(), MAX_LABEL_LENGTH))
+    Query::all(API_VERSION, "Addon", set.namespace()).labelled(keys::SET, &set_label(set))
+}
+
+/// The value of the label [`keys::SET`] on the Addons of `set`.
+pub(super) fn set_label(set: &Object) -> String {
+    shorten(set.name(), MAX_LABEL_LENGTH)
 }
 
 /// Not read through `AddonSpec`: a set must recognise an Addon whose spec is unreadable, to repair or delete it.
@@ -39,7 +46,7 @@ fn cluster_name(addon: &Object) -> &str {
     addon.text("/spec/clusterName")
 }
 
-fn addon_name(set: &str, cluster: &str) -> String {
+pub(super) fn addon_name(set: &str, cluster: &str) -> String {
     shorten(&format!("{set}-{cluster}"), MAX_NAME_LENGTH)
 }
 
@@ -51,22 +58,28 @@ fn shorten(name: &str, max_length: usize) -> String {
     format!("{stem}-{}", &digest(&name)[..10])
 }
 
-/// The clusters that a set selects or has an Addon for. Each list is in rollout order.
+/// The clusters of a set's namespace, and those that it has an Addon for. Lists are in rollout order.
 pub(super) struct Fleet<'a> {
     pub(super) matching: Vec<ClusterTarget<'a>>,
     /// Clusters that still have an Addon of the set, and no longer should.
     pub(super) leaving: Vec<ClusterTarget<'a>>,
+    /// The other TargetClusters of the namespace.
+    pub(super) outside: Vec<ClusterTarget<'a>>,
 }
 
 /// One cluster, as one set sees it.
 pub(super) struct ClusterTarget<'a> {
-    set: &'a Object,
+    pub(super) set: &'a Object,
     pub(super) name: &'a str,
     /// The TargetCluster. None if it is gone or being deleted.
     pub(super) cluster: Option<&'a Object>,
     pub(super) addon: Option<&'a Object>,
     /// Whether an Addon that is not the set's already has the name that the set needs.
     pub(super) has_name_conflict: bool,
+    /// What its Addon has now. None if there is none, or its spec is unreadable.
+    pub(super) current: Option<Desired>,
+    /// The sources that are its own, and those of overrides, as they are now.
+    pub(super) sources: CurrentSources,
 }
 
 impl<'a> Fleet<'a> {
@@ -79,25 +92,21 @@ impl<'a> Fleet<'a> {
     ) -> Self {
         let (own, others): (Vec<_>, Vec<_>) = addons.iter().partition(|addon| is_addon_of(set, addon));
         let mut own: BTreeMap<_, _> = own.into_iter().map(|addon| (cluster_name(addon), addon)).collect();
-        let (mut matching, mut leaving) = (Vec::new(), Vec::new());
+        let (mut matching, mut leaving, mut outside) = (Vec::new(), Vec::new(), Vec::new());
         for cluster in clusters.iter().filter(|cluster| !cluster.is_terminating()) {
             let (name, addon) = (cluster.name(), own.remove(cluster.name()));
             let has_name_conflict = others.iter().any(|other| other.name() == addon_name(set.name(), name));
-            let target = ClusterTarget { set, name, cluster: Some(cluster), addon, has_name_conflict };
+            let target =
+                ClusterTarget { has_name_conflict, ..ClusterTarget::new(set, name, Some(cluster), addon) };
             if !set.is_terminating() && target.is_in(&spec.cluster_selector) {
                 matching.push(target);
             } else if addon.is_some() {
                 leaving.push(target);
+            } else {
+                outside.push(target);
             }
         }
-        let unregistered = own.into_iter();
-        leaving.extend(unregistered.map(|(name, addon)| ClusterTarget {
-            set,
-            name,
-            cluster: None,
-            addon: Some(addon),
-            has_name_conflict: false,
-        }));
+        leaving.extend(own.into_iter().map(|(name, addon)| ClusterTarget::new(set, name, None, Some(addon))));
         for targets in [&mut matching, &mut leaving] {
             targets.sort_by_cached_key(|target| {
                 let rank = target.cluster.and_then(|cluster| cluster.label(&spec.rollout.order_by));
@@ -105,45 +114,51 @@ impl<'a> Fleet<'a> {
                 (rank.is_none(), number.is_none(), number, rank, target.name)
             });
         }
-        Self { matching, leaving }
+        Self { matching, leaving, outside }
+    }
+
+    /// Whether the cluster is gone for which `secret` has kept values, or a later Addon has taken them over.
+    pub(super) fn is_done_with_kept_values(&self, secret: &Object) -> bool {
+        let (name, uid) = kept_values::left_by(secret);
+        let has_taken_them =
+            |addon: &Object| addon.uid() != uid && !addon.at("/status/revisions/applied").is_null();
+        let target = self.all().find(|target| target.name == name && target.cluster.is_some());
+        target.is_none_or(|target| target.live_addon().is_some_and(has_taken_them))
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &ClusterTarget<'a>> {
+        self.matching.iter().chain(&self.leaving).chain(&self.outside)
     }
 }
 
-impl ClusterTarget<'_> {
+impl<'a> ClusterTarget<'a> {
+    fn new(set: &'a Object, name: &'a str, cluster: Option<&'a Object>, addon: Option<&'a Object>) -> Self {
+        let current =
+            addon.and_then(|addon| Some(Desired { spec: addon.spec().ok()?, inputs: OwnInputs::of(addon) }));
+        Self { set, name, cluster, addon, has_name_conflict: false, current, sources: CurrentSources::new() }
+    }
+
+    /// Its Addon, unless that is being deleted.
+    pub(super) fn live_addon(&self) -> Option<&'a Object> {
+        self.addon.filter(|addon| !addon.is_terminating())
+    }
+
+    /// None if an upgrade may start there now.
+    pub(super) fn closed_window(&self, now: Timestamp) -> Option<Closed> {
+        let spec: TargetClusterSpec = self.cluster.filter(|_| self.has_windows())?.spec().ok()?;
+        windows::closed(&spec.windows, now)
+    }
+
+    pub(super) fn has_windows(&self) -> bool {
+        self.cluster.is_some_and(|cluster| !cluster.items("/spec/windows").is_empty())
+    }
+
     pub(super) fn address(&self) -> ObjectRef {
         ObjectRef::new(API_VERSION, "Addon", self.set.namespace(), &addon_name(self.set.name(), self.name))
     }
 
-    fn is_in(&self, selector: &Selector) -> bool {
+    pub(super) fn is_in(&self, selector: &Selector) -> bool {
         self.cluster.is_some_and(|cluster| selector.matches(|key| cluster.label(key)))
-    }
-
-    /// The spec that `revision` gives this cluster's Addon.
-    pub(super) fn spec_at(&self, revision: &SetRevision) -> AddonSpec {
-        let mut spec = revision.template.clone();
-        spec.cluster_name = self.name.into();
-        // If anyone but the set deletes the Addon, or its namespace is deleted, the installed objects stay.
-        spec.deletion_policy = DeletionPolicy::Orphan;
-        if spec.instance_name.is_empty() {
-            spec.instance_name = self.set.name().into();
-        }
-        spec.depends_on.iter_mut().for_each(|set| *set = addon_name(set, self.name));
-        for entry in revision.overrides.iter().filter(|entry| self.is_in(&entry.cluster_selector)) {
-            values::merge(&mut spec.values, entry.values.clone());
-            spec.values_from.extend(entry.values_from.clone());
-        }
-        spec
-    }
-
-    /// Whether the Addon has the spec that `revision` gives it. Specs are compared, not revision IDs, so a
-    /// rollout skips a cluster for which nothing changes.
-    pub(super) fn is_at(&self, revision: &SetRevision) -> bool {
-        self.addon_spec().is_some_and(|spec| spec == self.spec_at(revision))
-    }
-
-    /// None if there is no Addon, or its spec is unreadable.
-    fn addon_spec(&self) -> Option<AddonSpec> {
-        self.addon?.spec().ok()
     }
 
     pub(super) fn skip_reason(&self) -> Option<SkipReason> {
@@ -151,7 +166,7 @@ impl ClusterTarget<'_> {
             let status: TargetClusterStatus = cluster.status();
             status.condition(TargetCluster::REACHABLE).is_some_and(Condition::is_true)
         };
-        let is_paused = |cluster: &Object| cluster.spec().is_ok_and(|spec: TargetClusterSpec| spec.pause);
+        let is_paused = |cluster: &Object| cluster.at("/spec/pause") == true;
         match self.cluster {
             _ if self.has_name_conflict => Some(SkipReason::Conflict),
             _ if self.addon.is_some_and(Object::is_held) => Some(SkipReason::Held),
@@ -196,26 +211,6 @@ impl ClusterTarget<'_> {
         member
     }
 
-    /// The Addon at `revision`. The set owns only the spec and two labels, and leaves the rest as it is.
-    pub(super) fn addon_at(&self, revision: &SetRevision) -> Object {
-        let mut addon = self.addon.cloned().unwrap_or_else(|| Object::named(&self.address()));
-        addon.set(&["metadata", "labels", keys::SET], shorten(self.set.name(), MAX_LABEL_LENGTH));
-        addon.set(&["metadata", "labels", keys::SET_REVISION], revision.id.as_str());
-        addon.set(&["spec"], json!(self.spec_at(revision)));
-        addon
-    }
-
-    pub(super) fn update_to(&self, revision: &SetRevision) -> Write {
-        let Some(addon) = self.addon else { return Write::Create(self.addon_at(revision)) };
-        let label = format!("/metadata/labels/{}", keys::SET_REVISION.replace('/', "~1"));
-        let patch = json!([
-            {"op": "test", "path": "/metadata/uid", "value": addon.uid()},
-            {"op": "add", "path": label, "value": revision.id},
-            {"op": "add", "path": "/spec", "value": self.spec_at(revision)},
-        ]);
-        Write::JsonPatch(addon.reference(), patch)
-    }
-
     /// The writes that delete its Addon under `policy`; none if that is under way.
     pub(super) fn remove(&self, policy: DeletionPolicy) -> Vec<Write> {
         let Some(addon) = self.addon else { return Vec::new() };
@@ -223,7 +218,7 @@ impl ClusterTarget<'_> {
         // An Addon without a TargetCluster is reconciled by the worker that its own label names. Give it the
         // set's worker, which is known to be running.
         let worker = self.set.label(keys::WORKER_NAME);
-        let has_policy = self.addon_spec().is_some_and(|spec| spec.deletion_policy == policy);
+        let has_policy = self.current.as_ref().is_some_and(|it| it.spec.deletion_policy == policy);
         if !has_policy || addon.label(keys::WORKER_NAME) != worker {
             let metadata = json!({"uid": addon.uid(), "labels": {keys::WORKER_NAME: worker}});
             let patch = json!({"metadata": metadata, "spec": {"deletionPolicy": policy}});

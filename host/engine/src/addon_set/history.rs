@@ -1,194 +1,204 @@
-//! A set's revisions. They are stored in a Secret in the host's namespace, so they survive a lost status.
+//! What a set remembers of its revisions and its clusters. It survives a lost status.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use davit_api::{AddonSetSpec, AddonSpec, Override, Problem, Reason, ValuesSource, keys};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use crate::digest::digest;
-use crate::k8s::{Object, ObjectRef, Query};
-use crate::plugin::Plugin;
-use crate::ports::{Settings, Write};
-use crate::render::release;
+use super::revision::SetRevision;
 
-const FORMAT: &str = "1";
-
-/// Everything that a set's Addons are generated from. The same input always gives the same revision.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct SetRevision {
-    pub(super) id: String,
-    /// The set's template, with the version and the plugin digest filled in.
-    pub(super) template: AddonSpec,
-    pub(super) overrides: Vec<Override>,
-    plugin_version: semver::Version,
-}
-
-impl SetRevision {
-    pub(super) fn sources(&self) -> impl Iterator<Item = &ValuesSource> {
-        self.template.values_from.iter().chain(self.overrides.iter().flat_map(|entry| &entry.values_from))
-    }
-
-    /// Drops the snapshot names, so that values are read from their sources. A preview stores no snapshots.
-    pub(super) fn with_live_sources(mut self) -> Self {
-        let overriding = self.overrides.iter_mut().flat_map(|entry| &mut entry.values_from);
-        overriding.chain(&mut self.template.values_from).for_each(|source| source.snapshot.clear());
-        self
-    }
-
-    /// Whether `spec` asks for this revision, as far as one can tell without the plugin.
-    fn matches_spec(&self, spec: &AddonSetSpec) -> bool {
-        let mut template = spec.template.spec.clone();
-        if template.version.is_empty() {
-            template.version.clone_from(&self.template.version);
-        }
-        if template.plugin_digest.is_empty() {
-            template.plugin_digest.clone_from(&self.template.plugin_digest);
-        }
-        template == self.template && spec.overrides == self.overrides
-    }
-}
-
-/// The revisions that a set stores. An Addon at any other revision has all that it needs in its own spec.
+/// Revisions are named by their IDs. An empty one names none.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct SetHistory {
+    /// Each is stored apart.
+    #[serde(skip)]
+    pub(super) revisions: BTreeMap<String, Arc<SetRevision>>,
     /// The revision that the set's input last resolved to.
-    pub(super) latest: Option<SetRevision>,
+    pub(super) latest: String,
+    /// The revision that clusters are moved to: the latest, less what was rejected.
+    pub(super) target: String,
     /// The last revision whose rollout succeeded.
-    pub(super) completed: Option<SetRevision>,
-    /// Why `latest` was rolled back. It is not tried again until the input changes.
-    pub(super) rejection: Option<String>,
-    /// The value of `davit.dev/retry` that was last handled.
+    pub(super) completed: String,
+    /// The revisions that have been the target since then.
+    pub(super) tried: BTreeSet<String>,
+    pub(super) rejection: Option<Rejection>,
+    /// By the name of each TargetCluster that has had an Addon, also if it has left the set.
+    pub(super) clusters: BTreeMap<String, ClusterRecord>,
+    /// For each pinned digest, the digest of that release without its engine.
+    pub(super) bundles: BTreeMap<String, String>,
+    /// The values of `davit.dev/retry` and `davit.dev/skip-window` that were last handled.
     pub(super) retry: String,
+    pub(super) skip_window: String,
+    /// The revision that `davit.dev/skip-window` was meant for, until its rollout has ended.
+    pub(super) forced: String,
+    /// Set by that annotation too, until clusters have the inputs of their own that were waiting.
+    pub(super) forces_own_inputs: bool,
+}
+
+/// A change that was rolled back. It is not tried again until it is itself changed.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Rejection {
+    pub(super) cause: String,
+    /// The [`SetRevision::spec_id`] of the input. All in which that differs from the completed one is rejected.
+    pub(super) spec_id: String,
+    /// The contents of Secrets that have failed by themselves.
+    pub(super) snapshots: BTreeSet<String>,
+}
+
+/// What one cluster runs, and what it has proved.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ClusterRecord {
+    /// The revision that its Addon was last seen with.
+    pub(super) has: String,
+    /// The last revision at which its Addon was Ready.
+    pub(super) proven: String,
+    /// It still counts after the Addon has been put back to the proven revision, or is gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) failure: Option<Failure>,
+    /// Its [particulars](super::fleet::ClusterTarget::particulars_in) when it last had a completed revision.
+    /// Empty if it never had one, and none if that is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) particulars: Option<String>,
+    /// A digest of each of its own inputs when its Addon was last Ready.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) proven_inputs: BTreeMap<String, String>,
+    /// Whether its Addon has stalled with those very inputs, so that newer ones are not to blame.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) was_stalled: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Failure {
+    pub(super) revision: String,
+    /// Those of the cluster in that revision, which depend on its labels.
+    pub(super) particulars: String,
+    pub(super) message: String,
 }
 
 impl SetHistory {
-    /// The revision that clusters are moved to.
-    pub(super) fn target_revision(&self) -> Option<&SetRevision> {
-        if self.rejection.is_some() { self.completed.as_ref() } else { self.latest.as_ref() }
+    pub(super) fn find(&self, id: &str) -> Option<&Arc<SetRevision>> {
+        self.revisions.get(id)
     }
 
-    /// Whether the target revision has already completed a rollout.
+    pub(super) fn latest(&self) -> Option<&Arc<SetRevision>> {
+        self.find(&self.latest)
+    }
+
+    pub(super) fn target(&self) -> Option<&Arc<SetRevision>> {
+        self.find(&self.target)
+    }
+
+    pub(super) fn completed(&self) -> Option<&Arc<SetRevision>> {
+        self.find(&self.completed)
+    }
+
     pub(super) fn is_target_completed(&self) -> bool {
-        self.target_revision().map(|revision| &revision.id)
-            == self.completed.as_ref().map(|revision| &revision.id)
+        self.target == self.completed
     }
 
-    /// Resolves the set's input to a revision, and makes that `latest`. `spec` names snapshots in place of
-    /// live sources.
-    ///
-    /// An error blocks the rollout of any revision that has not completed one before.
-    pub(super) fn update_latest(
-        &mut self,
-        spec: &AddonSetSpec,
-        releases: &[Arc<dyn Plugin>],
-    ) -> Result<(), Problem> {
-        let template = &spec.template.spec;
-        let installed = self.completed.as_ref().map(|completed| completed.template.version.as_str());
-        let if_matching =
-            |stored: &Option<SetRevision>| stored.clone().filter(|stored| stored.matches_spec(spec));
-        // Removing a plugin file must change no cluster, even if an older release is still loaded.
-        let revision = match release::choose(releases, template, installed) {
-            Ok(choice) => {
-                let plugin_version = choice.plugin.description().plugin_version.clone();
-                if_matching(&self.completed)
-                    .filter(|stored| stored.plugin_version > plugin_version)
-                    .unwrap_or_else(|| {
-                        let plugin_digest = choice.plugin.digest().into();
-                        let template =
-                            AddonSpec { version: choice.version, plugin_digest, ..template.clone() };
-                        let id = digest(&(&template, &spec.overrides))[..10].to_owned();
-                        SetRevision { id, template, overrides: spec.overrides.clone(), plugin_version }
-                    })
-            }
-            Err(problem) if problem.reason != Reason::PluginMissing => return Err(problem),
-            // After a restart, a plugin from a registry is missing for a while. That must not send a rollout
-            // back to the completed revision.
-            Err(problem) if if_matching(&self.latest).is_some() => {
-                return if self.is_target_completed() { Ok(()) } else { Err(problem) };
-            }
-            Err(problem) => if_matching(&self.completed).ok_or(problem)?,
+    /// Returns its ID.
+    pub(super) fn add(&mut self, revision: Arc<SetRevision>) -> String {
+        self.revisions.entry(revision.id.clone()).or_insert(revision).id.clone()
+    }
+
+    pub(super) fn set_latest(&mut self, revision: Arc<SetRevision>) {
+        // A source that the rejected edit has brought in is a part of that edit.
+        let is_corrected = self.latest().zip(self.completed()).is_some_and(|(latest, completed)| {
+            let mut added = revision.sources().filter(|source| completed.snapshot_of(source).is_none());
+            added.any(|source| revision.snapshot_of(source) != latest.snapshot_of(source))
+        });
+        self.rejection.take_if(|rejection| is_corrected || rejection.spec_id != revision.spec_id());
+        self.latest = self.add(revision);
+        self.choose_target();
+    }
+
+    /// After a rejection, the target is the completed revision with every Secret that was rotated since.
+    pub(super) fn choose_target(&mut self) {
+        let remainder = match (&self.rejection, self.latest(), self.completed()) {
+            (Some(rejection), Some(latest), Some(completed)) => Some(completed.with_secrets(|source| {
+                latest.snapshot_of(source).filter(|snapshot| !rejection.snapshots.contains(snapshot))
+            })),
+            _ => None,
         };
-        if self.latest.as_ref() != Some(&revision) {
-            (self.latest, self.rejection) = (Some(revision), None);
+        self.target = match remainder {
+            Some(remainder) => self.add(Arc::new(remainder)),
+            None => self.latest.clone(),
+        };
+        self.rejection.take_if(|_| self.target == self.latest);
+        if !self.is_target_completed() {
+            self.tried.insert(self.target.clone());
         }
-        Ok(())
     }
 
-    /// Acts on a new value of `davit.dev/retry`.
-    pub(super) fn handle_retry(&mut self, request: &str) {
-        if !request.is_empty() && request != self.retry {
-            (self.retry, self.rejection) = (request.into(), None);
+    pub(super) fn complete_target(&mut self) {
+        self.completed.clone_from(&self.target);
+        self.tried.clear();
+    }
+
+    /// Gives up the target: first its spec, and if that is the completed one, the Secrets that differ.
+    /// `suspects` are the snapshots that the failed clusters read.
+    pub(super) fn reject_target(&mut self, cause: String, suspects: &BTreeSet<String>) {
+        let (Some(latest), Some(target), Some(completed)) = (self.latest(), self.target(), self.completed())
+        else {
+            return;
+        };
+        let mut rejection = self.rejection.clone().unwrap_or_else(|| Rejection {
+            cause,
+            spec_id: latest.spec_id(),
+            snapshots: BTreeSet::new(),
+        });
+        if target.spec_id() == completed.spec_id() {
+            let (suspected, others): (Vec<_>, Vec<_>) =
+                new_snapshots(target, completed).partition(|snapshot| suspects.contains(snapshot));
+            rejection.snapshots.extend(if suspected.is_empty() { others } else { suspected });
         }
+        self.rejection = Some(rejection);
+        self.choose_target();
+    }
+
+    /// Acts on new values of `davit.dev/retry` and `davit.dev/skip-window`.
+    pub(super) fn handle_requests(&mut self, retry: &str, skip_window: &str) {
+        if !retry.is_empty() && retry != self.retry {
+            (self.retry, self.rejection) = (retry.into(), None);
+            self.clusters.values_mut().for_each(|record| record.failure = None);
+            self.choose_target();
+        }
+        if !skip_window.is_empty() && skip_window != self.skip_window {
+            (self.skip_window, self.forced) = (skip_window.into(), self.target.clone());
+            self.forces_own_inputs = true;
+        }
+    }
+
+    /// Forgets all of a cluster but a failure, which says something about the revision too.
+    pub(super) fn forget_cluster(&mut self, name: &str) {
+        let failure = self.clusters.remove(name).and_then(|record| record.failure);
+        if failure.as_ref().is_some_and(|failure| self.tried.contains(&failure.revision)) {
+            self.clusters.insert(name.into(), ClusterRecord { failure, ..ClusterRecord::default() });
+        }
+    }
+
+    /// Drops the revisions that neither the set nor a cluster names.
+    pub(super) fn trim(&mut self) {
+        let mut named = BTreeSet::from([&self.latest, &self.target, &self.completed]);
+        for record in self.clusters.values() {
+            named.extend([&record.has, &record.proven]);
+            named.extend(record.failure.as_ref().map(|failure| &failure.revision));
+        }
+        self.revisions.retain(|id, _| named.contains(id));
+        self.tried.retain(|id| named.contains(id));
+        let pins = self.revisions.values().flat_map(|revision| revision.releases());
+        let pinned: BTreeSet<_> = pins.map(|(_, pin)| pin.digest).collect();
+        self.bundles.retain(|pin, _| pinned.contains(pin));
     }
 }
 
-/// The Secrets that hold one set's history and its snapshots of values.
-pub(super) struct SetHistoryStore {
-    address: ObjectRef,
-    id: String,
-    owner: String,
-}
-
-impl SetHistoryStore {
-    pub(super) fn new(settings: &Settings, set: &Object) -> Self {
-        let owner = format!("{}/{}/{}", settings.installation, set.namespace(), set.name());
-        // Not read through `AddonSetSpec`: the Secrets of a set with an unreadable spec must still be found, to
-        // delete them with its namespace.
-        let id = digest(&(&owner, set.text("/spec/template/spec/plugin")));
-        let address = ObjectRef::new("v1", "Secret", &settings.namespace, &format!("davit.set.{id}"));
-        Self { address, id, owner }
-    }
-
-    pub(super) fn query(&self) -> Query {
-        Query::all("v1", "Secret", &self.address.namespace).labelled(keys::STORED_FOR, &self.id)
-    }
-
-    /// Labels `secret` so that [`Self::query`] finds it.
-    pub(super) fn with_labels(&self, mut secret: Object) -> Object {
-        secret.set(&["metadata", "labels", keys::STORED_FOR], self.id.as_str());
-        secret.set(&["metadata", "annotations", keys::STORED_FOR], self.owner.as_str());
-        secret
-    }
-
-    /// Reads the history from `secrets`. It is empty if its Secret does not exist.
-    pub(super) fn load(&self, secrets: &[Object]) -> Result<SetHistory, Problem> {
-        let Some(secret) = self.find(secrets) else { return Ok(SetHistory::default()) };
-        let bytes = |pointer| BASE64_STANDARD.decode(secret.text(pointer)).unwrap_or_default();
-        if bytes("/data/format") == FORMAT.as_bytes()
-            && let Ok(history) = serde_json::from_slice(&bytes("/data/ledger"))
-        {
-            return Ok(history);
-        }
-        Err(Reason::RevisionUnreadable.because(format!(
-            "{} is damaged, or from a newer Davit; restore it, run that version, or delete it to start anew",
-            self.address
-        )))
-    }
-
-    /// The write that stores `history`. It fails with a conflict if the Secret has changed since `secrets`
-    /// were read.
-    pub(super) fn save(&self, history: &SetHistory, secrets: &[Object]) -> Write {
-        let encode = |text: &str| BASE64_STANDARD.encode(text);
-        let data = json!({"format": encode(FORMAT), "ledger": encode(&json!(history).to_string())});
-        match self.find(secrets) {
-            Some(old) => Write::MergePatch(
-                self.address.clone(),
-                json!({"metadata": {"resourceVersion": old.resource_version()}, "data": data}),
-            ),
-            None => {
-                let mut secret = self.with_labels(Object::named(&self.address));
-                secret.set(&["type"], "davit.dev/set");
-                secret.set(&["data"], data);
-                Write::Create(secret)
-            }
-        }
-    }
-
-    fn find<'a>(&self, secrets: &'a [Object]) -> Option<&'a Object> {
-        secrets.iter().find(|secret| self.address.refers_to(secret))
-    }
+/// The snapshots of `revision` that `earlier` does not have for the same source.
+pub(super) fn new_snapshots(revision: &SetRevision, earlier: &SetRevision) -> impl Iterator<Item = String> {
+    let is_new = |source: &&davit_api::ValuesSource| {
+        !source.snapshot.is_empty() && earlier.snapshot_of(source).as_ref() != Some(&source.snapshot)
+    };
+    revision.sources().filter(is_new).map(|source| source.snapshot.clone()).collect::<Vec<_>>().into_iter()
 }

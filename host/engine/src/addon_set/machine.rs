@@ -8,75 +8,18 @@ use davit_api::{FleetPlan, FleetProgress, MovingCluster, Origin, Problem, Reason
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::batch::{BatchGate, clamped_goals, clamped_size};
-use crate::text::join_first;
+use super::member::{Delay, Exposure, MemberState, RolloutMember, count, describe, names};
+use crate::batch::{BatchGate, PauseCause, clamped_goals, clamped_size};
 use crate::time::after;
-
-/// One cluster of a rollout.
-#[derive(Debug, Clone)]
-pub(super) struct RolloutMember {
-    pub(super) name: String,
-    pub(super) state: MemberState,
-    pub(super) skip_reason: Option<SkipReason>,
-    /// Why its Addon is not Ready: the Addon's `status.reason`.
-    pub(super) message: String,
-    /// The reason of its Addon's Ready condition, unless that is True.
-    pub(super) reason: Option<Reason>,
-    /// Whether its Addon's `observedGeneration` is current.
-    pub(super) is_observed: bool,
-    /// Its Addon's applied revision; 0 for none.
-    pub(super) applied: i64,
-    /// What to revert its Addon to if the cluster drops out of its batch unchanged.
-    pub(super) origin: Option<Origin>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum MemberState {
-    /// Its Addon is yet to be changed.
-    Pending,
-    Progressing,
-    Done,
-    Failed,
-}
-
-impl RolloutMember {
-    pub(super) fn new(name: &str, state: MemberState) -> Self {
-        let (name, message) = (name.into(), String::new());
-        Self {
-            name,
-            state,
-            skip_reason: None,
-            message,
-            reason: None,
-            is_observed: false,
-            applied: 0,
-            origin: None,
-        }
-    }
-
-    pub(super) fn can_update(&self) -> bool {
-        self.state == MemberState::Pending && self.skip_reason.is_none()
-    }
-}
-
-/// The members' names, and the first member's message.
-pub(super) fn describe(members: &[&RolloutMember]) -> String {
-    let names = join_first(members.iter().map(|member| &member.name), ", ");
-    match members {
-        [only] if !only.message.is_empty() => format!("{names} ({})", only.message),
-        [first, ..] if !first.message.is_empty() => format!("{names} ({}: {})", first.name, first.message),
-        _ => names,
-    }
-}
 
 /// The purpose of a rollout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum RolloutKind {
     /// To a revision that has not completed a rollout yet.
     NewRevision,
-    /// To the completed revision, which needs no soak.
+    /// To the completed revision. Only clusters that missed its rollout soak.
     CompletedRevision,
-    /// To the completed revision, after the new one failed. Only `paused` stops it.
+    /// Of the clusters that have a change which has failed. Only `paused` stops it.
     Rollback,
     Uninstall,
 }
@@ -88,6 +31,8 @@ pub(super) struct RolloutRules<'a> {
     pub(super) fleet_size: u32,
     /// Why no cluster may be changed, beside the plan's own gates.
     pub(super) blocked_by: Option<&'a Problem>,
+    /// Clusters on which the revision has failed, and which have left the set since.
+    pub(super) departed: &'a [RolloutMember],
 }
 
 /// What a rollout needs next.
@@ -95,15 +40,23 @@ pub(super) struct RolloutRules<'a> {
 pub(super) enum RolloutAction {
     /// Save the progress, and then change these clusters' Addons.
     Update(Vec<String>),
-    /// These clusters became unreachable or paused before anything on them had changed. Revert their Addons,
-    /// or they would apply the change outside any batch when they come back.
+    /// These clusters became unreachable, paused or closed before anything on them had changed. Revert their
+    /// Addons, or they would apply the change later, whatever has become of the rollout.
     Revert(Vec<(String, Origin)>),
-    /// Call the webhooks of this type for this batch, and record their success in `approved`.
-    CallWebhooks(WebhookType, u32),
+    /// Call these webhooks, and record their success in `approved`.
+    CallWebhooks(WebhookCall),
     Wait(Problem, Option<Timestamp>),
     /// Too many clusters have failed. The rollout continues by itself if they recover.
     Failed(Problem),
     Finished,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct WebhookCall {
+    pub(super) hook_type: WebhookType,
+    pub(super) batch: u32,
+    /// Those of the batch, for a batch's webhooks.
+    pub(super) clusters: Vec<String>,
 }
 
 /// Advances `progress` as far as possible. `members` are in rollout order.
@@ -117,22 +70,52 @@ pub(super) fn advance(
     let stays =
         |member: &&RolloutMember| member.state != MemberState::Pending || member.skip_reason.is_none();
     progress.moving.retain(|entry| by_name.get(entry.name.as_str()).is_some_and(stays));
+    if matches!(rules.kind, RolloutKind::NewRevision | RolloutKind::CompletedRevision) {
+        inherit(progress, members, rules);
+    }
     let mut machine = BatchMachine { progress, members, by_name, rules, now };
     let action = machine.finish_batch().unwrap_or_else(|| machine.start_batch());
     machine.progress.batches = machine.estimate_batches();
     action
 }
 
-/// Rebuilds the progress of a rollout that has already updated `moved`, after the status was lost.
-pub(super) fn resume(moved: Vec<String>, plan: &FleetPlan, fleet_size: u32) -> FleetProgress {
-    let goals = clamped_goals(&plan.sizes(), fleet_size);
-    let batch = count(goals.into_iter().filter(|goal| *goal < count(&moved)));
-    let moving = moved.into_iter().map(|name| MovingCluster { name, applied_before: None, origin: None });
-    FleetProgress { batch, moving: moving.collect(), ..FleetProgress::default() }
+/// What is left of the progress of an earlier revision: the clusters for which the new one changes nothing more.
+pub(super) fn carry_over(mut progress: FleetProgress, members: &[RolloutMember]) -> FleetProgress {
+    let member =
+        |name: &String| members.iter().find(|it| it.name == *name && it.state != MemberState::Pending);
+    progress.moving.retain(|entry| {
+        member(&entry.name).is_some_and(|member| member.is_affected || entry.origin == Some(Origin::Earlier))
+    });
+    progress.passed.retain(|name| member(name).is_some_and(|member| member.is_affected));
+    progress.inherited = progress.moving.iter().map(|it| &it.name).chain(&progress.passed).cloned().collect();
+    if progress.inherited.is_empty() {
+        return FleetProgress::default();
+    }
+    clear_approval(&mut progress);
+    progress
 }
 
-pub(super) fn count(items: impl IntoIterator) -> u32 {
-    items.into_iter().count().try_into().unwrap_or(u32::MAX)
+/// However a cluster came by the change, it must prove itself before another gets it.
+fn inherit(progress: &mut FleetProgress, members: &[RolloutMember], rules: &RolloutRules) {
+    let is_lost = progress.moving.is_empty() && progress.passed.is_empty();
+    for RolloutMember { name, .. } in members.iter().filter(|it| it.has_change() || it.has_failed_upgrade) {
+        if !progress.passed.contains(name) && progress.moving.iter().all(|entry| entry.name != *name) {
+            progress.moving.push(MovingCluster { name: name.clone(), applied_before: None, origin: None });
+            progress.healthy_since = None;
+            if !progress.inherited.contains(name) {
+                progress.inherited.push(name.clone());
+            }
+        }
+    }
+    if is_lost && !progress.moving.is_empty() {
+        // Each batch may have a soak of its own.
+        let goals = clamped_goals(&rules.plan.sizes(), rules.fleet_size);
+        progress.batch = count(goals.into_iter().filter(|goal| *goal < count(&progress.moving)));
+    }
+}
+
+fn clear_approval(progress: &mut FleetProgress) {
+    (progress.approved, progress.approved_clusters) = (None, Vec::new());
 }
 
 struct BatchMachine<'a> {
@@ -146,9 +129,9 @@ struct BatchMachine<'a> {
 impl<'a> BatchMachine<'a> {
     /// What the current batch still needs. None once there is no cluster left to wait for.
     fn finish_batch(&mut self) -> Option<RolloutAction> {
-        if let Some(action) = self.check_batch_health() {
+        if let Some(action) = self.revert().or_else(|| self.check_failures()).or_else(|| self.move_batch()) {
             self.progress.healthy_since = None;
-            self.progress.approved = None;
+            clear_approval(self.progress);
             return Some(action);
         }
         let healthy = self.moving(|_, member| member.state == MemberState::Done);
@@ -156,11 +139,7 @@ impl<'a> BatchMachine<'a> {
             self.progress.healthy_since = None;
             return None;
         }
-        let batch = self.progress.batch;
-        let soak = match self.rules.kind {
-            RolloutKind::NewRevision | RolloutKind::Uninstall => self.rules.plan.soak(batch),
-            RolloutKind::CompletedRevision | RolloutKind::Rollback => Duration::ZERO,
-        };
+        let (batch, soak) = (self.progress.batch, self.soak());
         if !soak.is_zero() {
             let since = self.progress.healthy_since.get_or_insert(Time(after(self.now, Duration::ZERO)));
             let until = after(since.0, soak);
@@ -169,121 +148,180 @@ impl<'a> BatchMachine<'a> {
                 return Some(RolloutAction::Wait(Reason::Soaking.because(message), Some(until)));
             }
         }
-        if let Some(call) = self.webhook_call(WebhookType::PostBatchRollout, batch) {
+        if let Some(call) = self.webhook_call(WebhookType::PostBatchRollout, batch, &healthy) {
             return Some(call);
         }
         self.progress.moving.retain(|entry| healthy.iter().all(|member| member.name != entry.name));
-        self.progress.passed.extend(healthy.iter().map(|member| member.name.clone()));
-        (self.progress.healthy_since, self.progress.approved) = (None, None);
+        self.progress.passed.extend(names(&healthy));
+        self.progress.healthy_since = None;
+        clear_approval(self.progress);
         None
     }
 
-    fn check_batch_health(&self) -> Option<RolloutAction> {
-        let RolloutRules { plan, kind, fleet_size, .. } = self.rules;
-        let tolerated = match kind {
-            RolloutKind::Rollback => u32::MAX,
-            _ => plan.max_failures.map_or(0, |amount| amount.of(*fleet_size)),
-        };
-        let is_interrupted =
-            |member: &RolloutMember| member.state == MemberState::Progressing && member.skip_reason.is_some();
-        let is_untouched = |entry: &MovingCluster, member: &RolloutMember| {
-            member.is_observed && entry.applied_before == Some(member.applied)
-        };
+    fn soak(&self) -> Duration {
+        let is_catching_up = self.progress.moving.iter().any(|entry| entry.origin == Some(Origin::Earlier));
+        match self.rules.kind {
+            RolloutKind::Rollback => Duration::ZERO,
+            RolloutKind::CompletedRevision if !is_catching_up => Duration::ZERO,
+            _ => self.rules.plan.soak(self.progress.batch),
+        }
+    }
+
+    fn revert(&self) -> Option<RolloutAction> {
         let reverted = self.progress.moving.iter().filter_map(|entry| {
             let member = self.by_name.get(entry.name.as_str())?;
-            let is_reverted = is_interrupted(member)
-                && is_untouched(entry, member)
-                && member.skip_reason != Some(SkipReason::Held);
+            let has_dropped_out = match member.skip_reason {
+                Some(reason) => reason != SkipReason::Held,
+                None => member.reason == Some(Reason::WindowClosed) && member.delay.is_some(),
+            };
+            let is_reverted = member.state == MemberState::Progressing
+                && has_dropped_out
+                && member.can_revert
+                && is_untouched(entry, member);
             if is_reverted { Some((entry.name.clone(), entry.origin?)) } else { None }
         });
         let reverted: Vec<_> = reverted.collect();
-        if !reverted.is_empty() {
-            return Some(RolloutAction::Revert(reverted));
-        }
+        (!reverted.is_empty()).then_some(RolloutAction::Revert(reverted))
+    }
+
+    fn check_failures(&self) -> Option<RolloutAction> {
+        let RolloutRules { plan, kind, fleet_size, .. } = self.rules;
+        let tolerated = match kind {
+            RolloutKind::Rollback => u32::MAX,
+            _ => plan.tolerated_failures(*fleet_size),
+        };
         let failed = self.failed();
         if count(&failed) > tolerated {
             return Some(self.failure(&failed));
         }
-        let unwritten = self.moving(|_, member| member.state == MemberState::Pending);
-        if !unwritten.is_empty() {
-            return Some(
-                self.gate(self.progress.batch).unwrap_or_else(|| RolloutAction::Update(names(&unwritten))),
-            );
-        }
-        let working = self.moving(|_, member| {
-            member.state == MemberState::Progressing && (member.skip_reason.is_none() || !member.is_observed)
-        });
-        if !working.is_empty() {
-            let message = format!("batch {} waits for {}", self.progress.batch, describe(&working));
-            return Some(RolloutAction::Wait(Reason::Progressing.because(message), None));
-        }
         // The change itself may have made these clusters unreachable. They are not known to have failed, but
         // they must not count as healthy.
-        let lost = self.moving(|entry, member| is_interrupted(member) && !is_untouched(entry, member));
+        let mut lost = self.moving(|entry, member| is_interrupted(member) && !is_untouched(entry, member));
+        if *kind == RolloutKind::NewRevision {
+            let exposed = || self.members.iter().filter(|member| member.is_exposed());
+            // Without those, a cluster that has none of the change would be next, although no batch has passed.
+            let are_needed = self.progress.passed.is_empty()
+                && self.progress.moving.is_empty()
+                && !exposed().any(RolloutMember::can_update);
+            lost.extend(
+                exposed().filter(|it| !it.can_update() && (are_needed || it.exposure == Exposure::Unproven)),
+            );
+        }
         (count(failed.iter().chain(&lost)) > tolerated).then(|| {
             let message = format!(
-                "changed, and then unreachable, paused or held before being healthy: {}; bring them back, or raise maxFailures",
+                "changed, and then skipped before their batch had passed: {}; bring them back, or raise maxFailures",
                 describe(&lost)
             );
             RolloutAction::Wait(Reason::ClustersLost.because(message), None)
         })
     }
 
-    fn start_batch(&mut self) -> RolloutAction {
-        let (batch, is_untried) = (self.next_batch(), self.progress.passed.is_empty());
-        let candidates = self.candidates();
-        if candidates.is_empty() {
-            return self.finish();
+    /// Has the batch's Addons changed, and waits for them.
+    fn move_batch(&mut self) -> Option<RolloutAction> {
+        let (batch, unwritten) = (self.progress.batch, self.moving(|_, it| it.state == MemberState::Pending));
+        if !unwritten.is_empty() {
+            return Some(self.gate(batch).unwrap_or_else(|| self.update(batch, &unwritten)));
         }
-        let is_initialized = !is_untried
-            || !self.progress.moving.is_empty()
-            || self.progress.approved == Some(WebhookType::PreBatchRollout);
-        if let Some(wait) = self.gate(batch) {
-            self.progress.approved = None;
+        let working =
+            self.moving(|_, member| member.state == MemberState::Progressing && !is_interrupted(member));
+        let message = format!("batch {batch} waits for {}", describe(&working));
+        (!working.is_empty()).then(|| RolloutAction::Wait(Reason::Progressing.because(message), None))
+    }
+
+    /// Changes those of `unwritten` that need not wait.
+    fn update(&mut self, batch: u32, unwritten: &[&RolloutMember]) -> RolloutAction {
+        let ready: Vec<_> = unwritten.iter().copied().filter(|member| member.delay.is_none()).collect();
+        for entry in &mut self.progress.moving {
+            if let Some(member) = ready.iter().find(|member| member.name == entry.name) {
+                entry.applied_before = (self.rules.kind != RolloutKind::Uninstall).then_some(member.applied);
+            }
+        }
+        wait_if_all_delayed(batch, unwritten).unwrap_or_else(|| RolloutAction::Update(names(&ready)))
+    }
+
+    fn start_batch(&mut self) -> RolloutAction {
+        let (batch, mut chosen) = (self.next_batch(), self.candidates());
+        let Some(first) = chosen.first().copied() else { return self.finish() };
+        // A change that one cluster has not proved must not reach another in the same batch.
+        chosen.retain(|member| member.is_exposed() == first.is_exposed());
+        let room = if first.is_exposed() { None } else { self.room_under_partition() };
+        chosen.truncate(room.map_or(u32::MAX, |(room, _)| room).min(self.size(batch)) as usize);
+        let is_full = room.filter(|(room, _)| *room == 0).map(|(_, cause)| paused(batch, cause));
+        if let Some(wait) = self.gate(batch).or(is_full).or_else(|| wait_if_all_delayed(batch, &chosen)) {
+            clear_approval(self.progress);
             return wait;
         }
-        if !is_initialized && let Some(call) = self.webhook_call(WebhookType::InitializeRollout, batch) {
+        let FleetProgress { moving, passed, inherited, approved, .. } = &self.progress;
+        let is_initialized = moving.iter().map(|it| &it.name).chain(passed).any(|it| !inherited.contains(it))
+            || *approved == Some(WebhookType::PreBatchRollout);
+        if !is_initialized && let Some(call) = self.webhook_call(WebhookType::InitializeRollout, batch, &[]) {
             return call;
         }
-        if let Some(call) = self.webhook_call(WebhookType::PreBatchRollout, batch) {
+        if let Some(call) = self.webhook_call(WebhookType::PreBatchRollout, batch, &chosen) {
             return call;
         }
-        let chosen: Vec<_> = candidates.into_iter().take(self.size(batch) as usize).collect();
-        self.progress.passed.retain(|name| chosen.iter().all(|member| member.name != *name));
-        self.progress.moving.extend(chosen.iter().map(|member| MovingCluster {
-            name: member.name.clone(),
-            applied_before: (self.rules.kind != RolloutKind::Uninstall).then_some(member.applied),
-            origin: member.origin,
-        }));
-        (self.progress.batch, self.progress.approved) = (batch, None);
-        RolloutAction::Update(names(&chosen))
+        for member in &chosen {
+            self.progress.passed.retain(|name| *name != member.name);
+            self.progress.inherited.retain(|name| *name != member.name);
+            let name = member.name.clone();
+            self.progress.moving.push(MovingCluster { name, applied_before: None, origin: member.origin });
+        }
+        self.progress.batch = batch;
+        clear_approval(self.progress);
+        self.update(batch, &chosen)
     }
 
     fn finish(&self) -> RolloutAction {
-        if !self.progress.passed.is_empty() {
-            return self
-                .webhook_call(WebhookType::FinalizeRollout, self.progress.batch)
-                .unwrap_or(RolloutAction::Finished);
+        // Once the revision is completed, the partition would no longer keep it from the skipped clusters.
+        if let Some((0, cause)) = self.room_under_partition()
+            && self
+                .members
+                .iter()
+                .any(|it| it.is_affected && it.state == MemberState::Pending && !it.is_exposed())
+        {
+            return paused(self.next_batch(), cause);
         }
-        let is_left = !self.progress.moving.is_empty()
-            || self.members.iter().any(|it| it.state == MemberState::Pending);
-        match self.failed() {
-            _ if self.rules.kind != RolloutKind::NewRevision || !is_left => RolloutAction::Finished,
-            failed if !failed.is_empty() => self.failure(&failed),
-            _ => {
+        let failed = self.failed();
+        let is_in_doubt = self.rules.kind == RolloutKind::NewRevision
+            && !self.progress.passed.iter().any(|name| self.is_affected(name))
+            && (!failed.is_empty() || self.members.iter().any(|member| member.is_affected));
+        match is_in_doubt {
+            false if self.progress.passed.is_empty() => RolloutAction::Finished,
+            false => self
+                .webhook_call(WebhookType::FinalizeRollout, self.progress.batch, &[])
+                .unwrap_or(RolloutAction::Finished),
+            true if !failed.is_empty() => self.failure(&failed),
+            true => {
                 let message = "every cluster that could go first is skipped; status.skipped lists them";
                 RolloutAction::Wait(Reason::ClustersSkipped.because(message), None)
             }
         }
     }
 
-    /// The first batch is repeated until at least one cluster has passed it.
+    /// A cluster that has left is taken to have been.
+    fn is_affected(&self, name: &str) -> bool {
+        self.by_name.get(name).is_none_or(|member| member.is_affected)
+    }
+
+    /// The first batch is repeated until the change has come through it on at least one cluster.
     fn next_batch(&self) -> u32 {
-        self.progress.batch.saturating_add((!self.progress.passed.is_empty()).into())
+        let has_change = self.members.iter().any(|member| member.is_affected);
+        let mut passed = self.progress.passed.iter().filter(|name| !self.progress.inherited.contains(name));
+        let is_tried = passed.any(|name| !has_change || self.is_affected(name));
+        if is_tried { self.progress.batch.saturating_add(1) } else { 0 }
     }
 
     fn size(&self, batch: u32) -> u32 {
         clamped_size(&self.rules.plan.sizes(), batch as usize, self.rules.fleet_size)
+    }
+
+    /// How many more clusters may get the change. An edit starts the batches again, so they alone cannot say.
+    fn room_under_partition(&self) -> Option<(u32, PauseCause)> {
+        let last = self.rules.plan.batch_partition.filter(|_| self.rules.kind == RolloutKind::NewRevision)?;
+        let goal = *clamped_goals(&self.rules.plan.sizes(), self.rules.fleet_size).get(last as usize)?;
+        let has_it =
+            |it: &&RolloutMember| it.is_exposed() || (it.has_change() && it.state != MemberState::Failed);
+        Some((goal.saturating_sub(count(self.members.iter().filter(has_it))), PauseCause::Partition(last)))
     }
 
     /// How many batches the rollout will have had when it ends.
@@ -303,16 +341,22 @@ impl<'a> BatchMachine<'a> {
         let RolloutRules { plan, kind, blocked_by, .. } = self.rules;
         let partition = if *kind == RolloutKind::Rollback { None } else { plan.batch_partition };
         let pause = BatchGate { paused: plan.paused, partition }.pause_cause(batch);
-        let paused = pause.map(|pause| Reason::Paused.because(format!("batch {batch} waits: {pause}")));
-        blocked_by.cloned().or(paused).map(|problem| RolloutAction::Wait(problem, None))
+        let blocked = blocked_by.map(|problem| RolloutAction::Wait(problem.clone(), None));
+        blocked.or(pause.map(|cause| paused(batch, cause)))
     }
 
-    /// The webhook call that is still needed, if there is one.
-    fn webhook_call(&self, hook_type: WebhookType, batch: u32) -> Option<RolloutAction> {
+    /// The webhook call that is still needed, if there is one. An approval holds only for the same clusters.
+    fn webhook_call(
+        &self,
+        hook_type: WebhookType,
+        batch: u32,
+        of: &[&RolloutMember],
+    ) -> Option<RolloutAction> {
+        let clusters = names(of);
         let is_needed = self.rules.kind != RolloutKind::Rollback
-            && self.progress.approved != Some(hook_type)
+            && (self.progress.approved != Some(hook_type) || self.progress.approved_clusters != clusters)
             && self.rules.plan.webhooks.iter().any(|hook| hook.kind == hook_type);
-        is_needed.then_some(RolloutAction::CallWebhooks(hook_type, batch))
+        is_needed.then_some(RolloutAction::CallWebhooks(WebhookCall { hook_type, batch, clusters }))
     }
 
     fn failure(&self, failed: &[&RolloutMember]) -> RolloutAction {
@@ -323,7 +367,7 @@ impl<'a> BatchMachine<'a> {
     fn failed(&self) -> Vec<&'a RolloutMember> {
         let changed = self.progress.moving.iter().map(|entry| &entry.name).chain(&self.progress.passed);
         let members = changed.filter_map(|name| self.by_name.get(name.as_str()).copied());
-        members.filter(|member| member.state == MemberState::Failed).collect()
+        members.filter(|member| member.state == MemberState::Failed).chain(self.rules.departed).collect()
     }
 
     fn moving(&self, wanted: impl Fn(&MovingCluster, &RolloutMember) -> bool) -> Vec<&'a RolloutMember> {
@@ -333,14 +377,35 @@ impl<'a> BatchMachine<'a> {
         self.progress.moving.iter().filter_map(member).collect()
     }
 
-    /// The members that the next batch can choose from.
+    /// The members that the next batch can choose from, in order.
     fn candidates(&self) -> Vec<&'a RolloutMember> {
-        let is_chosen =
-            |member: &RolloutMember| self.progress.moving.iter().any(|entry| entry.name == member.name);
-        self.members.iter().filter(|member| member.can_update() && !is_chosen(member)).collect()
+        let is_due = |member: &&RolloutMember| {
+            member.can_update()
+                && (self.rules.kind != RolloutKind::Rollback || member.is_exposed())
+                && self.progress.moving.iter().all(|entry| entry.name != member.name)
+        };
+        let mut candidates: Vec<_> = self.members.iter().filter(is_due).collect();
+        candidates.sort_by_key(|member| member.exposure);
+        candidates
     }
 }
 
-fn names(members: &[&RolloutMember]) -> Vec<String> {
-    members.iter().map(|member| member.name.clone()).collect()
+/// Whether it was given the change, and can no longer be seen to make progress.
+fn is_interrupted(member: &RolloutMember) -> bool {
+    member.state == MemberState::Progressing && member.skip_reason.is_some() && member.is_observed
+}
+
+fn is_untouched(entry: &MovingCluster, member: &RolloutMember) -> bool {
+    member.is_observed && entry.applied_before == Some(member.applied)
+}
+
+fn paused(batch: u32, cause: PauseCause) -> RolloutAction {
+    RolloutAction::Wait(Reason::Paused.because(format!("batch {batch} waits: {cause}")), None)
+}
+
+/// The wait for the one of `members` that will be ready first.
+fn wait_if_all_delayed(batch: u32, members: &[&RolloutMember]) -> Option<RolloutAction> {
+    let delays: Vec<_> = members.iter().map(|member| member.delay.clone()).collect::<Option<_>>()?;
+    let Delay { problem, until } = Delay::earliest(delays)?;
+    Some(RolloutAction::Wait(problem.reason.because(format!("batch {batch} waits: {problem}")), until))
 }

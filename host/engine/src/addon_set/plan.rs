@@ -1,16 +1,35 @@
 //! Plans one reconcile of a set: its next history and progress, and the writes to its Addons.
+//!
+//! | Module | Decides |
+//! |---|---|
+//! | `standing` | What each cluster runs, and what it has proved |
+//! | `members`, `rollout` | Where each stands in the rollout, and which get another revision |
+//! | `own_inputs` | Which clusters get newer inputs of their own |
+//! | `removal` | What becomes of the clusters that have left |
 
-use davit_api::{
-    AddonSetSpec, AddonSetStatus, DeletionPolicy, FleetProgress, OnFleetFailure, Origin, Problem, Reason,
-    RemovalPolicy, SkipReason, WebhookType, keys,
-};
+mod members;
+mod own_inputs;
+mod removal;
+mod rollout;
+mod standing;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use davit_api::{AddonSetSpec, AddonSetStatus, FleetProgress, Problem, Reason, keys};
 use jiff::Timestamp;
 
-use super::fleet::{ClusterTarget, Fleet};
-use super::history::{SetHistory, SetRevision};
-use super::machine::{self, MemberState, RolloutAction, RolloutKind, RolloutMember, RolloutRules, count};
+use self::own_inputs::Refresh;
+use self::standing::Standing;
+use super::desired::{Desired, Inputs};
+use super::fleet::Fleet;
+use super::history::SetHistory;
+use super::machine::{RolloutAction, WebhookCall};
+use super::member::{Delay, RolloutMember};
+use super::revision::SetRevision;
 use crate::k8s::Object;
 use crate::ports::Write;
+use crate::render::bundle_pin;
 
 /// Everything that a reconcile has read, from which the plan follows.
 pub(super) struct SetPlanner<'a> {
@@ -25,9 +44,15 @@ pub(super) struct SetPlanner<'a> {
 /// Written in the order of its fields, so that a crash never leaves a write without the record behind it.
 #[derive(Default)]
 pub(super) struct SetPlan {
+    /// The snapshots that `writes` name.
+    pub(super) snapshots: BTreeSet<String>,
     pub(super) history: SetHistory,
     pub(super) rollout: RolloutState,
     pub(super) removal: RolloutState,
+    /// What clusters' own inputs wait for.
+    pub(super) own_inputs: Option<Delay>,
+    /// By cluster: what is missing from its values, or wrong with them.
+    pub(super) values_problems: BTreeMap<String, Problem>,
     pub(super) writes: Vec<Write>,
 }
 
@@ -38,8 +63,15 @@ pub(super) struct RolloutState {
     pub(super) members: Vec<RolloutMember>,
     /// What it waits for, if it is under way.
     pub(super) problem: Option<Problem>,
-    pub(super) call: Option<(WebhookType, u32)>,
+    pub(super) call: Option<WebhookCall>,
     pub(super) requeue_at: Option<Timestamp>,
+}
+
+/// The revision that one cluster's Addon is given.
+struct Move {
+    revision: Arc<SetRevision>,
+    /// Whether the Addon may start on it while its maintenance window is closed.
+    skips_window: bool,
 }
 
 impl RolloutState {
@@ -50,15 +82,16 @@ impl RolloutState {
                 let batch = self.progress.as_ref().map_or(0, |progress| progress.batch);
                 self.problem = working(format!("batch {batch} is starting"));
             }
-            RolloutAction::CallWebhooks(hook_type, batch) => {
-                self.call = Some((*hook_type, *batch));
-                self.problem = working(format!("calling the {hook_type} webhooks"));
+            RolloutAction::CallWebhooks(call) => {
+                self.problem = working(format!("calling the {} webhooks", call.hook_type));
+                self.call = Some(call.clone());
             }
             RolloutAction::Wait(problem, until) => {
                 (self.problem, self.requeue_at) = (Some(problem.clone()), *until)
             }
             RolloutAction::Failed(Problem { message, .. }) => {
-                let advice = "it goes on once they are mended; or change the input, or raise maxFailures";
+                let advice =
+                    "fix the cause and run `davit retry` on the set, change the input, or raise maxFailures";
                 self.problem =
                     Some(Reason::ClustersFailed.because(format!("halted, as {message}; {advice}")));
             }
@@ -67,195 +100,104 @@ impl RolloutState {
     }
 }
 
-impl SetPlanner<'_> {
-    pub(super) fn plan(&self, history: SetHistory, status: &AddonSetStatus) -> SetPlan {
-        let mut plan = SetPlan { history, ..SetPlan::default() };
-        if self.fleet.matching.is_empty() && !plan.history.is_target_completed() && !self.set.is_terminating()
-        {
-            // There is no cluster to try the new revision on, and the next cluster to join should not start
-            // with the old one.
-            plan.history.completed = None;
-        }
-        self.roll_out(&mut plan, status.rollout.clone());
-        self.remove(&mut plan, status.removal.clone());
-        plan
-    }
-
-    fn roll_out(&self, plan: &mut SetPlan, progress: Option<FleetProgress>) {
-        let (targets, rollout) = (&self.fleet.matching, &self.spec.rollout);
-        let Some(target_revision) = plan.history.target_revision().cloned() else {
-            let members = targets
-                .iter()
-                .map(|target| RolloutMember { state: MemberState::Pending, ..target.member() })
-                .collect();
-            plan.rollout = RolloutState { members, ..RolloutState::default() };
-            return;
-        };
-        let kind = match plan.history.is_target_completed() {
-            true if plan.history.rejection.is_some() => RolloutKind::Rollback,
-            true => RolloutKind::CompletedRevision,
-            false => RolloutKind::NewRevision,
-        };
-        let progress =
-            if targets.is_empty() { None } else { progress.filter(|it| it.revision == target_revision.id) };
-        let completed = plan.history.completed.as_ref();
-        let member = |target| member(target, &target_revision, completed, progress.as_ref(), kind);
-        let members: Vec<_> = targets.iter().map(member).collect();
-        let is_needed = members.iter().any(RolloutMember::can_update)
-            || (kind == RolloutKind::NewRevision && !targets.is_empty());
-        let mut progress =
-            progress.or_else(|| is_needed.then(|| self.begin(&target_revision, &members, kind)));
-
-        let blocked_by = if kind == RolloutKind::Rollback { None } else { self.input_error };
-        let rules = RolloutRules { plan: rollout, kind, fleet_size: count(targets), blocked_by };
-        let action = progress.as_mut().map(|progress| machine::advance(progress, &members, &rules, self.now));
-        match (&action, kind) {
-            (Some(RolloutAction::Finished), RolloutKind::NewRevision) => {
-                plan.history.completed = Some(target_revision);
-                return self.roll_out(plan, None);
-            }
-            (Some(RolloutAction::Failed(cause)), RolloutKind::NewRevision)
-                if rollout.on_failure == OnFleetFailure::Rollback && completed.is_some() =>
-            {
-                plan.history.rejection = Some(cause.message.clone());
-                return self.roll_out(plan, None);
-            }
-            _ => {}
-        }
-
-        for (target, member) in targets.iter().zip(&members) {
-            let revert = match &action {
-                Some(RolloutAction::Revert(reverted)) => {
-                    reverted.iter().find(|(name, _)| name == target.name)
-                }
-                _ => None,
-            };
-            let is_moved =
-                matches!(&action, Some(RolloutAction::Update(names)) if names.contains(&member.name));
-            let is_new = target.addon.is_none() && !target.has_name_conflict;
-            match revert.map(|(_, origin)| origin) {
-                Some(Origin::Absent) => plan.writes.extend(target.remove(DeletionPolicy::Orphan)),
-                Some(Origin::Completed) => plan.writes.extend(completed.map(|it| target.update_to(it))),
-                None if is_moved || (is_new && member.state != MemberState::Pending) => {
-                    plan.writes.push(target.update_to(&target_revision));
-                }
-                // A new cluster gets the completed revision at once. It does not wait for the rollout, which
-                // may be halted.
-                None if is_new => plan.writes.extend(completed.map(|it| target.update_to(it))),
-                None => {}
-            }
-        }
-        plan.rollout = RolloutState { progress, members, ..RolloutState::default() };
-        action.inspect(|action| plan.rollout.record(action));
-    }
-
-    /// Starts a rollout. Addons that already have the new revision must be healthy before any other gets it.
-    fn begin(
-        &self,
-        target_revision: &SetRevision,
-        members: &[RolloutMember],
-        kind: RolloutKind,
-    ) -> FleetProgress {
-        let has_it = |(target, member): &(&ClusterTarget, &RolloutMember)| {
-            kind == RolloutKind::NewRevision
-                && member.state != MemberState::Pending
-                && target.addon.and_then(|addon| addon.label(keys::SET_REVISION)) == Some(&target_revision.id)
-        };
-        let moved =
-            self.fleet.matching.iter().zip(members).filter(has_it).map(|(target, _)| target.name.into());
-        let progress = machine::resume(moved.collect(), &self.spec.rollout, count(members));
-        FleetProgress { revision: target_revision.id.clone(), ..progress }
-    }
-
-    fn remove(&self, plan: &mut SetPlan, progress: Option<FleetProgress>) {
-        let uninstalls = self.spec.removal_policy == RemovalPolicy::Uninstall;
-        let is_deleting = self.set.is_terminating();
-        let (mut members, mut unbatched) = (Vec::new(), Vec::new());
-        for target in self.fleet.leaving.iter().filter(|target| is_deleting || !target.awaits_restore()) {
-            let mut member = target.member();
-            if !target.addon.is_some_and(Object::is_terminating) {
-                (member.state, member.message, member.reason) = (MemberState::Pending, String::new(), None);
-            } else if member.state == MemberState::Done {
-                member.state = MemberState::Progressing;
-            }
-            if uninstalls && target.cluster.is_some() {
-                members.push(member);
-                continue;
-            }
-            // An Addon can remove its ownership marks only from a cluster that is reachable. A later Addon
-            // needs them gone to adopt the objects.
-            if member.skip_reason.is_none()
-                || (is_deleting && member.skip_reason == Some(SkipReason::Unreachable))
-            {
-                plan.writes.extend(target.remove(DeletionPolicy::Orphan));
-                member.skip_reason = None;
-            }
-            unbatched.push(member);
-        }
-
-        let progress = if uninstalls { progress } else { None };
-        let mut progress =
-            progress.or_else(|| members.iter().any(RolloutMember::can_update).then(FleetProgress::default));
-        let mut action = None;
-        if let Some(progress) = &mut progress {
-            let is_gone = |name: &&String| members.iter().all(|member| member.name != **name);
-            let gone = progress.moving.iter().map(|entry| &entry.name).filter(is_gone);
-            let gone: Vec<_> = gone.map(|name| RolloutMember::new(name, MemberState::Done)).collect();
-            let all = [members.as_slice(), &gone].concat();
-            let fleet_size = count(&self.fleet.matching) + count(&all) + count(&progress.passed);
-            let rules = RolloutRules {
-                plan: &self.spec.rollout,
-                kind: RolloutKind::Uninstall,
-                fleet_size,
-                blocked_by: None,
-            };
-            action = Some(machine::advance(progress, &all, &rules, self.now));
-        }
-        if let Some(RolloutAction::Update(names)) = &action {
-            let chosen =
-                self.fleet.leaving.iter().filter(|target| names.iter().any(|name| name == target.name));
-            plan.writes.extend(chosen.flat_map(|target| target.remove(DeletionPolicy::Delete)));
-        }
-        plan.removal =
-            RolloutState { progress, members: [members, unbatched].concat(), ..RolloutState::default() };
-        action.inspect(|action| plan.removal.record(action));
+impl SetPlan {
+    pub(super) fn requeue_at(&self) -> Option<Timestamp> {
+        let own_inputs = self.own_inputs.as_ref().and_then(|delay| delay.until);
+        [self.rollout.requeue_at, self.removal.requeue_at, own_inputs].into_iter().flatten().min()
     }
 }
 
-/// The state of one cluster in the rollout to `target_revision`.
-fn member(
-    target: &ClusterTarget,
-    target_revision: &SetRevision,
-    completed: Option<&SetRevision>,
-    progress: Option<&FleetProgress>,
-    kind: RolloutKind,
-) -> RolloutMember {
-    let mut member = target.member();
-    let is_due = match target.addon {
-        // The Addon is created again once it is gone.
-        Some(addon) if addon.is_terminating() => {
-            return RolloutMember { state: MemberState::Progressing, is_observed: false, ..member };
+impl SetPlanner<'_> {
+    pub(super) fn plan(&self, history: SetHistory, status: &AddonSetStatus) -> SetPlan {
+        let mut plan = SetPlan { history, ..SetPlan::default() };
+        let standings = standing::observe(&mut plan.history, self.fleet);
+        let mut moves = self.roll_out(&mut plan, &standings, status.rollout.clone());
+        let refreshes = self.refresh_own_inputs(&mut plan, &standings);
+        for standing in &standings {
+            let (name, refresh) = (standing.target.name, refreshes.get(standing.target.name).copied());
+            self.write_addon(&mut plan, standing, moves.remove(name), refresh);
         }
-        Some(_) => !target.is_at(target_revision),
-        None if target.has_name_conflict => true,
-        None => {
-            let has_passed = progress.is_some_and(|it| it.passed.contains(&member.name));
-            !has_passed && completed.is_none_or(|it| target.spec_at(it) != target.spec_at(target_revision))
+        if plan.rollout.progress.is_none() {
+            plan.history.forced.clear();
         }
-    };
-    if is_due {
-        member.state = MemberState::Pending;
-        member.origin = match completed {
-            _ if kind != RolloutKind::NewRevision => None,
-            Some(completed) => {
-                (target.addon.is_none() || target.is_at(completed)).then_some(Origin::Completed)
-            }
-            None => target.addon.is_none().then_some(Origin::Absent),
-        };
-    } else if kind == RolloutKind::Rollback && member.reason == Some(Reason::PluginMissing) {
-        // This cluster never had the completed revision, whose plugin file is gone. The other clusters must
-        // not wait for it.
-        member.state = MemberState::Failed;
+        self.remove(&mut plan, status.removal.clone());
+        plan.history.trim();
+        plan
     }
-    member
+
+    /// Plans the one write, if any, that gives an Addon another revision, newer inputs of its own, or both.
+    fn write_addon(
+        &self,
+        plan: &mut SetPlan,
+        standing: &Standing,
+        to: Option<Move>,
+        refresh: Option<Refresh>,
+    ) {
+        let (target, history) = (standing.target, &plan.history);
+        // New inputs belong on top of what runs, and must not make the Addon try the failed revision again.
+        let put_back = standing.still_runs().filter(|_| refresh.is_some() || standing.has_unproven_inputs());
+        let revision = to.as_ref().map(|to| &to.revision).or(put_back);
+        let Some(desired) = next_desired(standing, revision, refresh) else { return };
+
+        let is_forced_on = standing.member.reason == Some(Reason::WindowClosed)
+            && (history.forces_own_inputs || (history.forced == history.target && !standing.is_proven()));
+        let skips_window = is_forced_on
+            || to.as_ref().is_some_and(|to| to.skips_window)
+            || (refresh == Some(Refresh::All) && history.forces_own_inputs);
+        let annotations = annotations(standing, &desired, history, skips_window);
+        let has =
+            |(key, value): &(&str, String)| target.addon.and_then(|it| it.annotation(key)) == Some(value);
+        if target.current.as_ref() == Some(&desired) && annotations.iter().all(has) {
+            return;
+        }
+        let label = target.addon.and_then(|addon| addon.label(keys::SET_REVISION));
+        let id = revision.map(|it| it.id.as_str()).or(label).unwrap_or_default();
+        plan.writes.push(target.update_to(target.addon_with(&desired, id, &annotations)));
+        plan.snapshots.extend(desired.spec.values_from.into_iter().map(|source| source.snapshot));
+    }
+
+    /// Why an upgrade of this cluster cannot start now.
+    fn window_delay(&self, standing: &Standing) -> Option<Delay> {
+        let closed = standing.target.closed_window(self.now).filter(|_| standing.has_been_healthy())?;
+        Some(Delay { problem: closed.problem(standing.target.name, "AddonSet"), until: closed.requeue_at() })
+    }
+}
+
+/// What an Addon is to have at `revision`, or without one, at the revision that it has.
+fn next_desired(
+    standing: &Standing,
+    revision: Option<&Arc<SetRevision>>,
+    refresh: Option<Refresh>,
+) -> Option<Desired> {
+    let target = standing.target;
+    if target.addon.is_some_and(Object::is_terminating) {
+        return None;
+    }
+    let held = revision.map_or(target.current.clone(), |it| target.desired(it, Inputs::Held).ok());
+    match (refresh, revision.or(standing.given.as_ref())) {
+        (Some(Refresh::All), Some(revision)) => target.desired(revision, Inputs::Current).ok().or(held),
+        (Some(_), _) => held.map(|held| target.with_current_secrets(held)),
+        (None, _) => held,
+    }
+}
+
+/// The annotations that go with `desired`.
+fn annotations(
+    standing: &Standing,
+    desired: &Desired,
+    history: &SetHistory,
+    skips_window: bool,
+) -> Vec<(&'static str, String)> {
+    let (target, pin) = (standing.target, &desired.spec.plugin_digest);
+    let is_edited = target.current.as_ref().is_none_or(|current| current.spec != desired.spec);
+    // An Addon with a render of its own binds the pin itself.
+    let bundle =
+        history.bundles.get(pin).filter(|it| *it != pin && (is_edited || standing.member.applied == 0));
+    let binding = bundle.map(|bundle| (keys::BUNDLE, bundle_pin::binding(pin, bundle)));
+    // The generation that the Addon will have makes each request a new one.
+    let request = target.addon.filter(|_| skips_window && target.has_windows()).map(|addon| {
+        let generation = addon.generation().unwrap_or_default().saturating_add(is_edited.into());
+        (keys::SKIP_WINDOW, format!("{}@{generation}", history.skip_window))
+    });
+    binding.into_iter().chain(request).collect()
 }

@@ -3,7 +3,8 @@
 use davit_api::{AddonSetStatus, Problem, Reason, SkipReason, SkippedCluster, keys};
 use jiff::Timestamp;
 
-use super::machine::{MemberState, RolloutMember, count, describe};
+use super::history::SetHistory;
+use super::member::{MemberState, RolloutMember, count, describe};
 use super::plan::SetPlan;
 use crate::ports::Event;
 use crate::status::{Conditions, Readiness, new_stall, summary};
@@ -12,11 +13,12 @@ use crate::text::join_first;
 const MAX_LISTED: usize = 100;
 
 /// The reasons that make a set Reconciling. Any other makes it Stalled.
-const RECONCILING_REASONS: [Reason; 9] = [
+const RECONCILING_REASONS: [Reason; 10] = [
     Reason::Progressing,
     Reason::Soaking,
     Reason::Paused,
     Reason::Held,
+    Reason::WindowClosed,
     Reason::PluginMissing,
     Reason::ValuesMissing,
     Reason::WebhookFailed,
@@ -28,7 +30,7 @@ const RECONCILING_REASONS: [Reason; 9] = [
 pub(super) fn from_plan(plan: &SetPlan) -> AddonSetStatus {
     let members = &plan.rollout.members;
     let in_state = |state| count(members.iter().filter(|member| member.state == state));
-    let completed = plan.history.completed.as_ref();
+    let completed = plan.history.completed();
     AddonSetStatus {
         clusters: count(members),
         updated_clusters: count(members) - in_state(MemberState::Pending),
@@ -40,8 +42,8 @@ pub(super) fn from_plan(plan: &SetPlan) -> AddonSetStatus {
             .map(|it| it.name.clone())
             .collect(),
         skipped: skipped(plan).take(MAX_LISTED).collect(),
-        revision: plan.history.target_revision().map(|revision| revision.id.clone()).unwrap_or_default(),
-        completed_revision: completed.map(|revision| revision.id.clone()).unwrap_or_default(),
+        revision: plan.history.target.clone(),
+        completed_revision: plan.history.completed.clone(),
         version: completed.map(|revision| revision.template.version.clone()).unwrap_or_default(),
         rollout: plan.rollout.progress.clone(),
         removal: plan.removal.progress.clone(),
@@ -65,15 +67,17 @@ pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
         reason,
         message: format!("{subject}: {message}"),
     };
-    let latest = plan.history.latest.as_ref().map_or("", |latest| &latest.id);
-    let rollout = match (&plan.history.rejection, plan.rollout.problem.clone()) {
-        (Some(cause), Some(problem)) => {
+    let SetHistory { latest, target, rejection, .. } = &plan.history;
+    let is_rolling_back = plan.rollout.progress.as_ref().is_some_and(|progress| progress.rolling_back);
+    let unskipped = plan.rollout.problem.clone().filter(|problem| problem.reason != Reason::ClustersSkipped);
+    let rollout = match (rejection.as_ref().map(|rejection| &rejection.cause), unskipped) {
+        (Some(cause), Some(problem)) if is_rolling_back => {
             Some(about(&format!("rolling revision {latest} back, as {cause}"), problem))
         }
         (Some(cause), None) => Some(Reason::RolledBack.because(format!(
             "revision {latest} was rolled back, as {cause}; change the input, or run `davit retry`"
         ))),
-        (None, problem) => problem.map(|problem| about(&format!("revision {latest}"), problem)),
+        (_, problem) => problem.map(|problem| about(&format!("revision {target}"), problem)),
     };
     let removal = plan.removal.problem.clone().map(|problem| about("uninstalling", problem));
 
@@ -87,9 +91,15 @@ pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
         .then(|| Reason::ClustersSkipped.because(format!("skipped for now: {}", join_first(skips, ", "))));
     // ClustersSkipped comes last. Otherwise a first rollout would report a name conflict or a failure as a
     // mere skip.
-    let rollout = rollout.filter(|problem| problem.reason != Reason::ClustersSkipped);
+    let own_inputs = plan.own_inputs.clone().map(|delay| about("clusters' own inputs", delay.problem));
+    let (own_skips, own_inputs) = match own_inputs {
+        Some(problem) if problem.reason == Reason::ClustersSkipped => (Some(problem), None),
+        other => (None, other),
+    };
     rollout
         .or(removal)
+        .or(own_inputs)
+        .or_else(|| values_problem(plan))
         .or_else(|| listing(Reason::Conflict, taken, |it| it.skip_reason == Some(SkipReason::Conflict)))
         .or_else(|| listing(Reason::ClustersFailed, "stalled on {}", |it| it.state == MemberState::Failed))
         .or_else(|| {
@@ -98,7 +108,17 @@ pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
             })
         })
         .or(skips)
+        .or(own_skips)
         .or_else(|| plan.rollout.problem.clone())
+}
+
+/// The clusters whose values are missing or invalid, with the problem of the first.
+fn values_problem(plan: &SetPlan) -> Option<Problem> {
+    let (first, problem) = plan.values_problems.first_key_value()?;
+    Some(problem.reason.because(match plan.values_problems.len() {
+        1 => format!("on {first}: {problem}"),
+        _ => format!("on {} ({first}: {problem})", join_first(plan.values_problems.keys(), ", ")),
+    }))
 }
 
 /// What a held set reports if it has work to do.

@@ -48,6 +48,8 @@ pub(crate) struct WebhookContext<'a> {
     pub(crate) revision: &'a str,
     /// The index of the batch, for a batch's webhooks.
     pub(crate) batch: Option<u32>,
+    /// The clusters of that batch, if it is one of clusters.
+    pub(crate) clusters: &'a [String],
 }
 
 /// Refuses a webhook that could never succeed, so that a rollout does not get stuck on it half-way.
@@ -83,7 +85,7 @@ pub(crate) async fn call(
 }
 
 fn request<'a>(hook: &'a Webhook, context: WebhookContext<'_>) -> WebhookRequest<'a> {
-    let WebhookContext { subject, phase, revision, batch, .. } = context;
+    let WebhookContext { subject, phase, revision, batch, clusters, .. } = context;
     let mut body = json!({
         "kind": subject.kind(),
         "name": subject.name(),
@@ -93,6 +95,9 @@ fn request<'a>(hook: &'a Webhook, context: WebhookContext<'_>) -> WebhookRequest
     });
     if let Some(batch) = batch {
         body["batch"] = batch.into();
+    }
+    if !clusters.is_empty() {
+        body["clusters"] = clusters.into();
     }
     if !hook.metadata.is_empty() {
         body["metadata"] = json!(hook.metadata);
@@ -145,8 +150,14 @@ mod tests {
     fn before_a_batch(hooks: &[Webhook]) -> (Result<(), String>, Vec<Value>) {
         let (caller, hook_type) = (Echo::default(), WebhookType::PreBatchRollout);
         let subject = &object("davit.dev/v1alpha1/Rollout/web", json!({"metadata": {"namespace": "shop"}}));
-        let context =
-            WebhookContext { hook_type, subject, phase: "starting", revision: "v2", batch: Some(1) };
+        let context = WebhookContext {
+            hook_type,
+            subject,
+            phase: "starting",
+            revision: "v2",
+            batch: Some(1),
+            clusters: &[],
+        };
         let outcome = call(&caller, hooks, context).now_or_never().unwrap();
         (outcome.map_err(|problem| problem.message), caller.0.into_inner().unwrap())
     }

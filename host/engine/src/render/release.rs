@@ -67,16 +67,20 @@ pub(crate) fn is_pinned(spec: &AddonSpec) -> bool {
     !spec.plugin_version.is_empty() || !spec.plugin_digest.is_empty()
 }
 
+pub(crate) fn has_digest(release: &dyn Plugin, digest: &str) -> bool {
+    digest == release.digest() || digest == release.content_digest()
+}
+
 fn matches_pins(release: &dyn Plugin, spec: &AddonSpec) -> bool {
     let pinned_version = spec.plugin_version.trim_start_matches('v');
     (pinned_version.is_empty() || pinned_version == release.description().plugin_version.to_string())
-        && (spec.plugin_digest.is_empty() || spec.plugin_digest == release.digest())
+        && (spec.plugin_digest.is_empty() || has_digest(release, &spec.plugin_digest))
 }
 
 fn missing(releases: &[Arc<dyn Plugin>], spec: &AddonSpec) -> Problem {
     let plugin = &spec.plugin;
     let mut loaded: Vec<_> =
-        releases.iter().map(|it| (&it.description().plugin_version, it.digest())).collect();
+        releases.iter().map(|it| (&it.description().plugin_version, it.content_digest())).collect();
     loaded.sort();
     Reason::PluginMissing.because(match loaded.is_empty() {
         true => format!(

@@ -5,6 +5,7 @@ use davit_api::{Problem, Reason, ValuesKind, ValuesSource};
 use jsonschema::PatternOptions;
 use serde_json::{Map, Value};
 
+use super::values_path;
 use crate::k8s::{Object, ObjectRef};
 use crate::text::join_first;
 
@@ -47,7 +48,13 @@ pub(crate) fn from_source(
         ValuesKind::Secret => BASE64_STANDARD.decode(stored).map_err(|_| invalid(&"it is not base64"))?,
         ValuesKind::ConfigMap => stored.into(),
     };
-    davit_yaml::values(&bytes).map_err(|error| invalid(&error))
+    let path = &source.target_path;
+    if path.is_empty() {
+        return davit_yaml::values(&bytes).map_err(|error| invalid(&error));
+    }
+    let names = values_path::parse(path).map_err(|why| invalid(&format!("the targetPath {path:?} {why}")))?;
+    let text = String::from_utf8(bytes).map_err(|_| invalid(&"it is not UTF-8 text; store it as base64"))?;
+    Ok(values_path::nest(names, text.into()))
 }
 
 /// Fills in the schema's defaults and validates the result. Without a schema, returns the values unchanged.
@@ -218,6 +225,16 @@ mod tests {
         let child = json!({"$ref": "#", "default": {"padding": "x".repeat(1000)}});
         let oversized = resolve(Some(&json!({"properties": {"a": child, "b": child}})), Map::new());
         assert!(oversized.unwrap_err().message.contains("more than 1 MiB"));
+    }
+
+    #[test]
+    fn with_a_target_path_the_key_is_one_text_whatever_it_looks_like() {
+        let source = json!({"kind": "ConfigMap", "name": "c", "key": "token", "targetPath": "dns.token"});
+        let source = serde_json::from_value::<ValuesSource>(source).unwrap();
+        for text in ["007", "true", "a: b,c=d", "line\n", ""] {
+            let holder = object("v1/ConfigMap/c", json!({"data": {"token": text}}));
+            assert_eq!(from_source(&source, Some(&holder)), Ok(map(json!({"dns": {"token": text}}))));
+        }
     }
 
     #[test]

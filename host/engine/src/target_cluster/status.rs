@@ -1,9 +1,10 @@
-//! The `ResourcesUpToDate` condition, and its event.
+//! The `ResourcesUpToDate` condition with its event, and the `WindowsValid` condition.
 
 use davit_api::{Condition, ConditionStatus, Reason, TargetCluster, TargetClusterStatus};
 use jiff::Timestamp;
 
 use super::machine::{WorkloadCheck, WorkloadSummary};
+use crate::batch::windows;
 use crate::ports::Event;
 use crate::text::join_first;
 
@@ -33,6 +34,14 @@ pub fn next_status(
     let mut new = TargetClusterStatus { host_version: host_version.into(), ..old.clone() };
     let condition = Condition::new(TargetCluster::RESOURCES_UP_TO_DATE, status, reason, message, now);
     new.set_condition(condition.with_generation(cluster.metadata.generation));
+    match windows::check(&cluster.spec.windows, now) {
+        Ok(()) => new.conditions.retain(|it| it.kind != TargetCluster::WINDOWS_VALID),
+        Err(cause) => {
+            let invalid =
+                Condition::new(TargetCluster::WINDOWS_VALID, False, Reason::InvalidSpec, cause, now);
+            new.set_condition(invalid.with_generation(cluster.metadata.generation));
+        }
+    }
     (new != old).then_some((new, event))
 }
 

@@ -299,6 +299,7 @@ impl RolloutReconciler<'_> {
             phase,
             revision: &self.status.last_target_revision,
             batch,
+            clusters: &[],
         };
         let Err(problem) = webhooks::call(self.caller, hooks, context).await else { return Ok(None) };
         if hook_type == WebhookType::FinalizeRollout && tries >= MAX_FINALIZE_TRIES {

@@ -6,7 +6,7 @@ use crate::support::scripted::changes;
 use crate::support::webhooks::WebhookServer;
 
 #[tokio::test]
-async fn a_new_engine_is_a_rollout_and_healthy_clusters_roll_back_when_the_old_files_are_gone() -> Result<()>
+async fn a_new_engine_is_no_rollout_and_healthy_clusters_roll_back_when_the_old_files_are_gone() -> Result<()>
 {
     let [hub, edge] = Cluster::acquire_several().await?;
     let rig = fleet::rig(hub, &[]).await?;
@@ -23,10 +23,18 @@ async fn a_new_engine_is_a_rollout_and_healthy_clusters_roll_back_when_the_old_f
     let first = rig.set_ready("app", 2).await?;
 
     // A custom section: another digest, and the same objects.
-    let audit = edge.audit();
+    let (audit, loaded) = (edge.audit(), rig.host.log(usize::MAX).matches("plugin loaded").count());
     fs::write(&engine, [fs::read(&engine)?.as_slice(), b"\0\x02\x01x"].concat())?;
-    let second =
-        rig.wait_for_set("app", "moved", |it| it.reason.is_empty() && it.revision != first.revision).await?;
+    rig.host
+        .eventually("the new engine to be loaded", async || {
+            ensure!(rig.host.log(usize::MAX).matches("plugin loaded").count() >= loaded + 2);
+            Ok(())
+        })
+        .await?;
+    rig.settle().await?;
+    let second = rig.set_ready("app", 2).await?;
+    assert_eq!(second.revision, first.revision);
+    assert!(rig.ready("app-b").await?.condition(Condition::PLUGIN_LOADED).is_some_and(Condition::is_true));
     assert_eq!(audit.writes()?, []);
 
     edge.apply(&config_map("new")).await?;
@@ -53,7 +61,8 @@ async fn a_webhook_that_refuses_holds_the_next_batch() -> Result<()> {
     let held = rig.set_reports("app", "WebhookFailed").await?;
     assert_eq!(held.outdated, ["b"]);
     let (_, body) = server.requests.lock()[0].clone();
-    assert_eq!(json!([body["kind"], body["revision"], body["batch"]]), json!(["AddonSet", held.revision, 0]));
+    let said = json!([body["kind"], body["revision"], body["batch"], body["clusters"]]);
+    assert_eq!(said, json!(["AddonSet", held.revision, 0, ["a"]]));
 
     rig.change_set("app", gate("200")).await?;
     rig.set_ready("app", 2).await.map(drop)

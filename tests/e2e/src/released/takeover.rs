@@ -23,6 +23,8 @@ const STEP_IMAGE: &str = "example.com/migration";
 const HOOK_IMAGE: &str = "example.com/hook";
 
 /// The name, which is also the target namespace, and the plugin of each Addon.
+/// The plugins that are also installed by a set, and under a `pluginDigest`.
+const PINNED: [&str; 2] = ["ledger", "vault"];
 const AT_REST: [(&str, &str); 2] = [("bundle-at-rest", "ledger"), ("chart-at-rest", "vault")];
 /// The same for those that are upgrading, and the Job that each waits for.
 const UPGRADING: [(&str, &str, &str); 3] = [
@@ -83,6 +85,21 @@ async fn install_release(host: &mut Host, program: PathBuf, engines: &Path) -> R
     Ok(())
 }
 
+/// Installs a set of each of [`PINNED`], and an Addon with the same pin. Returns the sets' revisions.
+async fn install_pinned(rig: &Rig) -> Result<Vec<String>> {
+    fleet::register(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
+    let mut revisions = Vec::new();
+    for plugin in PINNED {
+        let spec = |name: &str| json!({"plugin": plugin, "version": VERSIONS[0], "targetNamespace": format!("{name}-at-rest")});
+        let (set, pinned) = (format!("{plugin}-set"), format!("{plugin}-pinned"));
+        rig.hub.apply(&crate::addon_sets::set(&set, spec(&set))).await?;
+        revisions.push(rig.set_ready(&set, 1).await?.revision);
+        let pin = rig.hub.get(&addon_path(&format!("{set}-edge"))).await?["spec"]["pluginDigest"].take();
+        rig.install(&pinned, spec(&pinned).with(json!({"pluginDigest": pin}))).await?;
+    }
+    Ok(revisions)
+}
+
 /// The identity of every pod, once no Deployment is rolling.
 async fn pods(rig: &Rig) -> Result<String> {
     let has_rolled_out = |live: &Value| {
@@ -130,6 +147,7 @@ async fn this_build_takes_over_from_a_release_at_rest_and_in_the_middle_of_upgra
         rig.change(name, json!({"version": VERSIONS[1]})).await?;
         rig.ready(name).await?;
     }
+    let revisions_of_sets = install_pinned(&rig).await?;
     for ((name, _, job), image) in UPGRADING.into_iter().zip([STEP_IMAGE, HOOK_IMAGE, HOOK_IMAGE]) {
         rig.hub.testbed().break_image(image);
         rig.change(name, json!({"version": VERSIONS[1]})).await?;
@@ -159,6 +177,15 @@ async fn this_build_takes_over_from_a_release_at_rest_and_in_the_middle_of_upgra
         let after = rig.status(name).await?;
         assert_eq!((after.phase, after.is_ready()), (before.phase, before.is_ready()), "{after:?}");
         assert_eq!((&after.version, after.revisions.failed), (&before.version, None), "{after:?}");
+    }
+
+    for (plugin, revision) in PINNED.into_iter().zip(revisions_of_sets) {
+        for name in [format!("{plugin}-set-edge"), format!("{plugin}-pinned")] {
+            let is_bound = |addon: &Value| addon["metadata"]["annotations"][keys::BUNDLE].is_string();
+            rig.hub.wait_for(&addon_path(&name), is_bound).await?;
+            assert_eq!(rig.ready(&name).await?.revisions.applied, Some(1));
+        }
+        assert_eq!(rig.set_ready(&format!("{plugin}-set"), 1).await?.revision, revision);
     }
 
     // The upgrades end with the Jobs that the release started. Only the steps after a hook are left to run.

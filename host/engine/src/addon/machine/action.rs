@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use davit_api::{Problem, ValuesSource};
+use davit_api::{MaintenanceWindow, Problem, ValuesSource};
 
 use crate::addon::apply::preflight::Existing;
 use crate::addon::dependencies::DependencyGraph;
@@ -32,6 +32,8 @@ pub(crate) enum Action {
     ReadHub,
     Connect,
     ReadMarks(Arc<Revision>),
+    /// Has this release render with the very context of the revision.
+    Reproduce(Arc<dyn Plugin>, Arc<Revision>),
     /// Reads the sources of the values, and the target's APIs.
     ReadInput,
     Render(Box<RenderRequest>),
@@ -57,6 +59,10 @@ pub(crate) enum Action {
     Store(Box<Candidate>),
     DeleteRevisions(Vec<StoredSecret>),
     RecordOrphaning,
+    /// Applies this Secret.
+    SaveKeptValues(Object),
+    /// Gives the Addon's `davit.dev/bundle` annotation this value.
+    BindPin(String),
     AddFinalizer,
     RemoveFinalizer,
 
@@ -74,6 +80,7 @@ impl Action {
                 | ReadHub
                 | Connect
                 | ReadMarks(_)
+                | Reproduce(..)
                 | ReadInput
                 | Render(_)
                 | ReadDependencies(_)
@@ -96,6 +103,7 @@ impl fmt::Display for Action {
             Self::ReadHub => f.write_str("read what else is being deleted"),
             Self::Connect => f.write_str("connect"),
             Self::ReadMarks(revision) => write!(f, "read the marks of revision {}", revision.number),
+            Self::Reproduce(_, revision) => write!(f, "render revision {} again", revision.number),
             Self::ReadInput => f.write_str("read the input"),
             Self::Render(request) => {
                 write!(f, "render {} unless nothing has changed", request.inputs.version)
@@ -114,6 +122,8 @@ impl fmt::Display for Action {
             Self::Store(candidate) => write!(f, "store revision {}", candidate.revision.number),
             Self::DeleteRevisions(secrets) => write!(f, "delete {} revision Secrets", secrets.len()),
             Self::RecordOrphaning => f.write_str("record that the objects are to stay"),
+            Self::SaveKeptValues(_) => f.write_str("save the kept values"),
+            Self::BindPin(_) => f.write_str("bind pluginDigest to a bundle"),
             Self::AddFinalizer => f.write_str("add the finalizer"),
             Self::RemoveFinalizer => f.write_str("remove the finalizer"),
             Self::Finish => f.write_str("finish"),
@@ -129,6 +139,9 @@ pub(crate) enum Outcome {
     Connected(TargetFacts),
     MarksRead(Arc<Revision>, Marks),
 
+    /// Whether the release gave the revision's objects.
+    Reproduced(Arc<dyn Plugin>, Result<bool>),
+    PinBound,
     InputRead(Result<Sources>),
     Rendered(Result<Comparison>),
     DependenciesRead(Result<Box<Candidate>>, Result<DependencyGraph>),
@@ -148,6 +161,7 @@ pub(crate) enum Outcome {
 
     DependentsRead(DependencyGraph),
     OrphaningRecorded,
+    KeptValuesSaved,
     ClusterOperatorDeleted,
     RevisionsDeleted,
     FinalizerAdded,
@@ -184,6 +198,7 @@ pub(crate) struct TargetFacts {
     /// Empty if it is not known, as for the hub.
     pub(crate) uid: String,
     pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) windows: Vec<MaintenanceWindow>,
     /// Why nothing may be written there.
     pub(crate) suspended: Option<Problem>,
 }
@@ -192,6 +207,8 @@ pub(crate) struct TargetFacts {
 pub(crate) struct Sources {
     /// Each entry of `valuesFrom`, with its Secret or ConfigMap if that exists.
     pub(crate) values: Vec<(ValuesSource, Option<Object>)>,
+    /// Before the first revision: the Secret in which an earlier Addon of the set left its kept values.
+    pub(crate) kept_values: Option<Object>,
     pub(crate) discovery: Arc<Discovery>,
 }
 
@@ -208,6 +225,8 @@ pub(crate) struct Candidate {
 pub(crate) enum Trigger {
     /// The input has changed.
     Input,
+    /// Only the content of Secrets has changed. That is told from other input only while the window is closed.
+    Rotation,
     /// The user gave up revisions that the hub does not have.
     TakeOver,
     /// Another cluster answers, and has nothing of the addon.

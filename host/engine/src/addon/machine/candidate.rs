@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_api::{AddonStatus, ConditionStatus, ConditionType, Reason, keys};
+use davit_api::{AddonStatus, ConditionStatus, ConditionType, Reason, Requests, keys};
 
 use super::action::{Action, Candidate, Decision, Trigger};
 use super::state::Machine;
@@ -44,8 +44,9 @@ impl Machine<'_> {
             }
         };
         revision.addon_uid = self.config.addon.uid().into();
-        if matches!(trigger, Trigger::Input | Trigger::TakeOver) {
-            revision.requests.regenerate = self.config.requests().regenerate;
+        if matches!(trigger, Trigger::Input | Trigger::Rotation | Trigger::TakeOver) {
+            let Requests { regenerate, skip_window, .. } = self.config.requests();
+            (revision.requests.regenerate, revision.requests.skip_window) = (regenerate, skip_window);
         }
         if trigger == Trigger::TakeOver {
             // What this hub last saw healthy is older than what runs.
@@ -134,6 +135,7 @@ impl Machine<'_> {
         mut candidate: Box<Candidate>,
         existing: Result<Existing>,
     ) -> Result<Decision> {
+        let existing = existing.and_then(|existing| self.check_window(&candidate).map(|()| existing));
         let Existing { found, adopted, foreign, .. } = match existing {
             Ok(existing) => existing,
             Err(error) => return self.candidate_failed(&candidate.trigger, error),

@@ -9,9 +9,9 @@ use super::action::{Action, Decision, Deletion, HubDeletions};
 use super::state::{Machine, Mode};
 use crate::addon::dependencies::DependencyGraph;
 use crate::addon::error::{ReconcileError, Result};
-use crate::addon::progress;
 use crate::addon::revision::{InventoryEntry, Revision};
 use crate::addon::stages::Stage;
+use crate::addon::{kept_values, progress};
 use crate::ports::Event;
 use crate::time::after;
 
@@ -48,7 +48,11 @@ impl Machine<'_> {
     pub(super) fn begin_orphaning(&mut self) -> Result<Decision> {
         self.mode = Mode::Orphan;
         self.open_current()?;
-        Ok(self.connect_if_installed())
+        let (config, kept) = (&self.config, self.revision.as_ref().map(|revision| &revision.render.kept));
+        Ok(match kept.and_then(|kept| kept_values::pack(&config.settings, &config.addon, kept)) {
+            Some(secret) => Action::SaveKeptValues(secret).because("its set may create the Addon again"),
+            None => self.connect_if_installed(),
+        })
     }
 
     pub(super) fn begin_uninstall(&mut self) -> Decision {
@@ -57,7 +61,7 @@ impl Machine<'_> {
         self.connect_if_installed()
     }
 
-    fn connect_if_installed(&mut self) -> Decision {
+    pub(super) fn connect_if_installed(&mut self) -> Decision {
         match self.revision {
             Some(_) => Action::Connect.because("the addon is to be removed"),
             None => self.objects_removed(),

@@ -11,12 +11,14 @@ use super::state::Machine;
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::inputs::{self, Comparison, InputMatch, Inputs, RenderRequest};
 use crate::addon::revision::{Base, Purpose, Revision};
-use crate::addon::{progress, steps};
+use crate::addon::{kept_values, progress, steps};
 use crate::digest::digest;
 use crate::k8s::Discovery;
 use crate::plugin::{ClusterFacts, Operation};
 use crate::render::{release, values, values_snapshot};
 use crate::status::redact::Redactor;
+
+type Values = Map<String, Value>;
 
 impl Machine<'_> {
     /// Acts on `davit.dev/retry` and `davit.dev/rollback`, or else goes on to the input.
@@ -42,7 +44,11 @@ impl Machine<'_> {
                 return self.or_keep_revision(decision);
             }
         }
-        Ok(Action::ReadInput.because("the input may have changed"))
+        Ok(self.resolve_pin())
+    }
+
+    pub(super) fn read_input(&self) -> Decision {
+        Action::ReadInput.because("the input may have changed")
     }
 
     /// Bad input changes nothing: the problem is reported, and the applied revision goes on.
@@ -63,7 +69,7 @@ impl Machine<'_> {
         let (config, current) = (self.config.clone(), self.revision.clone());
         let (spec, owner) = (&config.spec, &config.owner);
         let rejected = progress::rejected(&self.status).and_then(|number| self.open(number).ok());
-        let (given_values, secret_values) = self.merge_values(sources)?;
+        let (given_values, from_secrets, secret_values) = self.merge_values(sources)?;
         let given = digest(&given_values);
         let matches_spec = |revision: &Option<Arc<Revision>>| {
             revision.as_ref().is_some_and(|it| it.render.matches_spec(spec, &given, &self.status))
@@ -76,7 +82,10 @@ impl Machine<'_> {
             }
             Err(_) if matches_spec(&current) => return self.input_matches(InputMatch::Applied),
             Err(_) if matches_spec(&rejected) => return self.input_matches(InputMatch::Rejected),
-            Err(problem) => return self.return_without_plugin(&given, problem),
+            Err(problem) => {
+                let problem = self.findings.plugin_missing.clone().unwrap_or(problem);
+                return self.return_without_plugin(&given, problem);
+            }
         };
         let description = choice.plugin.description();
         // Removing a file changes no Addon, even if an older release lies beside it.
@@ -103,12 +112,14 @@ impl Machine<'_> {
             cluster: self.cluster_facts(&sources.discovery),
         };
         self.plugin = Some(choice.plugin);
-        Ok(Action::Render(Box::new(self.render_request(inputs, rejected))).because("the plugin is loaded"))
+        let before_rotation = self.before_rotation(&inputs, from_secrets);
+        let request = RenderRequest { before_rotation, ..self.render_request(inputs, sources, rejected) };
+        Ok(Action::Render(Box::new(request)).because("the plugin is loaded"))
     }
 
-    /// The merged values, and those of them that came from Secrets.
-    fn merge_values(&mut self, sources: &Sources) -> Result<(Map<String, Value>, BTreeSet<String>)> {
-        let (mut merged, mut from_secrets) = (Map::new(), Redactor::default());
+    /// The merged values, the part that came from Secrets, and the texts in that part.
+    fn merge_values(&mut self, sources: &Sources) -> Result<(Values, Values, BTreeSet<String>)> {
+        let (mut merged, mut from_secrets, mut texts) = (Map::new(), Map::new(), Redactor::default());
         for (source, holder) in &sources.values {
             let layer = match source.snapshot.as_str() {
                 "" => values::from_source(source, holder.as_ref()),
@@ -121,13 +132,14 @@ impl Machine<'_> {
             if source.kind == ValuesKind::Secret {
                 for value in layer.values() {
                     self.redactor.add_values(value);
-                    from_secrets.add_values(value);
+                    texts.add_values(value);
                 }
+                values::merge(&mut from_secrets, layer.clone());
             }
             values::merge(&mut merged, layer);
         }
         values::merge(&mut merged, self.config.spec.values.clone());
-        Ok((merged, from_secrets.secrets().clone()))
+        Ok((merged, from_secrets, texts.secrets().clone()))
     }
 
     /// What the plugin is told about the cluster. An API that may only be late is still listed.
@@ -146,7 +158,12 @@ impl Machine<'_> {
         }
     }
 
-    fn render_request(&mut self, inputs: Inputs, rejected: Option<Arc<Revision>>) -> RenderRequest {
+    fn render_request(
+        &mut self,
+        inputs: Inputs,
+        sources: &Sources,
+        rejected: Option<Arc<Revision>>,
+    ) -> RenderRequest {
         let regenerate = Some(self.config.requests().regenerate)
             .filter(|request| !request.is_empty() && *request != self.status.handled.regenerate);
         let mut stored = Vec::new();
@@ -156,10 +173,13 @@ impl Machine<'_> {
             stored.extend(self.untouched_revision().map(|it| (InputMatch::Unchanged(it.number), it)));
             stored.retain(|(_, revision)| inputs.same_user_input(&revision.render));
         }
-        let kept = self.revision.as_ref().map(|current| current.render.kept.clone()).unwrap_or_default();
+        let kept = self.revision.as_ref().map(|current| current.render.kept.clone());
+        let kept = kept.or_else(|| kept_values::unpack(sources.kept_values.as_ref()?)).unwrap_or_default();
+        kept.values().for_each(|value| self.redactor.add(value));
         RenderRequest {
             inputs,
             stored,
+            before_rotation: None,
             operation: if self.next_base().is_some() { Operation::Upgrade } else { Operation::Install },
             number: self.next_number(),
             kept: inputs::without_regenerated(kept, &regenerate.unwrap_or_default()),
@@ -208,15 +228,22 @@ impl Machine<'_> {
     }
 
     pub(super) fn rendered(&mut self, comparison: Result<Comparison>) -> Result<Decision> {
+        let is_rotation = matches!(comparison, Ok(Comparison::Rotated(_)));
         let candidate = match comparison {
             Ok(Comparison::Matches(matched)) => {
                 let decision = self.input_matches(matched);
                 return self.or_keep_revision(decision);
             }
-            Ok(Comparison::Changed(render)) => {
+            Ok(Comparison::Changed(render) | Comparison::Rotated(render)) => {
                 let is_install = render.context.operation == Operation::Install;
                 let purpose = if is_install { Purpose::Install } else { Purpose::Upgrade };
-                let trigger = if self.is_taking_over() { Trigger::TakeOver } else { Trigger::Input };
+                let trigger = if self.is_taking_over() {
+                    Trigger::TakeOver
+                } else if is_rotation {
+                    Trigger::Rotation
+                } else {
+                    Trigger::Input
+                };
                 Ok(self.candidate(purpose, *render, trigger))
             }
             Err(error) if error.is_fatal() => return Err(error),
@@ -226,6 +253,8 @@ impl Machine<'_> {
     }
 
     fn input_matches(&mut self, matched: InputMatch) -> Result<Decision> {
+        // Nothing waits, and a request that stayed open would let some later change through.
+        self.status.handled.skip_window = self.config.requests().skip_window;
         match (matched, &self.revision) {
             (InputMatch::Applied, Some(current)) => {
                 self.flags.input_matches = true;

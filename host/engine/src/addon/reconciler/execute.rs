@@ -1,5 +1,7 @@
 //! Maps each action to its I/O.
 
+use davit_api::keys;
+
 use super::context::AddonReconciler;
 use crate::addon::error::Result;
 use crate::addon::machine::{Action, Outcome};
@@ -18,6 +20,10 @@ impl AddonReconciler<'_> {
             Action::ReadMarks(revision) => {
                 let marks = self.read_marks(&revision).await?;
                 Outcome::MarksRead(revision, marks)
+            }
+            Action::Reproduce(release, revision) => {
+                let result = self.renders_again(release.as_ref(), &revision.render).await;
+                Outcome::Reproduced(release, result)
             }
             Action::ReadInput => Outcome::InputRead(self.read_sources().await),
             Action::Render(request) => Outcome::Rendered(self.render_input(&request).await),
@@ -59,8 +65,16 @@ impl AddonReconciler<'_> {
                 Outcome::RevisionsDeleted
             }
             Action::RecordOrphaning => {
-                self.record_orphaning().await?;
+                self.annotate(keys::ORPHAN, "true").await?;
                 Outcome::OrphaningRecorded
+            }
+            Action::SaveKeptValues(secret) => {
+                self.save_kept_values(secret).await?;
+                Outcome::KeptValuesSaved
+            }
+            Action::BindPin(binding) => {
+                self.annotate(keys::BUNDLE, &binding).await?;
+                Outcome::PinBound
             }
             Action::AddFinalizer => {
                 self.add_finalizer().await?;

@@ -7,6 +7,7 @@ use super::context::AddonReconciler;
 use super::target::watch_on_hub;
 use crate::addon::dependencies::DependencyGraph;
 use crate::addon::error::{ReconcileError, Result};
+use crate::addon::kept_values;
 use crate::addon::machine::{Candidate, HistorySource, HubDeletions, Sources};
 use crate::addon::revision::Revision;
 use crate::addon::revision::history::StoredSecret;
@@ -54,7 +55,11 @@ impl AddonReconciler<'_> {
         for source in &self.config.spec.values_from {
             values.push((source.clone(), watch_on_hub(self.world, &self.config.holder_of(source)).await?));
         }
-        Ok(Sources { values, discovery: self.target.discover().await? })
+        let kept_values = match kept_values::address(&self.config.settings, &self.addon) {
+            Some(secret) if self.machine.revision.is_none() => watch_on_hub(self.world, &secret).await?,
+            _ => None,
+        };
+        Ok(Sources { values, kept_values, discovery: self.target.discover().await? })
     }
 
     /// This Addon, the `others`, and all that they depend on.
@@ -116,8 +121,12 @@ impl AddonReconciler<'_> {
         Ok(())
     }
 
-    pub(super) async fn record_orphaning(&mut self) -> Result<()> {
-        let patch = json!({"metadata": {"uid": self.addon.uid(), "annotations": {keys::ORPHAN: "true"}}});
+    pub(super) async fn save_kept_values(&self, secret: Object) -> Result<()> {
+        self.world.hub().write(Write::Apply(secret)).await.map(drop).map_err(ReconcileError::Hub)
+    }
+
+    pub(super) async fn annotate(&mut self, key: &str, value: &str) -> Result<()> {
+        let patch = json!({"metadata": {"uid": self.addon.uid(), "annotations": {key: value}}});
         self.write_addon(Write::MergePatch(self.addon.reference(), patch)).await
     }
 

@@ -34,7 +34,20 @@ impl AddonReconciler<'_> {
         let context = request.context(self.world.now(), Seed(self.world.random_seed()));
         let mut context = context.map_err(ReconcileError::Terminal)?;
         let (manifest, rendered) = self.render(request.inputs.plugin.as_ref(), &mut context, None).await?;
-        request.compare(context, manifest, rendered.kept).map_err(ReconcileError::Terminal)
+        let comparison =
+            request.compare(context, manifest, rendered.kept).map_err(ReconcileError::Terminal)?;
+        match (comparison, &request.before_rotation) {
+            (Comparison::Changed(render), Some((inputs, applied))) => {
+                let is_rotation = self.reproduces(inputs, &applied.render).await?;
+                Ok(if is_rotation { Comparison::Rotated(render) } else { Comparison::Changed(render) })
+            }
+            (comparison, _) => Ok(comparison),
+        }
+    }
+
+    /// Whether `plugin` gives `render` from the very same context.
+    pub(super) async fn renders_again(&mut self, plugin: &dyn Plugin, render: &Render) -> Result<bool> {
+        Ok(self.render(plugin, &mut render.context.clone(), Some(render)).await?.0 == render.manifest)
     }
 
     /// Whether today's plugin and cluster give `render` again. The plugin is asked only if one has changed.

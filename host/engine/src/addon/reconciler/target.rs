@@ -40,6 +40,7 @@ impl<'a> TargetClient<'a> {
         self.suspended = self.config.suspension(&self.config.addon, registered.as_ref());
         Ok(TargetFacts {
             uid: self.cluster.insert(cluster).uid(),
+            windows: registered.as_ref().map(|cluster| cluster.spec.windows.clone()).unwrap_or_default(),
             labels: registered.and_then(|cluster| cluster.metadata.labels).unwrap_or_default(),
             suspended: self.suspended.clone(),
         })

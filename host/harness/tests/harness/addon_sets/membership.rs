@@ -171,7 +171,8 @@ fn a_fleet_of_two_hundred_takes_one_write_a_cluster_and_none_at_rest() {
     let before = model.traffic().writes;
     assert_eq!(model.settle(), "");
     let after = model.traffic().writes;
-    assert!((200..220).contains(&(after - before)), "{}", after - before);
+    // Each of the five batches also records, a few times, its progress and what its clusters have proved.
+    assert!((200..230).contains(&(after - before)), "{}", after - before);
     model.wait(86_400);
     model.reconcile(Some(0));
     model.reconcile(None);

@@ -46,7 +46,7 @@ pub(super) struct Traffic {
     dies_at: Option<usize>,
     /// The name of an object to which every write fails, and how.
     pub(super) failing: Option<(String, ClusterError)>,
-    /// Each as `LAST_PART_OF_URL BATCH`.
+    /// Each as `LAST_PART_OF_URL BATCH CLUSTERS`.
     pub(super) calls: Vec<String>,
     pub(super) webhooks_fail: bool,
 }
@@ -74,7 +74,9 @@ impl Interceptor for TrafficInterceptor {
 
     fn call_webhook(&self, _: &MemoryWorld, request: &WebhookRequest<'_>) -> Result<u16, String> {
         let (name, mut traffic) = (request.url.trim_start_matches("http://gate/"), self.0.lock());
-        traffic.calls.push(format!("{name} {}", request.body["batch"]));
+        traffic.calls.push(
+            format!("{name} {} {}", request.body["batch"], request.body["clusters"]).replace(" null", ""),
+        );
         Ok(if traffic.webhooks_fail { 503 } else { 200 })
     }
 }

@@ -132,7 +132,7 @@ fn webhooks_gate_each_stage_and_a_failing_one_is_retried_only_after_a_delay() {
     assert_eq!(model.finish(), "");
     assert_eq!(
         model.traffic().calls.join(", "),
-        "initialize null, initialize null, pre-batch 0, post-batch 0, pre-batch 1, post-batch 1, finalize null"
+        r#"initialize, initialize, pre-batch 0 ["a"], post-batch 0 ["a"], pre-batch 1 ["b"], post-batch 1 ["b"], finalize"#
     );
 
     model.change(

@@ -1,5 +1,11 @@
 //! An AddonSet and its Addons together, on the clusters `a`, `b` and `c`.
 
+mod app;
+mod engines;
+mod gates;
+mod own_inputs;
+mod windows;
+
 use davit_api::{API_VERSION, AddonSetStatus};
 use davit_engine::k8s::ObjectRef;
 use davit_engine::ports::Write;

@@ -190,9 +190,12 @@ impl Driver {
                     .unwrap();
                 Outcome::MarksRead(revision, marks)
             }
+            Action::Reproduce(release, _) => Outcome::Reproduced(release, Ok(true)),
+            Action::BindPin(_) => Outcome::PinBound,
+            Action::SaveKeptValues(_) => Outcome::KeptValuesSaved,
             Action::ReadInput => {
                 let result = self.failing.clone().filter(|(failing, _)| *failing == "read input");
-                let sources = Sources { values: Vec::new(), discovery: Arc::default() };
+                let sources = Sources { values: Vec::new(), kept_values: None, discovery: Arc::default() };
                 Outcome::InputRead(result.map_or(Ok(sources), |(_, error)| Err(error)))
             }
             Action::Render(request) => {
