@@ -68,6 +68,9 @@ pub(crate) fn apply_remedy(
     world.note(format!("the remedy for {}", describe(live)));
     Ok(match reason {
         "Held" => annotate(world, &target, keys::HOLD, Value::Null),
+        "Paused" if is_set => {
+            edit(world.hub(), &target, json!({"spec": {"rollout": {"paused": null, "batchPartition": null}}}))
+        }
         "Paused" => edit(
             world.hub(),
             &resource("TargetCluster", subject.cluster_name),
@@ -78,8 +81,11 @@ pub(crate) fn apply_remedy(
             bring_back_clusters(world, scene)
         }
         "Unmanaged" | "Removed" => subject.edit_spec(world, json!({"managementState": "Managed"})),
-        "ValuesMissing" => scene.rotate_secret(world),
-        "PluginMissing" => {
+        "ValuesMissing" => scene.rotate_secrets(world),
+        "EngineChanged" if !is_set && is_stalled => {
+            subject.edit_spec(world, json!({"pluginDigest": word_after(message, "set pluginDigest to ")}))
+        }
+        "PluginMissing" | "EngineChanged" => {
             scene.load(world, Release::ALL);
             Ok(())
         }

@@ -32,9 +32,14 @@ const FEATURES: &[(Feature, u64)] = &[
     (Feature::ForeignWorkloadObject, 30),
     (Feature::Remote, 30),
     (Feature::Dependent, 10),
-    (Feature::Fleet, 8),
+    (Feature::Fleet, 4),
+    (Feature::ThirdCluster, 30),
+    (Feature::FleetSoaks, 40),
+    (Feature::OwnInputs, 50),
     (Feature::FleetRollsBack, 50),
     (Feature::FleetUninstalls, 50),
+    (Feature::Windows, 20),
+    (Feature::Pinned, 8),
     (Feature::Stay, 25),
     (Feature::OneRetry, 60),
     (Feature::ShortTimeout, 40),
@@ -61,6 +66,17 @@ const PODS: Kind = (None, |random| {
     (Action::SetPods(image, state), Some(Action::SetPods(image, PodState::Ready)))
 });
 
+/// What happens to a set, and to the TargetClusters that it selects.
+const FLEET: Kind = (None, |random| match random.below(8) {
+    0 | 1 => (Action::MoveSite, None),
+    2 => (Action::RotateSecret, None),
+    3 => (Action::Override, None),
+    4 => (Action::Leave(On), Some(Action::Leave(Off))),
+    5 => (Action::PauseSet(On), Some(Action::PauseSet(Off))),
+    6 => (Action::Partition(On), Some(Action::Partition(Off))),
+    _ => (Action::SkipWindow, None),
+});
+
 const KINDS: &[Kind] =
     &[
         EDITS,
@@ -72,6 +88,7 @@ const KINDS: &[Kind] =
             (Action::SetManagement(state), Some(Action::SetManagement(ManagementState::Managed)))
         }),
         (None, |_| (Action::Retry, None)),
+        (Some(Feature::Fleet), FLEET.1),
         (None, |random| {
             let back = random.pick(&[1, 1, 2, 3]);
             (if random.chance(20) { Action::ForceRollBack(back) } else { Action::RollBack(back) }, None)
@@ -157,13 +174,14 @@ impl Plan {
         kinds.extend(random.chance(50).then_some(PODS));
         kinds.extend((0..=random.below(4)).map(|_| random.pick(KINDS)));
         features.extend(kinds.iter().filter_map(|kind| kind.0));
+        kinds.extend(features.contains(&Feature::Fleet).then_some(FLEET));
 
         let mut actions = Vec::new();
         for _ in 0..2 + random.below(7) {
             let (start, end) = random.pick(&kinds).1(random);
             // Most episodes go to the end, and some into the middle of earlier ones.
             let position = actions.len().saturating_sub(random.pick(&[0, 0, 1, 1, 2]));
-            let addon = usize::from(random.chance(30));
+            let addon = random.pick(&[0, 0, 0, 0, 0, 1, 1, 2]);
             actions.insert(position, (addon, start));
             if let Some(end) = end
                 && random.chance(80)

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::plan::{Failure, RequestFault, Requests};
 
-/// The Secret that `valuesFrom` names.
+/// The Secret that `valuesFrom` names. For a cluster's own, its name follows.
 pub(crate) const VALUES_SECRET: &str = "credentials";
 /// In the message of every server error.
 pub(crate) const SERVER_ERROR: &str = "internal server error";
@@ -58,7 +58,7 @@ fn selects(requests: Requests, request: &Request<'_>) -> bool {
         (_, _, Verb::Write(_)) => false,
         (Requests::HubReads, Destination::Hub, _) | (Requests::TargetReads, Destination::Target, _) => true,
         (Requests::ValuesReads, _, Verb::Read(query) | Verb::Watch(query)) => {
-            query.name.as_deref() == Some(VALUES_SECRET)
+            query.name.as_deref().is_some_and(|name| name.starts_with(VALUES_SECRET))
         }
         _ => false,
     }

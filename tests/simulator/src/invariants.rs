@@ -1,11 +1,13 @@
 //! The manual's promises, checked at each of the host's writes. Nothing here calls a decision of the core.
 
 mod deletes;
+pub(crate) mod fleet;
 pub(crate) mod ready;
 pub(crate) mod secrets;
 pub(crate) mod stalls;
 mod steps;
 pub(crate) mod suspension;
+mod windows;
 
 use davit_engine::k8s::Object;
 use davit_engine::ports::Write;
@@ -45,6 +47,7 @@ impl Checker<'_> {
         match (write, before, result) {
             (Write::Delete { .. }, Some(deleted), _) => self.check_delete(deleted),
             (Write::Create(_) | Write::Apply(_), _, Some(stored)) => {
+                fleet::check_own_values(self.scene, &self.reconcile.subject, stored)?;
                 if stored.name().ends_with("-config") {
                     let input = Input::shown_by(stored);
                     self.installation().applied = Some(input);
@@ -78,6 +81,7 @@ impl Checker<'_> {
     /// Checks and records a write of the Addon's status that has taken effect.
     pub(crate) fn status_written(&mut self, addon: &Object) -> Verdict {
         self.check_stall(addon)?;
+        self.ledger.fleet.addon_reported(addon, self.world.now());
         let revisions = addon.at("/status/revisions");
         if !revisions["failed"].is_null() && revisions["failed"] != revisions["applied"] {
             // The upgrade is rolled back, so a later try runs all steps again.

@@ -8,6 +8,7 @@ use davit_engine::k8s::Object;
 use davit_harness::{MemoryCluster, MemoryWorld};
 use jiff::Timestamp;
 
+use crate::invariants::fleet::FleetRecord;
 use crate::plan::{Action, Switch};
 use crate::plugin::{self, Input};
 use crate::scene::{Scene, Subject};
@@ -21,6 +22,7 @@ const MAX_UNNOTICED_BREAK: Duration = Duration::from_secs(5);
 pub(crate) struct Ledger {
     /// By the Addon's name.
     pub(crate) addons: BTreeMap<String, AddonRecord>,
+    pub(crate) fleet: FleetRecord,
     /// By the cluster's UID.
     api_absences: BTreeMap<String, Absence>,
     has_lost_api: bool,
@@ -196,6 +198,7 @@ impl Ledger {
     pub(crate) fn before(&mut self, world: &MemoryWorld, scene: &Scene, subject: &Subject, action: Action) {
         let (now, cluster) = (world.now(), scene.cluster_of(subject));
         let live = |subject: &Subject| world.hub().get(&subject.addon);
+        self.fleet.disturbed(subject, action);
         match action {
             Action::DeleteWithCascadeOrphan => {
                 if let Some(addon) = live(subject).filter(|addon| !addon.is_terminating()) {

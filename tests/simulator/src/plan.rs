@@ -56,8 +56,16 @@ pub(crate) enum Feature {
     Dependent,
     /// An AddonSet makes the Addons, for two clusters.
     Fleet,
+    ThirdCluster,
+    FleetSoaks,
+    /// Each cluster of the set has a site of its own, and its own Secret if there is a password.
+    OwnInputs,
     FleetRollsBack,
     FleetUninstalls,
+    /// Each TargetCluster is open for the first minute of every five.
+    Windows,
+    /// An Addon that is not a set's pins the first release, engine and all.
+    Pinned,
     /// `onUpgradeFailure` is `Stay`.
     Stay,
     OneRetry,
@@ -112,6 +120,17 @@ pub(crate) enum Action {
     DeleteSet,
     /// Creates the Addons, or the set, that are missing.
     Create,
+    SkipWindow,
+
+    /// Changes a value of the TargetCluster that the set refers to.
+    MoveSite,
+    /// Gives the cluster an override with a new value, which the plugin ignores.
+    Override,
+    /// The cluster stops matching.
+    Leave(Switch),
+    PauseSet(Switch),
+    /// Lets only the first batch start.
+    Partition(Switch),
 
     LoadPlugins(&'static [Release]),
     /// The next call of the plugin runs out of time.
@@ -198,12 +217,8 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "features: {:?}", self.features)?;
         for Disturbance { trigger, addon, action } in &self.disturbances {
-            writeln!(
-                f,
-                "  {:<20}{action:?}{}",
-                format!("{trigger:?}"),
-                if *addon > 0 { " (second Addon)" } else { "" }
-            )?;
+            let which = if *addon > 0 { format!(" (Addon {})", addon + 1) } else { String::new() };
+            writeln!(f, "  {:<20}{action:?}{which}", format!("{trigger:?}"))?;
         }
         Ok(())
     }

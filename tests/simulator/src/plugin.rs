@@ -47,6 +47,8 @@ pub(crate) struct Input {
     /// Differs between releases that render different objects.
     pub(crate) release: String,
     pub(crate) password: String,
+    /// Starts with the name of the TargetCluster that it is meant for.
+    pub(crate) site: String,
 }
 
 /// 2 for `v2`.
@@ -74,6 +76,7 @@ impl Input {
             has_api: config.text("/data/api") == "true",
             release: config.text("/data/release").into(),
             password: String::new(),
+            site: config.text("/data/site").into(),
         }
     }
 
@@ -83,7 +86,7 @@ impl Input {
         let labels = json!({"app": self.instance});
         let data = json!({
             "version": format!("v{}", self.version), "size": self.size.to_string(), "release": self.release,
-            "extra": self.has_extra.to_string(), "api": self.has_api.to_string(),
+            "extra": self.has_extra.to_string(), "api": self.has_api.to_string(), "site": self.site,
         });
         let pod = self.pod(&format!("app:v{}", self.version));
         let deployment = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
@@ -192,9 +195,14 @@ pub(crate) struct SimulatedPlugin {
     release: Release,
     description: Description,
     digest: String,
+    content_digest: String,
 }
 
 impl Release {
+    pub(crate) fn digest(self) -> String {
+        format!("sha256:{:032}{:032}", self.version, self.engine)
+    }
+
     /// What the release puts into [`Input::release`].
     pub(crate) fn output(self) -> String {
         format!("{}{}", self.version, if self == Self::OTHER_OBJECTS { "-rebuilt" } else { "" })
@@ -211,9 +219,9 @@ impl SimulatedPlugin {
             "defaultNamespace": NAMESPACE,
             "permissions": {"write": [{"kinds": ["*"], "namespaces": ["$target"]}]},
         });
-        let digest = format!("sha256:{:032}{:032}", release.version, release.engine);
+        let (digest, content_digest) = (release.digest(), Release { engine: 0, ..release }.digest());
         let description = serde_json::from_value(description).ok()?;
-        Some(Arc::new(Self { state: state.clone(), release, description, digest }))
+        Some(Arc::new(Self { state: state.clone(), release, description, digest, content_digest }))
     }
 
     fn has(&self, feature: Feature) -> bool {
@@ -233,6 +241,7 @@ impl SimulatedPlugin {
             has_api: self.has(Feature::ApiGate) && context.cluster.api_versions.contains(AGGREGATED_API),
             release: self.release.output(),
             password: context.values["password"].as_str().unwrap_or_default().into(),
+            site: context.values["site"].as_str().unwrap_or_default().into(),
         })
     }
 }
@@ -249,6 +258,10 @@ impl Plugin for SimulatedPlugin {
 
     fn digest(&self) -> &str {
         &self.digest
+    }
+
+    fn content_digest(&self) -> &str {
+        &self.content_digest
     }
 
     fn policy(&self) -> Option<&Permissions> {

@@ -5,12 +5,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use davit_api::keys;
 use davit_engine::k8s::Object;
 use davit_engine::ports::Write;
 use davit_harness::{Destination, Fault, Interceptor, MemoryWorld, Occurrence, Request};
 use parking_lot::Mutex;
 
 use crate::convergence;
+use crate::invariants::fleet::SetReconcile;
 use crate::invariants::{Checker, ready, secrets, suspension};
 use crate::ledger::{Ledger, Reconcile};
 use crate::logs;
@@ -60,6 +62,7 @@ fn run(plan: &Plan, detail: Option<Detail>) -> (Verdict, Vec<String>) {
         pending: plan.disturbances.iter().copied().collect(),
         reconcile_number: 0,
         reconcile: None,
+        set_reconcile: None,
         writes: 0,
         violation: None,
         detail,
@@ -87,6 +90,8 @@ struct RunState {
     reconcile_number: u64,
     /// None unless the reconcile under way is of an Addon.
     reconcile: Option<Reconcile>,
+    /// None unless it is of the set.
+    set_reconcile: Option<SetReconcile>,
     /// How many writes the host has sent.
     writes: u64,
     /// The first that was found in the middle of a reconcile.
@@ -162,6 +167,7 @@ impl Driver {
                 return Convergence
                     .broken("the documented remedy does not help", convergence::describe(&first.live));
             }
+            ledger.fleet.forget_failures();
             for resource in &unconverged {
                 by_user(convergence::apply_remedy(world, scene, resource)?)?;
             }
@@ -196,6 +202,7 @@ impl RunState {
         if let Some(reconcile) = &mut self.reconcile {
             (reconcile.is_disturbed, reconcile.recent_writes) = (true, 0);
         }
+        self.set_reconcile.iter_mut().for_each(|reconcile| reconcile.is_disturbed = true);
         Ok(())
     }
 
@@ -247,6 +254,8 @@ impl RunState {
         }
         if is_first {
             self.reconcile = None;
+            let set = world.hub().get(request.resource).filter(|it| it.kind() == "AddonSet");
+            self.set_reconcile = set.map(|set| SetReconcile { set, is_disturbed: false, overwritten: None });
         }
         if self.is_triggered_by(request) {
             self.read_output(world)?;
@@ -256,6 +265,9 @@ impl RunState {
             self.start_reconcile(world, request);
         }
         self.writes += u64::from(request.write().is_some());
+        if let (Some(reconcile), Some(write)) = (&mut self.set_reconcile, request.write()) {
+            reconcile.overwritten = world.hub().get(&write.target());
+        }
         let (Some(reconcile), Destination::Target) = (&mut self.reconcile, request.destination) else {
             return Ok(());
         };
@@ -298,10 +310,25 @@ impl RunState {
         if let Write::Status { status, .. } = write {
             secrets::check("a password is in a status", &status.to_string())?;
         }
+        if let (Some(reconcile), Some(result)) = (&self.set_reconcile, result) {
+            let (fleet, scene) = (&mut self.ledger.fleet, &self.scene);
+            return match write {
+                Write::Status { .. } => fleet.set_reported(world, scene, reconcile, result),
+                Write::Create(_) | Write::JsonPatch(..) if result.kind() == "Addon" => {
+                    fleet.addon_written(world, scene, reconcile, result)
+                }
+                _ => Ok(()),
+            };
+        }
         let Some(mut checker) = self.checker(world) else { return Ok(()) };
         match (request.destination, write, result) {
             (Destination::Target, ..) => checker.target_written(write, result),
             (Destination::Hub, Write::Status { .. }, Some(addon)) => checker.status_written(addon),
+            (Destination::Hub, Write::Create(secret), _)
+                if secret.text("/type") == keys::REVISION_SECRET_TYPE =>
+            {
+                checker.revision_stored()
+            }
             _ => Ok(()),
         }
     }

@@ -4,8 +4,9 @@ mod disturb;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
-use davit_api::{API_VERSION, keys};
+use davit_api::{API_VERSION, Interval, keys};
 use davit_engine::k8s::{Discovery, Object, ObjectRef, Query};
 use davit_engine::ports::ClusterError;
 use davit_harness::{ClusterOptions, MemoryCluster, MemoryWorld, PodRule, PodState};
@@ -20,6 +21,10 @@ pub(crate) const HUB_NAMESPACE: &str = "davit-system";
 pub(crate) const FOREIGN: &str = "simulator/foreign";
 /// Every password starts with this, which no escaping changes.
 pub(crate) const PASSWORD_PREFIX: &str = "hunter2xq";
+
+/// The label of a TargetCluster that the set does not select.
+pub(crate) const LEFT: &str = "left";
+const SOAK: Duration = Duration::from_secs(40);
 
 /// What a user's request comes to. None of the simulator's should fail.
 pub(crate) type UserResult = Result<(), ClusterError>;
@@ -41,10 +46,6 @@ pub(crate) fn cluster_options() -> ClusterOptions {
 
 pub(crate) fn resource(kind: &str, name: &str) -> ObjectRef {
     ObjectRef::new(API_VERSION, kind, HUB_NAMESPACE, name)
-}
-
-fn values_secret() -> ObjectRef {
-    ObjectRef::new("v1", "Secret", HUB_NAMESPACE, VALUES_SECRET)
 }
 
 /// One Addon of the run, whether or not it exists at the moment.
@@ -85,7 +86,9 @@ impl Scene {
         };
         let cluster_name = if has(Feature::Remote) { "east" } else { "" };
         let subjects = if has(Feature::Fleet) {
-            vec![subject("a-east", "a", "east", "AddonSet"), subject("a-west", "a", "west", "AddonSet")]
+            let names =
+                ["east", "west", "yonder"].into_iter().take(2 + usize::from(has(Feature::ThirdCluster)));
+            names.map(|name| subject(&format!("a-{name}"), "a", name, "AddonSet")).collect::<Vec<_>>()
         } else {
             let dependent = has(Feature::Dependent).then(|| subject("b", "b", cluster_name, "Addon"));
             [subject("a", "a", cluster_name, "Addon")].into_iter().chain(dependent).collect()
@@ -107,6 +110,7 @@ impl Scene {
                     if cluster_name.is_empty() { world.default_target() } else { world.add_cluster() };
                 scene.prepare(&cluster)?;
                 scene.point(world, cluster_name, cluster)?;
+                scene.describe_cluster(world, cluster_name)?;
             }
             if has(Feature::WorkloadObject) && has(Feature::ForeignWorkloadObject) {
                 create_foreign(
@@ -116,7 +120,7 @@ impl Scene {
             }
         }
         scene.load(world, &[Release::FIRST]);
-        scene.rotate_secret(world)?;
+        scene.rotate_secrets(world)?;
         scene.create_missing(world)?;
         Ok(scene)
     }
@@ -128,6 +132,29 @@ impl Scene {
     /// The cluster that the Addon's kubeconfig leads to now.
     pub(crate) fn cluster_of(&self, subject: &Subject) -> &MemoryCluster {
         &self.routes[subject.cluster_name]
+    }
+
+    pub(crate) fn soak(&self) -> Duration {
+        if self.has(Feature::FleetSoaks) { SOAK } else { Duration::ZERO }
+    }
+
+    pub(crate) fn has_own_inputs(&self) -> bool {
+        self.has(Feature::Fleet) && self.has(Feature::OwnInputs)
+    }
+
+    fn describe_cluster(&self, world: &MemoryWorld, name: &str) -> UserResult {
+        let window = json!({"kind": "Allow", "schedule": "*/5 * * * *", "duration": "1m"});
+        let spec =
+            json!({"values": {"site": name}, "windows": self.has(Feature::Windows).then_some([window])});
+        let patch = json!({"metadata": {"labels": {"name": name}}, "spec": spec});
+        edit(world.hub(), &resource("TargetCluster", name), patch)
+    }
+
+    /// What the subject's password starts with, and the Secret that has it.
+    pub(crate) fn values_secret(&self, subject: &Subject) -> (String, ObjectRef) {
+        let owner = if self.has_own_inputs() { format!("-{}", subject.cluster_name) } else { String::new() };
+        let secret = ObjectRef::new("v1", "Secret", HUB_NAMESPACE, &format!("{VALUES_SECRET}{owner}"));
+        (format!("{PASSWORD_PREFIX}{owner}"), secret)
     }
 
     fn prepare(&mut self, cluster: &MemoryCluster) -> UserResult {
@@ -173,27 +200,32 @@ impl Scene {
         self.serial
     }
 
-    pub(crate) fn rotate_secret(&mut self, world: &MemoryWorld) -> UserResult {
+    pub(crate) fn rotate_secrets(&mut self, world: &MemoryWorld) -> UserResult {
+        let owners = if self.has_own_inputs() { self.subjects.len() } else { 1 };
+        self.subjects.clone().iter().take(owners).try_for_each(|subject| self.rotate_secret(world, subject))
+    }
+
+    fn rotate_secret(&mut self, world: &MemoryWorld, subject: &Subject) -> UserResult {
         if !self.has(Feature::Password) {
             return Ok(());
         }
         let serial = self.next_serial() as usize;
-        let password =
-            format!("{PASSWORD_PREFIX}&<\"it's\\{}", "z".repeat(serial + self.plugin.features.len()));
-        let mut secret = Object::named(&values_secret());
+        let (prefix, address) = self.values_secret(subject);
+        let password = format!("{prefix}&<\"it's\\{}", "z".repeat(serial + self.plugin.features.len()));
+        let mut secret = Object::named(&address);
         secret.set(&["stringData", "values.yaml"], json!({"password": password}).to_string());
         // The invariants read it from here, so that they need not decode the values.
         secret.set(&["metadata", "annotations", "simulator/password"], password);
-        world.hub().delete(&values_secret())?;
+        world.hub().delete(&address)?;
         world.hub().create(secret)
     }
 
     /// The password that the Secret has now. None if the Secret is missing.
-    pub(crate) fn password(&self, world: &MemoryWorld) -> Option<String> {
+    pub(crate) fn password(&self, world: &MemoryWorld, subject: &Subject) -> Option<String> {
         if !self.has(Feature::Password) {
             return Some(String::new());
         }
-        Some(world.hub().get(&values_secret())?.annotation("simulator/password")?.into())
+        Some(world.hub().get(&self.values_secret(subject).1)?.annotation("simulator/password")?.into())
     }
 
     pub(crate) fn create_missing(&self, world: &MemoryWorld) -> UserResult {
@@ -211,8 +243,10 @@ impl Scene {
         let version = if self.has(Feature::StartsAtV2) { "v2" } else { "v1" };
         let mut spec =
             json!({"plugin": plugin::NAME, "version": version, "values": {"size": 1, "extra": true}});
+        let secret =
+            format!("{VALUES_SECRET}{}", if self.has_own_inputs() { "-${cluster.name}" } else { "" });
         for (feature, field, value) in [
-            (Feature::Password, "valuesFrom", json!([{"kind": "Secret", "name": VALUES_SECRET}])),
+            (Feature::Password, "valuesFrom", json!([{"kind": "Secret", "name": secret}])),
             (Feature::Stay, "onUpgradeFailure", json!("Stay")),
             (Feature::OneRetry, "retry", json!({"limit": 1})),
             (Feature::ShortTimeout, "timeout", json!("1m")),
@@ -222,12 +256,20 @@ impl Scene {
             }
         }
         if self.has(Feature::Fleet) {
-            return json!({
-                "clusterSelector": {},
+            let on_failure = if self.has(Feature::FleetRollsBack) { "Rollback" } else { "Halt" };
+            let mut set = json!({
+                "clusterSelector": {"matchExpressions": [{"key": LEFT, "operator": "DoesNotExist"}]},
                 "template": {"spec": spec},
                 "removalPolicy": if self.has(Feature::FleetUninstalls) { "Uninstall" } else { "Orphan" },
-                "rollout": {"onFailure": if self.has(Feature::FleetRollsBack) { "Rollback" } else { "Halt" }},
+                "rollout": {"onFailure": on_failure, "soak": Interval(self.soak())},
             });
+            if self.has_own_inputs() {
+                set["clusterValues"] = json!({"site": "${cluster.values.site}"});
+            }
+            return set;
+        }
+        if self.has(Feature::Pinned) {
+            spec["pluginDigest"] = Release::FIRST.digest().into();
         }
         if !subject.cluster_name.is_empty() {
             spec["clusterName"] = subject.cluster_name.into();

@@ -15,6 +15,11 @@ pub enum Invariant {
     Suspension,
     /// No secret value appears in a status, an event or the log.
     Secrets,
+    /// No change reaches a cluster before its gates, no failed revision completes, and each cluster has only
+    /// its own values.
+    Fleet,
+    /// No upgrade starts outside a maintenance window.
+    Windows,
     /// Everything converges and then writes nothing, or stalls for a documented cause whose remedy works.
     Convergence,
 }

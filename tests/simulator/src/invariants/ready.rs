@@ -32,12 +32,11 @@ pub(crate) fn check(
         return Ready.broken("Ready although an object is missing", &subject.addon);
     };
     let shown = Input::shown_by(config);
-    // A set's Addon pins the plugin and a copy of the values.
-    let is_pinned = scene.has(Feature::Fleet);
-    let password = if is_pinned {
+    // A set's Addon reads a copy of the values.
+    let password = if scene.has(Feature::Fleet) {
         Some(server.text("/spec/template/spec/containers/0/args/1").into())
     } else {
-        scene.password(world)
+        scene.password(world, subject)
     };
     let Some(password) = password else {
         return Ready.broken("Ready although the values are missing", &subject.addon);
@@ -46,12 +45,13 @@ pub(crate) fn check(
         version: plugin::version_number(addon.text("/spec/version")),
         size: addon.at("/spec/values/size").as_i64().unwrap_or(0),
         has_extra: addon.at("/spec/values/extra") == true,
-        release: if !is_pinned && scene.loaded.contains(&Release::NEWEST) {
+        release: if addon.text("/spec/pluginDigest").is_empty() && scene.loaded.contains(&Release::NEWEST) {
             Release::NEWEST.output()
         } else {
             shown.release.clone()
         },
         password,
+        site: addon.text("/spec/values/site").into(),
         ..shown
     };
     let wanted = wanted.objects(&scene.plugin.features);

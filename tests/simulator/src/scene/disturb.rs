@@ -9,8 +9,8 @@ use davit_harness::{MemoryWorld, PodRule};
 use serde_json::json;
 
 use super::{
-    HUB_NAMESPACE, Scene, Subject, UserResult, annotate, api_definition, api_service, create_foreign, edit,
-    resource, values_secret,
+    HUB_NAMESPACE, LEFT, Scene, Subject, UserResult, annotate, api_definition, api_service, create_foreign,
+    edit, resource,
 };
 use crate::plan::{Action, Feature, Switch};
 use crate::plugin::{self, AGGREGATED_GROUP};
@@ -19,6 +19,7 @@ impl Scene {
     pub(crate) fn disturb(&mut self, world: &MemoryWorld, subject: &Subject, action: Action) -> UserResult {
         let (hub, cluster) = (world.hub(), self.cluster_of(subject).clone());
         let object = |kind, role| plugin::reference(kind, subject.instance, role);
+        let target_cluster = resource("TargetCluster", subject.cluster_name);
         match action {
             Action::SetVersion(version) => {
                 subject.edit_spec(world, json!({"version": format!("v{version}")}))?
@@ -40,11 +41,7 @@ impl Scene {
                 annotate(world, &subject.addon, keys::HOLD, (switch == Switch::On).then_some("true"))?
             }
             Action::Pause(switch) => {
-                edit(
-                    hub,
-                    &resource("TargetCluster", subject.cluster_name),
-                    json!({"spec": {"pause": switch == Switch::On}}),
-                )?;
+                edit(hub, &target_cluster, json!({"spec": {"pause": switch == Switch::On}}))?
             }
             Action::Retry => annotate(world, &subject.addon, keys::RETRY, self.next_serial().to_string())?,
             Action::RollBack(back) => self.roll_back(world, subject, back, "")?,
@@ -53,11 +50,43 @@ impl Scene {
             Action::DeleteWithCascadeOrphan => hub.delete_orphaning(&subject.addon)?,
             Action::DeleteSet => hub.delete(&subject.source)?,
             Action::Create => self.create_missing(world)?,
+            Action::SkipWindow => {
+                annotate(world, &subject.source, keys::SKIP_WINDOW, self.next_serial().to_string())?
+            }
+
+            Action::MoveSite
+            | Action::Override
+            | Action::Leave(_)
+            | Action::PauseSet(_)
+            | Action::Partition(_)
+                if !self.has(Feature::Fleet) => {}
+            Action::MoveSite => {
+                let site = format!("{}-{}", subject.cluster_name, self.next_serial());
+                edit(hub, &target_cluster, json!({"spec": {"values": {"site": site}}}))?
+            }
+            Action::Override => {
+                let mut overrides = hub.get(&subject.source).map(|it| it.items("/spec/overrides").to_vec());
+                let selector = json!({"matchLabels": {"name": subject.cluster_name}});
+                let entry = json!({"clusterSelector": selector, "values": {"note": self.next_serial()}});
+                overrides.get_or_insert_default().push(entry);
+                edit(hub, &subject.source, json!({"spec": {"overrides": overrides}}))?
+            }
+            Action::Leave(switch) => {
+                let labels = json!({LEFT: (switch == Switch::On).then_some("true")});
+                edit(hub, &target_cluster, json!({"metadata": {"labels": labels}}))?
+            }
+            Action::PauseSet(switch) => {
+                edit(hub, &subject.source, json!({"spec": {"rollout": {"paused": switch == Switch::On}}}))?
+            }
+            Action::Partition(switch) => {
+                let rollout = json!({"batchPartition": (switch == Switch::On).then_some(0)});
+                edit(hub, &subject.source, json!({"spec": {"rollout": rollout}}))?
+            }
 
             Action::LoadPlugins(releases) => self.load(world, releases),
             Action::SlowPlugin => self.plugin.is_slow.store(true, Ordering::Relaxed),
-            Action::RotateSecret => self.rotate_secret(world)?,
-            Action::DeleteSecret => hub.delete(&values_secret())?,
+            Action::RotateSecret => self.rotate_secret(world, subject)?,
+            Action::DeleteSecret => hub.delete(&self.values_secret(subject).1)?,
 
             Action::EditConfigMap => {
                 edit(&cluster, &object("ConfigMap", "config"), json!({"data": {"size": "9"}}))?
