@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use davit_api::keys;
 use serde::de::DeserializeOwned;
@@ -9,9 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// A JSON object that has an `apiVersion`, a `kind` and a `metadata.name`.
+///
+/// Clones share their content until one is changed, since an object such as a CRD may be large.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Object(Value);
+pub struct Object(Arc<Value>);
 
 /// Why a JSON value is not an [`Object`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -22,7 +25,7 @@ impl TryFrom<Value> for Object {
     type Error = NotAnObject;
 
     fn try_from(value: Value) -> Result<Self, NotAnObject> {
-        let object = Self(value);
+        let object = Self(Arc::new(value));
         let required =
             [("apiVersion", object.api_version()), ("kind", object.kind()), ("metadata.name", object.name())];
         match required.iter().find(|(_, text)| text.is_empty()) {
@@ -34,7 +37,7 @@ impl TryFrom<Value> for Object {
 
 impl From<Object> for Value {
     fn from(object: Object) -> Self {
-        object.0
+        Arc::unwrap_or_clone(object.0)
     }
 }
 
@@ -48,11 +51,11 @@ impl fmt::Debug for Object {
 impl Object {
     /// An object with only the API version, kind, namespace and name of `target`.
     pub fn named(target: &ObjectRef) -> Self {
-        let mut object = Self(serde_json::json!({
+        let mut object = Self(Arc::new(serde_json::json!({
             "apiVersion": target.api_version,
             "kind": target.kind,
             "metadata": {"name": target.name},
-        }));
+        })));
         object.set_namespace(&target.namespace);
         object
     }
@@ -176,7 +179,7 @@ impl Object {
 
     /// Sets the field at `path`. A parent that is missing or is not a map is replaced by a map.
     pub fn set(&mut self, path: &[&str], value: impl Into<Value>) {
-        let slot = path.iter().fold(&mut self.0, |parent, key| {
+        let slot = path.iter().fold(self.json_mut(), |parent, key| {
             if !parent.is_object() {
                 *parent = Value::Object(Map::new());
             }
@@ -188,7 +191,7 @@ impl Object {
     /// Removes the field at `path`, and returns its value.
     pub fn remove(&mut self, path: &[&str]) -> Option<Value> {
         let (last, parents) = path.split_last()?;
-        let parent = parents.iter().try_fold(&mut self.0, |parent, key| parent.get_mut(*key))?;
+        let parent = parents.iter().try_fold(self.json_mut(), |parent, key| parent.get_mut(*key))?;
         parent.as_object_mut()?.remove(*last)
     }
 
@@ -203,7 +206,7 @@ impl Object {
 
     /// The whole object, for editing. The caller must not remove the API version, the kind or the name.
     pub(crate) fn json_mut(&mut self) -> &mut Value {
-        &mut self.0
+        Arc::make_mut(&mut self.0)
     }
 
     fn metadata(&self, key: &str) -> &str {
