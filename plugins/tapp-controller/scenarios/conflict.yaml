@@ -5,7 +5,7 @@ given:
     kind: ServiceAccount
     metadata: {name: tapp-controller, labels: {owner: someone-else}}
 steps:
-  - install: {}
+  - install: {values: {registration: self}}
   - expect:
       conditions:
         Stalled: {reason: Conflict, message: ServiceAccount kube-system/tapp-controller}

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../../docs/scenario.schema.json
 scenario: A crashing pod fails the Addon after two minutes, and its recovery heals it
 steps:
-  - install: {}
+  - install: {values: {registration: self}}
   - pods: crashing
   - expect:
       phase: Running

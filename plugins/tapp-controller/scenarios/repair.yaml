@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../../docs/scenario.schema.json
 scenario: Edited and deleted objects are repaired at once, even without the plugin
 steps:
-  - install: {}
+  - install: {values: {registration: self}}
   - edit:
       Deployment/tapp-controller:
         spec.replicas: 0

@@ -2,7 +2,7 @@
 scenario: An install that is refused retries, withdraws, and tries afresh later
 steps:
   - refuse: {object: Deployment/tapp-controller, times: always, message: exceeded quota}
-  - install: {}
+  - install: {values: {registration: self}}
   - expect: {phase: Reinitializing, reason: exceeded quota}
 
   - wait: 5m

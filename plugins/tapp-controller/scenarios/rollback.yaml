@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../../docs/scenario.schema.json
 scenario: An upgrade whose pod never starts is rolled back, and stays so until it is retried
 steps:
-  - install: {version: v1.1.1}
+  - install: {version: v1.1.1, values: {registration: self}}
   - pods: {are: stuck, image: ":v1.2.1"}
   - change: {version: v1.2.1}
   # The old pod is still up, which must not pass for success.

@@ -1,6 +1,7 @@
 //! Installs tapp-controller, which runs TKE's TApp workloads. See docs/tapp-controller.md.
 
 mod objects;
+mod schema;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -59,7 +60,7 @@ impl Plugin for TappController {
             objects::binding(role, &namespace),
             objects::deployment(self, cx),
             objects::service(&namespace),
-            if registers_itself { objects::webhook(cx) } else { objects::crd() },
+            if registers_itself { objects::webhook(cx) } else { objects::crd(cx) },
         ]);
         Ok(all)
     }

@@ -2,6 +2,7 @@
 
 use davit_sdk::prelude::*;
 
+use crate::schema;
 use crate::values::{NAME, TappController};
 
 const GROUP: &str = "apps.tkestack.io";
@@ -114,8 +115,8 @@ pub(crate) fn webhook(cx: &Context) -> Object {
     Object::created_by_workload(ObjectRef::new(api_version, "ValidatingWebhookConfiguration", WEBHOOK))
 }
 
-/// What the program would register, in the v1 API. Like the original, it prunes no fields.
-pub(crate) fn crd() -> Object {
+/// What the program would register, in the v1 API and with a schema. Like the original, it prunes no fields.
+pub(crate) fn crd(cx: &Context) -> Object {
     object!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -128,7 +129,7 @@ pub(crate) fn crd() -> Object {
                 "name": "v1",
                 "served": true,
                 "storage": true,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+                "schema": {"openAPIV3Schema": schema::tapp(&cx.version())},
                 "subresources": {
                     "status": {},
                     "scale": {

@@ -17,7 +17,7 @@ const CHARTS: usize = 10;
 
 /// `chart` is a folder.
 pub(crate) async fn measure(chart: &Path, samples: &mut Samples) -> Result<()> {
-    samples.add(Figure::ChartRenderTime, render::median_seconds(chart, RENDERS).await?);
+    samples.add(Figure::ChartRenderTime, render::median_seconds(chart, Default::default(), RENDERS).await?);
     let home = tempfile::tempdir()?;
     let times: Result<Vec<_>> = (0..RENDERS).map(|_| helm(home.path(), &["template"], chart)).collect();
     samples.add(Figure::HelmTemplateTime, percentile(&times?, 50));

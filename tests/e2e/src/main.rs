@@ -42,6 +42,7 @@ mod scenarios;
 mod steps;
 mod support;
 mod tapp;
+mod tapp_schema;
 mod tenancy;
 mod up_to_date;
 mod updates;
