@@ -78,6 +78,11 @@ pub struct AddonSpec {
     /// How long a fault must last before the Degraded condition becomes True, 2m by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub degraded_after: Option<Interval>,
+    /// Says in CEL when objects of a kind are healthy. These checks replace the plugin's verdicts and the
+    /// built-in ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub health_checks: Vec<HealthCheck>,
     /// Pins the version of the plugin itself. If empty, Davit uses the highest loaded plugin version that
     /// offers the addon's version.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -252,6 +257,35 @@ pub struct IgnoredFields {
     /// JSON pointers to the fields, such as /spec/replicas. A `*` matches every list item or map key.
     #[schemars(length(min = 1, max = 64), inner(pattern("^/.+")))]
     pub paths: Vec<String>,
+}
+
+/// Selects objects, and says in CEL how they are doing. An object's top-level fields, such as `status`, are the
+/// variables. The first expression that is true decides, in the order inProgress, failed, current. If none is,
+/// or one meets a missing field, the object is Progressing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HealthCheck {
+    /// The API group and version of the objects. Every version of that group matches.
+    #[schemars(length(min = 1, max = 317))]
+    pub api_version: String,
+    /// The kind of the objects.
+    #[schemars(length(min = 1, max = 63))]
+    pub kind: String,
+    /// Matches only objects with this name. If empty, those that no other check names.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 253))]
+    pub name: String,
+    /// If this is true, the object is Progressing.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 4096))]
+    pub in_progress: String,
+    /// If this is true, the object is Degraded.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 4096))]
+    pub failed: String,
+    /// If this is true, the object is Healthy.
+    #[schemars(length(min = 1, max = 4096))]
+    pub current: String,
 }
 
 #[cfg(test)]

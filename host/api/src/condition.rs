@@ -41,6 +41,8 @@ impl Condition {
     pub const PLUGIN_LOADED: &str = "PluginLoaded";
     /// A Helm release still exists for objects that the Addon adopted.
     pub const HELM_RELEASE_REMAINS: &str = "HelmReleaseRemains";
+    /// Present, and True, while an entry of `spec.healthChecks` selects none of the addon's objects.
+    pub const HEALTH_CHECK_UNUSED: &str = "HealthCheckUnused";
     /// Present, and False, while Davit cannot update the ClusterOperator.
     pub const CLUSTER_OPERATOR_SYNCED: &str = "ClusterOperatorSynced";
 

@@ -107,6 +107,7 @@ reasons! {
         // Conditions.
         AsExpected = "AsExpected",
         Adopted = "Adopted",
+        NoMatchingObject = "NoMatchingObject",
         // Events of an Addon.
         Installed = "Installed",
         Upgraded = "Upgraded",

@@ -1,10 +1,13 @@
 //! `davit health`.
 
+mod checks;
+
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use davit_engine::health::{self, Verdict};
+use davit_engine::health::{self, HealthChecks, Verdict};
 use davit_engine::k8s::Object;
 use serde_json::{Value, json};
 
@@ -16,18 +19,33 @@ pub(crate) struct Args {
     /// Objects with their status, as `kubectl get -o yaml` prints them; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Health checks to try: a list like spec.healthChecks, or an Addon or AddonSet that has one
+    #[arg(long, value_name = "FILE")]
+    checks: Option<PathBuf>,
     /// How to print the verdicts
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let checks = match &args.checks {
+        Some(file) => checks::read(file).with_context(|| file.display().to_string())?,
+        None => HealthChecks::default(),
+    };
     let mut objects = Vec::new();
     for file in &args.files {
         objects.extend(read_objects(file).with_context(|| file.display().to_string())?);
     }
     // Each object is judged with all the others as evidence: a pod's state explains its Deployment's.
-    let verdicts: Vec<_> = objects.iter().map(|object| (object, health::judge(object, &objects))).collect();
+    let verdicts: Vec<_> = std::iter::zip(&objects, checks.judge(&objects))
+        .map(|(object, checked)| (object, checked.unwrap_or_else(|| health::judge(object, &objects))))
+        .collect();
+    // A misspelt kind passes for a custom resource with nothing wrong.
+    let misspelt = objects.iter().filter_map(|it| health::misspelling(it.api_version(), it.kind()));
+    let unused = checks.unused(&objects.iter().map(Object::reference).collect::<Vec<_>>());
+    for warning in misspelt.chain(unused).collect::<BTreeSet<_>>() {
+        eprintln!("warning: {}", davit_engine::text::printable(&warning, 500));
+    }
     match args.output {
         OutputFormat::Text => print_table(&verdicts),
         OutputFormat::Json => println!("{:#}", verdicts.iter().map(to_json).collect::<Value>()),

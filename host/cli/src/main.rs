@@ -53,7 +53,7 @@ enum Command {
     Rollback(rollback::Args),
     /// Try a failed or rolled-back spec again
     Retry(retry::Args),
-    /// Judge the health of objects in files, by the built-in rules
+    /// Judge the health of objects in files, by the built-in rules or by your own checks
     Health(health::Args),
     /// Write, test, inspect and publish plugins
     Plugin(plugin::Args),

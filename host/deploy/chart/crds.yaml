@@ -94,6 +94,50 @@ spec:
                   type: string
                 maxItems: 64
                 type: array
+              healthChecks:
+                description: |-
+                  Says in CEL when objects of a kind are healthy. These checks replace the plugin's verdicts and the
+                  built-in ones.
+                items:
+                  description: |-
+                    Selects objects, and says in CEL how they are doing. An object's top-level fields, such as `status`, are the
+                    variables. The first expression that is true decides, in the order inProgress, failed, current. If none is,
+                    or one meets a missing field, the object is Progressing.
+                  properties:
+                    apiVersion:
+                      description: The API group and version of the objects. Every version of that group matches.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    current:
+                      description: If this is true, the object is Healthy.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    failed:
+                      description: If this is true, the object is Degraded.
+                      maxLength: 4096
+                      type: string
+                    inProgress:
+                      description: If this is true, the object is Progressing.
+                      maxLength: 4096
+                      type: string
+                    kind:
+                      description: The kind of the objects.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    name:
+                      description: Matches only objects with this name. If empty, those that no other check names.
+                      maxLength: 253
+                      type: string
+                  required:
+                  - apiVersion
+                  - current
+                  - kind
+                  type: object
+                maxItems: 64
+                type: array
               ignoreFields:
                 description: >-
                   Fields that Davit sets only when it creates an object. Later changes to them
@@ -1172,6 +1216,50 @@ spec:
                           minLength: 1
                           pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                           type: string
+                        maxItems: 64
+                        type: array
+                      healthChecks:
+                        description: |-
+                          Says in CEL when objects of a kind are healthy. These checks replace the plugin's verdicts and the
+                          built-in ones.
+                        items:
+                          description: |-
+                            Selects objects, and says in CEL how they are doing. An object's top-level fields, such as `status`, are the
+                            variables. The first expression that is true decides, in the order inProgress, failed, current. If none is,
+                            or one meets a missing field, the object is Progressing.
+                          properties:
+                            apiVersion:
+                              description: The API group and version of the objects. Every version of that group matches.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            current:
+                              description: If this is true, the object is Healthy.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                            failed:
+                              description: If this is true, the object is Degraded.
+                              maxLength: 4096
+                              type: string
+                            inProgress:
+                              description: If this is true, the object is Progressing.
+                              maxLength: 4096
+                              type: string
+                            kind:
+                              description: The kind of the objects.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                            name:
+                              description: Matches only objects with this name. If empty, those that no other check names.
+                              maxLength: 253
+                              type: string
+                          required:
+                          - apiVersion
+                          - current
+                          - kind
+                          type: object
                         maxItems: 64
                         type: array
                       ignoreFields:

@@ -1,14 +1,19 @@
 //! Health checks for single objects, and for an addon as a whole.
 //!
-//! [`judge`] gives the built-in verdict on one object. `summarise` combines the verdicts and a plugin's
-//! component conditions into the Addon's conditions. `docs/health.md` has the rules.
+//! [`judge`] gives the built-in verdict on one object, and [`HealthChecks`] the user's. `summarise` combines the
+//! verdicts and a plugin's component conditions into the Addon's conditions. `docs/health.md` has the rules.
 
 mod cause;
+mod cel;
+mod checks;
 mod component;
 mod conditions;
+mod conventions;
 mod events;
 mod kinds;
 mod pod;
+mod rules;
+mod spelling;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -17,12 +22,13 @@ mod workload;
 
 use davit_api::{WorkloadRolloutStatus, keys};
 
+pub use self::checks::HealthChecks;
 pub(crate) use self::component::HOST_COMPONENT;
-use self::conditions::is_other_generation;
 pub(crate) use self::events::{operand_versions, status_events};
+pub use self::spelling::misspelling;
 pub(crate) use self::summary::{HealthInput, HealthSummary, is_settled, summarise, unknown_unions};
 use self::workload::WorkloadCounts;
-use crate::k8s::{Object, Query};
+use crate::k8s::{Object, ObjectRef, Query};
 pub use crate::plugin::{HealthStatus, Verdict};
 use crate::text;
 
@@ -31,7 +37,29 @@ use crate::text;
 /// `evidence` holds the results of the queries from [`evidence`], and may be empty. Unrelated objects in it
 /// are ignored.
 pub fn judge(object: &Object, evidence: &[Object]) -> Verdict {
-    let mut verdict = by_kind(object, evidence);
+    complete(by_kind(object, evidence), object, evidence)
+}
+
+/// Like [`judge`], in a cluster that runs no operators. A custom resource there need not get a status.
+pub(crate) fn judge_without_operators(object: &Object) -> Verdict {
+    let has_reported = conditions::has_status(object) && !rules::has_default_status(object);
+    if has_reported || conventions::is_built_in(object) || object.is_terminating() {
+        return judge(object, &[]);
+    }
+    complete(conventions::unchecked(), object, &[])
+}
+
+/// Whether `verdict` is on an autoscaler that lacks nothing but metrics.
+///
+/// The workload runs as well without them, and the cluster may have no metrics server, so no rollout waits.
+pub(crate) fn only_lacks_metrics(target: &ObjectRef, verdict: &Verdict) -> bool {
+    (target.group(), target.kind.as_str()) == ("autoscaling", "HorizontalPodAutoscaler")
+        && verdict.status == HealthStatus::Progressing
+        && verdict.message.starts_with(kinds::NO_METRICS)
+}
+
+/// Adds what holds for every kind to the verdict by kind.
+fn complete(mut verdict: Verdict, object: &Object, evidence: &[Object]) -> Verdict {
     if verdict.status == HealthStatus::Healthy {
         verdict = missing_condition(object).unwrap_or(verdict);
     } else if let Some(cause) = cause::find(object, evidence) {
@@ -85,12 +113,15 @@ pub(crate) fn cause(object: &Object, evidence: &[Object]) -> Option<String> {
 
 fn by_kind(object: &Object, evidence: &[Object]) -> Verdict {
     if object.is_terminating() {
-        return Verdict::progressing("it is being deleted");
+        return terminating();
     }
     if let Some(workload) = WorkloadCounts::of(object) {
         return workload.verdict();
     }
-    if is_other_generation(object, object.at("/status/observedGeneration")) {
+    if let Some(verdict) = rules::verdict(object) {
+        return verdict;
+    }
+    if conditions::has_stale_status(object) {
         return conditions::unobserved();
     }
     match (object.group(), object.kind()) {
@@ -103,8 +134,12 @@ fn by_kind(object: &Object, evidence: &[Object]) -> Verdict {
         ("policy", "PodDisruptionBudget") => kinds::disruption_budget(object),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => kinds::definition(object),
         ("apiregistration.k8s.io", "APIService") => kinds::api_service(object),
-        _ => kinds::by_kstatus(object),
+        _ => conventions::verdict(object),
     }
+}
+
+fn terminating() -> Verdict {
+    Verdict::progressing("it is being deleted")
 }
 
 fn missing_condition(object: &Object) -> Option<Verdict> {

@@ -5,6 +5,7 @@ mod discovery;
 pub(crate) mod managed_fields;
 mod object;
 
+pub(crate) use self::built_in_apis::built_in_kinds;
 pub use self::discovery::{ApiResource, Discovery};
 pub use self::managed_fields::FIELD_MANAGER;
 pub use self::object::{NotAnObject, Object, ObjectRef, Query, group_of};

@@ -69,7 +69,7 @@ pub struct Observation {
     pub target: ObjectRef,
     /// The object in the cluster; None if it does not exist.
     pub live: Option<Object>,
-    /// The built-in verdict.
+    /// The built-in verdict, or that of the Addon's `healthChecks`.
     pub verdict: Verdict,
 }
 
@@ -145,7 +145,7 @@ pub enum StepAction {
     MergePatch(ObjectRef, Value),
     /// Applies an object.
     Apply(Object),
-    /// Waits until the built-in health check finds the object Healthy.
+    /// Waits until the Addon's `healthChecks`, or else the built-in ones, find the object Healthy.
     WaitUntilHealthy(ObjectRef),
     /// Deletes an object of the addon.
     Delete(ObjectRef),

@@ -42,6 +42,11 @@ pub trait World: Send + Sync {
         Timestamp::MIN
     }
 
+    /// Whether custom resources have controllers that give them a status. In a scenario they have none.
+    fn runs_operators(&self) -> bool {
+        true
+    }
+
     /// Unpredictable bytes for a new revision's seed.
     fn random_seed(&self) -> [u8; 32];
 

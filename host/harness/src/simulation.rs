@@ -52,6 +52,7 @@ impl Simulation {
         world.intercept(injector.clone());
         // A scenario sets the status of a rendered WorkloadRollout itself, like that of any custom resource.
         world.run_only(&[Reconciler::Addon]);
+        world.run_no_operators();
         Self { world, injector }
     }
 

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use anyhow::Context;
-use davit_api::{API_VERSION, Condition, Reason, RelatedObject, Revisions, TargetCluster};
-use davit_engine::health::{self, HealthStatus, Verdict};
+use davit_api::{API_VERSION, AddonSpec, Condition, Reason, RelatedObject, Revisions, TargetCluster};
+use davit_engine::health::{self, HealthChecks, HealthStatus, Verdict};
 use davit_engine::k8s::{Discovery, Object, ObjectRef, group_of};
 use davit_engine::ports::{Cluster, ConnectTarget};
 use jiff::Timestamp;
@@ -79,10 +79,11 @@ async fn nodes(hub: &Hub, addon: &Object, related: &[RelatedObject]) -> anyhow::
     let cluster =
         hub.world.connect(ConnectTarget { cluster: registered.as_ref(), service_account: None }).await?;
     let discovery = cluster.discover().await?;
+    let checks = HealthChecks::new(&addon.spec::<AddonSpec>().unwrap_or_default().health_checks);
     let lookups = related
         .iter()
         .filter_map(|object| reference(object, &discovery))
-        .map(|target| node(cluster.as_ref(), target));
+        .map(|target| node(cluster.as_ref(), target, &checks));
     Ok(futures::future::join_all(lookups).await)
 }
 
@@ -94,7 +95,7 @@ fn reference(object: &RelatedObject, discovery: &Discovery) -> Option<ObjectRef>
     })
 }
 
-async fn node(cluster: &dyn Cluster, target: ObjectRef) -> ObjectNode {
+async fn node(cluster: &dyn Cluster, target: ObjectRef, checks: &HealthChecks) -> ObjectNode {
     let leaf = |target, status, message| ObjectNode {
         target,
         verdict: Verdict { status, message },
@@ -115,7 +116,8 @@ async fn node(cluster: &dyn Cluster, target: ObjectRef) -> ObjectNode {
         verdict: health::judge(pod, &[]),
         children: Vec::new(),
     });
-    ObjectNode { children: children.collect(), verdict: health::judge(&live, &evidence), target }
+    let verdict = checks.judge([&live]).pop().flatten().unwrap_or_else(|| health::judge(&live, &evidence));
+    ObjectNode { children: children.collect(), verdict, target }
 }
 
 impl fmt::Display for AddonDetail {

@@ -69,3 +69,57 @@ fn bad_input_exits_2_with_the_file_and_the_cause_and_no_verdicts() {
         assert!(code == 2 && output.is_empty() && error.contains(complaint), "{code} {error}");
     }
 }
+
+#[test]
+fn a_misspelt_kind_is_judged_like_any_unknown_one_with_a_warning() {
+    let (code, table, error) = health(&["-"], "{apiVersion: apps/v1, kind: Deploymnet}");
+    assert!(code == 0 && table.contains("nothing was checked"), "{table}");
+    assert_eq!(error, "warning: apps/v1 has no kind Deploymnet; did you mean Deployment?\n");
+}
+
+const INGRESS: &str = "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web}}";
+
+/// Judges [`INGRESS`] with a file of checks.
+fn with_checks(checks: &str) -> (i32, String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("ingress.yaml");
+    std::fs::write(&file, INGRESS).unwrap();
+    health(&[file.to_str().unwrap(), "--checks", "-"], checks)
+}
+
+#[test]
+fn checks_come_from_a_list_or_from_a_resource_that_has_one() {
+    let list = "[{apiVersion: networking.k8s.io/v1, kind: Ingress, failed: null, current: 'true'}]";
+    for checks in [
+        list.to_owned(),
+        format!("healthChecks: {list}"),
+        format!("kind: Secret\n---\nkind: Addon\nspec: {{healthChecks: {list}}}"),
+        format!("kind: AddonSet\nspec: {{template: {{spec: {{healthChecks: {list}}}}}}}"),
+        format!("kind: Kustomization\nspec: {{healthChecks: [{{name: web}}], healthCheckExprs: {list}}}"),
+    ] {
+        let (code, table, error) = with_checks(&checks);
+        assert!(code == 0 && table.contains("Healthy  healthChecks[0].current is true"), "{table}{error}");
+    }
+    let (code, table, error) = with_checks("[{apiVersion: v1, kind: Service, current: 'true'}]");
+    assert!(
+        code == 0 && table.contains("Progressing") && error.contains("selects nothing"),
+        "{table}{error}"
+    );
+}
+
+#[test]
+fn a_bad_check_exits_2_and_is_named() {
+    for (checks, complaint) in [
+        ("kind: Addon", "it has no health checks"),
+        ("[{apiVersion: v1, kind: Pod, current: 'a =='}]", "healthChecks[0].current does not compile"),
+        (
+            "[{apiVersion: v1, kind: Pod, current: true}]",
+            "healthChecks[0]: current must be a string; quote it",
+        ),
+        ("[{apiVersion: v1, kind: Pod, current: 'true', failure: 'a'}]", "unknown field \"failure\""),
+        ("[{apiVersion: v1, kind: Pod}]", "missing field `current`"),
+    ] {
+        let (code, output, error) = with_checks(checks);
+        assert!(code == 2 && output.is_empty() && error.contains(complaint), "{code} {error}");
+    }
+}

@@ -7,6 +7,8 @@ use davit_api::{
 use super::error::{ReconcileError, Result};
 use super::ownership::{Mark, Owner};
 use super::revision::storage::RevisionStore;
+use crate::digest::digest;
+use crate::health::HealthChecks;
 use crate::k8s::{Object, ObjectRef};
 use crate::ports::Settings;
 use crate::render::{values, values_snapshot};
@@ -19,6 +21,7 @@ pub(crate) struct AddonConfig {
     /// The default spec if the Addon's cannot be read, which [`Self::spec_error`] then says.
     pub(crate) spec: AddonSpec,
     pub(crate) spec_error: Option<Problem>,
+    pub(crate) health_checks: HealthChecks,
     pub(crate) owner: Owner,
     pub(crate) store: RevisionStore,
     pub(crate) settings: Settings,
@@ -38,7 +41,18 @@ impl AddonConfig {
             name: addon.name().into(),
         };
         let store = RevisionStore::new(&settings.namespace, &owner, &spec);
-        Self { addon, spec, spec_error, owner, store, settings: settings.clone() }
+        let health_checks = HealthChecks::new(&spec.health_checks);
+        Self { addon, spec, spec_error, health_checks, owner, store, settings: settings.clone() }
+    }
+
+    /// Why one of `spec.healthChecks` is refused.
+    pub(crate) fn health_check_error(&self) -> Option<Problem> {
+        self.health_checks.error().map(|error| Reason::InvalidSpec.because(format!("spec.{error}")))
+    }
+
+    /// Empty if there are no health checks.
+    pub(crate) fn health_checks_digest(&self) -> String {
+        if self.spec.health_checks.is_empty() { String::new() } else { digest(&self.spec.health_checks) }
     }
 
     /// The values of the annotations that ask for something once.

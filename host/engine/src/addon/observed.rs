@@ -8,9 +8,9 @@ use super::apply::adoption;
 use super::error::{ReconcileError, Result, unless_fatal};
 use super::ownership::{Claim, Mark, Owner};
 use super::revision::Revision;
-use crate::health::{self, HealthStatus, Verdict};
+use crate::health::{self, HealthChecks, HealthStatus, Verdict};
 use crate::k8s::{Discovery, Object, ObjectRef};
-use crate::plugin::{HealthReport, Observation};
+use crate::plugin::{HealthReport, Observation, StepAction};
 use crate::text::join_first;
 
 /// Keeps the status small, however big the addon.
@@ -68,7 +68,7 @@ impl Marks {
 /// The health of a revision's objects.
 #[derive(Default)]
 pub(crate) struct ObservedHealth {
-    /// One for each rendered object, with the plugin's overrides.
+    /// One for each rendered object, with the verdicts of the plugin and of `spec.healthChecks`.
     pub(crate) objects: Vec<Observation>,
     /// None if no plugin could be asked.
     pub(crate) report: Option<HealthReport>,
@@ -92,8 +92,23 @@ impl ObservedHealth {
         self.errors.push(error);
     }
 
-    /// Adds the plugin's judgement, whose verdicts replace the built-in ones.
-    pub(crate) fn add_report(&mut self, report: Result<HealthReport>, target_namespace: &str) {
+    /// Replaces the verdict on each live object that one of `checks` selects.
+    pub(crate) fn apply_checks(&mut self, checks: &HealthChecks) {
+        let verdicts = checks.judge(self.objects.iter().filter_map(|it| it.live.as_ref()));
+        for (object, verdict) in self.objects.iter_mut().filter(|it| it.live.is_some()).zip(verdicts) {
+            let Some(verdict) = verdict else { continue };
+            self.has_fault |= verdict.status == HealthStatus::Degraded;
+            object.verdict = verdict;
+        }
+    }
+
+    /// Adds the plugin's judgement, whose verdicts replace the built-in ones, but not those of `checks`.
+    pub(crate) fn add_report(
+        &mut self,
+        report: Result<HealthReport>,
+        target_namespace: &str,
+        checks: &HealthChecks,
+    ) {
         let report = match report {
             Ok(report) => self.report.insert(report),
             Err(error) => return self.errors.push(error),
@@ -101,6 +116,7 @@ impl ObservedHealth {
         for (named, verdict) in &report.overrides {
             let overridden =
                 self.objects.iter_mut().filter(|it| refers_to(named, &it.target, target_namespace));
+            let overridden = overridden.filter(|it| it.live.is_none() || !checks.selects(&it.target));
             overridden.for_each(|object| object.verdict = verdict.clone());
             self.has_fault |= verdict.status == HealthStatus::Degraded;
         }
@@ -133,6 +149,29 @@ impl ObservedHealth {
             return Ok(());
         }
         Err(ReconcileError::waiting(format!("waiting for {}", join_first(awaited, "; "))))
+    }
+
+    /// Advice on a health check that would end the wait, if `awaited` names a live object that has none.
+    pub(crate) fn remedy(&self, awaited: &str, checks: &HealthChecks) -> Option<String> {
+        let unsettled = self.objects.iter().filter(|it| it.live.is_some() && !health::is_settled(it));
+        let ObjectRef { api_version, kind, name, .. } = unsettled
+            .map(|it| &it.target)
+            .find(|target| !checks.selects(target) && awaited.contains(&format!("{target}: ")))?;
+        Some(format!(
+            "if that is no fault, add to spec.healthChecks: \
+             {{apiVersion: {api_version}, kind: {kind}, name: {name:?}, current: \"true\"}}"
+        ))
+    }
+
+    /// Every object whose health `revision` depends on.
+    pub(crate) fn judged(&self, revision: &Revision) -> Vec<ObjectRef> {
+        let awaited =
+            revision.steps.iter().filter(|step| matches!(step.action, StepAction::WaitUntilHealthy(_)));
+        self.objects
+            .iter()
+            .map(|it| it.target.clone())
+            .chain(awaited.map(|step| step.action.target()))
+            .collect()
     }
 
     /// The pods that are ready and run `revision`.

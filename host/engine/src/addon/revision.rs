@@ -74,6 +74,9 @@ pub struct Revision {
     /// Objects that are rendered as created by the workload, but existed before the Addon named them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) foreign: Vec<ObjectRef>,
+    /// A digest of `spec.healthChecks` when this revision was made; empty if there were none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) health_checks_digest: String,
 }
 
 /// The last revision whose upgrade steps all finished, and what the revisions since have done.
@@ -234,6 +237,7 @@ impl Revision {
             base: None,
             last_irreversible: None,
             foreign: Vec::new(),
+            health_checks_digest: String::new(),
         };
         if let Some(previous) = previous {
             revision.lineage.clone_from(&previous.lineage);

@@ -9,6 +9,7 @@ use crate::health::{self, HealthSummary};
 use crate::ports::{ClusterError, Event};
 use crate::status::redact::Redactor;
 use crate::status::{Conditions, Readiness, new_stall, summary};
+use crate::text;
 
 /// What one reconcile has found, beyond the progress that it keeps in the status.
 #[derive(Default)]
@@ -30,6 +31,7 @@ pub(crate) struct Findings {
     /// Why no status can be written.
     pub(crate) hub_error: Option<ClusterError>,
     pub(crate) helm_release: Option<String>,
+    pub(crate) unused_health_checks: Vec<String>,
     /// Why the ClusterOperator is not as it should be.
     pub(crate) cluster_operator_problem: Option<Problem>,
 }
@@ -125,6 +127,11 @@ impl Findings {
             let adopted = Reason::Adopted.because(message);
             build.one(Condition::HELM_RELEASE_REMAINS, ConditionStatus::True, Some(&adopted))
         }));
+        if !self.unused_health_checks.is_empty() {
+            let unused =
+                Reason::NoMatchingObject.because(text::listing(self.unused_health_checks.clone(), "; "));
+            status.conditions.push(build.one(Condition::HEALTH_CHECK_UNUSED, true, Some(&unused)));
+        }
         status.conditions.extend(self.cluster_operator_problem.as_ref().map(|problem| {
             build.one(Condition::CLUSTER_OPERATOR_SYNCED, ConditionStatus::False, Some(problem))
         }));

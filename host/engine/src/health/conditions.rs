@@ -20,6 +20,28 @@ impl<'a> LiveCondition<'a> {
         conditions.iter().find(|condition| condition["type"] == kind).map(Self)
     }
 
+    /// The items of `holder.conditions`.
+    pub(super) fn within(holder: &'a Value) -> impl Iterator<Item = Self> {
+        holder["conditions"].as_array().into_iter().flatten().map(Self)
+    }
+
+    /// The condition's type.
+    pub(super) fn kind(&self) -> &'a str {
+        self.text("type")
+    }
+
+    /// Cluster API and Knative say with this how much a False status matters.
+    pub(super) fn severity(&self) -> &'a str {
+        self.text("severity")
+    }
+
+    /// The condition as JSON, with the further field `text` for messages.
+    pub(super) fn with_text(&self) -> Value {
+        let mut fields = self.0.as_object().cloned().unwrap_or_default();
+        fields.extend([("status".into(), self.status().into()), ("text".into(), self.to_string().into())]);
+        fields.into()
+    }
+
     pub(super) fn is_true(&self) -> bool {
         self.status() == "True"
     }
@@ -44,6 +66,8 @@ impl<'a> LiveCondition<'a> {
         match &self.0["status"] {
             Value::Bool(true) => "True",
             Value::Bool(false) => "False",
+            Value::String(status) if status.eq_ignore_ascii_case("True") => "True",
+            Value::String(status) if status.eq_ignore_ascii_case("False") => "False",
             status => status.as_str().unwrap_or("Unknown"),
         }
     }
@@ -56,7 +80,7 @@ impl<'a> LiveCondition<'a> {
 /// Such as `Ready is False: Pending: no quorum`.
 impl fmt::Display for LiveCondition<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = format!("{} is {}", self.text("type"), self.status());
+        let state = format!("{} is {}", self.kind(), self.status());
         f.write_str(&join_with_colon(&state, &join_with_colon(self.reason(), self.text("message"))))
     }
 }
@@ -81,10 +105,22 @@ pub(super) fn is_stale(object: &Object, condition: LiveCondition<'_>) -> bool {
     is_other_generation(object, &condition.0["observedGeneration"])
 }
 
-/// Whether `observed` is set and differs from the object's generation. Some controllers write it as a string.
-pub(super) fn is_other_generation(object: &Object, observed: &Value) -> bool {
-    let observed = observed.as_i64().or_else(|| observed.as_str()?.parse().ok());
-    observed.zip(object.generation()).is_some_and(|(observed, current)| observed != current)
+/// Whether `status.observedGeneration` is set and differs from the object's generation.
+pub(super) fn has_stale_status(object: &Object) -> bool {
+    is_other_generation(object, object.at("/status/observedGeneration"))
+}
+
+pub(super) fn has_status(object: &Object) -> bool {
+    object.at("/status").as_object().is_some_and(|status| !status.is_empty())
+}
+
+/// Whether `observed` is set and differs from the object's generation.
+fn is_other_generation(object: &Object, observed: &Value) -> bool {
+    object.generation().is_some_and(|current| match observed {
+        // Some controllers write the number as a string. Others write a hash, which may have only digits.
+        Value::String(text) => text.parse().is_ok_and(|observed: i64| observed < current),
+        _ => observed.as_i64().is_some_and(|observed| observed != current),
+    })
 }
 
 /// Whether `status.observedGeneration` is set and current. Use it only for kinds whose controller always sets

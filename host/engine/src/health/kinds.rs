@@ -2,9 +2,12 @@
 
 use serde_json::Value;
 
-use super::conditions::{LiveCondition, is_observed, is_stale, true_condition, unobserved, waiting_for};
+use super::conditions::{LiveCondition, is_observed, true_condition, unobserved, waiting_for};
 use crate::k8s::{Object, ObjectRef, Query};
 use crate::plugin::Verdict;
+
+/// How the message starts for an autoscaler that could scale if it had metrics.
+pub(super) const NO_METRICS: &str = "it has no metrics";
 
 pub(super) fn job(job: &Object) -> Verdict {
     if let Some(failed) = true_condition(job, "Failed") {
@@ -77,7 +80,7 @@ pub(super) fn autoscaler(autoscaler: &Object) -> Verdict {
     match find("ScalingActive").filter(|active| active.is_false() && active.reason() != "ScalingDisabled") {
         // New pods have no metrics for a minute or so, in every rollout.
         Some(inactive) if works && inactive.reason().ends_with("Metric") => {
-            Verdict::progressing(inactive.cause())
+            Verdict::progressing(format!("{NO_METRICS}: {}", inactive.cause()))
         }
         Some(inactive) => Verdict::degraded(inactive.cause()),
         None if works => Verdict::healthy("it is able to scale"),
@@ -108,22 +111,6 @@ pub(super) fn definition(definition: &Object) -> Verdict {
 
 pub(super) fn api_service(service: &Object) -> Verdict {
     waiting_for(service, "Available").unwrap_or_else(|| Verdict::healthy("it is available"))
-}
-
-/// Checks any other kind by the kstatus conventions. Many kinds never get a status, so an object without one
-/// is Healthy.
-pub(super) fn by_kstatus(object: &Object) -> Verdict {
-    match (
-        true_condition(object, "Stalled"),
-        true_condition(object, "Reconciling"),
-        LiveCondition::of(object, "Ready"),
-    ) {
-        (Some(stalled), ..) if is_stale(object, stalled) => unobserved(),
-        (Some(stalled), ..) => Verdict::degraded(stalled.to_string()),
-        (_, Some(reconciling), _) => Verdict::progressing(reconciling.to_string()),
-        (.., Some(_)) => waiting_for(object, "Ready").unwrap_or_else(|| Verdict::healthy("it is ready")),
-        _ => exists(),
-    }
 }
 
 fn exists() -> Verdict {

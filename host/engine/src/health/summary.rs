@@ -87,8 +87,8 @@ pub(crate) fn summarise(input: HealthInput<'_>) -> HealthSummary {
     }
 }
 
-/// Whether a rollout can stop waiting for this object: it is Healthy, or Suspended with no unfinished rollout
-/// of its own.
+/// Whether a rollout can stop waiting for this object: it is Healthy, Suspended with no unfinished rollout
+/// of its own, or an autoscaler that only lacks metrics.
 pub(crate) fn is_settled(object: &Observation) -> bool {
     match object.verdict.status {
         HealthStatus::Healthy => true,
@@ -96,7 +96,8 @@ pub(crate) fn is_settled(object: &Observation) -> bool {
             let workload = object.live.as_ref().and_then(WorkloadCounts::of);
             workload.is_none_or(|workload| workload.rollout().status == HealthStatus::Healthy)
         }
-        HealthStatus::Progressing | HealthStatus::Degraded | HealthStatus::Unknown => false,
+        HealthStatus::Progressing => super::only_lacks_metrics(&object.target, &object.verdict),
+        HealthStatus::Degraded | HealthStatus::Unknown => false,
     }
 }
 

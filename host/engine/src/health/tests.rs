@@ -1,4 +1,6 @@
+mod checks;
 mod corpus;
+mod custom;
 mod events;
 mod summaries;
 mod unions;

@@ -1,8 +1,11 @@
 //! The APIs that Kubernetes serves by default, for rendering and testing without a cluster.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use super::discovery::{ApiResource, Discovery};
+use super::object::group_of;
 
 /// The end of the range of an API that has not been removed.
 const EVER: u32 = u32::MAX;
@@ -65,6 +68,18 @@ const APIS: &[(&str, Range<u32>, &str, &str)] = &[
     ("storage.k8s.io/v1beta1", 0..22, "", "CSIDriver CSINode StorageClass VolumeAttachment"),
     ("storage.k8s.io/v1beta1", 21..27, "CSIStorageCapacity", ""),
 ];
+
+/// The group and the name of each stored kind that any version of Kubernetes serves by default.
+pub(crate) fn built_in_kinds() -> &'static BTreeSet<(&'static str, &'static str)> {
+    static KINDS: LazyLock<BTreeSet<(&str, &str)>> = LazyLock::new(|| {
+        let of_api = APIS.iter().flat_map(|(api_version, _, namespaced, cluster_scoped)| {
+            let kinds = namespaced.split_whitespace().chain(cluster_scoped.split_whitespace());
+            kinds.map(|kind| (group_of(api_version), kind))
+        });
+        of_api.collect()
+    });
+    &KINDS
+}
 
 impl Discovery {
     /// The Kubernetes version that offline commands assume by default.

@@ -78,6 +78,10 @@ impl World for ReconcileWorld {
         self.hub.context.world.shared.observing_since()
     }
 
+    fn runs_operators(&self) -> bool {
+        self.hub.context.world.state.lock().runs_operators
+    }
+
     /// An Addon's is derived from the user's writes, so that a crash of the host does not change what is rendered.
     /// A set names its snapshots with it, and so needs another each time.
     fn random_seed(&self) -> [u8; 32] {

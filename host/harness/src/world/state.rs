@@ -42,6 +42,7 @@ pub(super) struct WorldState {
     pub(super) targets: Targets,
     pub(super) plugins: Vec<Arc<dyn Plugin>>,
     pub(super) reconcilers: Vec<Reconciler>,
+    pub(super) runs_operators: bool,
     pub(super) interceptor: Arc<dyn Interceptor>,
 }
 
@@ -109,6 +110,7 @@ impl MemoryWorld {
             targets: Targets::new(MemoryCluster::target(String::new(), backend, shared.clone())),
             plugins: Vec::new(),
             reconcilers: Reconciler::ALL.into(),
+            runs_operators: true,
             interceptor: Arc::new(PassThrough),
         };
         let (settings, state) = (Settings::default(), Arc::new(Mutex::new(state)));
@@ -176,6 +178,11 @@ impl MemoryWorld {
     /// Runs only these reconcilers, so that a test can play the part of the others.
     pub fn run_only(&self, reconcilers: &[Reconciler]) {
         self.state.lock().reconcilers = reconcilers.into();
+    }
+
+    /// Tells the host not to wait for a custom resource's first status.
+    pub(crate) fn run_no_operators(&self) {
+        self.state.lock().runs_operators = false;
     }
 
     /// Shows `interceptor` every request of the host from now on, in place of any earlier one.

@@ -1,6 +1,7 @@
 //! The life of an Addon, in so far as it does not rest on a real API server's own behaviour.
 
 mod fleet;
+mod health_checks;
 mod install;
 mod order;
 mod prune;

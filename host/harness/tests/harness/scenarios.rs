@@ -242,3 +242,38 @@ async fn a_refusal_or_a_pod_rule_respects_the_namespace_and_refuses_a_misspelt_k
         assert_eq!(outcome("Deploymnet/web").await, (true, true), "{step}");
     }
 }
+
+#[tokio::test]
+async fn a_custom_resource_needs_no_status_in_a_scenario_and_a_check_wins_over_the_plugin() {
+    let mut plugin = SamplePlugin {
+        tamper: |_, objects| {
+            let certificate = json!({"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": {"name": "tls"}});
+            objects.extend([crate::objects::definition("cert-manager.io/v1", "Certificate"), certificate]);
+        },
+        health: |objects| {
+            let broken = objects.iter().filter(|it| {
+                it.live.as_ref().is_some_and(|live| live.at("/status/conditions/0/reason") == "Expired")
+            });
+            let verdict = davit_engine::health::Verdict {
+                status: davit_engine::health::HealthStatus::Degraded,
+                message: "says the plugin".into(),
+            };
+            let overrides = broken.map(|it| (it.target.clone(), verdict.clone())).collect();
+            Ok(davit_engine::plugin::HealthReport { overrides, ..Default::default() })
+        },
+        ..SamplePlugin::default()
+    };
+    plugin.description.permissions =
+        serde_json::from_value(json!({"write": [{"kinds": ["*"]}], "read": [{"kinds": ["*"]}]})).unwrap();
+    let scenario = "
+steps:
+  - install: {}
+  - expect: {phase: Running, conditions: {Ready: true}}
+  - edit: {Certificate/tls: {status.conditions: [{type: Ready, status: 'False', reason: Expired}]}}
+  - expect: {conditions: {Ready: false}, reason: says the plugin}
+  - change: {healthChecks: [{apiVersion: cert-manager.io/v1, kind: Certificate, current: 'has(status.conditions)'}]}
+  - expect: {conditions: {Ready: true}}
+";
+    let result = run(&TestSuite::new(plugin.loaded()), scenario).await;
+    assert!(!result.failed(), "{}", printed(&result));
+}

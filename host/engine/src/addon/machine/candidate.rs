@@ -44,6 +44,7 @@ impl Machine<'_> {
             }
         };
         revision.addon_uid = self.config.addon.uid().into();
+        revision.health_checks_digest = self.config.health_checks_digest();
         if matches!(trigger, Trigger::Input | Trigger::Rotation | Trigger::TakeOver) {
             let Requests { regenerate, skip_window, .. } = self.config.requests();
             (revision.requests.regenerate, revision.requests.skip_window) = (regenerate, skip_window);

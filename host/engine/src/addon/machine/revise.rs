@@ -44,11 +44,29 @@ impl Machine<'_> {
                 return self.or_keep_revision(decision);
             }
         }
+        if let Some(problem) = self.config.health_check_error() {
+            return self.or_keep_revision(Err(ReconcileError::Terminal(problem)));
+        }
+        if self.suspended().is_none() && self.timed_out_under_other_checks() {
+            self.status.revisions.failed = None;
+        }
         Ok(self.resolve_pin())
     }
 
     pub(super) fn read_input(&self) -> Decision {
         Action::ReadInput.because("the input may have changed")
+    }
+
+    /// Whether the spec was rolled back after a timeout, and its health checks have been edited since.
+    ///
+    /// The render is then the same, but it may pass this time.
+    fn timed_out_under_other_checks(&self) -> bool {
+        let Some(rollback) = self.revision.as_ref().filter(|_| progress::rejected(&self.status).is_some())
+        else {
+            return false;
+        };
+        matches!(&rollback.purpose, Purpose::Rollback { cause, .. } if cause.reason == Reason::TimedOut)
+            && rollback.health_checks_digest != self.config.health_checks_digest()
     }
 
     /// Bad input changes nothing: the problem is reported, and the applied revision goes on.

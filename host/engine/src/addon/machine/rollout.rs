@@ -18,11 +18,13 @@ use crate::k8s::Object;
 use crate::plugin::Plugin;
 use crate::ports::{ClusterError, Event};
 use crate::render::release;
-use crate::text::join_first;
+use crate::text::{self, join_first};
 use crate::time::after;
 
 /// No watch tells when a webhook begins to answer. Once the wait has timed out, it is polled once a minute.
 const WEBHOOK_POLL_INTERVAL: Duration = Duration::from_secs(5);
+/// Leaves room for the remedy in a condition's message.
+const MAX_CAUSE_LEN: usize = text::MAX_MESSAGE * 2 / 3;
 
 impl Machine<'_> {
     /// Goes on with the applied revision, now that no other is to be made.
@@ -239,6 +241,7 @@ impl Machine<'_> {
     pub(super) fn health_observed(&mut self, health: ObservedHealth) -> Result<Decision> {
         let Some(revision) = self.revision.clone() else { return Ok(self.finish()) };
         jobs::forget_all_but(&mut self.status, &revision.render.manifest.objects);
+        self.findings.unused_health_checks = self.config.health_checks.unused(&health.judged(&revision));
         for error in &health.errors {
             self.tolerate::<()>(Err(error.clone()))?;
         }
@@ -263,9 +266,14 @@ impl Machine<'_> {
                 progress::reset_deadline(&mut self.status);
                 self.note(ReconcileError::Waiting(suspended));
             }
+            // A typo in a health check must not roll an upgrade back.
+            (Some(_), Some(_), None) if self.config.health_check_error().is_some() => {
+                progress::reset_deadline(&mut self.status);
+            }
             (Some(_), Some(awaited), None) => {
                 let ready_pods = health.ready_pods(&revision);
-                match progress::wait(&mut self.status, &self.config.spec, ready_pods, &awaited, self.now) {
+                let cause = self.timeout_cause(&awaited, &health);
+                match progress::wait(&mut self.status, &self.config.spec, ready_pods, &cause, self.now) {
                     Some(deadline) => self.requeue(deadline),
                     // The rollout has timed out, and the conditions depend on that.
                     None => drop(self.summarise(&health)),
@@ -281,6 +289,15 @@ impl Machine<'_> {
             self.note(ReconcileError::Waiting(suspended));
         }
         self.roll_back_if_failed(&revision)
+    }
+
+    /// What the status says if the wait for `awaited` times out.
+    fn timeout_cause(&self, awaited: &str, health: &ObservedHealth) -> String {
+        let mut cause = awaited.to_owned();
+        let Some(remedy) = health.remedy(awaited, &self.config.health_checks) else { return cause };
+        // A secret that is cut in two could no longer be masked.
+        self.redactor.clean(&mut cause);
+        format!("{}; {remedy}", text::line(&cause, MAX_CAUSE_LEN))
     }
 
     /// Puts `health` into the status and the findings. Returns what is unhealthy, if anything.

@@ -1,12 +1,13 @@
-//! Reads the live objects and has them judged, by the built-in rules and then by the plugin.
+//! Reads the live objects and has them judged, by the built-in rules, the user's checks and the plugin.
 
 use super::context::AddonReconciler;
 use crate::addon::apply::adoption;
 use crate::addon::error::{Result, unless_fatal};
 use crate::addon::observed::ObservedHealth;
 use crate::addon::revision::Revision;
+use crate::addon::task;
 use crate::health::{self, HealthStatus, Verdict};
-use crate::k8s::{Object, Query};
+use crate::k8s::{Object, ObjectRef, Query};
 
 impl AddonReconciler<'_> {
     pub(super) async fn observe_health(&mut self, revision: &Revision) -> Result<ObservedHealth> {
@@ -23,13 +24,29 @@ impl AddonReconciler<'_> {
                 Err(error) => observed.add_unreadable(rendered.reference(), error),
             }
         }
+        // The plugin sees the checks' verdicts, so that the conditions which it derives agree with them.
+        observed.apply_checks(&self.config.health_checks);
         let target_namespace = &revision.render.context.target_namespace;
         if let Some(plugin) = self.machine.health_plugin(revision) {
             let report = self.ask_health(plugin.as_ref(), revision, &observed.objects).await;
-            observed.add_report(unless_fatal(report)?, target_namespace);
+            observed.add_report(unless_fatal(report)?, target_namespace, &self.config.health_checks);
         }
         observed.list_related(target_namespace, &*self.target.discover().await?);
         Ok(observed)
+    }
+
+    /// Runs a `wait-until-healthy` step.
+    pub(super) async fn await_object(&self, target: &ObjectRef) -> Result<()> {
+        let live = self.target.watch_one(target).await?;
+        let verdict = match self.config.health_checks.judge(&live).pop().flatten() {
+            Some(verdict) => verdict,
+            None => self.judge(live.as_ref()).await?.0,
+        };
+        if health::only_lacks_metrics(target, &verdict) {
+            Ok(())
+        } else {
+            task::check_healthy(target, &verdict)
+        }
     }
 
     /// The live object if it is the Addon's, or one that it may share.
@@ -45,7 +62,11 @@ impl AddonReconciler<'_> {
     /// The built-in verdict, and whether related objects such as pods show it to be stuck.
     pub(super) async fn judge(&self, live: Option<&Object>) -> Result<(Verdict, bool)> {
         let Some(live) = live else { return Ok((Verdict::progressing("it does not exist"), false)) };
-        let plain = health::judge(live, &[]);
+        let plain = if self.world.runs_operators() {
+            health::judge(live, &[])
+        } else {
+            health::judge_without_operators(live)
+        };
         if plain.status == HealthStatus::Healthy {
             return Ok((plain, false));
         }

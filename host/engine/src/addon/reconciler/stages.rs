@@ -42,10 +42,7 @@ impl AddonReconciler<'_> {
                 run.check_complete(live.as_ref(), &self.judge(live.as_ref()).await?.0)
             }
             Task::Patch(target, patch, marker) => self.patch(revision, target, patch, &marker).await,
-            Task::AwaitObject(target) => {
-                let live = self.target.watch_one(target).await?;
-                task::check_healthy(target, &self.judge(live.as_ref()).await?.0)
-            }
+            Task::AwaitObject(target) => self.await_object(target).await,
             Task::AwaitWave(wave) => self.observe_health(revision).await?.check_wave(wave),
             Task::DeleteNamed(target) => self.delete_named(revision, target).await,
             Task::Remove(entries) => self.delete_in_order(revision, entries, DeletionScope::Remove).await,

@@ -230,7 +230,8 @@ fn an_annotation_makes_a_missing_status_progressing() {
     let requiring = |kinds, rest: &str| format!("metadata: {{annotations: {{davit.dev/ready-condition: '{kinds}'}}}}, {rest}");
     check("example.com/v1 Gateway", &[
         (&requiring("Accepted", ""), Progressing, "no Accepted condition yet"),
-        (&requiring("Accepted", &only("Accepted", "False", "")), Progressing, "Accepted is False"),
+        (&requiring("Attached", &only("Attached", "False", "")), Progressing, "Attached is False"),
+        (&requiring("Accepted", &only("Accepted", "False", "")), Degraded, "Accepted is False"),
         (&requiring("Accepted", &only("Accepted", "True", "")), Healthy, ""),
         (&requiring("Accepted, Programmed", &only("Accepted", "True", "")), Progressing, "no Programmed"),
         (&requiring("Accepted", &only("Stalled", "True", "")), Degraded, ""),
