@@ -81,6 +81,9 @@ pub(crate) fn apply_remedy(
             bring_back_clusters(world, scene)
         }
         "Unmanaged" | "Removed" => subject.edit_spec(world, json!({"managementState": "Managed"})),
+        _ if message.contains("healthChecks[0]") && subject.has_health_check(world) => {
+            subject.edit_spec(world, json!({"healthChecks": null}))
+        }
         "ValuesMissing" => scene.rotate_secrets(world),
         "EngineChanged" if !is_set && is_stalled => {
             subject.edit_spec(world, json!({"pluginDigest": word_after(message, "set pluginDigest to ")}))

@@ -77,6 +77,17 @@ const FLEET: Kind = (None, |random| match random.below(8) {
     _ => (Action::SkipWindow, None),
 });
 
+/// The two ways to have a failed upgrade tried again with the same input.
+const SECOND_CHANCE: Kind = (None, |random| {
+    // One that agrees with the built-in rule, one that never passes, and one that does not compile.
+    let checks =
+        ["[status.replicas, status.updatedReplicas, status.availableReplicas] == [1, 1, 1]", "false", "("];
+    match random.below(2) {
+        0 => (Action::Retry, None),
+        _ => (Action::SetHealthCheck(Some(random.pick(&checks))), Some(Action::SetHealthCheck(None))),
+    }
+});
+
 const KINDS: &[Kind] =
     &[
         EDITS,
@@ -87,7 +98,7 @@ const KINDS: &[Kind] =
             let state = random.pick(&[ManagementState::Unmanaged, ManagementState::Removed]);
             (Action::SetManagement(state), Some(Action::SetManagement(ManagementState::Managed)))
         }),
-        (None, |_| (Action::Retry, None)),
+        SECOND_CHANCE,
         (Some(Feature::Fleet), FLEET.1),
         (None, |random| {
             let back = random.pick(&[1, 1, 2, 3]);

@@ -106,6 +106,8 @@ pub(crate) enum Action {
     SetSize(i8),
     /// Switches the optional objects.
     SetExtra(Switch),
+    /// Sets `current` in a health check of the Deployment, or removes the check.
+    SetHealthCheck(Option<&'static str>),
     SetManagement(ManagementState),
     OrphanPolicy(Switch),
     Hold(Switch),

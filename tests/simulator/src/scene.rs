@@ -324,6 +324,11 @@ impl Subject {
         edit(world.hub(), &self.source, json!({"spec": spec}))
     }
 
+    pub(crate) fn has_health_check(&self, world: &MemoryWorld) -> bool {
+        let pointers = ["/spec/healthChecks", "/spec/template/spec/healthChecks"];
+        world.hub().get(&self.source).is_some_and(|it| pointers.iter().any(|at| !it.items(at).is_empty()))
+    }
+
     /// The instance's objects on a cluster, whoever owns them.
     pub(crate) fn objects_on(&self, cluster: &MemoryCluster) -> Vec<Object> {
         let all = plugin::KINDS

@@ -69,6 +69,9 @@ pub(crate) fn check(
     if counts != [Some(1); 3] || server.at("/status/observedGeneration").as_i64() != server.generation() {
         return Ready.broken("Ready although the workload is not healthy", server.reference());
     }
+    if matches!(addon.text("/spec/healthChecks/0/current"), "false" | "(") {
+        return Ready.broken("Ready although a health check cannot pass", &subject.addon);
+    }
     if ledger.has_gone_back || ledger.addons.get(addon.name()).is_some_and(|record| record.may_leave_objects)
     {
         return Ok(());

@@ -28,6 +28,11 @@ impl Scene {
             Action::SetExtra(switch) => {
                 subject.edit_spec(world, json!({"values": {"extra": switch == Switch::On}}))?
             }
+            Action::SetHealthCheck(current) => {
+                let check =
+                    |current| [json!({"apiVersion": "apps/v1", "kind": "Deployment", "current": current})];
+                subject.edit_spec(world, json!({"healthChecks": current.map(check)}))?
+            }
             Action::SetManagement(state) => subject.edit_spec(world, json!({"managementState": state}))?,
             // A set decides that for its Addons.
             Action::OrphanPolicy(_) if self.has(Feature::Fleet) => {}
