@@ -149,6 +149,11 @@ proptest! {
             // A StatefulSet that is down has all its pods replaced at once.
             let now = if is_down { spec.allowed().max(most_pods) } else { spec.allowed() };
             allowed.entry(spec.image).and_modify(|before| *before = now.max(*before)).or_insert(now);
+            // Once a revision has replaced every pod, Kubernetes creates each pod below the partition at that one.
+            for image in IMAGES.into_iter().filter(|image| *image != spec.image && model.is_current_revision(image)) {
+                let below = most_pods.max(model.largest_workload());
+                allowed.entry(image).and_modify(|before| *before = below.max(*before));
+            }
             for image in IMAGES {
                 let (pods, limit) = (model.pods_of(image), allowed.get(image).copied().unwrap_or(0));
                 prop_assert!(pods <= limit as usize, "{image} has {pods} of {limit}: {}", model.summary());

@@ -133,6 +133,11 @@ impl RolloutModel {
         self.workload_names().iter().filter_map(replicas).max().unwrap_or(0).try_into().unwrap()
     }
 
+    /// Whether `image` is the `currentRevision` of a StatefulSet or CloneSet.
+    pub(super) fn is_current_revision(&self, image: &str) -> bool {
+        self.hub().get(&self.address("web")).is_some_and(|set| set.text("/status/currentRevision") == image)
+    }
+
     pub(super) fn pods_of(&self, image: &str) -> usize {
         self.state().pods().filter(|pod| pod.image == image).count()
     }
