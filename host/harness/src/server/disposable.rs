@@ -140,8 +140,10 @@ impl DisposableServer {
         if !is_crd(target) {
             return Ok(live.is_none_or(|live| has_third_party_finalizer(&live)));
         }
-        // Refresh both clients: each maps a kind to its URL by its own last discovery.
-        self.as_host.discover().await?;
+        // Discovery is the costly request, so it waits until the CRD itself is established or gone.
+        if live.as_ref().is_some_and(|live| live.is_terminating() || !is_established(live)) {
+            return Ok(false);
+        }
         let discovery = self.as_user.discover().await?;
         let mut served = discovery.resources.iter().flat_map(|(api_version, kinds)| {
             let group = davit_engine::k8s::group_of(api_version);
@@ -149,12 +151,7 @@ impl DisposableServer {
         });
         let is_served = served.any(|name| name == target.name);
         self.state.lock().discovery = discovery.clone();
-        Ok(live.map_or(!is_served, |live| {
-            let established = |condition: &serde_json::Value| {
-                condition["type"] == "Established" && condition["status"] == "True"
-            };
-            is_served && !live.is_terminating() && live.items("/status/conditions").iter().any(established)
-        }))
+        Ok(is_served == live.is_some())
     }
 }
 
@@ -199,8 +196,17 @@ impl ApiServer for DisposableServer {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
         }
+        if pending.iter().any(is_crd) {
+            // Each client maps a kind to its URL by its own last discovery.
+            self.as_host.discover().await?;
+        }
         Ok(())
     }
+}
+
+fn is_established(crd: &Object) -> bool {
+    let mut conditions = crd.items("/status/conditions").iter();
+    conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True")
 }
 
 fn is_crd(target: &ObjectRef) -> bool {
