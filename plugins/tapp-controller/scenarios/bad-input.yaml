@@ -8,7 +8,14 @@ steps:
         Stalled: {reason: UnknownVersion, message: v1.2.1}
       installed: []
 
-  - change: {version: v1.2.1}
+  - change: {version: v1.2.1, values: {rbac: root}}
+  - expect:
+      phase: Pending
+      conditions:
+        Stalled: {reason: InvalidValues, message: rbac}
+      installed: []
+
+  - change: {values: null}
   - change: {values: {rbac: root}}
   - expect:
       phase: Running

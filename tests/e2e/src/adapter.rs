@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use davit_api::{API_VERSION, keys};
-use davit_engine::k8s::{Object, ObjectRef, Query};
+use davit_engine::k8s::{FIELD_MANAGER, Object, ObjectRef, Query};
 use davit_engine::ports::{self, ClusterError, Write};
-use davit_testbed::eventually;
+use davit_testbed::{Relay, eventually};
 
 use crate::support::*;
 
 async fn adapter() -> Result<(Cluster, Arc<dyn ports::Cluster>)> {
     let cluster = Cluster::acquire().await?;
-    let adapter =
-        davit_controller::connect(cluster.davit().config().await?, davit_engine::k8s::FIELD_MANAGER)?;
+    let adapter = davit_controller::connect(cluster.davit().config().await?, FIELD_MANAGER)?;
     Ok((cluster, adapter))
 }
 
@@ -152,8 +151,7 @@ async fn odd_names_long_lists_and_deep_objects_are_each_read_for_what_they_are()
 
 #[tokio::test]
 async fn a_kind_is_absent_only_where_discovery_can_tell() -> Result<()> {
-    let (mut cluster, adapter) = adapter().await?;
-    cluster.mark_dirty();
+    let (_cluster, adapter) = adapter().await?;
     let widget = object("example.com/v1", "Widget", "", "w", json!({}));
     assert_eq!(adapter.read_cached(&widget.reference()).await?, None);
     assert!(matches!(adapter.write(Write::Create(widget.clone())).await, Err(ClusterError::NotServed(_))));
@@ -232,11 +230,13 @@ async fn a_commands_world_reaches_a_target_cluster_and_is_read_only() -> Result<
 
 #[tokio::test]
 async fn a_cache_that_has_lost_its_server_gives_no_answer() -> Result<()> {
-    let (mut cluster, adapter) = adapter().await?;
+    let cluster = Cluster::acquire().await?;
+    let relay = Relay::start(cluster.davit()).await?;
+    let adapter = davit_controller::connect(relay.user().config().await?, FIELD_MANAGER)?;
     let stored = adapter.write(Write::Create(config_map("cached", "a"))).await?.unwrap();
     assert!(adapter.read_cached(&stored.reference()).await?.is_some());
 
-    cluster.mark_dirty().stop_api_server();
+    drop(relay);
     eventually("the read to fail", async || match adapter.read_cached(&stored.reference()).await {
         Err(ClusterError::Unreachable(_)) => Ok(()),
         Ok(Some(_)) => anyhow::bail!("the cache still answers"),

@@ -1,8 +1,7 @@
-//! AddonSets, on a hub and three other API servers.
+//! AddonSets, on a hub and two other API servers.
 
 mod commands;
 mod isolation;
-mod membership;
 mod own_inputs;
 mod rollouts;
 
@@ -18,32 +17,36 @@ use crate::support::*;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
-/// A host with the guest `scripted`, and the clusters [`NAMES`].
+/// A host with the guest `scripted`, and the clusters [`NAMES`]. The last of them is the hub itself.
 struct Fleet {
     rig: Rig,
-    edges: [Cluster; 3],
+    edges: [Cluster; 2],
 }
 
 impl Fleet {
     /// With no cluster registered.
     async fn acquire(flags: &[&str]) -> Result<Self> {
-        let [hub, edges @ ..] = Cluster::acquire_several::<4>().await?;
+        let [hub, edges @ ..] = Cluster::acquire_several::<3>().await?;
         Ok(Self { rig: fleet::rig(hub, flags).await?, edges })
     }
 
     async fn start() -> Result<Self> {
         let fleet = Self::acquire(&[]).await?;
-        for (name, edge) in NAMES.iter().zip(&fleet.edges) {
-            fleet.rig.register(name, edge.davit().kubeconfig()).await?;
+        for (name, cluster) in NAMES.iter().zip(fleet.clusters()) {
+            fleet.rig.register(name, cluster.davit().kubeconfig()).await?;
         }
         Ok(fleet)
+    }
+
+    fn clusters(&self) -> [&Cluster; 3] {
+        [&self.edges[0], &self.edges[1], &self.rig.hub]
     }
 
     /// What the ConfigMap of [`values_with_note`] says on each cluster; `-` where there is none.
     async fn notes(&self, set: &str) -> Result<Vec<String>> {
         let mut notes = Vec::new();
-        for edge in &self.edges {
-            let found = edge.find(&config_map_path(set)).await?.unwrap_or_default();
+        for cluster in self.clusters() {
+            let found = cluster.find(&config_map_path(set)).await?.unwrap_or_default();
             notes.push(found["data"]["note"].as_str().unwrap_or("-").into());
         }
         Ok(notes)

@@ -9,11 +9,8 @@ use tokio::process::Command;
 use crate::support::*;
 
 fn command(rig: &Rig, line: &str) -> Result<Command> {
-    let mut command = Command::new(paths::davit()?);
-    command
-        .args(line.split(' '))
-        .env("KUBECONFIG", rig.hub.testbed().admin().kubeconfig_path())
-        .kill_on_drop(true);
+    let mut command = programs::davit()?;
+    command.args(line.split(' ')).env("KUBECONFIG", rig.hub.testbed().admin().kubeconfig_path());
     Ok(command)
 }
 
@@ -81,9 +78,7 @@ async fn status_shows_what_an_addon_waits_for_and_rollback_and_retry_move_it() -
 
 #[tokio::test]
 async fn diff_states_deletions_masks_secrets_and_writes_nothing() -> Result<()> {
-    let rig = Rig::on(Cluster::acquire().await?)?;
-    let plugin = paths::guest("scripted")?;
-    rig.load(plugin.clone()).await?;
+    let (rig, plugin) = (Rig::scripted().await?, paths::guest("scripted")?);
     let object = |kind, name, field: &str, value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, field: {"key": value}});
     let spec = |password, setting, last| {
         let objects = [

@@ -1,9 +1,6 @@
 //! Several hosts: leaders, standbys and shards. And a hub that goes away.
 
-use std::time::Duration;
-
 use davit_testbed::{Audit, Host, Relay};
-use tokio::time::sleep;
 
 use crate::support::fleet::{self, config_map_path, logged, one_config_map, provoke_repair};
 use crate::support::*;
@@ -37,19 +34,19 @@ async fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes()
 #[tokio::test]
 async fn a_leader_cut_off_from_the_hub_stops_writing_to_other_clusters() -> Result<()> {
     let [hub, edge] = Cluster::acquire_several().await?;
-    let (relay, file) = (Relay::start(hub.davit()).await?, hub.testbed().folder().join("relayed.kubeconfig"));
-    std::fs::write(&file, relay.kubeconfig())?;
-    let rig = fleet::rig(hub, &[SHORT_LEASE, &format!("--kubeconfig={}", file.display())]).await?;
+    let relay = Relay::start(hub.davit()).await?;
+    let kubeconfig = format!("--kubeconfig={}", relay.user().kubeconfig_path().display());
+    let rig = fleet::rig(hub, &[SHORT_LEASE, &kubeconfig]).await?;
     fleet::register(&rig.hub, Host::NAMESPACE, edge.davit().kubeconfig(), json!({})).await?;
     rig.install("a", one_config_map("edge")).await?;
     provoke_repair(&edge, "a").await?;
     rig.settle().await?;
 
     relay.hang();
-    sleep(Duration::from_secs(4)).await;
+    logged(&rig.host, "may_write=false").await?;
     let audit = edge.audit();
     edge.delete(&config_map_path("a")).await?;
-    sleep(Duration::from_secs(2)).await;
+    logged(&rig.host, "lease has run out").await?;
     assert_eq!(audit.writes()?, []);
 
     relay.recover();

@@ -52,20 +52,14 @@ async fn each_misbehaving_guest_gets_a_clear_status_and_writes_nothing_while_ano
     rig.change("memory", json!({"values": null})).await?;
     rig.ready("memory").await?;
     rig.hub.get("/api/v1/namespaces/default/configmaps/memory").await?;
-    rig.remove("loop").await
-}
+    rig.remove("loop").await?;
 
-#[tokio::test]
-async fn a_trap_while_planning_an_upgrade_leaves_the_installed_objects_alone() -> Result<()> {
-    let rig = Rig::on(Cluster::acquire().await?)?;
-    rig.load(paths::guest("unruly")?).await?;
-    rig.install("unruly", unruly(json!({}))).await?;
-    rig.settle().await?;
-
+    // A trap while planning an upgrade leaves the installed objects alone.
     let audit = rig.hub.audit();
     let moved = json!({"targetNamespace": "kube-public", "values": {"do": "trap", "in": "upgrade"}});
-    rig.change("unruly", moved).await?;
-    assert_mentions(&rig.stalled("unruly", "PluginTrapped").await?, &["upgrade", "last words"]);
-    assert!(rig.status("unruly").await?.is(Phase::Running));
-    assert_only_reports(&audit)
+    rig.change("memory", moved).await?;
+    assert_mentions(&rig.stalled("memory", "PluginTrapped").await?, &["upgrade", "last words"]);
+    assert!(rig.status("memory").await?.is(Phase::Running));
+    assert_eq!(scripted::changes(&audit)?, [""; 0]);
+    Ok(())
 }

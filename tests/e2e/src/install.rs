@@ -1,4 +1,4 @@
-//! From a new Addon to Running.
+//! From a new Addon to Running, and on to the next version.
 
 use crate::support::*;
 
@@ -15,7 +15,7 @@ async fn an_install_is_running_only_once_its_deployment_is_available() -> Result
     assert_eq!(rig.hub.existing(&tapp::OBJECTS).await?, tapp::OBJECTS);
 
     let wait = "wait --for=condition=Ready --namespace=davit-system addon/tapp";
-    let too_soon = rig.hub.kubectl(&format!("{wait} --timeout=1s")).await;
+    let too_soon = rig.hub.kubectl(&format!("{wait} --timeout=0")).await;
     assert!(too_soon.is_err(), "{too_soon:?}");
     for status in rig.history(&created).await? {
         assert!(!status.is(Phase::Running) && !status.is_ready() && status.version.is_empty(), "{status:#?}");
@@ -33,11 +33,11 @@ async fn an_install_is_running_only_once_its_deployment_is_available() -> Result
 }
 
 #[tokio::test]
-async fn a_clean_install_makes_at_most_six_writes_beyond_its_objects() -> Result<()> {
+async fn an_install_makes_at_most_six_writes_beyond_its_objects_and_an_upgrade_patches_them_in_place()
+-> Result<()> {
     let rig = Rig::start().await?;
-    rig.settle().await?;
-    let audit = rig.hub.audit();
-    rig.install("tapp", tapp::spec(json!({}))).await?;
+    let audit = rig.hub.audit().ignoring("addonplugins");
+    rig.install("tapp", tapp::spec(json!({"version": "v1.0.0"}))).await?;
     rig.event("tapp", "Installed").await?;
     rig.settle().await?;
 
@@ -46,22 +46,21 @@ async fn a_clean_install_makes_at_most_six_writes_beyond_its_objects() -> Result
         audit.writes()?.into_iter().partition(|write| objects.iter().any(|path| write.uri.starts_with(path)));
     assert_eq!(own.len(), objects.len(), "{own:#?}");
     assert!(beyond.len() <= 6, "{beyond:#?}");
-    Ok(())
-}
 
-#[tokio::test]
-async fn an_unknown_version_or_bad_values_write_nothing_until_they_are_fixed() -> Result<()> {
-    let rig = Rig::start().await?;
-    let audit = rig.hub.audit();
-    rig.create("tapp", tapp::spec(json!({"version": "v9.9.9"}))).await?;
-    assert_mentions(&rig.stalled("tapp", "UnknownVersion").await?, &["v9.9.9", "v1.0.0", "v1.2.1"]);
+    let uids = tapp::uids(&rig.hub).await?;
+    rig.change("tapp", json!({"version": "v1.2.1"})).await?;
+    assert_eq!(rig.ready("tapp").await?.version, "v1.2.1");
+    let deployment = rig.hub.get(tapp::DEPLOYMENT).await?;
+    assert_eq!(tapp::image_of(&deployment), tapp::image("v1.2.1"));
+    assert_eq!([&deployment["status"]["replicas"], &deployment["status"]["updatedReplicas"]], [1, 1]);
+    assert_eq!(tapp::uids(&rig.hub).await?, uids);
+    assert_mentions(&rig.event("tapp", "Upgraded").await?, &["v1.2.1"]);
 
-    rig.change("tapp", json!({"version": "v1.1.0", "values": {"rbac": "none"}})).await?;
-    assert_mentions(&rig.stalled("tapp", "InvalidValues").await?, &["rbac", "minimal"]);
-    assert!(rig.status("tapp").await?.is(Phase::Pending));
-    assert_only_reports(&audit)?;
-
-    rig.change("tapp", json!({"values": null})).await?;
-    assert_eq!(rig.ready("tapp").await?.version, "v1.1.0");
+    // The fields that the patch owned move to Davit's Apply entry. Otherwise later applies could not remove
+    // them.
+    let entries = deployment["metadata"]["managedFields"].as_array().unwrap();
+    let ours: Vec<_> =
+        entries.iter().filter(|entry| entry["manager"] == "davit").map(|it| &it["operation"]).collect();
+    assert_eq!(ours, ["Apply"]);
     Ok(())
 }

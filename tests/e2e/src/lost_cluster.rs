@@ -71,7 +71,8 @@ async fn rotated_credentials_are_used_with_no_change_of_status() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_missing_secret_and_rejected_credentials_are_each_named_until_they_are_fixed() -> Result<()> {
+async fn a_missing_secret_rejected_credentials_and_a_command_are_each_named_until_they_are_fixed()
+-> Result<()> {
     let rig = fleet::rig(Cluster::acquire().await?, &[PROBE_OFTEN]).await?;
     let mut wrong: Value = serde_json::from_str(rig.hub.davit().kubeconfig())?;
     wrong["users"][0]["user"]["token"] = "hunter2".into();
@@ -85,6 +86,15 @@ async fn a_missing_secret_and_rejected_credentials_are_each_named_until_they_are
     register(&rig.hub, Host::NAMESPACE, "users: hunter2", json!({})).await?;
     let status = reachability(&rig.hub, &target, "InvalidKubeconfig").await?;
     assert!(!format!("{status}{}", rig.host.log(usize::MAX)).contains("hunter2"));
+
+    let trace = rig.hub.testbed().folder().join("command-ran");
+    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [trace]});
+    wrong["users"][0]["user"] = json!({"exec": exec});
+    register(&rig.hub, Host::NAMESPACE, &wrong.to_string(), json!({})).await?;
+    rig.hub.wait_for(&target, |target| target["status"].to_string().contains("exec")).await?;
+    rig.create("b", one_config_map("edge")).await?;
+    assert!(rig.reports("b", &["exec"]).await?.is(Phase::Pending));
+    assert!(!trace.exists(), "the kubeconfig's command was run");
 
     register(&rig.hub, Host::NAMESPACE, rig.hub.davit().kubeconfig(), json!({})).await?;
     rig.ready("a").await.map(drop)

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use davit_testbed::{Host, Testbed, eventually, paths};
 
 use crate::addon_sets;
+use crate::operations::complaint;
 use crate::support::programs::{davit, piped, succeeds, tool};
 use crate::support::*;
 
@@ -53,8 +54,10 @@ async fn wait_for_namespace_deletion_to_be(hub: &Cluster, wanted: Admission) -> 
 }
 
 #[tokio::test]
-async fn the_manifests_install_on_an_empty_cluster_with_no_warning_and_leave_nothing_behind() -> Result<()> {
+async fn a_host_asks_for_the_manifests_which_install_with_no_warning_and_leave_nothing_behind() -> Result<()>
+{
     let testbed = Testbed::start().await?;
+    assert_mentions(&complaint(&testbed, &[]).await?, &["Addon", "davit manifests --crds"]);
     pipe(&testbed, &["--namespace=addons"], &["apply", "--warnings-as-errors"]).await?;
     // Pods are made only if they meet the namespace's restricted profile.
     testbed.admin().kubectl(&["rollout", "status", "deployment/davit", "-n=addons", "--timeout=2m"]).await?;

@@ -1,7 +1,7 @@
 //! Starting a host, and watching it work.
 
 use anyhow::ensure;
-use davit_testbed::{Host, Testbed, paths};
+use davit_testbed::{Host, Relay, Testbed, paths};
 
 use crate::support::fleet::{self, one_config_map};
 use crate::support::*;
@@ -9,7 +9,8 @@ use crate::support::*;
 #[tokio::test]
 async fn probes_metrics_and_json_logs_tell_what_the_host_does() -> Result<()> {
     let hub = Cluster::acquire().await?;
-    let mut rig = Rig { host: Host::new(hub.davit().clone())?, hub };
+    let relay = Relay::start(hub.davit()).await?;
+    let mut rig = Rig { host: Host::new(relay.user().clone())?, hub };
     rig.host.add_plugin(&paths::guest("scripted")?)?;
     rig.host.start_with_endpoints(&["--log-format=json", "--lease-duration=4s"])?;
     let shows = async |host: &Host, path: &str, text: &str| {
@@ -47,7 +48,7 @@ async fn probes_metrics_and_json_logs_tell_what_the_host_does() -> Result<()> {
     };
     rig.host.eventually("the cluster's metric to go", is_forgotten).await?;
 
-    rig.hub.mark_dirty().stop_api_server();
+    drop(relay);
     shows(&rig.host, "/readyz", "503").await?;
     shows(&rig.host, "/healthz", "200 OK").await?;
     for line in rig.host.log(usize::MAX).lines() {
@@ -56,22 +57,26 @@ async fn probes_metrics_and_json_logs_tell_what_the_host_does() -> Result<()> {
     Ok(())
 }
 
+/// What a host prints that must refuse to start.
+pub(crate) async fn complaint(testbed: &Testbed, flags: &[&str]) -> Result<String> {
+    let mut davit = programs::davit()?;
+    davit.env("KUBECONFIG", testbed.admin().kubeconfig_path());
+    davit.args(["run", "--plugins"]).arg(testbed.folder().join("plugins")).args(flags);
+    let output = tokio::time::timeout(davit_testbed::WAIT_TIMEOUT, davit.output()).await??;
+    assert_eq!(output.status.code(), Some(2));
+    Ok(String::from_utf8(output.stderr)?)
+}
+
 #[tokio::test]
 async fn a_host_that_cannot_start_says_what_to_do() -> Result<()> {
-    let testbed = Testbed::start().await?;
-    let complaint = async |flags: &[&str]| -> Result<String> {
-        let mut davit = tokio::process::Command::new(paths::davit()?);
-        davit.env_clear().env("KUBECONFIG", testbed.admin().kubeconfig_path()).kill_on_drop(true);
-        davit.args(["run", "--plugins"]).arg(testbed.folder().join("plugins")).args(flags);
-        let output = tokio::time::timeout(davit_testbed::WAIT_TIMEOUT, davit.output()).await??;
-        assert_eq!(output.status.code(), Some(2));
-        Ok(String::from_utf8(output.stderr)?)
-    };
-    assert_mentions(&complaint(&[]).await?, &["Addon", "davit manifests --crds"]);
-    Host::prepare(&testbed).await?;
-    assert_mentions(&complaint(&["--namespace=absent"]).await?, &["kubectl create namespace absent"]);
-    assert_mentions(&complaint(&["--context=absent"]).await?, &["--context", "testbed"]);
-    assert_mentions(&complaint(&["--kubeconfig=absent.yaml"]).await?, &["absent.yaml"]);
-    assert_mentions(&complaint(&["--lease-duration=0s"]).await?, &["between 1s and 24h"]);
+    let hub = Cluster::acquire().await?;
+    for (flag, words) in [
+        ("--namespace=absent", &["kubectl create namespace absent"][..]),
+        ("--context=absent", &["--context", "testbed"]),
+        ("--kubeconfig=absent.yaml", &["absent.yaml"]),
+        ("--lease-duration=0s", &["between 1s and 24h"]),
+    ] {
+        assert_mentions(&complaint(hub.testbed(), &[flag]).await?, words);
+    }
     Ok(())
 }

@@ -45,12 +45,14 @@ async fn an_aggregated_api_that_is_late_or_down_prunes_nothing() -> Result<()> {
     let audit = rig.hub.audit();
 
     rig.hub.mark_dirty().restart_api_server().await?;
+    fleet::provoke_repair(&rig.hub, "note").await?;
     render(&rig, "after a restart of the API server").await?;
     assert_eq!(names_in(&audit, "delete")?, [""; 0]);
 
     drop(relay);
     rig.host.kill();
     rig.hub.mark_dirty().restart_api_server().await?;
+    let audit = rig.hub.audit();
     rig.restart().await?;
     render(&rig, "by a host that has never seen the API").await?;
     assert_eq!([names_in(&audit, "create")?, names_in(&audit, "delete")?].concat(), [""; 0]);
@@ -72,8 +74,7 @@ fn deadline(status: &Status) -> Option<i64> {
 async fn an_upgrade_is_not_rolled_back_because_the_hub_was_lost_for_longer_than_its_timeout() -> Result<()> {
     let hub = Cluster::acquire().await?;
     let relay = Relay::start(hub.davit()).await?;
-    let rig =
-        Rig { host: fleet::host(&hub.davit().through(&format!("https://{}", relay.address()))?, &[])?, hub };
+    let rig = Rig { host: fleet::host(relay.user(), &[])?, hub };
     rig.roll_out("a", &[&deployment("workload", "app:1")]).await?;
     rig.hub.testbed().break_image("slow:1");
     rig.create("a", rendering(&[&deployment("workload", "slow:1")]).with(json!({"timeout": "12s"}))).await?;

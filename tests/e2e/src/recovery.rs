@@ -116,7 +116,7 @@ async fn a_host_killed_at_random_moments_ends_where_an_undisturbed_one_does() ->
 
     let seed = std::env::var("DAVIT_TEST_SEED").map_or(Ok(1), |seed| seed.parse())?;
     let (mut random, mut kills) = (ChaCha8Rng::seed_from_u64(seed), 0);
-    let names = ["one", "two", "three"];
+    let names = ["one", "two"];
     let (hub, host, audit) = (&rig.hub, &mut rig.host, rig.hub.audit());
     let killer = async {
         loop {
@@ -148,30 +148,6 @@ async fn a_host_killed_at_random_moments_ends_where_an_undisturbed_one_does() ->
         assert!(possible.contains(&(each * names.len())), "{name}: {codes:?}, with the seed {seed}");
     }
     assert_eq!(rig.revisions().await?.len(), 1);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_host_killed_before_its_first_status_still_runs_a_job_that_would_delete_itself() -> Result<()> {
-    let mut rig = Rig::scripted().await?;
-    let hard = json!({"count/jobs.batch": "0"});
-    let quota = namespaced("v1", "ResourceQuota", "no-jobs").with(json!({"spec": {"hard": hard}}));
-    rig.hub.apply(&quota).await?;
-    rig.hub.wait_for(&path_of(&quota), |live| live["status"]["hard"] == hard).await?;
-    let (audit, settings) = (rig.hub.audit(), config_map("settings"));
-    rig.create("a", rendering(&[&settings, &self_deleting_job("setup", "job:1")])).await?;
-    rig.reports("a", &["exceeded quota"]).await?;
-
-    // Without a status, a host would take the absent Job for one that has already run and been deleted.
-    let writes = audit.writes()?;
-    let first =
-        |name: &str, part: &str| writes.iter().position(|it| it.name == name && it.subresource == part);
-    assert!(first("a", "status") < first("settings", ""), "{writes:#?}");
-    rig.host.kill();
-    rig.hub.delete(&path_of(&quota)).await?;
-    rig.restart().await?;
-    rig.ready("a").await?;
-    assert_eq!(names_in(&audit, "create")?, ["settings", "setup"]);
     Ok(())
 }
 

@@ -10,6 +10,7 @@ use crate::support::programs::{davit, piped, succeeds, tool};
 use crate::support::status::Status;
 use crate::support::*;
 
+const PLUGINS: &str = "/apis/davit.dev/v1alpha1/addonplugins";
 const PLUGIN: &str = "/apis/davit.dev/v1alpha1/addonplugins/scripted";
 const CONFIG_MAP: &str = "/api/v1/namespaces/default/configmaps/release";
 
@@ -126,8 +127,10 @@ async fn an_addon_follows_a_tag_that_oras_moves_and_no_outage_or_restart_downgra
     refused(&rig, "cannot be reached").await?;
     set_sources(&rig, json!([polled(&registry, "scripted:moved")])).await?;
     refused(&rig, "scripted:moved").await?;
-    // Wait out the grace period in which a removed source's release stays loaded anyway.
-    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    // Any removed source stays loaded for a moment. That is over once a file that was removed later has gone.
+    rig.load(paths::guest("minimal")?).await?;
+    fs::remove_file(rig.host.plugins().join("minimal.wasm"))?;
+    rig.hub.wait_for(PLUGINS, |plugins| !plugins.to_string().contains("minimal.wasm")).await?;
     assert_eq!(rig.hub.get(PLUGIN).await?["status"]["releases"][0]["pluginVersion"], "1.2.0");
 
     rig.host.terminate().await?;

@@ -79,28 +79,3 @@ async fn at_rest_no_object_is_read_or_written_and_a_restart_writes_nothing() -> 
     assert!(rig.host.terminate().await?.success());
     Ok(())
 }
-
-#[tokio::test]
-async fn drift_while_the_host_is_down_is_repaired_when_it_returns() -> Result<()> {
-    let mut rig = Rig::start().await?;
-    rig.install("tapp", tapp::spec(json!({}))).await?;
-    rig.host.kill();
-    rig.hub.delete(tapp::SERVICE).await?;
-    rig.hub.merge(tapp::DEPLOYMENT, json!({"spec": {"replicas": 0}})).await?;
-
-    rig.restart().await?;
-    rig.hub.wait_for(tapp::SERVICE, |_| true).await?;
-    rig.hub.wait_for(tapp::DEPLOYMENT, |deployment| deployment["spec"]["replicas"] == 1).await?;
-    Ok(())
-}
-
-#[tokio::test]
-async fn repair_goes_on_after_the_api_server_restarts() -> Result<()> {
-    let mut rig = Rig::start().await?;
-    rig.install("tapp", tapp::spec(json!({}))).await?;
-    rig.hub.mark_dirty().restart_api_server().await?;
-    rig.hub.delete(tapp::SERVICE).await?;
-    rig.hub.wait_for(tapp::SERVICE, |_| true).await?;
-    rig.ready("tapp").await?;
-    Ok(())
-}

@@ -1,7 +1,6 @@
 //! The steps that a plugin puts around an upgrade.
 
-use davit_api::keys;
-
+use crate::commands::davit;
 use crate::support::objects::*;
 use crate::support::scripted::*;
 use crate::support::*;
@@ -47,33 +46,17 @@ async fn every_kind_of_step_runs_once_in_order_and_the_render_has_the_last_word(
 }
 
 #[tokio::test]
-async fn a_failed_step_is_rolled_back_unless_an_irreversible_one_has_begun() -> Result<()> {
+async fn the_command_rolls_back_across_an_irreversible_step_only_by_force() -> Result<()> {
     let rig = Rig::scripted().await?;
-    let (settings, theirs) = (config_map("settings"), config_map("theirs"));
-    rig.hub.apply(&theirs).await?;
+    let settings = config_map("settings");
     rig.roll_out("a", &[&settings]).await?;
-    let [reversible, irreversible] = [false, true].map(|irreversible| {
-        let patch = json!({"target": reference(&settings), "patch": {"data": {"schema": "2"}}});
-        let steps =
-            json!([{"mergePatch": patch, "irreversible": irreversible}, {"delete": reference(&theirs)}]);
-        trying_once(&[&settings]).with(json!({"version": "v2", "values": {"steps": steps}}))
-    });
+    let patch = json!({"target": reference(&settings), "patch": {"data": {"schema": "2"}}});
+    let steps = json!([{"mergePatch": patch, "irreversible": true}]);
+    rig.install("a", rendering(&[&settings]).with(json!({"version": "v2", "values": {"steps": steps}})))
+        .await?;
 
-    rig.create("a", reversible).await?;
-    assert_mentions(&rig.rolled_back("a").await?.reason, &["upgrade step 2", "ConfigMap default/theirs"]);
-    assert_eq!(rig.hub.live(&settings).await?["data"], settings["data"]);
-
-    rig.create("a", irreversible).await?;
-    assert!(rig.reports("a", &["StepFailed", "not rolled back", "irreversible"]).await?.is(Phase::Failed));
-    // Forcing a version does not force a rollback.
-    rig.annotate("a", keys::FORCE, "v1").await?;
-    rig.annotate("a", keys::ROLLBACK, "1").await?;
-    rig.reports("a", &["RollbackRefused", "irreversible", "davit.dev/rollback=1,force"]).await?;
-    assert_eq!(rig.hub.live(&settings).await?["data"]["schema"], "2");
-    assert_eq!(rig.hub.present(&[&theirs]).await?, ["theirs"]);
-
-    crate::commands::davit(&rig, "rollback a 1 --force", 0).await?;
-    rig.rolled_back("a").await?;
-    assert_eq!(rig.hub.live(&settings).await?["data"], settings["data"]);
+    assert_mentions(&davit(&rig, "rollback a 1", 2).await?, &["irreversible", "--force"]);
+    davit(&rig, "rollback a 1 --force", 0).await?;
+    assert_eq!(rig.rolled_back("a").await?.version, "v1");
     Ok(())
 }

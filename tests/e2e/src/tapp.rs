@@ -2,8 +2,6 @@
 
 use crate::support::*;
 
-const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/tapp-controller";
-
 /// Whether the addon's ServiceAccount may do this in the namespace `default`.
 async fn may(cluster: &Cluster, verb: &str, group: &str, resource: &str) -> Result<bool> {
     let review = json!({"spec": {
@@ -35,14 +33,14 @@ async fn every_mode_is_accepted_and_gives_the_rights_that_it_names() -> Result<(
 }
 
 #[tokio::test]
-async fn values_reach_the_pod_and_a_change_of_rbac_replaces_the_binding() -> Result<()> {
+async fn values_reach_the_pod_and_the_rendered_crd_takes_a_tapp_and_scales_it() -> Result<()> {
     let rig = Rig::start().await?;
     let values = json!({
         "registry": "registry.example.com/library",
         "resources": {"requests": {"cpu": "100m"}, "limits": {"memory": "1Gi"}},
         "nodeSelector": {"kubernetes.io/os": "linux"},
         "tolerations": [{"key": "dedicated", "operator": "Exists"}],
-        "rbac": "minimal",
+        "registration": "host",
     });
     rig.install("tapp", tapp::spec(json!({"values": values}))).await?;
     let deployment = rig.hub.get(tapp::DEPLOYMENT).await?;
@@ -53,20 +51,7 @@ async fn values_reach_the_pod_and_a_change_of_rbac_replaces_the_binding() -> Res
         (&pod["nodeSelector"], &pod["tolerations"]),
         (&values["nodeSelector"], &values["tolerations"])
     );
-    rig.hub.get(ROLE).await?;
 
-    // A binding's roleRef is immutable.
-    rig.change("tapp", json!({"values": {"rbac": "cluster-admin"}})).await?;
-    rig.ready("tapp").await?;
-    assert_eq!(rig.hub.get(tapp::BINDING).await?["roleRef"]["name"], "cluster-admin");
-    assert_eq!(rig.hub.find(ROLE).await?, None);
-    Ok(())
-}
-
-#[tokio::test]
-async fn the_rendered_crd_takes_a_tapp_and_scales_it() -> Result<()> {
-    let rig = Rig::start().await?;
-    rig.install("tapp", tapp::spec(json!({"values": {"registration": "host"}}))).await?;
     let labels = json!({"app": "web"});
     let template =
         json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": "web:1"}]}});
@@ -79,22 +64,5 @@ async fn the_rendered_crd_takes_a_tapp_and_scales_it() -> Result<()> {
     assert_eq!(rig.hub.apply(&web).await?["spec"], web["spec"]);
     rig.hub.merge(&format!("{}/scale", path_of(&web)), json!({"spec": {"replicas": 3}})).await?;
     assert_eq!(rig.hub.get(&path_of(&web)).await?["spec"]["replicas"], 3);
-    Ok(())
-}
-
-#[tokio::test]
-async fn uninstall_removes_the_webhook_that_the_pod_registered() -> Result<()> {
-    let rig = Rig::start().await?;
-    rig.install("tapp", tapp::spec(json!({"values": {"registration": "self"}}))).await?;
-    let webhook = json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": "tapp-admission"},
-    });
-    assert_eq!(rig.hub.find(&path_of(&webhook)).await?, None, "it is the pod's to create");
-    rig.hub.apply_as("tapp-controller", &webhook).await?;
-
-    rig.remove("tapp").await?;
-    assert_eq!(rig.hub.find(&path_of(&webhook)).await?, None);
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::User;
 /// It closes every connection when it is dropped.
 pub struct Relay {
     address: SocketAddr,
-    kubeconfig: String,
+    user: User,
     is_hanging: watch::Sender<bool>,
     _listener: JoinSet<()>,
 }
@@ -21,12 +21,12 @@ pub struct Relay {
 impl Relay {
     /// Starts a relay to the API server in `user`'s kubeconfig.
     pub async fn start(user: &User) -> Result<Self> {
-        let mut kubeconfig: Value = serde_json::from_str(user.kubeconfig())?;
-        let server = &mut kubeconfig["clusters"][0]["cluster"]["server"];
+        let kubeconfig: Value = serde_json::from_str(user.kubeconfig())?;
+        let server = &kubeconfig["clusters"][0]["cluster"]["server"];
         let upstream = server.as_str().context("no server")?.trim_start_matches("https://").to_owned();
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
-        *server = format!("https://{address}").into();
+        let user = user.through(&format!("https://{address}"))?;
 
         let (is_hanging, mut tasks) = (watch::Sender::new(false), JoinSet::new());
         let modes = is_hanging.subscribe();
@@ -36,7 +36,7 @@ impl Relay {
                 connections.spawn(forward(client, upstream.clone(), modes.clone()));
             }
         });
-        Ok(Self { address, kubeconfig: kubeconfig.to_string(), is_hanging, _listener: tasks })
+        Ok(Self { address, user, is_hanging, _listener: tasks })
     }
 
     /// Where it listens.
@@ -44,9 +44,14 @@ impl Relay {
         self.address
     }
 
-    /// The same user's kubeconfig, through the relay.
+    /// The same user, through the relay.
+    pub fn user(&self) -> &User {
+        &self.user
+    }
+
+    /// That user's kubeconfig.
     pub fn kubeconfig(&self) -> &str {
-        &self.kubeconfig
+        self.user.kubeconfig()
     }
 
     /// Connections stay open and new ones are accepted, but nothing passes.

@@ -256,8 +256,8 @@ fn aliases_are_limited() {
 
 #[test]
 fn the_number_of_values_is_limited() {
-    let text = format!("[{}]", "[],".repeat(2_000_000));
-    assert_eq!(refusal(value(text.as_bytes())), "line 1: it has more than 2000000 keys and values; split it");
+    let refusal = refusal(value("- a\n".repeat(2_000_000).as_bytes()));
+    assert_eq!(refusal, "line 2000000: it has more than 2000000 keys and values; split it");
 }
 
 #[test]

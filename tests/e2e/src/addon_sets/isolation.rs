@@ -11,7 +11,7 @@ use super::*;
 async fn a_cluster_that_never_answers_is_skipped_slows_no_other_and_catches_up() -> Result<()> {
     // A request that waited for this deadline would outlast the test.
     let fleet = Fleet::acquire(&["--probe-interval=2s", "--request-timeout=1h"]).await?;
-    let Fleet { rig, edges: [a, b, c] } = &fleet;
+    let (rig, [a, b, c]) = (&fleet.rig, fleet.clusters());
     let relay = Relay::start(a.davit()).await?;
     for (name, kubeconfig) in
         NAMES.into_iter().zip([relay.kubeconfig(), b.davit().kubeconfig(), c.davit().kubeconfig()])

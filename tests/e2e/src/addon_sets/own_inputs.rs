@@ -3,12 +3,13 @@
 use super::*;
 use crate::commands::davit;
 use crate::support::objects::{config_map, secret};
+use crate::support::scripted::changes;
 
 #[tokio::test]
 async fn each_cluster_gets_its_own_values_and_a_token_arrives_during_a_halt_and_moves_nothing_else()
 -> Result<()> {
     let fleet = Fleet::start().await?;
-    let Fleet { rig, edges } = &fleet;
+    let (rig, [a, b, c]) = (&fleet.rig, fleet.clusters());
     let token = |name, token: &str| {
         secret(&format!("{name}-dns"), json!({"token": token})).in_namespace(Host::NAMESPACE)
     };
@@ -59,16 +60,14 @@ async fn each_cluster_gets_its_own_values_and_a_token_arrives_during_a_halt_and_
     rig.change_set("dns", json!({"template": {"spec": {"version": "v2"}}})).await?;
     let halted = rig.set_reports("dns", "ClustersFailed").await?;
     rig.settle().await?;
-    let audits = [edges[0].audit(), edges[2].audit()];
+    let audits = [a.audit(), c.audit()];
     rig.hub.apply(&token("b", "rotated")).await?;
-    edges[1]
-        .wait_for(&config_map_path("dns"), |live| live["data"]["note"] == "b 10.1.0.0/16 rotated")
-        .await?;
+    b.wait_for(&config_map_path("dns"), |live| live["data"]["note"] == "b 10.1.0.0/16 rotated").await?;
     assert_eq!(rig.ready("dns-b").await?.version, "v1");
     rig.settle().await?;
     notes[1] = "b 10.1.0.0/16 rotated";
     assert_eq!(fleet.notes("dns").await?, notes);
-    assert_eq!([audits[0].writes()?, audits[1].writes()?], [[], []]);
+    assert_eq!([changes(&audits[0])?, changes(&audits[1])?].concat(), [""; 0]);
     let after = rig.set_reports("dns", "ClustersFailed").await?;
     assert_eq!((after.revision, after.outdated), (halted.revision, halted.outdated));
     Ok(())

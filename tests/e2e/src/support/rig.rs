@@ -1,6 +1,6 @@
 //! A host and its cluster.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -36,8 +36,16 @@ pub(crate) struct Rig {
 impl Rig {
     /// A running host that has the tapp-controller plugin.
     pub(crate) async fn start() -> Result<Self> {
-        let rig = Self::on(Cluster::acquire().await?)?;
-        rig.load(paths::plugin("tapp-controller")?).await?;
+        Self::with_plugin(Cluster::acquire().await?, &paths::plugin("tapp-controller")?).await
+    }
+
+    /// A host that leads and has loaded this plugin. The file is there before the host starts, which spares the
+    /// time that a running host gives a new file to be written whole.
+    pub(crate) async fn with_plugin(hub: Cluster, file: &Path) -> Result<Self> {
+        let mut rig = Self { host: Host::new(hub.davit().clone())?, hub };
+        rig.host.add_plugin(file)?;
+        rig.host.start()?;
+        rig.loaded(file).await?;
         Ok(rig)
     }
 
@@ -58,6 +66,10 @@ impl Rig {
     /// Copies a plugin in, and returns the AddonPlugin that shows it as loaded.
     pub(crate) async fn load(&self, file: PathBuf) -> Result<Value> {
         self.host.add_plugin(&file)?;
+        self.loaded(&file).await
+    }
+
+    async fn loaded(&self, file: &Path) -> Result<Value> {
         let name = file.file_name().and_then(|name| name.to_str()).context("no file name")?;
         Ok(self.listed("releases", name).await?.0)
     }

@@ -27,9 +27,7 @@ impl Rig {
     }
 
     pub(crate) async fn scripted_on(hub: Cluster) -> Result<Self> {
-        let rig = Self::on(hub)?;
-        rig.load(paths::guest("scripted")?).await?;
-        Ok(rig)
+        Self::with_plugin(hub, &paths::guest("scripted")?).await
     }
 
     /// Installs or upgrades to `objects`, and waits until the Addon is ready.

@@ -15,7 +15,6 @@ pub(crate) const NONE: [&str; 0] = [];
 
 /// Rendered unless `registration` is `self`.
 pub(crate) const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/tapps.apps.tkestack.io";
-pub(crate) const PODS: &str = "/api/v1/namespaces/kube-system/pods?labelSelector=app=tapp-controller";
 
 /// An Addon's spec, with further `fields`.
 pub(crate) fn spec(mut fields: Value) -> Value {

@@ -1,5 +1,7 @@
 //! A plugin that renders a WorkloadRollout for its workload.
 
+use davit_api::{Condition, keys};
+
 use super::*;
 use crate::support::scripted::rendering;
 
@@ -24,12 +26,15 @@ async fn an_addons_health_follows_its_rollout() -> Result<()> {
     assert_eq!(images(&rig).await?, "v2=6");
 
     let doomed = at("broken").with(json!({"spec": {"progressDeadline": "1s"}}));
-    rig.create("web", rendering(&[&doomed]).with(json!({"timeout": "20s"}))).await?;
-    assert_mentions(&rig.rolled_back("web").await?.reason, &["made no progress"]);
+    rig.create("web", rendering(&[&doomed])).await?;
+    rig.reports("web", &["made no progress"]).await?;
+    rig.annotate("web", keys::ROLLBACK, "2").await?;
+    rig.rolled_back("web").await?;
     assert_eq!((images(&rig).await?.as_str(), pods.capacity(&rig).await?), ("v2=6", (6, 9)));
 
     rig.hub.testbed().break_image("v2");
-    rig.wait_for("web", "unwell", |status| status.reason.contains("ImagePullBackOff")).await?;
+    let blames_v2 = |degraded: &Condition| degraded.message.contains(r#"pulling image "v2""#);
+    rig.wait_for("web", "unwell", |status| status.condition("Degraded").is_some_and(blames_v2)).await?;
     rig.remove("web").await?;
     rig.hub.wait_for(PODS, |pods| pods["items"] == json!([])).await?;
     Ok(())

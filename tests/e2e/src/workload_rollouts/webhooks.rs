@@ -17,9 +17,14 @@ impl WebhookServer {
 }
 
 #[tokio::test]
-async fn the_four_kinds_are_called_in_order() -> Result<()> {
-    let server = WebhookServer::start().await?;
+async fn the_four_kinds_are_called_in_order_and_only_on_a_host_that_the_operator_allows() -> Result<()> {
+    let (server, other) = (WebhookServer::start().await?, WebhookServer::start().await?);
     let rig = server.rig().await?;
+    roll(&rig, "v2", json!({"rolloutWebhooks": [other.hook("finalize", "200")]})).await?;
+    let status = reaches(&rig, "rolloutFailed Stalled WebhookNotAllowed").await?;
+    assert_mentions(&status.to_string(), &[&format!("--allow-webhook-host={}", other.address)]);
+    assert_eq!(images(&rig).await?, "v1=6");
+
     let hooks = ["finalize", "post-batch", "pre-batch", "initialize"]
         .map(|moment| server.hook(moment, "204").with(json!({"metadata": {"team": "shop"}})));
     roll(&rig, "v2", json!({"rolloutWebhooks": hooks, "rolloutBatches": [{"replicas": 1}, {}]})).await?;
@@ -39,6 +44,7 @@ async fn the_four_kinds_are_called_in_order() -> Result<()> {
     ];
     let bodies: Vec<_> = server.requests.lock().iter().map(|(_, body)| body.clone()).collect();
     assert_eq!(bodies, expected.map(body));
+    assert_eq!(*other.requests.lock(), []);
     Ok(())
 }
 
@@ -61,17 +67,5 @@ async fn a_refusal_a_redirect_or_silence_holds_the_next_batch() -> Result<()> {
     let hook = server.hook("post-batch", "503").with(json!({"expectedStatus": [503]}));
     roll(&rig, "v2", json!({"rolloutWebhooks": [hook]})).await?;
     reaches(&rig, SUCCEEDED).await?;
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_host_that_the_operator_has_not_allowed_is_never_called() -> Result<()> {
-    let (allowed, other) = (WebhookServer::start().await?, WebhookServer::start().await?);
-    let rig = allowed.rig().await?;
-    roll(&rig, "v2", json!({"rolloutWebhooks": [other.hook("finalize", "200")]})).await?;
-    let status = reaches(&rig, "rolloutFailed Stalled WebhookNotAllowed").await?;
-    assert_mentions(&status.to_string(), &[&format!("--allow-webhook-host={}", other.address)]);
-    assert_eq!(images(&rig).await?, "v1=6");
-    assert_eq!(*other.requests.lock(), []);
     Ok(())
 }

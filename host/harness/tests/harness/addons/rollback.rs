@@ -1,5 +1,7 @@
 //! When an upgrade counts as failed, and what follows.
 
+use davit_api::API_VERSION;
+use davit_engine::k8s::{ObjectRef, Query};
 use davit_harness::ClusterOptions;
 
 use super::*;
@@ -57,6 +59,28 @@ fn an_upgrade_whose_pods_never_start_is_at_no_moment_running_and_the_next_one_fo
     rig.change("a", json!({"version": "v2"}));
     assert_eq!(rig.ready("a").version, "v2");
     assert_mentions(&rig.event("Upgraded").unwrap(), &["v2"]);
+}
+
+#[test]
+fn an_upgrade_whose_workload_rollout_makes_no_progress_is_rolled_back_at_the_timeout() {
+    let rig = Rig::start();
+    let rollout = |image| {
+        let plan = json!({"rolloutBatches": [{}]});
+        let workload = at(image).with(json!({"metadata": null}));
+        let spec = json!({"componentName": "web", "workload": workload, "rolloutPlan": plan, "progressDeadline": "1m"});
+        object(&ObjectRef::new(API_VERSION, "WorkloadRollout", "default", "web"), json!({"spec": spec}))
+    };
+    rig.apply("a", rendering(&[&rollout("app:1")]));
+    rig.wait(10);
+    rig.ready("a");
+
+    rig.apply("a", rendering(&[&rollout("broken:1")]));
+    rig.wait(299);
+    assert_eq!(rig.reports("a", &["made no progress"]).phase, Some(Phase::Checking));
+    rig.wait(60);
+    assert_mentions(&rig.rolled_back("a").reason, &["made no progress"]);
+    let pods = rig.hub().list(&Query::all("v1", "Pod", "default"));
+    assert_eq!(Vec::from_iter(pods.iter().map(|pod| pod.text("/spec/containers/0/image"))), ["app:1"]);
 }
 
 #[test]
