@@ -160,6 +160,9 @@ func ValueAt(values map[string]any, path string) any {
 	return value
 }
 
+// CopyValues copies maps and lists at any depth.
+func CopyValues(values map[string]any) map[string]any { return copyTable(values) }
+
 func copyTable(values table) table {
 	copied := make(table, len(values))
 	for key, value := range values {

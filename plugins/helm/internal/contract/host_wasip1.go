@@ -1,6 +1,9 @@
 package contract
 
-import "strings"
+import (
+	"strings"
+	"unsafe"
+)
 
 // Context is a handle to the host's `context`.
 type Context uint32
@@ -127,9 +130,16 @@ func (c Context) Get(apiVersion, kind, namespace, name string) (string, bool) {
 	return returnedOption()
 }
 
-// List reads the objects of a kind. No namespace means all of them.
-func (c Context) List(apiVersion, kind, namespace string) []string {
-	listObjects(c, valid(apiVersion), valid(kind), namespace != "", valid(namespace), 0, 0, prepareReturnArea())
+// List reads the objects of a kind that have the labels. No namespace means all of them.
+func (c Context) List(apiVersion, kind, namespace string, labels ...[2]string) []string {
+	words := make([]uint32, 0, 4*len(labels))
+	for _, label := range labels {
+		for _, text := range label {
+			words = append(words, pin(unsafe.Pointer(unsafe.StringData(text))), uint32(len(text)))
+		}
+	}
+	address := pin(unsafe.Pointer(unsafe.SliceData(words)))
+	listObjects(c, valid(apiVersion), valid(kind), namespace != "", valid(namespace), address, uint32(len(labels)), prepareReturnArea())
 	return returnedStrings()
 }
 

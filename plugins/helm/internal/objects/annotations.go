@@ -8,6 +8,9 @@ import (
 )
 
 // translate adds Davit's annotations beside those of Helm's hooks, and reports whether the object is to be installed.
+//
+// The host reads the delete policies itself. To add an annotation here would change the render of every installed
+// chart, and so upgrade it.
 func translate(annotations table, isSecret bool, warn func(string)) bool {
 	hook, isHook := annotations["helm.sh/hook"]
 	if !isHook {
@@ -42,13 +45,21 @@ func translate(annotations table, isSecret bool, warn func(string)) bool {
 		// of later renders.
 		annotations["davit.dev/prune"] = "false"
 	}
-	if slices.Contains(policies, "hook-failed") {
-		warn("has the delete policy hook-failed, which is ignored: a failed hook stays until its next run")
-	}
 	if annotations["helm.sh/hook-output-log-policy"] != nil {
 		warn("has helm.sh/hook-output-log-policy, which is ignored: read the hook's log with kubectl")
 	}
 	return true
+}
+
+// share marks an object of crds/, which other releases may bring too.
+func share(metadata table) {
+	if metadata["annotations"] == nil {
+		metadata["annotations"] = table{}
+	}
+	// The host refuses annotations that are no map.
+	if annotations, isTable := metadata["annotations"].(table); isTable {
+		annotations["davit.dev/shared"] = "true"
+	}
 }
 
 // words reads an annotation that lists words between commas.

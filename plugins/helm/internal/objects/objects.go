@@ -56,6 +56,10 @@ func (s Source) flatten(value any, warn func(string)) ([]Object, error) {
 	if items, isList := itemsOf(object); isList {
 		var objects []Object
 		for _, item := range items {
+			// The items of a typed list, such as a ConfigMapList, need not repeat their type.
+			if inner, isTable := item.(table); isTable && len(inner) > 0 && inner["kind"] == nil && inner["apiVersion"] == nil {
+				inner["apiVersion"], inner["kind"] = object["apiVersion"], strings.TrimSuffix(object["kind"].(string), "List")
+			}
 			found, err := s.flatten(item, warn)
 			if err != nil {
 				return nil, err
@@ -72,13 +76,19 @@ func (s Source) flatten(value any, warn func(string)) ([]Object, error) {
 	if s.IsTemplate && !translate(annotations, object["kind"] == "Secret", warnOf) {
 		return nil, nil
 	}
+	if !s.IsTemplate && metadata != nil {
+		share(metadata)
+	}
 	return []Object{object}, checkIdentity(object, metadata)
 }
 
 func itemsOf(object table) (items []any, isList bool) {
 	items, hasItems := object["items"].([]any)
 	kind, _ := object["kind"].(string)
-	return items, kind == "List" || (hasItems && strings.HasSuffix(kind, "List"))
+	// A loop over nothing leaves `items:` null.
+	_, hasKey := object["items"]
+	isEmpty := object["items"] == nil && (hasKey || object["metadata"] == nil)
+	return items, kind == "List" || ((hasItems || isEmpty) && strings.HasSuffix(kind, "List"))
 }
 
 func checkIdentity(object, metadata table) error {
@@ -92,4 +102,20 @@ func checkIdentity(object, metadata table) error {
 		}
 	}
 	return nil
+}
+
+// APIsOf lists what the CRDs among the objects serve, both as example.com/v1 and as example.com/v1/Widget.
+func APIsOf(all []Object) (apis []string) {
+	for _, object := range all {
+		spec, _ := object["spec"].(table)
+		names, _ := spec["names"].(table)
+		versions, _ := spec["versions"].([]any)
+		for _, version := range versions {
+			if version, _ := version.(table); object["kind"] == "CustomResourceDefinition" && version["served"] == true {
+				api := fmt.Sprintf("%v/%v", spec["group"], version["name"])
+				apis = append(apis, api, fmt.Sprintf("%s/%v", api, names["kind"]))
+			}
+		}
+	}
+	return apis
 }

@@ -4,6 +4,8 @@ package release
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
@@ -39,7 +41,7 @@ func Describe(files chart.Files, warn func(string)) (string, error) {
 		once(warn)(fmt.Sprintf("the chart %s %s is deprecated", loaded.Name, loaded.Version))
 	}
 	description, err := json.Marshal(map[string]any{
-		"name":           loaded.Name,
+		"name":           pluginName(loaded.Name),
 		"pluginVersion":  version.String(),
 		"summary":        loaded.Description,
 		"versions":       []any{map[string]any{"version": loaded.Version}},
@@ -47,6 +49,11 @@ func Describe(files chart.Files, warn func(string)) (string, error) {
 		"permissions":    json.RawMessage(everything),
 	})
 	return string(description), err
+}
+
+// pluginName makes a chart's name fit for the name of a Kubernetes object, which Helm does not ask of it.
+func pluginName(chart string) string {
+	return strings.NewReplacer("_", "-", " ", "-").Replace(strings.ToLower(chart))
 }
 
 // Request is the context of a render.
@@ -63,17 +70,29 @@ type Request struct {
 	Warn              func(string)
 }
 
+// options is what the host says about a render for a cluster. See "Render options" in docs/contract.md.
+type options struct{ SpecChanged, Adopt, SkipCRDs bool }
+
+const optionsKey = "davit.dev/render-options"
+
 // Render returns a chart's objects as JSON: those of crds/, then those of its templates.
 func Render(files chart.Files, request Request) ([]string, error) {
-	host := &recorder{Host: request.Host, textToKey: map[string]string{}}
-	request.Host, request.Warn = host, once(request.Warn)
-	rendered, err := render(files, request)
-	if err == nil && !request.IsUpgrade && host.preferLiveSecrets(rendered) {
-		rendered, err = render(files, request)
+	request.Warn = once(request.Warn)
+	release, err := prepare(files, request)
+	if err != nil {
+		return nil, err
+	}
+	result, err := release.render(templates.NewKept(request.Host))
+	if err == nil && !request.IsUpgrade && release.inherit(result) {
+		result, err = release.render(result.kept)
 	}
 	if err != nil {
 		return nil, err
 	}
+	result = release.redraw(result)
+	result.kept.Commit()
+
+	rendered := slices.Concat(release.crds, result.objects)
 	texts := make([]string, len(rendered))
 	for i, object := range rendered {
 		text, err := json.Marshal(object)
@@ -96,7 +115,27 @@ func once(warn func(string)) func(string) {
 	}
 }
 
-func render(files chart.Files, request Request) ([]objects.Object, error) {
+// release is a chart with its values, ready to be rendered any number of times.
+type release struct {
+	Request
+	options
+	files     chart.Files
+	version   string
+	values    map[string]any
+	crds      []objects.Object
+	templates *templates.Set
+}
+
+// rendering is the result of one run of the templates.
+type rendering struct {
+	objects []objects.Object
+	// objectFiles has the template that gave each object.
+	objectFiles []string
+	draws       []templates.Draw
+	kept        templates.Kept
+}
+
+func prepare(files chart.Files, request Request) (*release, error) {
 	loaded, err := chart.Load(files)
 	if err != nil {
 		return nil, err
@@ -114,35 +153,58 @@ func render(files chart.Files, request Request) ([]objects.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	outputs, err := templates.Render(resolved, values, templates.Environment{
+	r := &release{Request: request, files: files, version: loaded.Version, values: values}
+	text, _ := request.Host.Kept(optionsKey)
+	isOnCluster := json.Unmarshal([]byte(text), &r.options) == nil
+	if !r.SkipCRDs {
+		if r.crds, err = readCRDs(resolved, request.Warn); err != nil {
+			return nil, err
+		}
+	}
+	if isOnCluster {
+		// Helm creates these before it asks the cluster what it serves.
+		apis := slices.Concat(capabilities.APIVersions, objects.APIsOf(r.crds))
+		slices.Sort(apis)
+		capabilities.APIVersions = slices.Compact(apis)
+	}
+	r.templates, err = templates.Parse(resolved, templates.Environment{
 		Release: map[string]any{
 			"Name": request.Name, "Namespace": request.Namespace, "Revision": request.Revision,
 			"IsInstall": !request.IsUpgrade, "IsUpgrade": request.IsUpgrade,
 			// Charts put this in pods' labels, so any other value would restart the pods of an adopted Helm release.
 			"Service": "Helm",
 		},
-		Capabilities: capabilities, Now: request.Now, Host: request.Host, Warn: request.Warn,
+		Capabilities: capabilities, Now: request.Now, Host: request.Host, IsOnCluster: isOnCluster, Warn: request.Warn,
 	})
-	if err != nil {
-		return nil, err
-	}
+	return r, err
+}
 
-	var sources []objects.Source
-	for _, crds := range resolved.CRDs() {
+func readCRDs(resolved *chart.Chart, warn func(string)) (crds []objects.Object, err error) {
+	for _, manifest := range resolved.CRDs() {
 		sameLine := func(line int) int { return line }
-		sources = append(sources, objects.Source{File: crds.File, Documents: yaml.SplitFile(crds.Text), FileLine: sameLine})
-	}
-	for _, output := range outputs {
-		documents := yaml.SplitOutput(output.Text())
-		sources = append(sources, objects.Source{File: output.File(), Documents: documents, FileLine: output.SourceLine, IsTemplate: true})
-	}
-	var rendered []objects.Object
-	for _, source := range sources {
-		found, err := objects.Read(source, request.Warn)
+		found, err := objects.Read(objects.Source{File: manifest.File, Documents: yaml.SplitFile(manifest.Text), FileLine: sameLine}, warn)
 		if err != nil {
 			return nil, err
 		}
-		rendered = append(rendered, found...)
+		crds = append(crds, found...)
 	}
-	return rendered, nil
+	return crds, nil
+}
+
+func (r *release) render(kept templates.Kept) (*rendering, error) {
+	outputs, draws, err := r.templates.Run(r.values, kept)
+	if err != nil {
+		return nil, err
+	}
+	result := &rendering{draws: draws, kept: kept}
+	for _, output := range outputs {
+		documents := yaml.SplitOutput(output.Text())
+		found, err := objects.Read(objects.Source{File: output.File(), Documents: documents, FileLine: output.SourceLine, IsTemplate: true}, r.Warn)
+		if err != nil {
+			return nil, err
+		}
+		result.objects = append(result.objects, found...)
+		result.objectFiles = append(result.objectFiles, slices.Repeat([]string{output.File()}, len(found))...)
+	}
+	return result, nil
 }

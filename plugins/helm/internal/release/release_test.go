@@ -37,8 +37,13 @@ func (c *cluster) Get(_, kind, _, name string) (string, bool) {
 	return object, found
 }
 
-func (c *cluster) List(_, _, _ string) []string {
-	return slices.Sorted(maps.Values(c.kindAndNameToObject))
+func (c *cluster) List(_, kind, _ string, _ ...[2]string) (found []string) {
+	for _, key := range slices.Sorted(maps.Keys(c.kindAndNameToObject)) {
+		if strings.HasPrefix(key, kind+"/") {
+			found = append(found, c.kindAndNameToObject[key])
+		}
+	}
+	return found
 }
 
 func (c *cluster) Kept(key string) (string, bool) {
@@ -54,7 +59,7 @@ func (c *cluster) render(contents texts, values string) ([]string, error) {
 		files[name] = []byte(content)
 	}
 	return Render(files, Request{
-		Name: "release", Namespace: "target", Values: values, KubernetesVersion: "v1.34.0",
+		Name: "release", Namespace: "target", Values: values, KubernetesVersion: "v1.34.0", APIVersions: []string{"v1/Service"},
 		IsUpgrade: c.isUpgrade, Now: c.now, Host: c, Warn: func(text string) { c.warnings = append(c.warnings, text) },
 	})
 }
@@ -130,7 +135,6 @@ func TestWhatIsNotSupportedIsWarnedOfByName(t *testing.T) {
 	}
 	for name, files := range map[string]texts{
 		"crd-install":            hook("crd-install"),
-		"hook-failed":            hook("pre-install, helm.sh/hook-delete-policy: hook-failed"),
 		"hook-output-log-policy": hook("pre-install, helm.sh/hook-output-log-policy: hook-failed"),
 		"getHostByName":          {"templates/a.yaml": `{{ getHostByName "a" }}{{ getHostByName "b" }}`},
 		"by their order":         {"templates/a.yaml": `{{ range until 3 }}{{ $password := randAlpha 8 }}{{ end }}`},
@@ -149,6 +153,46 @@ func TestALookupGivesObjectsAsKubernetesClientDoes(t *testing.T) {
 	template := `stringData: {one: "{{ (lookup "v1" "Service" "" "a").port }}", all: "{{ len (lookup "v1" "Service" "" "").items }}"}`
 	if data := c.field(t, secret+template, "stringData"); data["one"] != "10000000" || data["all"] != "1" {
 		t.Error(data)
+	}
+}
+
+func TestAnEmptyListHasItemsOnlyOnAClusterThatServesItsKind(t *testing.T) {
+	template := secret + `stringData: {served: {{ hasKey (lookup "v1" "Service" "" "") "items" }}, other: {{ len (lookup "v1" "Other" "" "") }}}`
+	for options, hasItems := range map[string]bool{"": false, "{}": true} {
+		c := newCluster()
+		c.kept[optionsKey] = options
+		if data := c.field(t, template, "stringData"); data["served"] != hasItems || data["other"] != 0.0 {
+			t.Errorf("%q: %v", options, data)
+		}
+	}
+}
+
+func TestATypedListGivesItsItems(t *testing.T) {
+	for items, expected := range map[string]string{
+		"": "", "items:": "", "metadata: {}\nitems:": "", "items: []": "",
+		"items: [{metadata: {name: a}}]": `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"}}`,
+	} {
+		rendered, err := newCluster().render(texts{"templates/a.yaml": "apiVersion: v1\nkind: ConfigMapList\n" + items}, "{}")
+		if err != nil || strings.Join(rendered, "") != expected {
+			t.Errorf("%q: %v, %v", items, rendered, err)
+		}
+	}
+}
+
+func TestTheCRDsFolderIsSharedAndItsAPIsAreServedUnlessItIsSkipped(t *testing.T) {
+	files := texts{
+		"crds/a.yaml": `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a},
+			spec: {group: example.com, names: {kind: A}, versions: [{name: v1, served: true}]}}`,
+		"templates/a.yaml": secret + `served: {{ .Capabilities.APIVersions.Has "example.com/v1/A" }}`,
+	}
+	for options, expected := range map[string][2]bool{"": {true, false}, "{}": {true, true}, `{"skipCrds": true}`: {false, false}} {
+		c := newCluster()
+		c.kept[optionsKey] = options
+		rendered, err := c.render(files, "{}")
+		all := strings.Join(rendered, "")
+		if err != nil || expected != [2]bool{strings.Count(all, "davit.dev/shared") == 1, strings.HasSuffix(all, "true}")} {
+			t.Errorf("%q: %v, %v", options, rendered, err)
+		}
 	}
 }
 
@@ -232,8 +276,8 @@ stringData:
 }
 
 func TestAChartsVersionIsBothThePluginsAndTheAddons(t *testing.T) {
-	description, err := Describe(chart.Files{"Chart.yaml": []byte("name: app\nversion: v1.2\n")}, nil)
-	for _, part := range []string{`"name":"app"`, `"pluginVersion":"1.2.0"`, `"defaultVersion":"v1.2"`} {
+	description, err := Describe(chart.Files{"Chart.yaml": []byte("name: My_App.v1\nversion: v1.2\n")}, nil)
+	for _, part := range []string{`"name":"my-app.v1"`, `"pluginVersion":"1.2.0"`, `"defaultVersion":"v1.2"`} {
 		if !strings.Contains(description, part) {
 			t.Errorf("%s is not in %s, %v", part, description, err)
 		}

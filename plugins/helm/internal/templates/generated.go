@@ -1,17 +1,18 @@
 package templates
 
 import (
-	"crypto/rand"
-	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"text/template"
 	"time"
+
+	"davit.dev/helm/internal/rsakey"
 )
 
 // generator is a function that gives another result each time. Its first result is a string, an int or a
@@ -55,7 +56,7 @@ func (r *renderer) keepGenerated(functions template.FuncMap) {
 }
 
 func newRSAKey() (string, error) {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	key, err := rsakey.Generate()
 	if err != nil {
 		return "", err
 	}
@@ -83,20 +84,24 @@ func succeeded(returned []reflect.Value) bool { return len(returned) == 1 || ret
 
 // keptText is for text made from nothing but a length or a type. It is kept as it is, so the host can redact it.
 func (r *renderer) keptText(name string, types results, generate generator) generator {
+	const maxPieceLength = 4
 	return func(arguments []reflect.Value) []reflect.Value {
 		call := name
 		for _, argument := range arguments {
 			call += fmt.Sprint("-", argument)
 		}
-		key := r.nextKey(call)
-		if text, found := r.Host.Kept(key); found {
-			return types.success(reflect.ValueOf(text))
+		key := r.nextKey(call, len(arguments) == 1 && arguments[0].CanInt() && arguments[0].Int() <= maxPieceLength)
+		text, isKept := r.kept.get(key)
+		if !isKept {
+			returned := generate(arguments)
+			if !succeeded(returned) {
+				return returned
+			}
+			text = returned[0].String()
+			r.kept.set(key, text)
 		}
-		returned := generate(arguments)
-		if succeeded(returned) {
-			r.Host.Keep(key, returned[0].String())
-		}
-		return returned
+		r.record(Draw{Key: key, Text: text, IsNew: !isKept, encode: func(text string) string { return text }})
+		return types.success(reflect.ValueOf(text))
 	}
 }
 
@@ -107,20 +112,42 @@ func (r *renderer) keptDerived(name string, types results, generate generator) g
 		for _, argument := range arguments {
 			fmt.Fprintf(hash, "%v\x00", argument)
 		}
-		key, prefix := r.nextKey(name), fmt.Sprintf("%x ", hash.Sum(nil)[:8])
-		kept, _ := r.Host.Kept(key)
-		if text, isCurrent := strings.CutPrefix(kept, prefix); isCurrent {
-			result := reflect.New(types[0])
-			if json.Unmarshal([]byte(text), result.Interface()) == nil && !isDueForRenewal(result.Elem(), r.Now) {
-				return types.success(result.Elem())
+		key, prefix := r.nextKey(name, name == "randInt"), fmt.Sprintf("%x ", hash.Sum(nil)[:8])
+		kept, _ := r.kept.get(key)
+		text, isKept := strings.CutPrefix(kept, prefix)
+		result := reflect.New(types[0]).Elem()
+		isKept = isKept && json.Unmarshal([]byte(text), result.Addr().Interface()) == nil && !isDueForRenewal(result, r.Now)
+		if !isKept {
+			returned := generate(arguments)
+			text, err := toJSON(returned[0].Interface())
+			if err != nil || !succeeded(returned) {
+				return returned
 			}
+			result = returned[0]
+			r.kept.set(key, prefix+text)
 		}
-		returned := generate(arguments)
-		if text, err := toJSON(returned[0].Interface()); err == nil && succeeded(returned) {
-			r.Host.Keep(key, prefix+text)
+		if name == "randInt" || name == "shuffle" {
+			r.record(Draw{Key: key, Text: fmt.Sprint(result), IsNew: !isKept, encode: func(text string) string {
+				if name == "shuffle" {
+					text, _ = toJSON(text)
+				}
+				return prefix + text
+			}})
 		}
-		return returned
+		return types.success(result)
 	}
+}
+
+// record notes a draw, with the innermost YAML key that is being written.
+func (r *renderer) record(draw Draw) {
+	draw.File = r.current.file
+	for _, output := range slices.Backward(r.calls) {
+		// A file that is included whole is being summed up in a checksum, whose key says nothing about the value.
+		if draw.Field = output.field(); draw.Field != "" || output.isFile {
+			break
+		}
+	}
+	r.draws = append(r.draws, draw)
 }
 
 // isDueForRenewal reports whether a result is a certificate in the last fifth of its life.
@@ -139,7 +166,7 @@ func isDueForRenewal(result reflect.Value, now time.Time) bool {
 // nextKey names a generated value by its file, its variable or YAML key, and its function, and not by its position. So
 // a password stays the same when another is added above it. Only calls that agree in all three are told apart by their
 // order.
-func (r *renderer) nextKey(call string) string {
+func (r *renderer) nextKey(call string, isPiece bool) Key {
 	const maxKeyLength = 200
 	_, file, _ := strings.Cut(r.current.name, "/")
 	parts := []string{file}
@@ -156,11 +183,8 @@ func (r *renderer) nextKey(call string) string {
 	if len(key) > maxKeyLength {
 		key = fmt.Sprintf("%s:%.8x", key[:maxKeyLength], sha256.Sum256([]byte(key)))
 	}
-	if r.keyUses[key]++; r.keyUses[key] > 1 {
-		if r.keyUses[key] == 2 {
-			r.Warn(fmt.Sprintf("%s: the values of %s are kept by their order, so removing one hands it to the next", r.current.file, key))
-		}
-		return fmt.Sprintf("%s:%d", key, r.keyUses[key])
+	if r.keyUses[key]++; r.keyUses[key] == 2 && !isPiece {
+		r.Warn(fmt.Sprintf("%s: the values of %s are kept by their order, so removing one hands it to the next", r.current.file, key))
 	}
-	return key
+	return Key{key, r.keyUses[key], isPiece}
 }

@@ -9,12 +9,14 @@ import (
 // Host is what templates can reach beyond the chart. Objects are JSON.
 type Host interface {
 	Get(apiVersion, kind, namespace, name string) (object string, found bool)
-	List(apiVersion, kind, namespace string) []string
+	// List finds the objects that have all the labels, each a key and a value.
+	List(apiVersion, kind, namespace string, labels ...[2]string) []string
 	Kept(key string) (value string, found bool)
 	Keep(key, value string)
 }
 
-// lookup gives an object, or with no name a list. Finding nothing gives an empty map, as `helm template` does.
+// lookup gives an object, or with no name a list. Finding nothing gives an empty map, but on a cluster an
+// empty list is still a list.
 func (r *renderer) lookup(apiVersion, kind, namespace, name string) (map[string]any, error) {
 	if apiVersion == "" || kind == "" {
 		return nil, errors.New("it needs an API version and a kind")
@@ -25,7 +27,7 @@ func (r *renderer) lookup(apiVersion, kind, namespace, name string) (map[string]
 		}
 		return map[string]any{}, nil
 	}
-	var items []any
+	items := []any{}
 	for _, text := range r.Host.List(apiVersion, kind, namespace) {
 		object, err := readObject(text)
 		if err != nil {
@@ -33,7 +35,7 @@ func (r *renderer) lookup(apiVersion, kind, namespace, name string) (map[string]
 		}
 		items = append(items, object)
 	}
-	if items == nil {
+	if len(items) == 0 && !(r.IsOnCluster && r.Capabilities.APIVersions.Has(apiVersion+"/"+kind)) {
 		return map[string]any{}, nil
 	}
 	return map[string]any{"apiVersion": apiVersion, "kind": kind + "List", "metadata": map[string]any{}, "items": items}, nil

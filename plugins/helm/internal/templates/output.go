@@ -11,6 +11,8 @@ type Output struct {
 	text []byte
 	// variable is the one last assigned, if nothing has been written since.
 	variable string
+	// isFile is false for the output of a named template or of tpl.
+	isFile bool
 
 	// These are set only for the output of a file, and not for that of include or tpl.
 	source       *source
@@ -95,6 +97,16 @@ func (o *Output) subject() []string {
 	}
 	name, _, _ = strings.Cut(name, "\n")
 	return []string{name, key}
+}
+
+// field is the last YAML key on the current line, unless a variable is being computed.
+func (o *Output) field() string {
+	line := string(o.text[bytes.LastIndexByte(o.text, '\n')+1:])
+	end := strings.LastIndex(line, ": ")
+	if end < 0 || o.variable != "" {
+		return ""
+	}
+	return strings.Trim(line[strings.LastIndexAny(line[:end], " {,")+1:end], `"'`)
 }
 
 // announceVariables makes a template tell its Output of each assignment before it is made.

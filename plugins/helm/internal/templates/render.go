@@ -20,7 +20,9 @@ type Environment struct {
 	Capabilities *Capabilities
 	Now          time.Time
 	Host         Host
-	Warn         func(string)
+	// IsOnCluster is false for a render that is to equal `helm template`.
+	IsOnCluster bool
+	Warn        func(string)
 }
 
 // source is one template file.
@@ -37,6 +39,8 @@ type source struct {
 type renderer struct {
 	Environment
 	sources map[string]*source
+	kept    Kept
+	draws   []Draw
 	// current is the file being rendered. calls is the stack of outputs being written for it, outermost first.
 	current *source
 	calls   []*Output
@@ -49,42 +53,61 @@ type renderer struct {
 // maxIncludeDepth is well beyond what real charts need, and within the sandbox's stack.
 const maxIncludeDepth = 200
 
-// Render runs the templates of a resolved chart, and returns the outputs that hold objects.
-func Render(root *chart.Chart, values map[string]any, environment Environment) ([]*Output, error) {
-	r := &renderer{Environment: environment, sources: map[string]*source{}, keyUses: map[string]int{}}
-	r.collect(root, root.Name, values)
-	// Helm's order: the last definition of a name wins, and templates see what earlier ones did to the values.
-	ordered := slices.SortedFunc(maps.Values(r.sources), func(a, b *source) int {
-		return cmp.Or(strings.Count(b.name, "/")-strings.Count(a.name, "/"), strings.Compare(b.name, a.name))
-	})
+// Set is a chart's parsed templates.
+type Set struct {
+	*renderer
+	root   *chart.Chart
+	parsed *template.Template
+	// names are in Helm's order: the last definition of a name wins, and templates see what earlier ones did to the
+	// values.
+	names []string
+}
 
-	set := r.bind(template.New("chart").Funcs(r.functions()))
-	for _, source := range ordered {
-		if _, err := set.New(source.name).Parse(source.text); err != nil {
-			return nil, r.explain(err, source)
+// Parse reads the templates of a resolved chart.
+func Parse(root *chart.Chart, environment Environment) (*Set, error) {
+	r := &renderer{Environment: environment, sources: map[string]*source{}}
+	r.collect(root, root.Name, nil)
+	names := slices.SortedFunc(maps.Keys(r.sources), func(a, b string) int {
+		return cmp.Or(strings.Count(b, "/")-strings.Count(a, "/"), strings.Compare(b, a))
+	})
+	parsed := r.bind(template.New("chart").Funcs(r.functions()))
+	for _, name := range names {
+		if _, err := parsed.New(name).Parse(r.sources[name].text); err != nil {
+			return nil, r.explain(err, r.sources[name])
 		}
 	}
-	for _, parsed := range set.Templates() {
-		announceVariables(parsed.Root)
+	for _, each := range parsed.Templates() {
+		announceVariables(each.Root)
 	}
+	return &Set{r, root, parsed, names}, nil
+}
 
+// Run returns the outputs that hold objects, and what the random functions gave. It adds new values to kept.
+func (s *Set) Run(values map[string]any, kept Kept) ([]*Output, []Draw, error) {
+	s.kept, s.draws, s.keyUses = kept, nil, map[string]int{}
+	// Templates may change the values, and there may be another run.
+	s.collect(s.root, s.root.Name, chart.CopyValues(values))
 	var outputs []*Output
-	for _, source := range ordered {
-		if isPartial(source.name) {
+	for _, name := range s.names {
+		if isPartial(name) {
 			continue
 		}
-		r.current, source.scope["Template"] = source, Values{"Name": source.name, "BasePath": source.basePath}
-		output, err := r.execute(set, source.name, source.scope)
+		source := s.sources[name]
+		s.current, source.scope["Template"] = source, Values{"Name": name, "BasePath": source.basePath}
+		output, err := s.execute(s.parsed, name, source.scope)
 		if err != nil {
-			return nil, r.explain(err, source)
+			return nil, nil, s.explain(err, source)
 		}
 		// NOTES.txt is rendered and then discarded, because many charts validate their values there.
-		if !strings.HasSuffix(source.name, "NOTES.txt") {
-			output.source, output.tree = source, set.Lookup(source.name).Tree
+		if !strings.HasSuffix(name, "NOTES.txt") {
+			output.source, output.tree = source, s.parsed.Lookup(name).Tree
 			outputs = append(outputs, output)
 		}
 	}
-	return outputs, nil
+	for i, draw := range s.draws {
+		s.draws[i].IsInSeries = s.keyUses[draw.Name] > maxKeptSingly/2
+	}
+	return outputs, s.draws, nil
 }
 
 func isPartial(name string) bool { return strings.HasPrefix(path.Base(name), "_") }
@@ -167,7 +190,7 @@ func mayDefine(text string) bool {
 }
 
 func (r *renderer) execute(set *template.Template, name string, scope any) (*Output, error) {
-	output := &Output{tracksPieces: len(r.calls) == 0}
+	output := &Output{tracksPieces: len(r.calls) == 0, isFile: r.sources[name] != nil}
 	if len(r.calls) == maxIncludeDepth {
 		return output, fmt.Errorf("%q is included more than %d levels deep; end the recursion", name, maxIncludeDepth)
 	}
