@@ -37,7 +37,7 @@ use crate::{Backoff, Interval};
 #[schemars(extend("x-kubernetes-validations" = ["plugin", "clusterName", "instanceName"].map(immutable)))]
 pub struct AddonSpec {
     /// The plugin's name. Immutable.
-    #[schemars(length(min = 1, max = 63), pattern(OPTIONAL_DNS_LABEL))]
+    #[schemars(length(min = 1, max = 63), pattern(OPTIONAL_DNS_NAME))]
     pub plugin: String,
     /// The version of the addon to install. If empty, the first install uses the plugin's default version,
     /// and the Addon then stays on that version.
@@ -116,6 +116,11 @@ pub struct AddonSpec {
     /// If true, Davit adopts rendered objects that already exist and belong to no other Addon.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: bool,
+    /// What to do with a chart's crds/ folder. Apply (the default): create its CRDs, and update those that the
+    /// same chart applied at no higher version. CreateOnly: never update them. Skip: leave the folder out. To
+    /// take over CRDs that someone else installed, set both Apply and adopt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crds: Option<CrdPolicy>,
     /// If true, the plugin may render no objects at all, which prunes all of the addon's objects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_empty: bool,
@@ -193,6 +198,15 @@ pub enum ManagementState {
     Managed,
     Unmanaged,
     Removed,
+}
+
+/// What to do with a chart's crds/ folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "the field describes the values")]
+pub enum CrdPolicy {
+    Apply,
+    CreateOnly,
+    Skip,
 }
 
 /// What to do when an upgrade fails.

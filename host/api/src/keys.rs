@@ -50,6 +50,12 @@ pub const HOOK_CLEANUP: &str = "davit.dev/hook-cleanup";
 pub const PRUNE: &str = "davit.dev/prune";
 /// Helm's annotation. Its value `keep` has the same effect as setting [`PRUNE`] to `false`.
 pub const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+/// Helm's annotation on a hook. Beside [`HOOK`], it makes the hook follow Helm's rules.
+pub const HELM_HOOK: &str = "helm.sh/hook";
+/// Helm's annotation that says when such a hook is deleted.
+pub const HELM_HOOK_DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+/// `true` declares an object that other addons or installers may bring too, as one in a chart's `crds/`.
+pub const SHARED: &str = "davit.dev/shared";
 /// `create-only` never updates the object; `recreate` replaces it when an immutable field changes.
 pub const UPDATE: &str = "davit.dev/update";
 /// `true` declares an object that the addon's own pods create. Davit never applies it, but removes it with
@@ -68,6 +74,8 @@ pub const OWNER: &str = "davit.dev/owner";
 pub const REVISION: &str = "davit.dev/revision";
 /// The last upgrade step that patched the object, or the attempt that a hook belongs to.
 pub const STEP: &str = "davit.dev/step";
+/// The release that last applied a [`SHARED`] object, as `PLUGIN/PLUGIN_VERSION`.
+pub const APPLIED_BY: &str = "davit.dev/applied-by";
 /// Names the plugin whose Addon orphaned the object. Any Addon of that plugin may adopt it.
 pub const RELEASED: &str = "davit.dev/released";
 /// The label by which the Secrets that hold an Addon's revisions are found.

@@ -115,6 +115,7 @@ reasons! {
         Repaired = "Repaired",
         UpgradeCancelled = "UpgradeCancelled",
         HookSkipped = "HookSkipped",
+        Shared = "Shared",
         Failed = "Failed",
         OperatorStatusChanged = "OperatorStatusChanged",
         OperatorVersionChanged = "OperatorVersionChanged",

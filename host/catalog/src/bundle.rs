@@ -5,5 +5,4 @@ pub(crate) mod archive;
 pub(crate) mod folder;
 mod layout;
 
-pub use self::layout::is_chart;
 pub(crate) use self::layout::{BundleFiles, engine};

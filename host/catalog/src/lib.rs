@@ -27,7 +27,6 @@ use davit_engine::plugin::Plugin;
 pub use davit_sandbox::{Observer, Options, Release};
 use tokio::sync::watch;
 
-pub use self::bundle::is_chart;
 pub use self::error::Error;
 pub use self::package::Package;
 pub use self::pulled::PluginSourceRef;

@@ -67,6 +67,18 @@ spec:
                 maxLength: 253
                 pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                 type: string
+              crds:
+                description: |-
+                  What to do with a chart's crds/ folder. Apply (the default): create its CRDs, and update those that the
+                  same chart applied at no higher version. CreateOnly: never update them. Skip: leave the folder out. To
+                  take over CRDs that someone else installed, set both Apply and adopt.
+                enum:
+                - Apply
+                - CreateOnly
+                - Skip
+                - null
+                nullable: true
+                type: string
               degradedAfter:
                 description: >-
                   How long a fault must last before the Degraded condition becomes True, 2m by
@@ -194,7 +206,7 @@ spec:
                 description: The plugin's name. Immutable.
                 maxLength: 63
                 minLength: 1
-                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                 type: string
               pluginDigest:
                 description: Pins the plugin by its digest, which the AddonPlugin's status shows.
@@ -1191,6 +1203,18 @@ spec:
                         maxLength: 253
                         pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                         type: string
+                      crds:
+                        description: |-
+                          What to do with a chart's crds/ folder. Apply (the default): create its CRDs, and update those that the
+                          same chart applied at no higher version. CreateOnly: never update them. Skip: leave the folder out. To
+                          take over CRDs that someone else installed, set both Apply and adopt.
+                        enum:
+                        - Apply
+                        - CreateOnly
+                        - Skip
+                        - null
+                        nullable: true
+                        type: string
                       degradedAfter:
                         description: >-
                           How long a fault must last before the Degraded condition becomes True, 2m by
@@ -1318,7 +1342,7 @@ spec:
                         description: The plugin's name. Immutable.
                         maxLength: 63
                         minLength: 1
-                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                        pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                         type: string
                       pluginDigest:
                         description: Pins the plugin by its digest, which the AddonPlugin's status shows.

@@ -6,6 +6,7 @@ mod cluster_operator;
 mod config;
 mod dependencies;
 mod error;
+mod hooks;
 mod inputs;
 mod jobs;
 pub(crate) mod kept_values;

@@ -14,7 +14,7 @@ use davit_api::{ConditionStatus, ConditionType, OperandVersion};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::context::{ClusterFacts, Context, LookupResult, Operation, Seed};
+pub use self::context::{ClusterFacts, Context, LookupResult, Operation, RenderOptions, Seed};
 pub use self::description::{AddonVersion, Description, Example};
 use self::permissions::Permissions;
 pub use self::verdict::{HealthStatus, Verdict};
@@ -37,6 +37,11 @@ pub trait Plugin: Send + Sync {
     /// The permissions to which `policy.yaml` restricts the plugin, if any. The permissions that the plugin
     /// declares apply as well.
     fn policy(&self) -> Option<&Permissions>;
+
+    /// Whether it is a Helm chart, whose values files are read as Helm reads them, and which takes `spec.crds`.
+    fn is_chart(&self) -> bool {
+        false
+    }
 
     /// Renders the addon's objects. The result has not been validated.
     async fn render(&self, context: &Context) -> Result<Rendered, CallError>;

@@ -37,7 +37,13 @@ pub(crate) fn parse(json: &str, subject: DescriptionOf, limits: Limits) -> Resul
 }
 
 fn check(description: &Description, subject: DescriptionOf) -> Result<(), String> {
-    require_label("name", &description.name)?;
+    let name = &description.name;
+    if name.len() > 63 || !name.split('.').all(davit_api::is_dns_label) {
+        let name = printable(name, 80);
+        return Err(format!(
+            "name `{name}` must be 1 to 63 lower-case letters, digits, and inner hyphens and dots"
+        ));
+    }
     description
         .default_namespace
         .iter()
@@ -119,6 +125,7 @@ mod tests {
         let cases = [
             ("name", json!("My_Addon"), "name `My_Addon` must be"),
             ("name", json!("a-"), "name `a-` must be"),
+            ("name", json!("a..b"), "name `a..b` must be"),
             ("name", json!(7), "name: invalid type"),
             ("pluginVersion", json!("v1"), "such as 1.2.0"),
             ("defaultNamespace", json!("a.b"), "defaultNamespace `a.b`"),
@@ -141,6 +148,11 @@ mod tests {
     fn unknown_fields_are_ignored_and_the_summary_is_made_printable() {
         assert_eq!(parse_with("fromTheFuture", json!(1)).unwrap().name, "a");
         assert_eq!(parse_with("summary", json!("a\u{1b}\nb")).unwrap().summary, "a b");
+    }
+
+    #[test]
+    fn a_name_may_have_dots() {
+        assert_eq!(parse_with("name", json!("crd.example.org.v1")).unwrap().name, "crd.example.org.v1");
     }
 
     #[test]

@@ -73,7 +73,7 @@ impl Release {
     }
 
     /// Whether it is a bundle that has this file.
-    pub fn has_file(&self, path: &str) -> bool {
+    fn has_file(&self, path: &str) -> bool {
         self.inner.bundle.as_ref().is_some_and(|bundle| bundle.files.contains_key(path))
     }
 
@@ -129,6 +129,10 @@ impl Plugin for Release {
 
     fn policy(&self) -> Option<&Permissions> {
         self.policy.as_ref()
+    }
+
+    fn is_chart(&self) -> bool {
+        self.has_file("Chart.yaml") && !self.has_file("plugin.yaml")
     }
 
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {

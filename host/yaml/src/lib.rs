@@ -55,8 +55,17 @@ pub fn value_of_text(text: &str) -> Result<Value, Error> {
 /// written back with another spelling is refused.
 pub fn values(bytes: &[u8]) -> Result<Map<String, Value>, Error> {
     let text = text::decode(bytes)?;
-    let document = load::document(&text)?;
-    match document.to_json(NumberMode::Lossless)? {
+    values_in(&load::document(&text)?, NumberMode::Lossless)
+}
+
+/// Reads a chart's values as Helm does: a map for each document, and `1.10` as the number 1.1.
+pub fn helm_values(bytes: &[u8]) -> Result<Vec<Map<String, Value>>, Error> {
+    let text = text::decode(bytes)?;
+    load::documents(&text)?.iter().map(|document| values_in(document, NumberMode::AsKubectl)).collect()
+}
+
+fn values_in(document: &YamlNode<'_>, numbers: NumberMode) -> Result<Map<String, Value>, Error> {
+    match document.to_json(numbers)? {
         Value::Object(values) => Ok(values),
         Value::Null => Ok(Map::new()),
         _ => Err(Error::new("values must be a map of `key: value` lines").at(document.line)),

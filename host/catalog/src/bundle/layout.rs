@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use davit_sandbox::Release;
-
 use crate::file::invalid;
 
 /// Maps relative paths, with `/` between their parts, to file contents.
@@ -28,11 +26,6 @@ pub(crate) fn engine(files: &BundleFiles) -> io::Result<String> {
         None if files.contains_key(CHART_FILE) => Ok(CHART_ENGINE.into()),
         None => Err(not_a_bundle()),
     }
-}
-
-/// Whether the release was loaded from a Helm chart.
-pub fn is_chart(release: &Release) -> bool {
-    release.has_file(CHART_FILE) && !release.has_file(BUNDLE_FILE)
 }
 
 pub(super) fn not_a_bundle() -> io::Error {

@@ -7,7 +7,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use davit_engine::k8s::{ApiResource, Discovery, Object};
-use davit_engine::render::{offline, values};
+use davit_engine::plugin::Plugin;
+use davit_engine::render::offline;
+use davit_engine::render::values::{self, ValuesSyntax};
 use serde_json::Map;
 
 use super::source::PluginArgs;
@@ -53,10 +55,10 @@ enum ManifestFormat {
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    let request = args.request()?;
     let plugin = args.source.load().await?;
+    let request = args.request(if plugin.is_chart() { ValuesSyntax::Helm } else { ValuesSyntax::Strict })?;
     // Print a chart's objects as written, so that the output can be compared with that of `helm template`.
-    let request = offline::OfflineRequest { as_written: davit_catalog::is_chart(&plugin), ..request };
+    let request = offline::OfflineRequest { as_written: plugin.is_chart(), ..request };
     let objects = offline::render(&*plugin, request).await?;
     match args.output {
         ManifestFormat::Json => println!("{}", serde_json::to_string_pretty(&objects)?),
@@ -69,12 +71,12 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
 }
 
 impl Args {
-    fn request(&self) -> Result<offline::OfflineRequest> {
+    fn request(&self, syntax: ValuesSyntax) -> Result<offline::OfflineRequest> {
         let piped = self.values.iter().chain(&self.objects).filter(|file| *file == Path::new("-"));
         ensure!(piped.count() <= 1, "standard input can be read only once; put the rest in files");
         let mut values = Map::new();
         for file in &self.values {
-            values::merge(&mut values, read(file, davit_yaml::values)?);
+            values::merge(&mut values, read(file, |bytes| syntax.read(bytes))?);
         }
         for assignment in &self.set {
             values::merge(&mut values, set::parse(assignment)?);
@@ -136,7 +138,7 @@ impl Args {
     }
 }
 
-fn read<T>(file: &Path, parse: fn(&[u8]) -> Result<T, davit_yaml::Error>) -> Result<T> {
+fn read<T>(file: &Path, parse: impl Fn(&[u8]) -> Result<T, davit_yaml::Error>) -> Result<T> {
     let parsed = input::read(file).map_err(anyhow::Error::from).and_then(|bytes| Ok(parse(&bytes)?));
     parsed.with_context(|| file.display().to_string())
 }

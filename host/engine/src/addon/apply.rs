@@ -7,4 +7,5 @@ pub(super) mod normalise;
 mod nulls;
 pub(super) mod preflight;
 pub(super) mod prune;
+pub(super) mod sharing;
 pub(super) mod step_patch;

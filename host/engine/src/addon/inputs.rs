@@ -17,7 +17,7 @@ use crate::addon::ownership::Owner;
 use crate::addon::revision::{Render, Revision};
 use crate::digest::digest;
 use crate::k8s::{Object, group_of};
-use crate::plugin::{ClusterFacts, Context, Operation, Plugin, Seed};
+use crate::plugin::{ClusterFacts, Context, Operation, Plugin, RenderOptions, Seed};
 use crate::render::{Manifest, call, values};
 use crate::time::after;
 
@@ -59,6 +59,7 @@ pub(crate) struct RenderRequest {
     /// The number that a new revision gets.
     pub(crate) number: i64,
     pub(crate) kept: BTreeMap<String, String>,
+    pub(crate) options: RenderOptions,
     pub(crate) allow_empty: bool,
 }
 
@@ -72,6 +73,7 @@ impl RenderRequest {
             self.operation,
             self.number,
             &self.kept,
+            self.options,
             self.allow_empty,
         ))
     }
@@ -79,7 +81,15 @@ impl RenderRequest {
     /// The context of a new render.
     pub(crate) fn context(&self, time: Timestamp, seed: Seed) -> Result<Context, Problem> {
         let (operation, revision, kept) = (self.operation, self.number.unsigned_abs(), self.kept.clone());
-        Ok(Context { operation, revision, time, seed, kept, ..self.inputs.context()? })
+        Ok(Context {
+            operation,
+            revision,
+            time,
+            seed,
+            kept,
+            options: Some(self.options),
+            ..self.inputs.context()?
+        })
     }
 
     /// What a new render comes to. `kept` are the values that the plugin asked to keep.
@@ -121,6 +131,7 @@ pub(crate) struct Inputs {
     pub(crate) given_values: Map<String, Value>,
     pub(crate) secret_values: BTreeSet<String>,
     pub(crate) cluster: ClusterFacts,
+    pub(crate) skip_crds: bool,
 }
 
 impl Inputs {
@@ -158,7 +169,11 @@ impl Inputs {
         let own = render.context.cluster.api_versions.iter().filter(|api| is_own(api));
         let others = cluster.api_versions.iter().filter(|api| !is_own(api));
         cluster.api_versions = Arc::new(others.chain(own).cloned().collect());
-        Ok(Context { values, cluster, ..render.context.clone() })
+        let mut context = Context { values, cluster, ..render.context_for(self.plugin.as_ref()) };
+        if self.skip_crds || context.options.is_some() {
+            context.options.get_or_insert_default().skip_crds = self.skip_crds;
+        }
+        Ok(context)
     }
 }
 

@@ -101,7 +101,7 @@ impl Change {
         let wanted = Some(desired.as_applied_to(live.as_ref()));
         let (effect, after) = match (answer, &live) {
             (Ok(result), Some(_)) => (Effect::Update, result),
-            (Err(ClusterError::Invalid(refusal)), Some(_)) if desired.is_recreated_after(&refusal) => {
+            (Err(ClusterError::Invalid(refusal)), Some(old)) if desired.is_recreated_after(&refusal, old) => {
                 (Effect::Recreate, wanted)
             }
             // Its namespace or its CRD may be among the objects to be created.

@@ -19,7 +19,9 @@ pub(crate) use self::inventory::{InventoryEntry, PreexistingObject};
 use self::stage_list::StageList;
 use crate::addon::ownership::Mark;
 use crate::k8s::{Object, ObjectRef};
-use crate::plugin::{Context, Previous, Step, StepAction};
+use crate::plugin::{Context, Plugin, Previous, Step, StepAction};
+use crate::render::manifest::helm_hook::HelmHook;
+use crate::render::manifest::options::deletes_itself;
 use crate::render::manifest::order::{ApplyOrder, Tier};
 use crate::render::manifest::{Manifest, WorkloadCreated};
 
@@ -77,6 +79,9 @@ pub struct Revision {
     /// A digest of `spec.healthChecks` when this revision was made; empty if there were none.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) health_checks_digest: String,
+    /// A chart's hooks that only earlier revisions rendered. As in Helm, no upgrade prunes them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) earlier_hooks: Vec<InventoryEntry>,
 }
 
 /// The last revision whose upgrade steps all finished, and what the revisions since have done.
@@ -187,6 +192,17 @@ impl Render {
         spec.plugin_digest == self.plugin_digest || status.equivalent_plugins.contains(&self.equivalent(spec))
     }
 
+    /// The context in which `plugin` should give this render again.
+    pub(crate) fn context_for(&self, plugin: &dyn Plugin) -> Context {
+        let mut context = self.context.clone();
+        // Another build may draw other values from the same seed, so it gets those that were drawn.
+        if plugin.digest() != self.plugin_digest {
+            context.kept.clone_from(&self.kept);
+            context.options.iter_mut().for_each(|options| options.spec_changed = false);
+        }
+        context
+    }
+
     /// Records that the release which `spec` pins gives this render too.
     pub(crate) fn note_equivalent(&self, spec: &AddonSpec, status: &mut AddonStatus) {
         const KEPT: usize = 5;
@@ -238,6 +254,7 @@ impl Revision {
             last_irreversible: None,
             foreign: Vec::new(),
             health_checks_digest: String::new(),
+            earlier_hooks: Vec::new(),
         };
         if let Some(previous) = previous {
             revision.lineage.clone_from(&previous.lineage);
@@ -251,7 +268,9 @@ impl Revision {
             let named = inventory.iter().filter(|entry| entry.is_created_by_workload());
             let foreign = named.filter(|entry| previous.is_foreign(&entry.target));
             revision.foreign = foreign.map(|entry| entry.target.clone()).collect();
-            revision.inherited = without(inventory, &revision.wanted());
+            let wanted = revision.wanted();
+            revision.earlier_hooks = without(previous.lasting_hooks(), &wanted);
+            revision.inherited = without(without(inventory, &wanted), &revision.earlier_hooks);
         }
         revision
     }
@@ -267,6 +286,7 @@ impl Revision {
     pub(crate) fn inventory(&self, status: &AddonStatus) -> Vec<InventoryEntry> {
         let mut entries = self.wanted();
         entries.extend(self.unwanted(status));
+        entries.extend_from_slice(&self.earlier_hooks);
         if !self.was_healthy(status) {
             let found: BTreeSet<_> = self.found.iter().map(|found| found.target.identity()).collect();
             for entry in &mut entries {
@@ -274,6 +294,27 @@ impl Revision {
             }
         }
         entries
+    }
+
+    /// What goes before the post-delete hooks run. Those may use a ServiceAccount, a role or a ConfigMap that
+    /// another hook of the chart has left.
+    pub(crate) fn inventory_before_hooks(&self, status: &AddonStatus) -> Vec<InventoryEntry> {
+        let mut spared = self.lasting_hooks();
+        spared.retain(|entry| matches!(entry.place.tier, Tier::Identity | Tier::Configuration));
+        without(self.inventory(status), &spared)
+    }
+
+    /// The chart's hooks, of this revision and earlier ones, that stay until the addon is removed.
+    fn lasting_hooks(&self) -> Vec<InventoryEntry> {
+        let lasting =
+            self.hooks_without_twin().filter(|it| HelmHook::of(it).is_some() && !deletes_itself(it));
+        lasting.map(InventoryEntry::of).chain(self.earlier_hooks.iter().cloned()).collect()
+    }
+
+    /// An object that is also rendered as a hook is pruned and removed by its own rules.
+    fn hooks_without_twin(&self) -> impl Iterator<Item = &Object> {
+        let manifest = &self.render.manifest;
+        manifest.hooks.iter().filter(|hook| manifest.find(&hook.reference()).is_none())
     }
 
     /// What is still to be pruned: inherited objects, and those that only a step applied.
@@ -348,7 +389,7 @@ impl Revision {
     fn wanted(&self) -> Vec<InventoryEntry> {
         let manifest = &self.render.manifest;
         let mut entries: Vec<_> =
-            manifest.objects.iter().chain(&manifest.hooks).map(InventoryEntry::of).collect();
+            manifest.objects.iter().chain(self.hooks_without_twin()).map(InventoryEntry::of).collect();
         // Every wave's workloads must be gone before what they create is removed.
         let wave = entries.iter().map(|entry| entry.place.wave).min().unwrap_or(0);
         let place = ApplyOrder { wave, tier: Tier::CreatedByWorkload };

@@ -1,7 +1,8 @@
 //! The sequence of stages by which a revision is applied or removed.
 //!
 //! The stages are planned once, and stored with the revision. Davit 0.1.0 stored none, so its revisions are
-//! planned when they are opened: for those, [`plan`] must keep giving what it gives today.
+//! planned when they are opened: for those, [`plan`] with [`HookOrder::ByKind`] must keep giving the same
+//! stages in the same order.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -9,23 +10,26 @@ use std::ops::Range;
 
 use davit_api::AddonStatus;
 
+use crate::addon::hooks::{self, HookOrder};
 use crate::addon::revision::stage_list::{StageList, StoredStage};
-use crate::addon::revision::{Purpose, Revision};
+use crate::addon::revision::{InventoryEntry, Purpose, Revision};
 use crate::k8s::Object;
 use crate::plugin::{Moment, Step};
 use crate::render::manifest::Manifest;
-use crate::render::manifest::options::{HookEvent, HookPoint, ObjectOptions, deletes_itself};
+use crate::render::manifest::options::{HookEvent, HookPoint, deletes_itself};
 use crate::render::manifest::order::{ApplyOrder, Tier};
 
 /// One thing to finish before the next begins.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Stage<'r> {
     Hook(&'r Object, HookPoint),
-    DeleteHooks(Vec<&'r Object>),
+    DeleteHooks(Vec<InventoryEntry>),
     /// With its place in the plugin's plan, from 1.
     Step(usize, &'r Step),
     Apply(&'r [Object]),
     AwaitHealth(&'r [Object]),
+    /// The inventory, except what the post-delete hooks may need of a chart's other hooks.
+    RemoveBeforeHooks,
     /// Everything in the inventory.
     Remove,
 }
@@ -53,7 +57,7 @@ pub(crate) fn to_remove<'r>(revision: &'r Revision, status: &AddonStatus) -> Vec
 fn stage_list(revision: &Revision) -> Cow<'_, StageList> {
     match &revision.stages {
         Some(stored) => Cow::Borrowed(stored),
-        None => Cow::Owned(plan(revision, Some(hook_event(revision)), &BTreeSet::new())),
+        None => Cow::Owned(plan(revision, Some(hook_event(revision)), &BTreeSet::new(), HookOrder::ByKind)),
     }
 }
 
@@ -62,12 +66,14 @@ fn resolve<'r>(revision: &'r Revision, stored: &[StoredStage]) -> Vec<Stage<'r>>
     let resolve = |stage: &StoredStage| {
         Some(match stage {
             StoredStage::Hook(index, point) => Stage::Hook(hooks.get(*index)?, *point),
-            StoredStage::DeleteHooks(indexes) => {
-                Stage::DeleteHooks(indexes.iter().filter_map(|index| hooks.get(*index)).collect())
-            }
+            StoredStage::DeleteHooks(indexes) => Stage::DeleteHooks(
+                indexes.iter().filter_map(|index| hooks.get(*index)).map(InventoryEntry::of).collect(),
+            ),
+            StoredStage::DeleteFailedHooks(entries) => Stage::DeleteHooks(entries.clone()),
             StoredStage::Step(index) => Stage::Step(index.saturating_add(1), revision.steps.get(*index)?),
             StoredStage::Apply(range) => Stage::Apply(objects.get(range.clone())?),
             StoredStage::AwaitHealth(range) => Stage::AwaitHealth(objects.get(range.clone())?),
+            StoredStage::RemoveBeforeHooks => Stage::RemoveBeforeHooks,
             StoredStage::Remove => Stage::Remove,
         })
     };
@@ -86,10 +92,16 @@ pub(crate) fn hook_event(revision: &Revision) -> HookEvent {
 }
 
 /// Plans the stages with the hooks of `event`, and without the steps whose indexes are in `finished`.
-pub(crate) fn plan(revision: &Revision, event: Option<HookEvent>, finished: &BTreeSet<usize>) -> StageList {
+pub(crate) fn plan(
+    revision: &Revision,
+    event: Option<HookEvent>,
+    finished: &BTreeSet<usize>,
+    order: HookOrder,
+) -> StageList {
     let manifest = &revision.render.manifest;
     let all = 0..manifest.objects.len();
-    let hooks_at = |moment| event.map(|event| hooks(manifest, HookPoint(moment, event))).unwrap_or_default();
+    let hooks = |moment, event| hooks::plan(manifest, HookPoint(moment, event), order);
+    let hooks_at = |moment| event.map(|event| hooks(moment, event)).unwrap_or_default();
     let steps = |when| {
         let due = revision.steps.iter().enumerate().filter(move |(_, step)| step.when == when);
         due.filter(|(index, _)| !finished.contains(index)).map(|(index, _)| StoredStage::Step(index))
@@ -109,14 +121,17 @@ pub(crate) fn plan(revision: &Revision, event: Option<HookEvent>, finished: &BTr
         apply.push(StoredStage::Apply(all));
     }
     apply.extend(hooks_at(Moment::After));
+    // An object is applied once more if a hook has taken its name.
+    let twins = manifest.objects.iter().enumerate().filter(|(_, it)| manifest.has_twins(&it.reference()));
+    apply.extend(twins.map(|(index, _)| StoredStage::Apply(index..index + 1)));
 
-    let mut remove = hooks(manifest, HookPoint(Moment::Before, HookEvent::Delete));
-    remove.push(StoredStage::Remove);
-    let after = hooks(manifest, HookPoint(Moment::After, HookEvent::Delete));
+    let mut remove = hooks(Moment::Before, HookEvent::Delete);
+    let after = hooks(Moment::After, HookEvent::Delete);
     if !after.is_empty() {
+        remove.push(StoredStage::RemoveBeforeHooks);
         remove.extend(after);
-        remove.push(StoredStage::Remove);
     }
+    remove.push(StoredStage::Remove);
     StageList { apply, remove }
 }
 
@@ -138,14 +153,6 @@ fn waves(objects: &[Object], range: Range<usize>) -> Vec<StoredStage> {
     stages
 }
 
-fn hooks(manifest: &Manifest, point: HookPoint) -> Vec<StoredStage> {
-    let options = manifest.hooks.iter().map(ObjectOptions::of).enumerate();
-    let due: Vec<_> = options.filter(|(_, options)| options.hooks.contains(&point)).collect();
-    let spent: Vec<_> = due.iter().filter(|(_, it)| it.hook_cleanup).map(|(index, _)| *index).collect();
-    let cleanup = (!spent.is_empty()).then_some(StoredStage::DeleteHooks(spent));
-    due.iter().map(|(index, _)| StoredStage::Hook(*index, point)).chain(cleanup).collect()
-}
-
 /// Whether the status must be saved before the first stage, because the cluster alone would not show what has
 /// run.
 pub(crate) fn needs_checkpoint_first(revision: &Revision, stages: &[Stage]) -> bool {
@@ -153,7 +160,7 @@ pub(crate) fn needs_checkpoint_first(revision: &Revision, stages: &[Stage]) -> b
 }
 
 /// The objects to repair once `done` stages have run: those already applied, except those that a step
-/// changes.
+/// or a hook changes.
 pub(crate) fn repairable(revision: &Revision, done: usize) -> Vec<&Object> {
     let stages = to_apply(revision);
     let Some(finished) = stages.get(..done).filter(|finished| finished.len() < stages.len()) else {
@@ -163,7 +170,11 @@ pub(crate) fn repairable(revision: &Revision, done: usize) -> Vec<&Object> {
         Stage::Apply(objects) => *objects,
         _ => &[],
     });
-    let touched: Vec<_> = revision.steps.iter().map(|step| step.action.target()).collect();
+    let hooks = stages.iter().filter_map(|stage| match stage {
+        Stage::Hook(hook, _) => Some(hook.reference()),
+        _ => None,
+    });
+    let touched: Vec<_> = revision.steps.iter().map(|step| step.action.target()).chain(hooks).collect();
     let mut seen = BTreeSet::new();
     applied
         .filter(|object| {
@@ -214,7 +225,10 @@ mod tests {
             ["apply crd", "await crd", "pre-install job", "apply operator", "await operator", "apply thing"]
         );
         let once_healthy = AddonStatus { version: "v1".into(), ..AddonStatus::default() };
-        assert_eq!(outline(&to_remove(&install, &once_healthy)), ["Remove", "post-delete job", "Remove"]);
+        assert_eq!(
+            outline(&to_remove(&install, &once_healthy)),
+            ["RemoveBeforeHooks", "post-delete job", "Remove"]
+        );
     }
 
     #[test]

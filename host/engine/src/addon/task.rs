@@ -8,11 +8,12 @@ use super::error::{ReconcileError, Result};
 use super::ownership::{Claim, Owner};
 use super::revision::{InventoryEntry, Revision};
 use super::stages::Stage;
-use super::{jobs, steps};
+use super::{hooks, jobs, steps};
 use crate::health::{self, HealthStatus, Verdict};
 use crate::k8s::{Object, ObjectRef};
 use crate::plugin::{Step, StepAction};
 use crate::ports::Write;
+use crate::render::manifest::helm_hook::HelmHook;
 use crate::render::manifest::options::HookPoint;
 
 /// The work of one stage. Each task can be repeated: a marker on its object shows what has taken effect.
@@ -20,6 +21,8 @@ pub(crate) enum Task<'r> {
     Apply(&'r [Object]),
     /// Applies an object with this `davit.dev/step` marker.
     ApplyMarked(&'r Object, String),
+    /// The same for a hook, which first deletes the object of an earlier run unless that must stay.
+    ReplaceHook(&'r Object, String),
     /// Makes sure that the object is the one of this run, replacing any other.
     Create(Run),
     /// The same, and waits for the Job or Pod to succeed.
@@ -37,19 +40,20 @@ impl<'r> Task<'r> {
         let attempt = status.progress.as_ref().map_or(0, |progress| progress.attempt);
         match *stage {
             Stage::Hook(hook, point) => {
-                let marker = format!("{}/{point}/{attempt}", revision.mark());
-                if hook.is("batch", "Job") || hook.is("", "Pod") {
+                let marker = hooks::marker(hook, point, revision, attempt);
+                if hooks::runs_to_completion(hook) {
                     Self::Complete(Run { hook: Some(point), ..Run::new(hook, marker) })
+                } else if HelmHook::of(hook).is_some_and(|it| it.is_deleted_before_creation) {
+                    Self::ReplaceHook(hook, marker)
                 } else {
                     Self::ApplyMarked(hook, marker)
                 }
             }
-            Stage::DeleteHooks(ref hooks) => {
-                Self::Remove(hooks.iter().map(|it| InventoryEntry::of(it)).collect())
-            }
+            Stage::DeleteHooks(ref hooks) => Self::Remove(hooks.clone()),
             Stage::Step(number, step) => Self::of_step(number - 1, step, revision, status, attempt),
             Stage::Apply(objects) => Self::Apply(objects),
             Stage::AwaitHealth(objects) => Self::AwaitWave(objects),
+            Stage::RemoveBeforeHooks => Self::Remove(revision.inventory_before_hooks(status)),
             Stage::Remove => Self::Remove(revision.inventory(status)),
         }
     }

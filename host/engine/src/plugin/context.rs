@@ -36,9 +36,32 @@ pub struct Context {
     pub lookups: Vec<LookupResult>,
     /// Values kept by earlier renders.
     pub kept: BTreeMap<String, String>,
+    /// None for a render with no cluster, and in a revision that Davit 0.1.0 made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub options: Option<RenderOptions>,
+}
+
+/// What the Addon asks of a render, beyond its version and values.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RenderOptions {
+    /// Whether the version, the values or the target namespace differ from the applied revision's.
+    pub spec_changed: bool,
+    /// `spec.adopt`.
+    pub adopt: bool,
+    /// Whether `spec.crds` is `Skip`.
+    pub skip_crds: bool,
 }
 
 impl Context {
+    /// The answer to a plugin's `kept` call. The released WIT has no getter for the options, so one key gives them.
+    pub fn kept_value(&self, key: &str) -> Option<String> {
+        match key {
+            "davit.dev/render-options" => self.options.map(|options| serde_json::json!(options).to_string()),
+            _ => self.kept.get(key).cloned(),
+        }
+    }
+
     /// The query for a plugin's `get-object` call.
     pub fn query_for(&self, target: &ObjectRef) -> Query {
         let mut query = Query::from(target);

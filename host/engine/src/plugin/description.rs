@@ -13,7 +13,7 @@ use crate::plugin::permissions::Permissions;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Description {
-    /// What an Addon gives as `spec.plugin`: a DNS label.
+    /// What an Addon gives as `spec.plugin`: a DNS name of at most 63 characters.
     pub name: String,
     /// The version of the plugin itself, as opposed to the addon versions that it offers.
     pub plugin_version: semver::Version,

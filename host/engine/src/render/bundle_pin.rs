@@ -57,6 +57,10 @@ impl Plugin for StandIn {
         self.release.policy()
     }
 
+    fn is_chart(&self) -> bool {
+        self.release.is_chart()
+    }
+
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {
         self.release.render(context).await
     }

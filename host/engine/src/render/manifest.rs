@@ -1,5 +1,6 @@
 //! A render that has passed every check, sorted for applying.
 
+pub(crate) mod helm_hook;
 mod lint;
 pub(crate) mod options;
 pub(crate) mod order;
@@ -9,13 +10,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use davit_api::{Problem, Reason};
 use serde::{Deserialize, Serialize};
 
+use self::helm_hook::HelmHook;
 use self::options::ObjectOptions;
 use crate::k8s::{Discovery, Object, ObjectRef};
 use crate::plugin::{Step, StepAction};
 use crate::render::call::EffectivePermissions;
 
 /// What a plugin rendered, with each object's namespace resolved.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {
     /// The objects other than hooks, in apply order.
@@ -24,6 +26,21 @@ pub struct Manifest {
     pub hooks: Vec<Object>,
     /// Objects that the addon's pods create. Davit never applies them, but does delete them.
     pub(crate) created_by_workload: Vec<WorkloadCreated>,
+}
+
+/// Ignores which objects are marked as shared. The Helm engine of Davit 0.1.0 marked none, and loading a later one
+/// must upgrade no chart.
+impl PartialEq for Manifest {
+    fn eq(&self, other: &Self) -> bool {
+        let is_same = |(a, b): (&Object, &Object)| {
+            a == b
+                || (options::is_shared(a) != options::is_shared(b)
+                    && options::unshared(a) == options::unshared(b))
+        };
+        self.objects.len() == other.objects.len()
+            && self.objects.iter().zip(&other.objects).all(is_same)
+            && (&self.hooks, &self.created_by_workload) == (&other.hooks, &other.created_by_workload)
+    }
 }
 
 /// An object that the addon's pods create.
@@ -49,6 +66,7 @@ impl Manifest {
             object.set_namespace(&namespaces.resolve(object.reference()).namespace);
             check_object(object, permissions)?;
         }
+        drop_repeated_shared(&mut rendered);
         rendered.sort_by_cached_key(|object| (order::ApplyOrder::of(object), object.reference()));
         // Published manifests that are meant to be combined often repeat a namespace or a CRD.
         rendered.dedup();
@@ -121,6 +139,19 @@ impl Manifest {
         self.objects.iter().find(|object| target.refers_to(object))
     }
 
+    /// Whether one of the objects and one of the hooks both have the name of `target`.
+    pub(crate) fn has_twins(&self, target: &ObjectRef) -> bool {
+        self.hooks.iter().any(|hook| target.refers_to(hook)) && self.find(target).is_some()
+    }
+
+    /// Marks as shared the objects that `other` has as shared.
+    pub(crate) fn share_as(&mut self, other: &Self) {
+        let unmarked = self.objects.iter_mut().filter(|object| !options::is_shared(object));
+        for object in unmarked.filter(|it| other.find(&it.reference()).is_some_and(options::is_shared)) {
+            object.set(&["metadata", "annotations", davit_api::keys::SHARED], "true");
+        }
+    }
+
     /// The API groups that the addon's own CRDs and APIServices add to a cluster.
     pub(crate) fn api_groups(&self) -> BTreeSet<&str> {
         let providers = self.objects.iter().chain(&self.hooks).filter(|object| {
@@ -130,10 +161,19 @@ impl Manifest {
     }
 }
 
-/// Refuses two objects with the same identity, unless both are hooks with no hook point in common.
+/// Of the shared objects with one name only the first stays, and none if the name is also rendered as not shared.
+fn drop_repeated_shared(rendered: &mut Vec<Object>) {
+    let name = |object: &Object| ObjectRef { api_version: object.group().into(), ..object.reference() };
+    let own = rendered.iter().filter(|it| !options::is_shared(it) && HelmHook::of(it).is_none());
+    let mut taken: BTreeSet<_> = own.map(name).collect();
+    rendered.retain(|object| !options::is_shared(object) || taken.insert(name(object)));
+}
+
+/// Refuses two objects with the same identity, unless both are hooks with no hook point in common. A chart's
+/// hook may have any name, as in Helm.
 fn check_distinct(rendered: &[Object]) -> Result<(), Problem> {
     let mut name_to_points: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for object in rendered {
+    for object in rendered.iter().filter(|object| HelmHook::of(object).is_none()) {
         let (target, points) = (object.reference(), ObjectOptions::of(object).hooks);
         let name = ObjectRef { api_version: target.group().into(), ..target.clone() };
         let clashes = |taken: &Vec<_>| {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use crate::k8s::{Discovery, Object};
 use crate::plugin::{ClusterFacts, Context, LookupResult, Plugin, Rendered};
 use crate::render::call::{self, EffectivePermissions};
-use crate::render::manifest::Manifest;
+use crate::render::manifest::{Manifest, options};
 use crate::render::{release, values};
 
 /// The inputs of a render that normally come from an Addon and its cluster.
@@ -36,7 +36,8 @@ pub struct OfflineRequest {
 pub async fn render(plugin: &dyn Plugin, request: OfflineRequest) -> Result<Vec<Object>, Problem> {
     let (context, rendered) = call(plugin, &request).await?;
     let permissions = EffectivePermissions::new(plugin, &context);
-    let written = request.as_written.then(|| rendered.objects.clone());
+    let as_written = |it: &Object| if options::is_shared(it) { options::unshared(it) } else { it.clone() };
+    let written = request.as_written.then(|| rendered.objects.iter().map(as_written).collect());
     let manifest =
         Manifest::check(rendered.objects, &context.target_namespace, &request.discovery, &permissions)?;
     Ok(written.unwrap_or_else(|| [manifest.objects, manifest.hooks].concat()))

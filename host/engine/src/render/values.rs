@@ -1,5 +1,7 @@
 //! An Addon's values: merged from their sources, defaulted and validated.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::{Problem, Reason, ValuesKind, ValuesSource};
 use jsonschema::PatternOptions;
@@ -7,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::values_path;
 use crate::k8s::{Object, ObjectRef};
+use crate::plugin::Plugin;
 use crate::text::join_first;
 
 /// The limit on the total size of filled-in defaults. Without it, a recursive schema could repeat one default
@@ -23,6 +26,33 @@ pub fn merge(base: &mut Map<String, Value>, over: Map<String, Value>) {
     }
 }
 
+/// How a file of values is read. A file that both ways accept means the same in both.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ValuesSyntax {
+    /// One document, with no number that would lose its spelling.
+    Strict,
+    /// Any number of documents, each merged over those before it.
+    Helm,
+}
+
+impl ValuesSyntax {
+    /// For the loaded releases of a plugin. With none, the values of an installed chart must still be read.
+    pub(crate) fn of(releases: &[Arc<dyn Plugin>]) -> Self {
+        let is_chart = releases.is_empty() || releases.iter().any(|release| release.is_chart());
+        if is_chart { Self::Helm } else { Self::Strict }
+    }
+
+    /// The values in a file.
+    pub fn read(self, bytes: &[u8]) -> Result<Map<String, Value>, davit_yaml::Error> {
+        if self == Self::Strict {
+            return davit_yaml::values(bytes);
+        }
+        let mut values = Map::new();
+        davit_yaml::helm_values(bytes)?.into_iter().for_each(|document| merge(&mut values, document));
+        Ok(values)
+    }
+}
+
 /// The object that a `valuesFrom` entry names.
 pub(crate) fn source_ref(source: &ValuesSource, namespace: &str) -> ObjectRef {
     ObjectRef::new("v1", &format!("{:?}", source.kind), namespace, &source.name)
@@ -32,6 +62,7 @@ pub(crate) fn source_ref(source: &ValuesSource, namespace: &str) -> ObjectRef {
 pub(crate) fn from_source(
     source: &ValuesSource,
     holder: Option<&Object>,
+    syntax: ValuesSyntax,
 ) -> Result<Map<String, Value>, Problem> {
     let key = source.key.as_deref().unwrap_or("values.yaml");
     let location = format!("key {key} of {:?} {}", source.kind, source.name);
@@ -50,7 +81,7 @@ pub(crate) fn from_source(
     };
     let path = &source.target_path;
     if path.is_empty() {
-        return davit_yaml::values(&bytes).map_err(|error| invalid(&error));
+        return syntax.read(&bytes).map_err(|error| invalid(&error));
     }
     let names = values_path::parse(path).map_err(|why| invalid(&format!("the targetPath {path:?} {why}")))?;
     let text = String::from_utf8(bytes).map_err(|_| invalid(&"it is not UTF-8 text; store it as base64"))?;
@@ -188,6 +219,21 @@ mod tests {
     }
 
     #[test]
+    fn only_a_charts_values_may_respell_a_number_or_have_several_documents() {
+        for (file, expected) in [
+            ("a: 1.0\nb: 0644\nc: 1e3\nd: 1.10", json!({"a": 1, "b": 420, "c": 1000, "d": 1.1})),
+            (
+                "a: {x: 1, z: 1}\n---\n# nothing\n---\na: {z: null}\nb: 3",
+                json!({"a": {"x": 1, "z": null}, "b": 3}),
+            ),
+        ] {
+            assert_eq!(ValuesSyntax::Helm.read(file.as_bytes()), Ok(map(expected)));
+            assert!(ValuesSyntax::Strict.read(file.as_bytes()).is_err(), "{file}");
+        }
+        assert_eq!(ValuesSyntax::Helm.read(b"a: 1\n---\n- b").unwrap_err().line(), Some(3));
+    }
+
+    #[test]
     fn defaults_are_filled_in_through_references() {
         let values = resolve(Some(&schema()), map(json!({"replicas": null}))).unwrap();
         assert_eq!(values, json!({"replicas": 1, "image": {"tag": "v1"}}));
@@ -233,7 +279,10 @@ mod tests {
         let source = serde_json::from_value::<ValuesSource>(source).unwrap();
         for text in ["007", "true", "a: b,c=d", "line\n", ""] {
             let holder = object("v1/ConfigMap/c", json!({"data": {"token": text}}));
-            assert_eq!(from_source(&source, Some(&holder)), Ok(map(json!({"dns": {"token": text}}))));
+            assert_eq!(
+                from_source(&source, Some(&holder), ValuesSyntax::Strict),
+                Ok(map(json!({"dns": {"token": text}})))
+            );
         }
     }
 
@@ -241,10 +290,13 @@ mod tests {
     fn a_missing_source_is_waited_for_unless_optional() {
         let mut source =
             serde_json::from_value::<ValuesSource>(json!({"kind": "Secret", "name": "s"})).unwrap();
-        assert_eq!(from_source(&source, None).unwrap_err().reason, Reason::ValuesMissing);
+        assert_eq!(
+            from_source(&source, None, ValuesSyntax::Strict).unwrap_err().reason,
+            Reason::ValuesMissing
+        );
         let secret = object("v1/Secret/s", json!({"data": {"values.yaml": "YTogMQ=="}}));
-        assert_eq!(from_source(&source, Some(&secret)), Ok(map(json!({"a": 1}))));
+        assert_eq!(from_source(&source, Some(&secret), ValuesSyntax::Strict), Ok(map(json!({"a": 1}))));
         source.optional = true;
-        assert_eq!(from_source(&source, None), Ok(Map::new()));
+        assert_eq!(from_source(&source, None, ValuesSyntax::Strict), Ok(Map::new()));
     }
 }

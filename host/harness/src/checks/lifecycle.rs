@@ -201,7 +201,9 @@ fn leftovers(complaint: &str, objects: &[Object]) -> Option<TestFailure> {
     let is_kept = |object: &Object| match object.keep_annotation() {
         Some(stays) => stays,
         None => {
-            davit_engine::render::holds_data(&object.reference()) || object.annotation(keys::HOOK).is_some()
+            davit_engine::render::holds_data(&object.reference())
+                || object.annotation(keys::HOOK).is_some()
+                || object.annotation(keys::SHARED) == Some("true")
         }
     };
     let names: Vec<_> = objects

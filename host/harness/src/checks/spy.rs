@@ -46,6 +46,10 @@ impl Plugin for PluginSpy {
         self.plugin.policy()
     }
 
+    fn is_chart(&self) -> bool {
+        self.plugin.is_chart()
+    }
+
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {
         let rendered = self.plugin.render(context).await?;
         self.first_render.lock().get_or_insert_with(|| (context.clone(), rendered.clone()));

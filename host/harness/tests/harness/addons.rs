@@ -1,5 +1,6 @@
 //! The life of an Addon, in so far as it does not rest on a real API server's own behaviour.
 
+mod chart_hooks;
 mod fleet;
 mod health_checks;
 mod install;
@@ -8,6 +9,7 @@ mod prune;
 mod remote;
 mod removal;
 mod rollback;
+mod shared;
 mod siblings;
 mod steps;
 

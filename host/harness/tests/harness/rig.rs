@@ -57,6 +57,7 @@ struct ChangeLog {
     /// The UID of the cluster, and `create NAME`, `update NAME`, `delete NAME` or `refused NAME`.
     changes: Mutex<Vec<(String, String)>>,
     refused_kind: Mutex<Option<&'static str>>,
+    writes_until_crash: Mutex<Option<usize>>,
 }
 
 impl Interceptor for ChangeLog {
@@ -72,6 +73,14 @@ impl Interceptor for ChangeLog {
         };
         self.changes.lock().push((request.cluster.uid().into(), format!("{action} {}", target.name)));
         is_refused.then(|| Fault::Fail(ClusterError::Refused("exceeded quota".into())))
+    }
+
+    fn after_write(&self, world: &MemoryWorld, _: &Request<'_>, _: Option<&Object>) {
+        let mut left = self.writes_until_crash.lock();
+        *left = left.map(|left| left - 1);
+        if left.take_if(|left| *left == 0).is_some() {
+            world.start_host();
+        }
     }
 }
 
@@ -114,6 +123,11 @@ impl Rig {
     pub(crate) fn restart(&self) {
         self.world.start_host();
         self.settle();
+    }
+
+    /// Replaces the host by a new one right after this many writes, on any cluster.
+    pub(crate) fn crash_after(&self, writes: usize) {
+        *self.log.writes_until_crash.lock() = Some(writes);
     }
 
     /// Replaces the plugin with this release of it.

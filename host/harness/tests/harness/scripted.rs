@@ -1,5 +1,6 @@
 //! A plugin that renders whatever its values list.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,16 +13,27 @@ use serde_json::json;
 
 /// It may write anything, and offers v1, v2 and v3.
 ///
-/// It renders the value `objects`, in which it replaces `$(version)`, `$(instance)` and `$(release)`. With the
-/// value `refuseRender` it refuses, and gives that as the message. Every upgrade has the value `steps`.
+/// It renders the value `objects`, in which it replaces `$(version)`, `$(instance)` and `$(release)`. `$(draw)`
+/// is the revision at which the spec last changed. With the value `refuseRender` it refuses, and gives that as the
+/// message. Every upgrade has the value `steps`.
 pub(crate) struct ScriptedPlugin {
     description: Description,
     digest: String,
+    is_chart: bool,
 }
 
 impl ScriptedPlugin {
     /// A release whose digest is its version.
     pub(crate) fn release(name: &str, version: &str, default_version: &str) -> Arc<dyn Plugin> {
+        Arc::new(Self::new(name, version, default_version))
+    }
+
+    /// A release that counts as a Helm chart.
+    pub(crate) fn chart(name: &str, version: &str) -> Arc<dyn Plugin> {
+        Arc::new(Self { is_chart: true, ..Self::new(name, version, "v1") })
+    }
+
+    fn new(name: &str, version: &str, default_version: &str) -> Self {
         let description = json!({
             "name": name,
             "pluginVersion": version,
@@ -29,7 +41,11 @@ impl ScriptedPlugin {
             "defaultVersion": default_version,
             "permissions": {"write": [{"kinds": ["*"]}]},
         });
-        Arc::new(Self { description: serde_json::from_value(description).unwrap(), digest: version.into() })
+        Self {
+            description: serde_json::from_value(description).unwrap(),
+            digest: version.into(),
+            is_chart: false,
+        }
     }
 }
 
@@ -47,19 +63,29 @@ impl Plugin for ScriptedPlugin {
         None
     }
 
+    fn is_chart(&self) -> bool {
+        self.is_chart
+    }
+
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {
         if let Some(message) = context.values["refuseRender"].as_str() {
             let refusal =
                 Refusal { reason: "Scripted".into(), message: message.into(), ..Refusal::default() };
             return Err(CallError::Refused(Box::new(refusal)));
         }
-        let objects = context.values["objects"]
-            .to_string()
+        let (template, mut kept) = (context.values["objects"].to_string(), BTreeMap::new());
+        let draw = match context.kept.get("draw") {
+            Some(earlier) if !context.options.is_some_and(|it| it.spec_changed) => earlier.clone(),
+            _ => context.revision.to_string(),
+        };
+        kept.extend(template.contains("$(draw)").then(|| ("draw".into(), draw.clone())));
+        let objects = template
+            .replace("$(draw)", &draw)
             .replace("$(version)", &context.version)
             .replace("$(instance)", &context.instance_name)
             .replace("$(release)", &self.digest);
         let objects: Option<Vec<Object>> = serde_json::from_str(&objects).unwrap();
-        Ok(Rendered { objects: objects.unwrap_or_default(), ..Rendered::default() })
+        Ok(Rendered { objects: objects.unwrap_or_default(), kept })
     }
 
     async fn health(&self, _: &Context, _: &[Observation]) -> Result<HealthReport, CallError> {

@@ -173,7 +173,7 @@ impl host::HostContext for GuestState {
     }
 
     fn kept(&mut self, _: Resource<Context>, key: String) -> Result<Option<String>> {
-        Ok(self.kept.get(&key).or_else(|| self.call.context.kept.get(&key)).cloned())
+        Ok(self.kept.get(&key).cloned().or_else(|| self.call.context.kept_value(&key)))
     }
 
     fn keep(&mut self, _: Resource<Context>, key: String, value: String) -> Result<()> {

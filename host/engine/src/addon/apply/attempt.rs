@@ -39,7 +39,7 @@ impl Attempt {
     ) -> Recovery {
         match (error, live) {
             (ClusterError::Conflict(_), _) | (ClusterError::NotFound(_), Some(_)) => Recovery::ReadAgain,
-            (ClusterError::Invalid(refusal), Some(old)) if desired.is_recreated_after(&refusal) => {
+            (ClusterError::Invalid(refusal), Some(old)) if desired.is_recreated_after(&refusal, &old) => {
                 Recovery::Recreate(old)
             }
             (ClusterError::Invalid(refusal), Some(_)) if is_immutability_error(&refusal) => {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::addon::apply::adoption;
 use crate::addon::apply::normalise::{self, Applied};
+use crate::addon::apply::sharing::SharedObject;
 use crate::addon::ownership::{Claim, Mark, Owner};
 use crate::addon::revision::Revision;
 use crate::addon::revision::earlier::{Outline, has_autoscaler};
@@ -19,6 +20,7 @@ pub(crate) struct DesiredObject<'a> {
     rendered: &'a Object,
     stamped: Object,
     update: UpdatePolicy,
+    shared: Option<SharedObject<'a>>,
     revision: &'a Revision,
     owner: &'a Owner,
     spec: &'a AddonSpec,
@@ -58,7 +60,9 @@ impl<'a> DesiredObject<'a> {
         };
         owner.stamp(&mut stamped, &revision.mark());
         adoption::pass_on_adopt(&mut stamped, spec);
+        let shared = SharedObject::of(rendered, revision, spec).inspect(|shared| shared.stamp(&mut stamped));
         Self {
+            shared,
             rendered,
             stamped,
             update: ObjectOptions::of(rendered).update,
@@ -101,8 +105,21 @@ impl<'a> DesiredObject<'a> {
         self.stamped.reference()
     }
 
+    pub(crate) fn is_shared(&self) -> bool {
+        self.shared.is_some()
+    }
+
+    /// Whether `live` is a shared object that is used as it is.
+    pub(crate) fn leaves_alone(&self, live: &Object) -> bool {
+        self.shared.as_ref().is_some_and(|shared| {
+            let claim = self.owner.claim_on(live, Some(&self.revision.mark()));
+            shared.is_left_alone(live, &claim, self.revision.may_adopt(live))
+        })
+    }
+
     pub(crate) fn is_up_to_date(&self, live: &Object) -> bool {
         match self.owner.claim_on(live, Some(&self.revision.mark())) {
+            _ if self.leaves_alone(live) => true,
             _ if live.is_terminating() => false,
             Claim::Ours if live.label(keys::MANAGED).is_none() => false,
             Claim::Ours if self.is_create_only() => true,
@@ -141,6 +158,11 @@ impl<'a> DesiredObject<'a> {
             // An edit that removes Davit's annotations is drift like any other.
             Claim::Unmarked if !managed_fields::applied(live).is_null() || self.spec.adopt => Ok(()),
             Claim::Unmarked if adoption::is_namespace_default(live) => Ok(()),
+            Claim::Another(_) | Claim::Unmarked | Claim::Orphaned(_)
+                if self.is_shared() && !self.leaves_alone(live) =>
+            {
+                Ok(())
+            }
             claim => Err(adoption::conflict(live, &claim)),
         }
     }
@@ -194,8 +216,11 @@ impl<'a> DesiredObject<'a> {
     }
 
     /// Whether the server's `refusal` of an update calls for replacing the object.
-    pub(crate) fn is_recreated_after(&self, refusal: &str) -> bool {
-        self.update == UpdatePolicy::Recreate && is_immutability_error(refusal)
+    pub(crate) fn is_recreated_after(&self, refusal: &str, live: &Object) -> bool {
+        // A hook and an object of the same name take each other's place.
+        let is_hook_involved = self.is_for_step() || live.annotation(keys::HELM_HOOK).is_some();
+        let replaces_twin = is_hook_involved && self.revision.render.manifest.has_twins(&self.target());
+        (self.update == UpdatePolicy::Recreate || replaces_twin) && is_immutability_error(refusal)
     }
 
     /// A dry run that shows what the server makes of the object when it creates it.

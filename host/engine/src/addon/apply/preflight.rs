@@ -6,11 +6,14 @@ use davit_api::{API_VERSION, Problem, keys};
 
 use super::adoption::{self, AdoptionDecision, AdoptionPolicy};
 use super::prune::is_backend_down;
+use super::sharing::SharedObject;
 use crate::addon::config::AddonConfig;
 use crate::addon::error::{ReconcileError, Result, unless_fatal};
 use crate::addon::ownership::{Claim, Mark};
 use crate::addon::revision::{InventoryEntry, PreexistingObject, Revision};
 use crate::k8s::{Object, ObjectRef};
+use crate::render::manifest::helm_hook::HelmHook;
+use crate::render::manifest::options::{HookEvent, ObjectOptions};
 
 /// What the check found in the cluster.
 #[derive(Default)]
@@ -21,6 +24,10 @@ pub(crate) struct Existing {
     pub(crate) adopted: Vec<Object>,
     /// See [`Revision::foreign`].
     pub(crate) foreign: Vec<ObjectRef>,
+    /// The shared objects that are used as they are.
+    pub(crate) shared: Vec<ObjectRef>,
+    /// Those of [`Revision::earlier_hooks`] that no longer exist.
+    pub(crate) gone_hooks: Vec<ObjectRef>,
     pub(crate) absent: BTreeSet<ObjectRef>,
 }
 
@@ -69,6 +76,16 @@ impl<'a> Preflight<'a> {
         }
     }
 
+    /// The objects to check. A chart's install hooks never run again, and an adopted release has left them unmarked.
+    pub(crate) fn objects(&self) -> impl Iterator<Item = &'a Object> + use<'a> {
+        let is_installed = self.revision.base.is_some();
+        let is_install_hook = |object: &Object| {
+            HelmHook::of(object).is_some()
+                && ObjectOptions::of(object).hooks.iter().all(|point| point.1 == HookEvent::Install)
+        };
+        self.revision.written_objects().filter(move |object| !(is_installed && is_install_hook(object)))
+    }
+
     /// The live object, if there is one to check.
     ///
     /// An object that is the Addon's already and lastingly cannot be read is skipped, since the new revision may be
@@ -105,12 +122,20 @@ impl<'a> Preflight<'a> {
         owner_is_gone: bool,
     ) -> Result<RemainingCheck, Problem> {
         let claim = self.config.owner.claim_on(live, self.newest.as_ref());
+        let shared = SharedObject::of(rendered, self.revision, &self.config.spec);
+        if shared.as_ref().is_some_and(|shared| shared.is_left_alone(live, &claim, owner_is_gone)) {
+            self.existing.shared.push(live.reference());
+            return Ok(RemainingCheck::Passed);
+        }
         let forced = matches!(&claim, Claim::UnknownRevision(mark) if self.config.may_take_over(mark));
         let policy = AdoptionPolicy { spec: &self.config.spec, forced, has_history: self.newest.is_some() };
         let decision = match claim {
             Claim::Unmarked if self.workload_created.contains(&without_version(&live.reference())) => {
                 AdoptionDecision::Resumed
             }
+            // An earlier release of the same plugin has applied it.
+            Claim::Another(_) if shared.is_some() && !owner_is_gone => AdoptionDecision::Granted,
+            Claim::Unmarked if shared.is_some() && !self.config.spec.adopt => AdoptionDecision::Granted,
             _ => policy.admit(rendered, live, &claim, owner_is_gone),
         };
         let may_restart = forced || self.config.is_forced_to(&self.revision.render.context.version);

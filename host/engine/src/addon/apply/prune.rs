@@ -56,6 +56,8 @@ pub(crate) enum DeletionScope {
     Step,
     /// It is about to be created again. The caller has checked that Davit may write it.
     Replace,
+    /// A chart's hook is about to create it again, and is applied over it if it stays.
+    BeforeHook,
 }
 
 impl DeletionRules<'_> {
@@ -76,6 +78,15 @@ impl DeletionRules<'_> {
                 DeleteDecision::Protected
             }
             (DeletionScope::Replace, _) => DeleteDecision::Delete,
+            (DeletionScope::BeforeHook, claim) => {
+                // The Helm engine marks every hook Secret that no policy deletes, but only against pruning.
+                let is_marked_by_engine = entry.keep
+                    && live.is("", "Secret")
+                    && live.annotation(keys::HELM_RESOURCE_POLICY).is_none();
+                let is_kept = holds_data(&entry.target) || (stays && !is_marked_by_engine);
+                let may_go = claim == Claim::Ours && !is_kept && !is_rendered();
+                if may_go { DeleteDecision::Delete } else { DeleteDecision::Protected }
+            }
             (_, Claim::Unmarked) if is_workload_created && !stays => DeleteDecision::Delete,
             (_, Claim::Orphaned(_)) => DeleteDecision::AlreadyOrphaned,
             (_, Claim::Unmarked | Claim::Another(_) | Claim::UnknownRevision(_)) => DeleteDecision::Leave,

@@ -248,6 +248,8 @@ pub(crate) enum Deletion {
     Prune,
     /// It no longer renders these webhooks, and one may have caused this failure by not answering.
     DeadWebhooks(String),
+    /// A chart's hook has failed, and the delete policies of these hooks remove them then.
+    FailedHooks,
     /// The install has failed.
     Withdraw,
     /// The Addon is deleted, and they are to stay without its marks.

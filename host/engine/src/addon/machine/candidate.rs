@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_api::{AddonStatus, ConditionStatus, ConditionType, Reason, Requests, keys};
+use davit_api::{AddonStatus, ConditionStatus, ConditionType, CrdPolicy, Reason, Requests, keys};
 
 use super::action::{Action, Candidate, Decision, Trigger};
 use super::state::Machine;
@@ -11,13 +11,17 @@ use crate::addon::apply::normalise::normalise;
 use crate::addon::apply::preflight::Existing;
 use crate::addon::dependencies::DependencyGraph;
 use crate::addon::error::{ReconcileError, Result};
+use crate::addon::hooks::{FailedHook, HookOrder};
 use crate::addon::observed::Marks;
+use crate::addon::revision::stage_list::StoredStage;
 use crate::addon::revision::{Base, Purpose, Render, Revision, RevisionBasis};
 use crate::addon::{progress, stages, steps};
 use crate::k8s::{Object, managed_fields};
 use crate::plugin::{Context, Step};
+use crate::ports::Event;
 use crate::render::Manifest;
 use crate::render::manifest::options::HookEvent;
+use crate::text::join_first;
 
 impl Machine<'_> {
     /// The revision that would follow the applied one.
@@ -137,13 +141,14 @@ impl Machine<'_> {
         existing: Result<Existing>,
     ) -> Result<Decision> {
         let existing = existing.and_then(|existing| self.check_window(&candidate).map(|()| existing));
-        let Existing { found, adopted, foreign, .. } = match existing {
+        let Existing { found, adopted, foreign, shared, gone_hooks, .. } = match existing {
             Ok(existing) => existing,
             Err(error) => return self.candidate_failed(&candidate.trigger, error),
         };
         let revision = &mut candidate.revision;
         revision.found.extend(found);
         revision.foreign.extend(foreign);
+        revision.earlier_hooks.retain(|hook| !gone_hooks.contains(&hook.target));
         revision.helm_releases.extend(adopted.iter().filter_map(adoption::helm_release));
 
         // What Helm or an earlier hub installed has had its install hooks, which may not bear repeating.
@@ -155,11 +160,29 @@ impl Machine<'_> {
             (None, false) => Some(HookEvent::Install),
             (Some(_), _) => Some(stages::hook_event(revision)),
         };
-        revision.stages = Some(stages::plan(revision, hooks, &steps::finished(revision)));
+        let mut planned = stages::plan(revision, hooks, &steps::finished(revision), HookOrder::ByName);
+        if candidate.trigger != Trigger::NewCluster {
+            planned.apply.splice(..0, self.delete_failed_hooks(&revision.render.manifest));
+        }
+        revision.stages = Some(planned);
+        if !shared.is_empty() && self.config.spec.crds != Some(CrdPolicy::CreateOnly) {
+            let shared = join_first(shared, ", ");
+            let note = format!(
+                "using {shared} as it is, because another installer, Addon or newer release applied it"
+            );
+            self.events.push(Event::normal(Reason::Shared, note));
+        }
         if self.revision.is_none() && !adopted.is_empty() && !self.history().has(0) {
             candidate.baseline = Some(baseline(&candidate.revision, &adopted));
         }
         Ok(Action::Store(candidate).because("a revision is stored before anything of it is applied"))
+    }
+
+    /// The stage that cleans up after the hook at which the applied revision has failed, before `next` starts.
+    fn delete_failed_hooks(&self, next: &Manifest) -> Option<StoredStage> {
+        let mut hooks = FailedHook::of(self.revision.as_ref()?, &self.status)?.to_delete();
+        hooks.retain(|hook| next.find(&hook.target).is_none());
+        (!hooks.is_empty()).then_some(StoredStage::DeleteFailedHooks(hooks))
     }
 
     pub(super) fn stored(&mut self, candidate: Candidate, result: Result<()>) -> Result<Decision> {

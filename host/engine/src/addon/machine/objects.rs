@@ -90,7 +90,7 @@ impl Machine<'_> {
     }
 
     pub(crate) fn needs_apply(&self, desired: &DesiredObject, live: Option<&Object>) -> bool {
-        match live.filter(|live| !live.is_terminating()) {
+        match live.filter(|live| !live.is_terminating() || desired.leaves_alone(live)) {
             Some(live) => !desired.is_up_to_date(live),
             None => !self.has_run(desired),
         }

@@ -3,18 +3,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use davit_api::{Activity, Reason, ValuesKind};
+use davit_api::{Activity, CrdPolicy, Reason, ValuesKind};
 use serde_json::{Map, Value};
 
 use super::action::{Action, Decision, Sources, Trigger};
 use super::state::Machine;
 use crate::addon::error::{ReconcileError, Result};
+use crate::addon::hooks::FailedHook;
 use crate::addon::inputs::{self, Comparison, InputMatch, Inputs, RenderRequest};
 use crate::addon::revision::{Base, Purpose, Revision};
 use crate::addon::{kept_values, progress, steps};
 use crate::digest::digest;
 use crate::k8s::Discovery;
-use crate::plugin::{ClusterFacts, Operation};
+use crate::plugin::{ClusterFacts, Operation, RenderOptions};
 use crate::render::{release, values, values_snapshot};
 use crate::status::redact::Redactor;
 
@@ -36,6 +37,9 @@ impl Machine<'_> {
             if is_new(&requests.retry, &handled.retry) {
                 self.status.handled.retry = requests.retry;
                 (self.cache.matched, self.cache.webhook_wait) = (None, None);
+                if let Some(failed) = self.revision.as_ref().and_then(|it| FailedHook::of(it, &self.status)) {
+                    failed.rewind(&mut self.status);
+                }
                 progress::try_again(&mut self.status);
                 self.status.revisions.failed = None;
             }
@@ -118,6 +122,14 @@ impl Machine<'_> {
             )));
             return self.input_matches(InputMatch::Applied);
         }
+        if let (Some(policy @ (CrdPolicy::CreateOnly | CrdPolicy::Skip)), false) =
+            (spec.crds, choice.plugin.is_chart())
+        {
+            return Err(ReconcileError::Terminal(Reason::InvalidSpec.because(format!(
+                "spec.crds is {policy:?}, but that is for a Helm chart's crds/ folder, and {} is no chart; remove it",
+                spec.plugin
+            ))));
+        }
         let or = |given: &str, default: &str| if given.is_empty() { default } else { given }.to_owned();
         let default_namespace = description.default_namespace.as_ref().unwrap_or(&owner.namespace);
         let inputs = Inputs {
@@ -128,6 +140,7 @@ impl Machine<'_> {
             given_values,
             secret_values,
             cluster: self.cluster_facts(&sources.discovery),
+            skip_crds: spec.crds == Some(CrdPolicy::Skip),
         };
         self.plugin = Some(choice.plugin);
         let before_rotation = self.before_rotation(&inputs, from_secrets);
@@ -140,7 +153,7 @@ impl Machine<'_> {
         let (mut merged, mut from_secrets, mut texts) = (Map::new(), Map::new(), Redactor::default());
         for (source, holder) in &sources.values {
             let layer = match source.snapshot.as_str() {
-                "" => values::from_source(source, holder.as_ref()),
+                "" => values::from_source(source, holder.as_ref(), values::ValuesSyntax::of(&self.releases)),
                 _ => values_snapshot::values(source, holder.as_ref()),
             };
             let layer = layer.map_err(|problem| match problem.reason {
@@ -194,8 +207,14 @@ impl Machine<'_> {
         let kept = self.revision.as_ref().map(|current| current.render.kept.clone());
         let kept = kept.or_else(|| kept_values::unpack(sources.kept_values.as_ref()?)).unwrap_or_default();
         kept.values().for_each(|value| self.redactor.add(value));
+        let options = RenderOptions {
+            spec_changed: self.revision.as_ref().is_some_and(|it| !inputs.same_user_input(&it.render)),
+            adopt: self.config.spec.adopt,
+            skip_crds: inputs.skip_crds,
+        };
         RenderRequest {
             inputs,
+            options,
             stored,
             before_rotation: None,
             operation: if self.next_base().is_some() { Operation::Upgrade } else { Operation::Install },

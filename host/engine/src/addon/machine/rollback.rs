@@ -132,6 +132,8 @@ impl Machine<'_> {
         // The target's objects hold its own kept values. Keys that were added since are carried along.
         let added = self.revision.iter().flat_map(|current| current.render.kept.clone());
         render.kept = added.chain(render.kept).collect();
+        // A render that Davit 0.1.0 stored does not say which CRDs are shared, and so must not be downgraded.
+        self.revision.iter().for_each(|current| render.manifest.share_as(&current.render.manifest));
         let rejected = progress::rejected(&self.status).or(self.status.revisions.applied).unwrap_or_default();
         self.redactor.clean(&mut cause.message);
         let mut candidate =

@@ -9,6 +9,7 @@ use super::action::{Action, Decision, Deletion};
 use super::state::{Machine, Mode};
 use crate::addon::apply::prune;
 use crate::addon::error::{ReconcileError, Result};
+use crate::addon::hooks::FailedHook;
 use crate::addon::observed::ObservedHealth;
 use crate::addon::revision::{InventoryEntry, Purpose, Revision};
 use crate::addon::stages::{self, Stage};
@@ -159,8 +160,18 @@ impl Machine<'_> {
                 Action::Delete(revision, Deletion::Withdraw, inventory).because("the install has failed")
             }
             Some(Activity::Withdrawn) => Action::ObserveHealth(revision).because("the install was withdrawn"),
-            _ => Action::Repair(revision).because("applied objects may have drifted"),
+            _ => self.clean_up_failed_hook(revision),
         })
+    }
+
+    fn clean_up_failed_hook(&self, revision: Arc<Revision>) -> Decision {
+        // A hook that has timed out is still waited for, until another revision takes over.
+        let failed = FailedHook::of(&revision, &self.status).filter(|it| !it.has_timed_out);
+        let hooks = failed.map(|it| it.to_delete()).unwrap_or_default();
+        if hooks.is_empty() {
+            return repair(revision);
+        }
+        Action::Delete(revision, Deletion::FailedHooks, hooks).because("a hook has failed")
     }
 
     pub(super) fn repaired(&mut self, repairs: Vec<Result<String>>) -> Result<Decision> {
@@ -211,6 +222,7 @@ impl Machine<'_> {
         let has_succeeded = self.tolerate(result)?.is_some();
         match deletion {
             Deletion::DeadWebhooks(_) => return self.after_stages(),
+            Deletion::FailedHooks => return Ok(repair(revision)),
             Deletion::Withdraw if has_succeeded => {
                 progress::finish_withdrawing(&mut self.status, self.now);
                 let next_install = progress::resume(&mut self.status, self.now);
@@ -384,6 +396,10 @@ impl Machine<'_> {
         }
         Action::DeleteRevisions(expired).because("only the newest revisions are kept")
     }
+}
+
+fn repair(revision: Arc<Revision>) -> Decision {
+    Action::Repair(revision).because("applied objects may have drifted")
 }
 
 /// Whether the stage failed because a webhook or an API that the addon itself serves does not answer.

@@ -69,11 +69,20 @@ impl AddonReconciler<'_> {
         let target = desired.target();
         desired.tolerated = self.machine.cache.tolerated.get(&target).cloned();
         desired.pruned = self.machine.status.revisions.pruned;
-        if self.target.cached(&target).await?.is_some_and(|cached| desired.is_up_to_date(&cached)) {
+        let cached = self.target.cached(&target).await?;
+        if cached.as_ref().is_some_and(|cached| desired.is_up_to_date(cached)) {
             return Ok(None);
         }
         // If it has appeared since the preflight check, creating it fails, and it is read then.
         let was_absent = self.absent.remove(&target) && !self.machine.has_run(desired);
+        // The cache of managed objects lacks one that another installer has applied.
+        if desired.is_shared()
+            && !was_absent
+            && cached.is_none()
+            && self.target.watch_one(&target).await?.is_some_and(|live| desired.leaves_alone(&live))
+        {
+            return Ok(None);
+        }
         let live = if was_absent { None } else { self.target.read(&target).await? };
         Ok(self.machine.needs_apply(desired, live.as_ref()).then_some(OutOfDate(live)))
     }
@@ -106,6 +115,10 @@ impl AddonReconciler<'_> {
                 }
             }
             live = self.target.read(&target).await?;
+            // Another Addon may have created it first.
+            if live.as_ref().is_some_and(|live| desired.leaves_alone(live)) {
+                return Ok(());
+            }
         }
         Err(apply_failed(&target, ClusterError::Conflict("it keeps changing".into())))
     }

@@ -1,14 +1,15 @@
 //! Deletes and orphans objects, always through [`super::target::TargetClient::dispose`].
 
-use davit_api::Reason;
+use davit_api::{Reason, keys};
 
 use super::context::AddonReconciler;
 use crate::addon::apply::desired::DesiredObject;
-use crate::addon::apply::prune::{self, DeletionScope, TierErrors};
+use crate::addon::apply::prune::{self, DeleteDecision, DeletionScope, TierErrors};
 use crate::addon::error::{ReconcileError, Result, WorstError};
 use crate::addon::machine::Deletion;
 use crate::addon::revision::{InventoryEntry, Revision};
 use crate::k8s::{Object, ObjectRef};
+use crate::ports::ClusterError;
 
 impl AddonReconciler<'_> {
     pub(super) async fn delete(
@@ -19,7 +20,7 @@ impl AddonReconciler<'_> {
     ) -> Result<()> {
         let refusal = match deletion {
             Deletion::Prune => return self.delete_in_order(revision, entries, DeletionScope::Prune).await,
-            Deletion::Withdraw => {
+            Deletion::Withdraw | Deletion::FailedHooks => {
                 return self.delete_in_order(revision, entries, DeletionScope::Remove).await;
             }
             Deletion::DeadWebhooks(refusal) => Some(refusal),
@@ -99,6 +100,33 @@ impl AddonReconciler<'_> {
         let decision = self.target.dispose(&rules, &entry, &live).await?;
         self.machine.record_disposal(target, decision);
         decision.check_carried_out(target)
+    }
+
+    /// Deletes what an earlier run of a chart's hook has left, unless that must stay.
+    pub(super) async fn delete_before_hook(
+        &self,
+        revision: &Revision,
+        hook: &Object,
+        marker: &str,
+    ) -> Result<()> {
+        let (target, entry) = (hook.reference(), InventoryEntry::of(hook));
+        let rules = self.machine.deletion_rules(Some(revision), DeletionScope::BeforeHook);
+        let is_due = |old: &Object| {
+            old.annotation(keys::STEP) != Some(marker) && rules.dispose(&entry, old) == DeleteDecision::Delete
+        };
+        let Some(old) = self.target.read(&target).await?.filter(is_due) else { return Ok(()) };
+        if !old.is_terminating() {
+            let desired = DesiredObject::new(hook, revision, &self.config.owner, &self.config.spec);
+            match self.target.write(desired.dry_run_create()).await? {
+                Ok(_) => {}
+                // Pods may use the old object, and it might not come back. It is updated in place instead.
+                Err(ClusterError::Invalid(_) | ClusterError::Refused(_)) => return Ok(()),
+                Err(error) => {
+                    return Err(ReconcileError::from_target(Reason::ApplyFailed, "recreate", target, error));
+                }
+            }
+        }
+        self.target.dispose(&rules, &entry, &old).await.map(drop)
     }
 
     /// Deletes `old` so that `desired` can be created, once a dry run has shown that it can.

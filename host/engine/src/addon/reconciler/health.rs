@@ -8,6 +8,7 @@ use crate::addon::revision::Revision;
 use crate::addon::task;
 use crate::health::{self, HealthStatus, Verdict};
 use crate::k8s::{Object, ObjectRef, Query};
+use crate::render::manifest::options;
 
 impl AddonReconciler<'_> {
     pub(super) async fn observe_health(&mut self, revision: &Revision) -> Result<ObservedHealth> {
@@ -52,7 +53,11 @@ impl AddonReconciler<'_> {
     /// The live object if it is the Addon's, or one that it may share.
     async fn read_rendered(&self, rendered: &Object) -> Result<Option<Object>> {
         let target = rendered.reference();
-        let live = self.target.cached(&target).await?.filter(|live| self.config.owner.is_named_by(live));
+        let live = self.target.cached(&target).await?;
+        if options::is_shared(rendered) {
+            return if live.is_some() { Ok(live) } else { self.target.watch_one(&target).await };
+        }
+        let live = live.filter(|live| self.config.owner.is_named_by(live));
         if live.is_some() || !rendered.is("", "Namespace") {
             return Ok(live);
         }

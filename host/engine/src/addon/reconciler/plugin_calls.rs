@@ -45,9 +45,9 @@ impl AddonReconciler<'_> {
         }
     }
 
-    /// Whether `plugin` gives `render` from the very same context.
+    /// Whether `plugin` gives `render` from the same input.
     pub(super) async fn renders_again(&mut self, plugin: &dyn Plugin, render: &Render) -> Result<bool> {
-        Ok(self.render(plugin, &mut render.context.clone(), Some(render)).await?.0 == render.manifest)
+        Ok(self.render(plugin, &mut render.context_for(plugin), Some(render)).await?.0 == render.manifest)
     }
 
     /// Whether today's plugin and cluster give `render` again. The plugin is asked only if one has changed.

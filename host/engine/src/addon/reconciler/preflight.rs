@@ -7,7 +7,7 @@ use super::target::watch_on_hub;
 use crate::addon::apply::adoption;
 use crate::addon::apply::desired::DesiredObject;
 use crate::addon::apply::preflight::{Existing, Preflight, RemainingCheck};
-use crate::addon::error::{ReconcileError, Result};
+use crate::addon::error::{ReconcileError, Result, unless_fatal};
 use crate::addon::machine::Candidate;
 use crate::addon::observed::Marks;
 use crate::addon::revision::Revision;
@@ -33,7 +33,7 @@ impl AddonReconciler<'_> {
         let (newest, inventory) = self.machine.replaced_by(candidate);
         let mut preflight = Preflight::new(&config, revision, newest, &inventory);
         preflight.keeps_failing = self.machine.cache.failing_since.is_some();
-        for rendered in revision.written_objects() {
+        for rendered in preflight.objects() {
             let read = self.target.read(&rendered.reference()).await;
             if let Some(live) = preflight.live(rendered.reference(), read)? {
                 self.check_existing(&mut preflight, revision, rendered, &live).await?;
@@ -42,6 +42,11 @@ impl AddonReconciler<'_> {
         }
         for target in preflight.newly_named() {
             preflight.existing.foreign.extend(self.target.read(&target).await?.map(|_| target));
+        }
+        for hook in &revision.earlier_hooks {
+            if let Ok(None) = unless_fatal(self.read_any_version(&hook.target).await)? {
+                preflight.existing.gone_hooks.push(hook.target.clone());
+            }
         }
         self.absent = std::mem::take(&mut preflight.existing.absent);
         Ok(preflight.existing)

@@ -35,6 +35,10 @@ impl AddonReconciler<'_> {
         match task {
             Task::Apply(objects) => self.apply(revision, objects).await,
             Task::ApplyMarked(object, marker) => self.apply_one(revision, object, Some(&marker)).await,
+            Task::ReplaceHook(hook, marker) => {
+                self.delete_before_hook(revision, hook, &marker).await?;
+                self.apply_one(revision, hook, Some(&marker)).await
+            }
             Task::Create(run) => self.create(revision, &run).await,
             Task::Complete(run) => {
                 self.create(revision, &run).await?;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::InventoryEntry;
 use crate::render::manifest::options::HookPoint;
 
 /// Stored with the revision, so that a later Davit that would plan other stages still counts these.
@@ -19,8 +20,11 @@ pub(crate) struct StageList {
 pub(crate) enum StoredStage {
     Hook(usize, HookPoint),
     DeleteHooks(Vec<usize>),
+    /// The hooks that the revision before this one left when one of them failed.
+    DeleteFailedHooks(Vec<InventoryEntry>),
     Step(usize),
     Apply(Range<usize>),
     AwaitHealth(Range<usize>),
+    RemoveBeforeHooks,
     Remove,
 }

@@ -9,7 +9,8 @@ use crate::addon_set::history::SetHistory;
 use crate::addon_set::snapshots::{CurrentSources, Snapshots, source_key};
 use crate::addon_set::{latest, references};
 use crate::k8s::{Object, Query};
-use crate::render::{values, values_snapshot};
+use crate::render::values::{self, ValuesSyntax};
+use crate::render::values_snapshot;
 
 impl SetReconciler<'_> {
     /// Watches the namespace's TargetClusters, the set's Addons, and any other Addon with a name that the set
@@ -38,14 +39,14 @@ impl SetReconciler<'_> {
         fleet: &mut Fleet<'_>,
         snapshots: &mut Snapshots,
     ) -> Result<Result<(), Problem>, ReconcileError> {
-        let mut shared = CurrentSources::new();
+        let releases = self.world.releases(&spec.template.spec.plugin);
+        let (syntax, mut shared) = (ValuesSyntax::of(&releases), CurrentSources::new());
         let overriding = spec.overrides.iter().flat_map(|entry| &entry.values_from);
         let sources: Vec<_> = overriding.chain(&spec.template.spec.values_from).collect();
         for source in sources.into_iter().filter(|source| !references::has_any(&source.name)) {
-            self.read_source(source, &mut shared, snapshots).await?;
+            self.read_source(source, syntax, &mut shared, snapshots).await?;
         }
         let addons: Vec<_> = fleet.matching.iter().filter_map(|target| target.live_addon()).collect();
-        let releases = self.world.releases(&spec.template.spec.plugin);
         let input = latest::update(history, spec, &shared, releases, &addons);
 
         // Of the shared sources a cluster has to know only which cannot be read.
@@ -54,7 +55,7 @@ impl SetReconciler<'_> {
             target.sources.clone_from(&shared);
             for source in target.own_sources(history.revisions.values().map(|revision| &**revision).collect())
             {
-                self.read_source(&source, &mut target.sources, snapshots).await?;
+                self.read_source(&source, syntax, &mut target.sources, snapshots).await?;
             }
         }
         Ok(input)
@@ -64,6 +65,7 @@ impl SetReconciler<'_> {
     async fn read_source(
         &self,
         source: &ValuesSource,
+        syntax: ValuesSyntax,
         known: &mut CurrentSources,
         snapshots: &mut Snapshots,
     ) -> Result<(), ReconcileError> {
@@ -72,7 +74,7 @@ impl SetReconciler<'_> {
             return Ok(());
         }
         let holder = self.world.hub().watch(&(&values::source_ref(source, namespace)).into()).await?.pop();
-        let snapshot = values::from_source(source, holder.as_ref()).map(|layer| {
+        let snapshot = values::from_source(source, holder.as_ref(), syntax).map(|layer| {
             let id = hex::encode(&self.world.random_seed()[..8]);
             snapshots.add(self.store.with_labels(values_snapshot::pack(self.settings, namespace, &id, layer)))
         });

@@ -71,11 +71,12 @@ impl ObjectOptions {
         let points = "a list of pre- or post- and install, upgrade, rollback or delete, such as pre-install";
         let hooks = annotation(object, keys::HOOK, points, |text| text.split(',').map(hook_point).collect())?;
         let disposable = deletes_itself(object);
+        let shared = flag(keys::SHARED)?.unwrap_or(false);
         Ok(Self {
             wave: annotation(object, keys::WAVE, "an integer", |text| text.parse().ok())?.unwrap_or(0),
             hooks: hooks.unwrap_or_default(),
             hook_cleanup: flag(keys::HOOK_CLEANUP)?.unwrap_or(disposable),
-            keep: flag(keys::PRUNE).map(|_| object.keep_annotation().unwrap_or(holds_data))?,
+            keep: flag(keys::PRUNE).map(|_| object.keep_annotation().unwrap_or(holds_data || shared))?,
             update: update.unwrap_or(if disposable { UpdatePolicy::Recreate } else { UpdatePolicy::InPlace }),
             created_by_workload: flag(keys::CREATED_BY_WORKLOAD)?.unwrap_or(false),
         })
@@ -101,6 +102,21 @@ fn hook_point(text: &str) -> Option<HookPoint> {
 
 pub(crate) fn is_crd(target: &ObjectRef) -> bool {
     (target.group(), target.kind.as_str()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+/// Whether other addons or installers may bring the object too.
+pub(crate) fn is_shared(object: &Object) -> bool {
+    object.annotation(keys::SHARED) == Some("true")
+}
+
+/// The object as its author wrote it, before an engine marked it as shared.
+pub(crate) fn unshared(object: &Object) -> Object {
+    let mut object = object.clone();
+    object.remove(&["metadata", "annotations", keys::SHARED]);
+    if object.at("/metadata/annotations").as_object().is_none_or(serde_json::Map::is_empty) {
+        object.remove(&["metadata", "annotations"]);
+    }
+    object
 }
 
 /// Whether deleting the object would also delete users' data.

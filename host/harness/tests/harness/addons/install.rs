@@ -1,4 +1,4 @@
-//! Installs that fail, and input that cannot be used.
+//! Installs that fail, input that cannot be used, and what a plugin is told about its input.
 
 use davit_engine::ports::Write;
 
@@ -139,4 +139,22 @@ fn an_unknown_version_writes_nothing_until_it_is_fixed() {
 
     rig.change("a", json!({"version": "v2"}));
     assert_eq!(rig.ready("a").version, "v2");
+}
+
+#[test]
+fn a_plugin_is_told_that_the_spec_changed_for_new_values_or_a_new_version_and_for_nothing_else() {
+    let (rig, app) = (Rig::start(), config_map_with("app", "$(draw)"));
+    let draw = || rig.live(&app).text("/data/key").to_owned();
+    rig.roll_out("a", &[&app, &config_map_with("other", "$(release)")]);
+    rig.change("a", json!({"values": {"level": "debug"}}));
+    assert_eq!(draw(), "2");
+    rig.assert_stays_at_rest();
+
+    rig.load("1.1.0");
+    rig.change("a", json!({"timeout": "9m"}));
+    assert_eq!((rig.ready("a").revisions.applied, draw().as_str()), (Some(3), "2"));
+    rig.change("a", json!({"version": "v2"}));
+    assert_eq!(draw(), "4");
+    rig.annotate("a", keys::ROLLBACK, "3");
+    assert_eq!(draw(), "2");
 }

@@ -275,7 +275,7 @@ fn describe(machine: &Machine, action: &Action) -> Option<String> {
             Stage::Hook(_, point) => point.to_string(),
             Stage::Step(number, _) => format!("step {number}"),
             Stage::Apply(_) => format!("apply {}", revision.render.context.version),
-            Stage::Remove => "remove".into(),
+            Stage::Remove | Stage::RemoveBeforeHooks => "remove".into(),
             Stage::AwaitHealth(_) | Stage::DeleteHooks(_) => return None,
         },
         Action::Delete(_, Deletion::Withdraw, _) => "withdraw".into(),
