@@ -2,6 +2,7 @@
 
 mod lifecycle;
 mod parity;
+mod whole_life;
 
 use std::fs;
 use std::path::{Path, PathBuf};

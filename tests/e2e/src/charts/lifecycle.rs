@@ -143,6 +143,34 @@ async fn adopting_a_helm_release_keeps_its_pods_and_password_and_repeats_no_inst
 }
 
 #[tokio::test]
+async fn a_crd_that_another_installer_applied_is_taken_only_on_request() -> Result<()> {
+    let mut rig = rig().await?;
+    let mut newer = davit_yaml::value(&fs::read(own_chart("vault/crds/safes.yaml"))?)?;
+    newer["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"] = json!("newer");
+    let is_newer = |live: &Value| live["spec"]["versions"] == newer["spec"]["versions"];
+    let before = rig.hub.apply_as("platform", &newer).await?;
+    drop_in(&rig, &own_chart("vault"), None).await?;
+    rig.install("vault", vault(json!({"adopt": true}))).await?;
+    assert_mentions(&rig.event("vault", "Shared").await?, &["safes.example.com"]);
+    let live = rig.hub.get(CRD).await?;
+    assert!(
+        is_newer(&live) && live["metadata"]["annotations"] == before["metadata"]["annotations"],
+        "{live:#}"
+    );
+
+    rig.change("vault", json!({"crds": "Apply"})).await?;
+    rig.hub.wait_for(CRD, |live| !is_newer(live)).await?;
+    rig.change("vault", json!({"adopt": false})).await?;
+    rig.ready("vault").await?;
+
+    // Other schemas may be newer ones, so this is no drift.
+    rig.hub.apply_as("platform", &newer).await?;
+    rig.assert_stays_at_rest().await?;
+    assert!(is_newer(&rig.hub.get(CRD).await?));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_chart_that_helm_pushed_to_a_registry_installs() -> Result<()> {
     let Some(registry) = Registry::public().await? else { return Ok(()) };
     let (rig, url) = (rig().await?, format!("oci://{}/charts", registry.host()));

@@ -126,3 +126,18 @@ async fn a_chart_with_megabytes_of_crds_renders_within_the_default_limits() -> R
     assert_mentions(&succeeds(render(&chart).await?.arg("--output=json")).await?, &["f39999"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn rsa_keys_and_passwords_that_are_drawn_by_the_character_fit_the_default_limits() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let chart = copy(&own_chart("vault"), scratch.path()).await?;
+    let template = r#"{apiVersion: v1, kind: Secret, metadata: {name: generated}, stringData: {
+        {{- range until 5 }}
+        key-{{ . }}: {{ genPrivateKey "rsa" | quote }},
+        pin-{{ . }}: "{{ range until 64 }}{{ randNumeric 1 }}{{ end }}",
+        {{- end }} }}"#;
+    fs::write(chart.join("templates/generated.yaml"), template)?;
+    let rendered = succeeds(render(&chart).await?.arg("--output=json")).await?;
+    assert_eq!(rendered.matches("BEGIN RSA PRIVATE KEY").count(), 5);
+    Ok(())
+}

@@ -1,0 +1,1 @@
+checkImage: example.com/check
