@@ -155,6 +155,10 @@ pub(crate) fn apply_remedy(
         {
             annotate(world, &target, keys::RETRY, retry)
         }
+        "ClustersSkipped" if message.contains("its plugin is loaded") => {
+            scene.load(world, Release::ALL);
+            bring_back_clusters(world, scene)
+        }
         // What a set waits for is mended at its Addons and clusters.
         "ClustersSkipped" | "ClustersLost" | "Progressing" if is_set => bring_back_clusters(world, scene),
         _ => {

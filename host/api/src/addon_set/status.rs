@@ -30,12 +30,16 @@ pub struct AddonSetStatus {
     /// How many of the updated clusters have an Addon that is Ready.
     #[serde(default)]
     pub ready_clusters: u32,
-    /// How many of the updated clusters have an Addon that is Stalled.
+    /// How many of the updated clusters have failed.
     #[serde(default)]
     pub failed_clusters: u32,
     /// The clusters whose Addon still has to be created or updated, in rollout order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outdated: Vec<String>,
+    /// The clusters on which the revision has failed. One whose Addon has been put back to an earlier revision
+    /// is among them, and counts as updated. At most 100 are listed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed: Vec<String>,
     /// Clusters that need a change but are skipped for now. At most 100 are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<SkippedCluster>,

@@ -80,7 +80,7 @@ impl AddonSetView {
             let state = match () {
                 () if addon.is_terminating() => SetClusterState::Leaving,
                 () if is_unreachable => SetClusterState::Skipped(SkipReason::Unreachable),
-                () if is_stalled => SetClusterState::Failed,
+                () if is_stalled || status.failed.contains(&cluster) => SetClusterState::Failed,
                 () if members.contains_key(&cluster) => SetClusterState::Waiting,
                 () if is_at_desired_state(addon) => SetClusterState::Ready,
                 () => SetClusterState::Working,

@@ -53,6 +53,9 @@ pub(super) struct Rejection {
 pub(super) struct ClusterRecord {
     /// The revision that its Addon was last seen with.
     pub(super) has: String,
+    /// Whether a later revision has completed without it. Should `has` be the target again, it has tried nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_behind: bool,
     /// The last revision at which its Addon was Ready.
     pub(super) proven: String,
     /// It still counts after the Addon has been put back to the proven revision, or is gone.
@@ -136,6 +139,7 @@ impl SetHistory {
     pub(super) fn complete_target(&mut self) {
         self.completed.clone_from(&self.target);
         self.tried.clear();
+        self.clusters.values_mut().for_each(|record| record.is_behind = record.has != self.target);
     }
 
     /// Gives up the target: first its spec, and if that is the completed one, the Secrets that differ.

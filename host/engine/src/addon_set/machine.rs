@@ -35,6 +35,13 @@ pub(super) struct RolloutRules<'a> {
     pub(super) departed: &'a [RolloutMember],
 }
 
+impl RolloutRules<'_> {
+    /// The index of the batch with which a rollout that is never edited reaches this many clusters.
+    fn batch_reaching(&self, clusters: u32) -> u32 {
+        count(clamped_goals(&self.plan.sizes(), self.fleet_size).into_iter().filter(|goal| *goal < clusters))
+    }
+}
+
 /// What a rollout needs next.
 #[derive(Debug, PartialEq)]
 pub(super) enum RolloutAction {
@@ -108,9 +115,7 @@ fn inherit(progress: &mut FleetProgress, members: &[RolloutMember], rules: &Roll
         }
     }
     if is_lost && !progress.moving.is_empty() {
-        // Each batch may have a soak of its own.
-        let goals = clamped_goals(&rules.plan.sizes(), rules.fleet_size);
-        progress.batch = count(goals.into_iter().filter(|goal| *goal < count(&progress.moving)));
+        progress.batch = rules.batch_reaching(count(&progress.moving));
     }
 }
 
@@ -160,10 +165,22 @@ impl<'a> BatchMachine<'a> {
 
     fn soak(&self) -> Duration {
         let is_catching_up = self.progress.moving.iter().any(|entry| entry.origin == Some(Origin::Earlier));
-        match self.rules.kind {
+        let RolloutRules { plan, kind, .. } = self.rules;
+        let FleetProgress { batch, moving, passed, .. } = &self.progress;
+        match kind {
+            // An edit starts the batches again. That must not shorten the soak that so many clusters were due.
+            RolloutKind::NewRevision => {
+                let changed =
+                    moving.iter().map(|entry| &entry.name).chain(passed).filter(|it| self.is_affected(it));
+                let has_failed = |name: &&String| {
+                    self.by_name.get(name.as_str()).is_some_and(|it| it.state == MemberState::Failed)
+                };
+                plan.soak(*batch)
+                    .max(plan.soak(self.rules.batch_reaching(count(changed.filter(|it| !has_failed(it))))))
+            }
             RolloutKind::Rollback => Duration::ZERO,
             RolloutKind::CompletedRevision if !is_catching_up => Duration::ZERO,
-            _ => self.rules.plan.soak(self.progress.batch),
+            _ => plan.soak(*batch),
         }
     }
 
@@ -244,7 +261,7 @@ impl<'a> BatchMachine<'a> {
         let Some(first) = chosen.first().copied() else { return self.finish() };
         // A change that one cluster has not proved must not reach another in the same batch.
         chosen.retain(|member| member.is_exposed() == first.is_exposed());
-        let room = if first.is_exposed() { None } else { self.room_under_partition() };
+        let room = self.room_under_partition(first.is_exposed());
         chosen.truncate(room.map_or(u32::MAX, |(room, _)| room).min(self.size(batch)) as usize);
         let is_full = room.filter(|(room, _)| *room == 0).map(|(_, cause)| paused(batch, cause));
         if let Some(wait) = self.gate(batch).or(is_full).or_else(|| wait_if_all_delayed(batch, &chosen)) {
@@ -273,7 +290,7 @@ impl<'a> BatchMachine<'a> {
 
     fn finish(&self) -> RolloutAction {
         // Once the revision is completed, the partition would no longer keep it from the skipped clusters.
-        if let Some((0, cause)) = self.room_under_partition()
+        if let Some((0, cause)) = self.room_under_partition(false)
             && self
                 .members
                 .iter()
@@ -316,11 +333,13 @@ impl<'a> BatchMachine<'a> {
     }
 
     /// How many more clusters may get the change. An edit starts the batches again, so they alone cannot say.
-    fn room_under_partition(&self) -> Option<(u32, PauseCause)> {
+    /// The exposed clusters hold their places, unless it is they who ask.
+    fn room_under_partition(&self, for_exposed: bool) -> Option<(u32, PauseCause)> {
         let last = self.rules.plan.batch_partition.filter(|_| self.rules.kind == RolloutKind::NewRevision)?;
         let goal = *clamped_goals(&self.rules.plan.sizes(), self.rules.fleet_size).get(last as usize)?;
-        let has_it =
-            |it: &&RolloutMember| it.is_exposed() || (it.has_change() && it.state != MemberState::Failed);
+        let has_it = |it: &&RolloutMember| {
+            (it.is_exposed() && !for_exposed) || (it.has_change() && it.state != MemberState::Failed)
+        };
         Some((goal.saturating_sub(count(self.members.iter().filter(has_it))), PauseCause::Partition(last)))
     }
 

@@ -51,6 +51,8 @@ pub(super) struct SetPlan {
     pub(super) removal: RolloutState,
     /// What clusters' own inputs wait for.
     pub(super) own_inputs: Option<Delay>,
+    /// Whether some of those wait for their turn.
+    has_queued_inputs: bool,
     /// By cluster: what is missing from its values, or wrong with them.
     pub(super) values_problems: BTreeMap<String, Problem>,
     pub(super) writes: Vec<Write>,
@@ -117,6 +119,7 @@ impl SetPlanner<'_> {
             let (name, refresh) = (standing.target.name, refreshes.get(standing.target.name).copied());
             self.write_addon(&mut plan, standing, moves.remove(name), refresh);
         }
+        plan.history.forces_own_inputs &= !refreshes.is_empty() || plan.has_queued_inputs;
         if plan.rollout.progress.is_none() {
             plan.history.forced.clear();
         }
@@ -174,6 +177,8 @@ fn next_desired(
         return None;
     }
     let held = revision.map_or(target.current.clone(), |it| target.desired(it, Inputs::Held).ok());
+    // The overrides that new labels select go with what those labels stand for.
+    let refresh = if revision.is_some() && !standing.is_as_given { Some(Refresh::All) } else { refresh };
     match (refresh, revision.or(standing.given.as_ref())) {
         (Some(Refresh::All), Some(revision)) => target.desired(revision, Inputs::Current).ok().or(held),
         (Some(_), _) => held.map(|held| target.with_current_secrets(held)),

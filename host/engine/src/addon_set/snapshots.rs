@@ -58,7 +58,9 @@ impl InUse {
         let specs: Vec<_> = addons.iter().map(Object::spec::<AddonSpec>).collect();
         let of_revisions = history.revisions.values().flat_map(|revision| revision.sources());
         let sources = specs.iter().flatten().flat_map(|spec| &spec.values_from).chain(of_revisions);
-        let ids = sources.map(|source| &source.snapshot).chain(planned).cloned().collect();
+        // Content that a cluster returns to must get the ID under which it was proved.
+        let proven = history.clusters.values().flat_map(|record| record.proven_inputs.values());
+        let ids = sources.map(|source| &source.snapshot).chain(planned).chain(proven).cloned().collect();
         Self { ids, is_unknown: specs.iter().any(Result::is_err) }
     }
 

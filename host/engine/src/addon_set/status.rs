@@ -41,6 +41,12 @@ pub(super) fn from_plan(plan: &SetPlan) -> AddonSetStatus {
             .filter(|it| it.state == MemberState::Pending)
             .map(|it| it.name.clone())
             .collect(),
+        failed: members
+            .iter()
+            .filter(|it| it.state == MemberState::Failed)
+            .map(|it| it.name.clone())
+            .take(MAX_LISTED)
+            .collect(),
         skipped: skipped(plan).take(MAX_LISTED).collect(),
         revision: plan.history.target.clone(),
         completed_revision: plan.history.completed.clone(),
@@ -74,7 +80,7 @@ pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
         (Some(cause), Some(problem)) if is_rolling_back => {
             Some(about(&format!("rolling revision {latest} back, as {cause}"), problem))
         }
-        (Some(cause), None) => Some(Reason::RolledBack.because(format!(
+        (Some(cause), None) if !plan.rollout.members.is_empty() => Some(Reason::RolledBack.because(format!(
             "revision {latest} was rolled back, as {cause}; change the input, or run `davit retry`"
         ))),
         (_, problem) => problem.map(|problem| about(&format!("revision {target}"), problem)),
@@ -96,10 +102,10 @@ pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
         Some(problem) if problem.reason == Reason::ClustersSkipped => (Some(problem), None),
         other => (None, other),
     };
-    rollout
-        .or(removal)
-        .or(own_inputs)
-        .or_else(|| values_problem(plan))
+    // These go on side by side, so none may hide what another waits for.
+    let problems = [rollout, removal, own_inputs, values_problem(plan)].into_iter().flatten();
+    problems
+        .reduce(|first, next| first.reason.because(format!("{first}. Also: {next}")))
         .or_else(|| listing(Reason::Conflict, taken, |it| it.skip_reason == Some(SkipReason::Conflict)))
         .or_else(|| listing(Reason::ClustersFailed, "stalled on {}", |it| it.state == MemberState::Failed))
         .or_else(|| {

@@ -20,7 +20,8 @@ use crate::violation::Verdict;
 type Change = String;
 
 fn change_in(addon: &Object) -> Change {
-    let fields = ["version", "values/size", "values/extra", "pluginDigest", "managementState"];
+    let fields =
+        ["version", "values/size", "values/extra", "pluginDigest", "managementState", "healthChecks"];
     fields.map(|field| addon.at(&format!("/spec/{field}")).to_string()).join(" ")
 }
 
@@ -98,9 +99,8 @@ impl FleetRecord {
     pub(crate) fn disturbed(&mut self, subject: &Subject, action: Action) {
         use Action::*;
         match action {
-            SetVersion(_) | SetSize(_) | SetExtra(_) | SetManagement(_) | LoadPlugins(_) => {
-                self.forget_failures()
-            }
+            SetVersion(_) | SetSize(_) | SetExtra(_) | SetManagement(_) | SetHealthCheck(_)
+            | LoadPlugins(_) => self.forget_failures(),
             Restore | DeleteSet => {
                 self.forget_failures();
                 self.clusters.values_mut().for_each(|record| record.has_unproven_inputs = false);
@@ -161,7 +161,9 @@ impl FleetRecord {
         others: &[Object],
     ) -> Verdict {
         let change = change_in(addon);
-        let is_second = others.iter().any(|other| change_in(other) == change);
+        // An Addon that is held is left as it is, and may have applied nothing.
+        let is_second =
+            others.iter().any(|it| change_in(it) == change && it.annotation(keys::HOLD).is_none());
         // The set records that a revision has completed before its status can say so.
         let has_soaked = self.first_ready.get(&change).is_some_and(|since| *since + soak <= now);
         let may_have_completed = has_soaked && addon.generation() == Some(1);

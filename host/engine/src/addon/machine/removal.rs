@@ -135,7 +135,7 @@ impl Machine<'_> {
             return Ok(self.objects_removed());
         };
         let awaited = self.awaited.take();
-        if matches!(stage, Stage::Hook(..)) {
+        if let Stage::Hook(hook, _) = stage {
             if let Some(awaited) = &awaited {
                 let deadline = progress::wait(&mut self.status, &self.config.spec, 0, awaited, self.now);
                 self.requeue(deadline);
@@ -145,7 +145,17 @@ impl Machine<'_> {
             let failure = self.status.progress.as_ref().and_then(|progress| progress.failure.as_ref());
             if let Some(failure) = failure.filter(|it| it.reason == Reason::TimedOut || is_out_of_retries) {
                 let way_out = format!("annotate the Addon with {}=true", keys::SKIP_DELETE_HOOKS);
-                let message = format!("{failure}; to uninstall without the hook, {way_out}");
+                // Taking an object over needs a new revision, which a removal does not make.
+                let cause = match failure.reason {
+                    Reason::UnknownRevision => {
+                        format!(
+                            "{} is left from a revision that this hub does not have; delete it",
+                            hook.reference()
+                        )
+                    }
+                    _ => failure.message.clone(),
+                };
+                let message = format!("{cause}; to uninstall without the hook, {way_out}");
                 return Err(ReconcileError::Terminal(failure.reason.because(message)));
             }
         }

@@ -33,8 +33,9 @@ impl Rollout<'_> {
             RolloutMember { state: self.state(standing, entry.is_some()), ..standing.member.clone() };
         // An Addon that is being deleted is created again once it is gone.
         member.is_observed &= target.live_addon().is_some();
+        let has_had_it = standing.record.is_behind && member.state != MemberState::Pending;
         member.is_affected =
-            completed.is_none_or(|completed| !target.is_same_under(completed, self.revision));
+            !has_had_it && completed.is_none_or(|completed| !target.is_same_under(completed, self.revision));
         member.can_revert = entry.and_then(|entry| entry.origin).is_some_and(|origin| {
             origin == Origin::Absent || self.revision_at(origin, standing).is_some_and(|it| !target.is_at(it))
         });
@@ -87,12 +88,15 @@ impl Rollout<'_> {
         let is_uncompleted = |revision: &Option<Arc<SetRevision>>| {
             revision.as_ref().is_some_and(|it| standing.is_uncompleted(it, self.history))
         };
+        // What follows a rollback has nothing of the change that failed.
+        let has_failed = is_uncompleted(&standing.failed)
+            && (self.kind == RolloutKind::Rollback || self.history.rejection.is_none());
         let is_exposed = match self.kind {
             RolloutKind::Rollback => self.has_rejected(standing),
-            RolloutKind::NewRevision => is_uncompleted(&standing.given) || is_uncompleted(&standing.failed),
+            RolloutKind::NewRevision => is_uncompleted(&standing.given) || has_failed,
             _ => is_uncompleted(&standing.given),
         };
-        match standing.is_proven() && !is_uncompleted(&standing.failed) {
+        match standing.is_proven() && !has_failed {
             _ if !is_exposed => Exposure::None,
             true => Exposure::Proven,
             false => Exposure::Unproven,

@@ -63,7 +63,7 @@ impl SetPlanner<'_> {
             Some(problem) => Some(Delay { problem, until: delay.and_then(|delay| delay.until) }),
             None => delay,
         };
-        plan.history.forces_own_inputs &= !refreshes.is_empty() || !queue.waiting.is_empty();
+        plan.has_queued_inputs = !queue.waiting.is_empty();
         refreshes
     }
 
@@ -76,8 +76,8 @@ impl SetPlanner<'_> {
         let given = standing.given.as_ref().filter(|_| standing.is_as_given);
         let all = given.and_then(|revision| target.desired(revision, Inputs::Current).ok());
         let Some(all) = all.filter(|all| *all != rotated) else { return (secrets, None) };
-        let is_way_back = all.inputs.digests() == standing.record.proven_inputs;
-        match self.window_delay(standing).filter(|_| !is_forced && !is_way_back) {
+        let is_no_upgrade = all.spec == rotated.spec || all.inputs.digests() == standing.record.proven_inputs;
+        match self.window_delay(standing).filter(|_| !is_forced && !is_no_upgrade) {
             None => (Some(Refresh::All), None),
             delay => (secrets, delay),
         }
@@ -94,7 +94,9 @@ impl<'a> Queue<'a> {
             let is_stalled = member.state == MemberState::Failed && standing.still_runs().is_none();
             if is_stalled || member.skip_reason.is_some() {
                 queue.failed.extend((!standing.record.was_stalled).then_some(member));
-            } else if member.reason != Some(Reason::WindowClosed) && !standing.lacks_plugin() {
+            } else if !matches!(member.reason, Some(Reason::WindowClosed | Reason::DependencyNotReady))
+                && !standing.lacks_plugin()
+            {
                 // The others have nothing of their new inputs, and may wait for days.
                 queue.working.push(member);
             }

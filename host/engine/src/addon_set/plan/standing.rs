@@ -42,7 +42,11 @@ pub(super) fn observe<'a>(history: &mut SetHistory, fleet: &'a Fleet<'a>) -> Vec
 
 impl<'a> Standing<'a> {
     fn observe(target: &'a ClusterTarget<'a>, history: &SetHistory) -> Self {
-        let record = history.clusters.get(target.name).cloned().unwrap_or_default();
+        let record = history.clusters.get(target.name).cloned().unwrap_or_else(|| {
+            // Davit 0.1.0 kept no records. An Addon that has been healthy was so at the completed revision.
+            let proven = if has_been_healthy(target) { history.completed.clone() } else { String::new() };
+            ClusterRecord { proven, ..ClusterRecord::default() }
+        });
         let label = target.live_addon().and_then(|addon| addon.label(keys::SET_REVISION));
         let named = label.and_then(|id| history.find(id)).or(history.find(&record.has));
         // The label says only where a spec came from. Many revisions may give this cluster the same one.
@@ -75,6 +79,9 @@ impl<'a> Standing<'a> {
         if let Some(given) =
             given.as_ref().filter(|_| self.member.applied > 0 || state == MemberState::Failed)
         {
+            let has_stayed =
+                || history.find(&self.record.has).is_some_and(|it| self.target.is_same_under(it, given));
+            self.record.is_behind = self.record.is_behind && given.id != history.completed && has_stayed();
             self.record.has.clone_from(&given.id);
         }
         if let Some(given) = given.filter(|_| self.is_as_given) {
@@ -131,6 +138,7 @@ impl<'a> Standing<'a> {
     /// Whether `revision` gives it a change that has completed no rollout.
     pub(super) fn is_uncompleted(&self, revision: &SetRevision, history: &SetHistory) -> bool {
         history.tried.contains(&revision.id)
+            && !(self.record.is_behind && revision.id == self.record.has)
             && history.completed().is_none_or(|completed| !self.target.is_same_under(revision, completed))
     }
 
@@ -157,6 +165,10 @@ impl<'a> Standing<'a> {
 
     /// Whether its Addon has, so that the next change is an upgrade and not a first install.
     pub(super) fn has_been_healthy(&self) -> bool {
-        self.target.live_addon().is_some_and(|addon| !addon.text("/status/version").is_empty())
+        has_been_healthy(self.target)
     }
+}
+
+fn has_been_healthy(target: &ClusterTarget) -> bool {
+    target.live_addon().is_some_and(|addon| !addon.text("/status/version").is_empty())
 }

@@ -89,6 +89,17 @@ fn uninstalls_move_in_batches_and_stop_when_the_label_is_fixed() {
 }
 
 #[test]
+fn a_set_that_has_rolled_back_says_what_its_deletion_waits_for() {
+    let mut model = SetModel::settled("ab", json!({"onFailure": "Rollback"}));
+    model.failing = "a".into();
+    model.set_version("v2");
+    assert_eq!(model.settle(), "RolledBack");
+    model.merge(&cluster('b'), json!({"spec": {"pause": true}}));
+    model.delete(&set());
+    assert_eq!(model.settle(), "ClustersSkipped");
+}
+
+#[test]
 fn a_set_that_is_deleted_with_cascade_orphan_leaves_its_addons_even_if_the_host_dies() {
     let mut model = SetModel::settled("ab", json!({}));
     model.change(json!({"removalPolicy": "Uninstall"}));

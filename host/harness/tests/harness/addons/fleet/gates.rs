@@ -356,3 +356,32 @@ fn a_label_that_selects_another_override_can_fix_a_failed_cluster() {
     fleet.label("a", json!({"held": "yes"}));
     fleet.rig.ready("app-a");
 }
+
+#[test]
+fn an_edit_does_not_give_a_later_batch_the_shorter_soak_of_the_first() {
+    let (fleet, _) =
+        with_a_secret_of_b(json!({"batches": [{"clusters": 1}, {"clusters": 1, "soak": "24h"}]}));
+    fleet.set_value("image", "new");
+    fleet.set_token("of-b", "rotated");
+    fleet.rig.wait(3600);
+    assert_eq!(fleet.shown("image"), ["new", "new", "good"]);
+}
+
+#[test]
+fn a_lost_cluster_that_missed_a_revision_does_not_hold_up_its_revert() {
+    let (fleet, _) = with_a_secret_of_b(json!({}));
+    fleet.edges[2].set_reachable(false);
+    for image in ["new", "good"] {
+        fleet.set_value("image", image);
+        assert_eq!(fleet.shown("image"), [image, image, "good"]);
+    }
+}
+
+#[test]
+fn a_cluster_that_was_rolled_back_holds_up_no_later_rotation() {
+    let fleet = with_a_shared_secret();
+    fleet.break_image();
+    fleet.edit_cluster("a", json!({"pause": true}));
+    fleet.set_token("shared", "second");
+    assert_eq!(fleet.shown("token"), ["first", "second", "second"]);
+}

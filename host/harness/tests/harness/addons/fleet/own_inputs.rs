@@ -52,6 +52,7 @@ fn they_arrive_during_a_halt_on_top_of_what_each_cluster_runs_and_move_nothing_e
         [["good"; 3], ["net-a", "other", "net-c"], ["second", "second", "token-c"]]
     );
     let after = fleet.reports("ClustersFailed");
+    assert_eq!(after.failed, ["a"]);
     assert_eq!((after.revision, after.completed_revision), (halted.revision, halted.completed_revision));
 
     fleet.annotate(keys::RETRY, "now");
@@ -141,4 +142,17 @@ fn an_override_holds_its_clusters_at_a_version() {
     assert_mentions(&fleet.reports("UnknownVersion").reason, &["on a", "v7"]);
     fleet.change(json!({"overrides": null}));
     assert_eq!(fleet.shown("version"), ["v2"; 3]);
+}
+
+#[test]
+fn a_relabelled_cluster_gets_its_new_override_and_its_new_secret_in_one_change() {
+    let fleet = Fleet::with_app();
+    ["eu", "us"].iter().for_each(|region| fleet.set_token(region, &format!("token-{region}")));
+    NAMES.iter().for_each(|name| fleet.label(name, json!({"region": "eu"})));
+    let in_us = json!({"clusterSelector": {"matchLabels": {"region": "us"}}, "values": {"zone": "us"}});
+    let template = json!({"spec": {"valuesFrom": [token_from("${cluster.labels.region}")]}});
+    fleet.install(json!({"template": template, "overrides": [in_us]}));
+    fleet.label("b", json!({"region": "us"}));
+    assert_eq!([&fleet.shown("zone")[1], &fleet.shown("token")[1]], ["us", "token-us"]);
+    assert_eq!(fleet.rig.hub().get(&addon("app-b")).unwrap().generation(), Some(2));
 }
