@@ -1526,9 +1526,16 @@ spec:
                   - type
                   type: object
                 type: array
+              failed:
+                description: |-
+                  The clusters on which the revision has failed. One whose Addon has been put back to an earlier revision
+                  is among them, and counts as updated. At most 100 are listed.
+                items:
+                  type: string
+                type: array
               failedClusters:
                 default: 0
-                description: How many of the updated clusters have an Addon that is Stalled.
+                description: How many of the updated clusters have failed.
                 format: int32
                 minimum: 0.0
                 type: integer
