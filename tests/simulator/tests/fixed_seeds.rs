@@ -24,6 +24,14 @@ fn the_next_seeds_pass() {
     assert_pass(40..80);
 }
 
+/// Each needs a rare order of events. A change to how seeds are drawn gives them other meanings.
+#[test]
+fn the_seeds_that_have_found_faults_pass() {
+    for seed in [2058, 10507, 10710, 11369, 12466, 27446, 28697, 31059, 32354, 32982] {
+        assert_pass(seed..seed + 1);
+    }
+}
+
 #[test]
 fn a_seed_gives_the_same_timeline_every_time() {
     for seed in 0..5 {

@@ -21,6 +21,8 @@ pub(crate) const MAX_LISTED: usize = 100;
 pub(crate) struct Marks {
     /// The positions, in the manifest, of the objects that this very revision has applied.
     pub(crate) applied: BTreeSet<usize>,
+    /// The `davit.dev/step` annotations on the objects.
+    pub(crate) steps: BTreeSet<String>,
     /// The highest mark on any object that names this Addon as its owner.
     pub(crate) highest: Option<Mark>,
     /// The highest mark of a revision that this hub does not have, and the problem to report.
@@ -46,6 +48,7 @@ impl Marks {
             }
         };
         let Some((mark, live)) = live.and_then(|live| Some((Mark::on(&live)?, live))) else { return Ok(()) };
+        self.steps.extend(live.annotation(davit_api::keys::STEP).map(String::from));
         // A namespace may be applied ahead of its wave, and a step marks what it writes.
         let is_in_turn = !live.is("", "Namespace") && live.annotation(davit_api::keys::STEP).is_none();
         if is_in_turn && mark == revision.mark() {

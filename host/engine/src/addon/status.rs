@@ -40,6 +40,12 @@ impl Findings {
     fn readiness(&self, status: &AddonStatus) -> Readiness {
         let progress = status.progress.as_ref();
         let unhealthy = self.health.as_ref().and_then(|summary| summary.unhealthy.clone());
+        // Until a removal can begin, what holds it up matters, and not how the last attempt has ended.
+        let is_removal_due =
+            self.ending == Some(Phase::Terminating) && progress::activity(status) != Some(Activity::Removing);
+        if let (true, None, Some(problem)) = (is_removal_due, &self.stalled, &self.waiting) {
+            return Readiness::Reconciling(problem.clone());
+        }
         if let Some(problem) = self.stalled.clone().or_else(|| self.failure(status)) {
             return Readiness::Stalled(problem);
         }

@@ -44,7 +44,10 @@ pub(crate) fn base_after(current: &Revision, mut base: Base, status: &AddonStatu
         // The stage after the last finished one may have taken effect just before a crash.
         if position <= done {
             base.has_moved |= !matches!(step.action, StepAction::WaitUntilHealthy(_));
-            let record = record(current, number - 1, position < done);
+            // A patch leaves its marker in the same write, and the next revision's apply may take that off.
+            let is_patch = matches!(step.action, StepAction::JsonPatch(..) | StepAction::MergePatch(..));
+            let has_patched = is_patch && marks.steps.contains(&marker(current, number - 1));
+            let record = record(current, number - 1, position < done || has_patched);
             base.steps.retain(|earlier| earlier.id != record.id);
             base.steps.push(record);
         }

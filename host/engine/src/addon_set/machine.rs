@@ -213,7 +213,10 @@ impl<'a> BatchMachine<'a> {
         }
         // The change itself may have made these clusters unreachable. They are not known to have failed, but
         // they must not count as healthy.
-        let mut lost = self.moving(|entry, member| is_interrupted(member) && !is_untouched(entry, member));
+        let is_harmless = |entry: &MovingCluster, member: &RolloutMember| {
+            entry.origin.is_some() && is_untouched(entry, member)
+        };
+        let mut lost = self.moving(|entry, member| is_interrupted(member) && !is_harmless(entry, member));
         if *kind == RolloutKind::NewRevision {
             let exposed = || self.members.iter().filter(|member| member.is_exposed());
             // Without those, a cluster that has none of the change would be next, although no batch has passed.

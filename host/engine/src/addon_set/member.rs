@@ -44,7 +44,7 @@ pub(super) enum MemberState {
 /// Whether a pending cluster was given a change that has completed no rollout. Those go first, in this order.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Exposure {
-    /// It was, and has not been Ready with it.
+    /// It was, and has not been Ready with it, or its batch has yet to pass.
     Unproven,
     Proven,
     #[default]

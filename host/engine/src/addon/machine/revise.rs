@@ -75,6 +75,13 @@ impl Machine<'_> {
 
     /// Bad input changes nothing: the problem is reported, and the applied revision goes on.
     pub(super) fn or_keep_revision(&mut self, decision: Result<Decision>) -> Result<Decision> {
+        // What keeps a take-over from starting must show, and not the stall that it is to end.
+        let decision = decision.map_err(|error| match error {
+            ReconcileError::Waiting(problem) if self.is_taking_over() && self.suspended().is_none() => {
+                ReconcileError::Terminal(problem)
+            }
+            other => other,
+        });
         match self.tolerate(decision)? {
             Some(decision) => Ok(decision),
             None => self.roll_out(),
@@ -102,6 +109,8 @@ impl Machine<'_> {
             Err(problem) if problem.reason != Reason::PluginMissing => {
                 return Err(ReconcileError::Terminal(problem));
             }
+            // Objects are taken over by a new render.
+            Err(problem) if self.is_taking_over() => return Err(ReconcileError::Terminal(problem)),
             Err(_) if matches_spec(&current) => return self.input_matches(InputMatch::Applied),
             Err(_) if matches_spec(&rejected) => return self.input_matches(InputMatch::Rejected),
             Err(problem) => {
@@ -120,6 +129,9 @@ impl Machine<'_> {
                 "release {} of {} is no longer loaded; to move back to {}, set spec.pluginVersion",
                 newer.render.plugin_version, description.name, description.plugin_version
             )));
+            if let Some(problem) = self.findings.plugin_missing.clone().filter(|_| self.is_taking_over()) {
+                return Err(ReconcileError::Terminal(problem));
+            }
             return self.input_matches(InputMatch::Applied);
         }
         if let (Some(policy @ (CrdPolicy::CreateOnly | CrdPolicy::Skip)), false) =

@@ -105,6 +105,10 @@ impl Machine<'_> {
         let ahead = base.render.context.revision + 1..=target.render.context.revision;
         let (mut skips_steps, mut was_healthy) =
             (false, self.status.revisions.healthy == Some(target.number));
+        // An upgrade that was abandoned lies ahead too, once the cluster is back at the version that it began from.
+        let (from, to) = (target.base.as_ref().map(|base| &base.version), &target.render.context.version);
+        skips_steps |=
+            !target.steps.is_empty() && from == Some(&base.render.context.version) && from != Some(to);
         for number in self.history().numbers_on(&current.cluster).collect::<Vec<_>>() {
             let stored = match self.open(number) {
                 Err(_) if number < target.number => continue,
@@ -117,7 +121,6 @@ impl Machine<'_> {
             // Its steps have then all run once.
             was_healthy |= stored.healthy_before == Some(target.number);
         }
-        let to = &target.render.context.version;
         Ok(match current.last_irreversible {
             // That revision is no longer stored.
             Some(number) if number > target.number => irreversible(number),

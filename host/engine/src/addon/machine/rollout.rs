@@ -33,7 +33,7 @@ impl Machine<'_> {
         (self.awaited, self.proven_by) = (None, None);
         match self.revision.clone() {
             None => Ok(self.finish()),
-            Some(revision) if self.suspended().is_some() && self.status.progress.is_none() => {
+            Some(revision) if self.suspended().is_some() && self.is_applied(&revision) => {
                 Ok(Action::Repair(revision).because("drift keeps the Addon from Ready, even if it must stay"))
             }
             Some(revision) if self.suspended().is_some() => {

@@ -48,7 +48,7 @@ impl Rollout<'_> {
             }
         }
         if member.state == MemberState::Pending {
-            member.exposure = self.exposure(standing);
+            member.exposure = self.exposure(standing, entry.is_some());
             member.origin = self.origin(standing).filter(|_| !member.is_exposed());
             if has_problem && !(self.is_way_back(&member) && self.can_go_back(standing)) {
                 member.skip_reason.get_or_insert(SkipReason::NoValues);
@@ -77,14 +77,18 @@ impl Rollout<'_> {
             _ if !has_it && has_failed => MemberState::Failed,
             _ if !has_it => MemberState::Pending,
             // No batch waits for it, so its failure stands until it is Ready again.
-            MemberState::Progressing if has_failed && !is_in_batch => MemberState::Failed,
+            MemberState::Progressing
+                if has_failed && (!is_in_batch || standing.member.skip_reason.is_some()) =>
+            {
+                MemberState::Failed
+            }
             // It has no stored revision to return to, and nothing to render one with. The others must not wait.
             _ if self.kind == RolloutKind::Rollback && lacks_plugin => MemberState::Failed,
             state => state,
         }
     }
 
-    fn exposure(&self, standing: &Standing) -> Exposure {
+    fn exposure(&self, standing: &Standing, is_in_batch: bool) -> Exposure {
         let is_uncompleted = |revision: &Option<Arc<SetRevision>>| {
             revision.as_ref().is_some_and(|it| standing.is_uncompleted(it, self.history))
         };
@@ -96,7 +100,7 @@ impl Rollout<'_> {
             RolloutKind::NewRevision => is_uncompleted(&standing.given) || has_failed,
             _ => is_uncompleted(&standing.given),
         };
-        match standing.is_proven() && !has_failed {
+        match standing.is_proven() && !has_failed && !is_in_batch {
             _ if !is_exposed => Exposure::None,
             true => Exposure::Proven,
             false => Exposure::Unproven,

@@ -77,7 +77,7 @@ impl<'a> Standing<'a> {
     fn update_record(&mut self, history: &SetHistory) {
         let (state, given) = (self.member.state, self.given.clone());
         if let Some(given) =
-            given.as_ref().filter(|_| self.member.applied > 0 || state == MemberState::Failed)
+            given.as_ref().filter(|_| self.member.applied > 0 || state != MemberState::Progressing)
         {
             let has_stayed =
                 || history.find(&self.record.has).is_some_and(|it| self.target.is_same_under(it, given));
