@@ -125,6 +125,8 @@ pub const CLUSTER_API: &str = "davit.dev/cluster-api";
 pub const COPIED_LABELS: &str = "davit.dev/copied-labels";
 /// `true` if `spec.pause` was set because the Cluster is paused, and so is lifted together with that.
 pub const COPIED_PAUSE: &str = "davit.dev/copied-pause";
+/// The UID of the Cluster that the TargetCluster goes with.
+pub const CLUSTER_API_UID: &str = "davit.dev/cluster-api-uid";
 
 // Annotations of the kubeconfig Secret that `davit cluster add` writes.
 

@@ -116,10 +116,10 @@ async fn a_target_cluster_follows_its_cluster_from_initialization_to_deletion() 
     };
     rig.host.eventually("the host to miss the API", has_noticed).await?;
     serve(hub, &["v1beta1", "v1beta2"]).await?;
-    let is_moved =
-        |it: &Value| it["metadata"]["ownerReferences"][0]["apiVersion"] == "cluster.x-k8s.io/v1beta2";
-    assert_eq!(hub.wait_for(&target, is_moved).await?["metadata"]["uid"], before["metadata"]["uid"]);
-    hub.wait_for(&target_of(&namesake), is_moved).await?;
+    logged(&rig.host, "cluster.x-k8s.io/v1beta2").await?;
+    hub.merge(&path_of(&edge), json!({"metadata": {"labels": {"ring": "2"}}})).await?;
+    let followed = hub.wait_for(&target, |it| it["metadata"]["labels"]["ring"] == "2").await?;
+    assert_eq!(followed["metadata"]["uid"], before["metadata"]["uid"]);
 
     // Nor does a read that fails.
     let verbs = |verbs: &[&str]| json!([{"op": "replace", "path": "/rules/0/verbs", "value": verbs}]);

@@ -134,7 +134,7 @@ impl Store {
     }
 
     /// Whether the watch has ever delivered this object as being deleted with the finalizer `orphan`.
-    pub(super) fn saw_orphan_finalizer(&self, uid: &str) -> bool {
+    pub(crate) fn saw_orphan_finalizer(&self, uid: &str) -> bool {
         self.state.lock().orphaning.contains(uid)
     }
 

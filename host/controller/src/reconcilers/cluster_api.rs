@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use davit_api::{API_VERSION, Reason};
+use davit_api::{API_VERSION, Reason, keys};
 use davit_engine::k8s::ObjectRef;
 use davit_engine::ports::{Cluster, Event};
 use davit_engine::target_cluster::cluster_api::{self, API_VERSIONS, Enrolment};
@@ -84,6 +84,13 @@ impl Reconciler for ClusterController {
         }
         match (cluster_api::decide(cluster.as_ref(), target.as_ref()), cluster, target) {
             (Enrolment::Write(write), ..) => drop(hub.write(write).await?),
+            (Enrolment::Delete, _, Some(target))
+                if target
+                    .annotation(keys::CLUSTER_API_UID)
+                    .is_some_and(|uid| self.clusters.saw_orphan_finalizer(uid)) =>
+            {
+                hub.write(cluster_api::orphan(&target)).await?;
+            }
             (Enrolment::Delete, _, Some(target)) => {
                 hub.delete_if_unchanged(&target).await?;
                 tracing::info!("deleted the TargetCluster of a deleted Cluster");

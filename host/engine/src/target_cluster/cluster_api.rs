@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use davit_api::{API_VERSION, keys};
 use serde_json::{Map, Value, json};
 
-use crate::k8s::{Object, ObjectRef, group_of};
+use crate::k8s::{Object, ObjectRef};
 use crate::ports::Write;
 
 /// The API versions at which Clusters are understood, the preferred one first.
@@ -45,12 +45,11 @@ pub fn decide(cluster: Option<&Object>, target: Option<&Object>) -> Enrolment {
         Some("false") => return Enrolment::Settled,
         _ => return remaining.map_or(Enrolment::Settled, |_| conflict(target)),
     }
-    let owner = target.items("/metadata/ownerReferences").iter().find(|owner| is_its_cluster(owner, target));
-    match (remaining, owner) {
-        (Some(cluster), _) if owner.is_none_or(|owner| owner["uid"] == cluster.uid()) => {
-            update(cluster, target)
+    match (remaining, target.annotation(keys::CLUSTER_API_UID)) {
+        (Some(cluster), uid) if uid.is_none_or(|uid| uid == cluster.uid()) => update(cluster, target),
+        (_, Some(_)) if cluster.is_some_and(|it| it.has_finalizer("orphan")) => {
+            Enrolment::Write(orphan(target))
         }
-        _ if cluster.is_some_and(|cluster| cluster.has_finalizer("orphan")) => Enrolment::Settled,
         // Its Cluster is being deleted, is gone, or has been replaced by one that its values may not fit.
         (_, Some(_)) => Enrolment::Delete,
         (_, None) => Enrolment::Settled,
@@ -83,7 +82,7 @@ fn update(cluster: &Object, target: &Object) -> Enrolment {
     Enrolment::Write(Write::MergePatch(target.reference(), patch))
 }
 
-/// `target` with the labels and the pause of `cluster`, and with that as an owner.
+/// `target` with the labels, the pause and the UID of `cluster`.
 fn in_step(cluster: &Object, mut target: Object) -> Object {
     // Davit's own labels on a Cluster describe that object, as when an Addon has rendered it.
     let is_copied = |key: &str| !key.starts_with("davit.dev/") || key == keys::WORKER_NAME;
@@ -112,20 +111,15 @@ fn in_step(cluster: &Object, mut target: Object) -> Object {
         target.set(&["spec", "pause"], true);
     }
 
-    // With this, the garbage collector deletes the TargetCluster if its Cluster goes while no host runs.
-    let owner = json!({"apiVersion": cluster.api_version(), "kind": KIND, "name": cluster.name(), "uid": cluster.uid()});
-    let mut owners = target.items("/metadata/ownerReferences").to_vec();
-    match owners.iter_mut().find(|it| is_its_cluster(it, &target)) {
-        Some(existing) => json_patch::merge(existing, &owner),
-        None => owners.push(owner),
-    }
-    target.set(&["metadata", "ownerReferences"], owners);
+    // Not an owner reference: the garbage collector takes an owner whose API version is not served for deleted.
+    target.set(&["metadata", "annotations", keys::CLUSTER_API_UID], cluster.uid());
     target
 }
 
-fn is_its_cluster(owner: &Value, target: &Object) -> bool {
-    let group = group_of(owner["apiVersion"].as_str().unwrap_or_default());
-    group == group_of(API_VERSIONS[0]) && owner["kind"] == KIND && owner["name"] == target.name()
+/// The write after which `target` outlasts its Cluster.
+pub fn orphan(target: &Object) -> Write {
+    let metadata = json!({"uid": target.uid(), "annotations": {keys::CLUSTER_API_UID: null}});
+    Write::MergePatch(target.reference(), json!({"metadata": metadata}))
 }
 
 /// The RFC 7386 patch that turns `old` into `new`.

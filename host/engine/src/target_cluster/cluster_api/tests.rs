@@ -89,8 +89,8 @@ fn a_clusters_pause_is_copied_and_lifted_and_a_users_own_is_never_lifted() {
 
 #[test]
 fn a_users_target_cluster_is_neither_changed_nor_deleted_until_it_is_handed_over() {
-    let owners = kept(json!({})).at("/metadata/ownerReferences").clone();
-    let theirs = with(made_by_a_user(), json!({"metadata": {"ownerReferences": owners}}));
+    let theirs =
+        with(made_by_a_user(), json!({"metadata": {"annotations": {keys::CLUSTER_API_UID: "first"}}}));
     assert!(matches!(decide(Some(&cluster(json!({}))), Some(&theirs)), Enrolment::Conflict(_)));
     for cluster in [None, Some(&deleted("infrastructure"))] {
         assert_eq!(decide(cluster, Some(&theirs)), Enrolment::Settled);
@@ -113,14 +113,19 @@ fn a_target_cluster_goes_with_its_cluster_unless_that_orphans_it() {
     for cluster in [None, Some(&deleted("infrastructure")), Some(&replaced)] {
         assert_eq!(decide(cluster, Some(&kept(json!({})))), Enrolment::Delete);
     }
-    assert_eq!(decide(Some(&deleted("orphan")), Some(&kept(json!({})))), Enrolment::Settled);
-    let orphaned = kept(json!({"metadata": {"ownerReferences": null}}));
-    assert_eq!(decide(Some(&deleted("infrastructure")), Some(&orphaned)), Enrolment::Settled);
+    let Enrolment::Write(Write::MergePatch(_, patch)) =
+        decide(Some(&deleted("orphan")), Some(&kept(json!({}))))
+    else {
+        panic!("it is not orphaned");
+    };
+    for cluster in [None, Some(&deleted("orphan")), Some(&deleted("infrastructure"))] {
+        assert_eq!(decide(cluster, Some(&kept(patch.clone()))), Enrolment::Settled);
+    }
 }
 
 #[test]
-fn the_owner_reference_moves_to_the_version_that_is_served() {
+fn the_garbage_collector_has_no_say_and_the_version_that_is_served_changes_nothing() {
     let older = written(&cluster(json!({"apiVersion": API_VERSIONS[1]})), None);
-    let target = written(&cluster(json!({})), Some(older));
-    assert_eq!(target.at("/metadata/ownerReferences"), kept(json!({})).at("/metadata/ownerReferences"));
+    assert_eq!(*older.at("/metadata/ownerReferences"), Value::Null);
+    assert_eq!(decide(Some(&cluster(json!({}))), Some(&older)), Enrolment::Settled);
 }

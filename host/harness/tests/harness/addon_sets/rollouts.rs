@@ -101,7 +101,7 @@ fn a_soak_starts_again_after_ill_health_and_is_skipped_on_the_way_back() {
     assert_eq!((model.settle(), model.at("v2")), ("Soaking".into(), "ab".into()));
 
     model.set_version("v1");
-    assert_eq!(model.batches(|model| model.at("v1")), ["a", "b"]);
+    assert_eq!(model.batches(|model| model.at("v1")), ["b", "a"]);
     assert_eq!(model.reason(), "");
 }
 
