@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::status::*;
 use crate::schema::{OPTIONAL_DNS_LABEL, OPTIONAL_DNS_NAME, any_map, is_default};
-use crate::{Backoff, Interval};
+use crate::{Backoff, ImageRule, Interval, Patch, RegistryRule};
 
 /// What to install, and where.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +67,20 @@ pub struct AddonSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub values_from: Vec<ValuesSource>,
+    /// Patches for what the plugin renders, hooks and the objects of upgrade steps included. They are applied
+    /// in order, and changing one is an upgrade.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub patches: Vec<Patch>,
+    /// Changes the names, tags or digests of containers' images, in order and after the patches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub images: Vec<ImageRule>,
+    /// Moves containers' images to mirrors, after the rules of images. The longest matching prefix applies,
+    /// and of equal ones the last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub image_registries: Vec<RegistryRule>,
     /// Managed (the default): install and maintain the addon. Unmanaged: leave its objects as they are.
     /// Removed: uninstall it, but keep the Addon.
     #[serde(default, skip_serializing_if = "is_default")]

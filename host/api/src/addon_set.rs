@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::status::*;
 use crate::schema::{any_map, counts_as_int32, is_default};
-use crate::{AddonSpec, Amount, Interval, Selector, ValuesSource, Webhook};
+use crate::{AddonSpec, Amount, ImageRule, Interval, Patch, RegistryRule, Selector, ValuesSource, Webhook};
 
 /// What to install on which clusters, and how changes reach them.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,7 +47,8 @@ pub struct AddonSetSpec {
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "any_map")]
     pub cluster_values: Map<String, Value>,
-    /// Additional values, or another version, for some of the clusters. Later entries override earlier ones.
+    /// Additional values, patches and image rules, or another version, for some of the clusters. Later entries
+    /// override earlier ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub overrides: Vec<Override>,
@@ -108,6 +109,18 @@ pub struct Override {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub values_from: Vec<ValuesSource>,
+    /// Patches that are applied after the template's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub patches: Vec<Patch>,
+    /// Rules for images that are applied after the template's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub images: Vec<ImageRule>,
+    /// Mirrors that are appended to the template's. Each replaces an earlier one with the same from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub image_registries: Vec<RegistryRule>,
 }
 
 /// How a change is rolled out to the clusters of a set.

@@ -178,6 +178,62 @@ spec:
                   type: object
                 maxItems: 64
                 type: array
+              imageRegistries:
+                description: |-
+                  Moves containers' images to mirrors, after the rules of images. The longest matching prefix applies,
+                  and of equal ones the last.
+                items:
+                  description: Moves the images of one registry, or of a path in it, to a mirror.
+                  properties:
+                    from:
+                      description: |-
+                        A registry with an optional path, such as quay.io or docker.io/library. An image that names no
+                        registry is in docker.io.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    to:
+                      description: What replaces that part of the image's name, such as mirror.example.com/quay.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                  required:
+                  - from
+                  - to
+                  type: object
+                maxItems: 256
+                type: array
+              images:
+                description: >-
+                  Changes the names, tags or digests of containers' images, in order and after
+                  the patches.
+                items:
+                  description: Changes the name, tag or digest of one image, as in a kustomization.
+                  properties:
+                    digest:
+                      description: >-
+                        Replaces the digest. Unless newTag is set too, it drops any tag that the image
+                        has.
+                      maxLength: 256
+                      type: string
+                    name:
+                      description: The image's name as it is rendered, without a tag or a digest.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    newName:
+                      description: Replaces the name.
+                      maxLength: 512
+                      type: string
+                    newTag:
+                      description: Replaces the tag, and drops any digest that the image has.
+                      maxLength: 128
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 256
+                type: array
               instanceName:
                 description: |-
                   The instance name that is passed to the plugin, like a Helm release name. Defaults to the Addon's
@@ -202,6 +258,57 @@ spec:
                 - Rollback
                 - Stay
                 type: string
+              patches:
+                description: |-
+                  Patches for what the plugin renders, hooks and the objects of upgrade steps included. They are applied
+                  in order, and changing one is an upgrade.
+                items:
+                  description: A patch for rendered objects, as in a kustomization.
+                  properties:
+                    optional:
+                      description: If true, the patch may match no object. Otherwise that stalls the Addon.
+                      type: boolean
+                    patch:
+                      description: |-
+                        YAML or JSON. A list is a JSON patch (RFC 6902). A map is a strategic merge patch, which replaces the
+                        lists of a custom resource whole.
+                      minLength: 1
+                      type: string
+                    target:
+                      description: |-
+                        Selects the objects to patch. Without it, a strategic merge patch names its object by its own
+                        apiVersion, kind and metadata.
+                      nullable: true
+                      properties:
+                        annotationSelector:
+                          description: The same, for annotations.
+                          type: string
+                        group:
+                          description: The API group, such as apps.
+                          type: string
+                        kind:
+                          description: The kind, such as Deployment or Deployment|DaemonSet.
+                          type: string
+                        labelSelector:
+                          description: A label selector as kubectl takes it, such as `app=web,tier in (front,back)`.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: >-
+                            The object's namespace. One that is rendered without a namespace is in the
+                            target namespace.
+                          type: string
+                        version:
+                          description: The API version without the group, such as v1.
+                          type: string
+                      type: object
+                  required:
+                  - patch
+                  type: object
+                maxItems: 256
+                type: array
               plugin:
                 description: The plugin's name. Immutable.
                 maxLength: 63
@@ -925,8 +1032,8 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               overrides:
-                description: >-
-                  Additional values, or another version, for some of the clusters. Later entries
+                description: |-
+                  Additional values, patches and image rules, or another version, for some of the clusters. Later entries
                   override earlier ones.
                 items:
                   description: What differs for the clusters that match a selector.
@@ -976,6 +1083,109 @@ spec:
                           description: Labels that must have these values.
                           type: object
                       type: object
+                    imageRegistries:
+                      description: >-
+                        Mirrors that are appended to the template's. Each replaces an earlier one with
+                        the same from.
+                      items:
+                        description: Moves the images of one registry, or of a path in it, to a mirror.
+                        properties:
+                          from:
+                            description: |-
+                              A registry with an optional path, such as quay.io or docker.io/library. An image that names no
+                              registry is in docker.io.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          to:
+                            description: What replaces that part of the image's name, such as mirror.example.com/quay.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                        required:
+                        - from
+                        - to
+                        type: object
+                      maxItems: 64
+                      type: array
+                    images:
+                      description: Rules for images that are applied after the template's.
+                      items:
+                        description: Changes the name, tag or digest of one image, as in a kustomization.
+                        properties:
+                          digest:
+                            description: >-
+                              Replaces the digest. Unless newTag is set too, it drops any tag that the image
+                              has.
+                            maxLength: 256
+                            type: string
+                          name:
+                            description: The image's name as it is rendered, without a tag or a digest.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          newName:
+                            description: Replaces the name.
+                            maxLength: 512
+                            type: string
+                          newTag:
+                            description: Replaces the tag, and drops any digest that the image has.
+                            maxLength: 128
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      maxItems: 64
+                      type: array
+                    patches:
+                      description: Patches that are applied after the template's.
+                      items:
+                        description: A patch for rendered objects, as in a kustomization.
+                        properties:
+                          optional:
+                            description: If true, the patch may match no object. Otherwise that stalls the Addon.
+                            type: boolean
+                          patch:
+                            description: |-
+                              YAML or JSON. A list is a JSON patch (RFC 6902). A map is a strategic merge patch, which replaces the
+                              lists of a custom resource whole.
+                            minLength: 1
+                            type: string
+                          target:
+                            description: |-
+                              Selects the objects to patch. Without it, a strategic merge patch names its object by its own
+                              apiVersion, kind and metadata.
+                            nullable: true
+                            properties:
+                              annotationSelector:
+                                description: The same, for annotations.
+                                type: string
+                              group:
+                                description: The API group, such as apps.
+                                type: string
+                              kind:
+                                description: The kind, such as Deployment or Deployment|DaemonSet.
+                                type: string
+                              labelSelector:
+                                description: A label selector as kubectl takes it, such as `app=web,tier in (front,back)`.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: >-
+                                  The object's namespace. One that is rendered without a namespace is in the
+                                  target namespace.
+                                type: string
+                              version:
+                                description: The API version without the group, such as v1.
+                                type: string
+                            type: object
+                        required:
+                        - patch
+                        type: object
+                      maxItems: 64
+                      type: array
                     values:
                       description: Values that are merged over the template's values.
                       type: object
@@ -1314,6 +1524,62 @@ spec:
                           type: object
                         maxItems: 64
                         type: array
+                      imageRegistries:
+                        description: |-
+                          Moves containers' images to mirrors, after the rules of images. The longest matching prefix applies,
+                          and of equal ones the last.
+                        items:
+                          description: Moves the images of one registry, or of a path in it, to a mirror.
+                          properties:
+                            from:
+                              description: |-
+                                A registry with an optional path, such as quay.io or docker.io/library. An image that names no
+                                registry is in docker.io.
+                              maxLength: 512
+                              minLength: 1
+                              type: string
+                            to:
+                              description: What replaces that part of the image's name, such as mirror.example.com/quay.
+                              maxLength: 512
+                              minLength: 1
+                              type: string
+                          required:
+                          - from
+                          - to
+                          type: object
+                        maxItems: 256
+                        type: array
+                      images:
+                        description: >-
+                          Changes the names, tags or digests of containers' images, in order and after
+                          the patches.
+                        items:
+                          description: Changes the name, tag or digest of one image, as in a kustomization.
+                          properties:
+                            digest:
+                              description: >-
+                                Replaces the digest. Unless newTag is set too, it drops any tag that the image
+                                has.
+                              maxLength: 256
+                              type: string
+                            name:
+                              description: The image's name as it is rendered, without a tag or a digest.
+                              maxLength: 512
+                              minLength: 1
+                              type: string
+                            newName:
+                              description: Replaces the name.
+                              maxLength: 512
+                              type: string
+                            newTag:
+                              description: Replaces the tag, and drops any digest that the image has.
+                              maxLength: 128
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 256
+                        type: array
                       instanceName:
                         description: |-
                           The instance name that is passed to the plugin, like a Helm release name. Defaults to the Addon's
@@ -1338,6 +1604,57 @@ spec:
                         - Rollback
                         - Stay
                         type: string
+                      patches:
+                        description: |-
+                          Patches for what the plugin renders, hooks and the objects of upgrade steps included. They are applied
+                          in order, and changing one is an upgrade.
+                        items:
+                          description: A patch for rendered objects, as in a kustomization.
+                          properties:
+                            optional:
+                              description: If true, the patch may match no object. Otherwise that stalls the Addon.
+                              type: boolean
+                            patch:
+                              description: |-
+                                YAML or JSON. A list is a JSON patch (RFC 6902). A map is a strategic merge patch, which replaces the
+                                lists of a custom resource whole.
+                              minLength: 1
+                              type: string
+                            target:
+                              description: |-
+                                Selects the objects to patch. Without it, a strategic merge patch names its object by its own
+                                apiVersion, kind and metadata.
+                              nullable: true
+                              properties:
+                                annotationSelector:
+                                  description: The same, for annotations.
+                                  type: string
+                                group:
+                                  description: The API group, such as apps.
+                                  type: string
+                                kind:
+                                  description: The kind, such as Deployment or Deployment|DaemonSet.
+                                  type: string
+                                labelSelector:
+                                  description: A label selector as kubectl takes it, such as `app=web,tier in (front,back)`.
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  type: string
+                                namespace:
+                                  description: >-
+                                    The object's namespace. One that is rendered without a namespace is in the
+                                    target namespace.
+                                  type: string
+                                version:
+                                  description: The API version without the group, such as v1.
+                                  type: string
+                              type: object
+                          required:
+                          - patch
+                          type: object
+                        maxItems: 256
+                        type: array
                       plugin:
                         description: The plugin's name. Immutable.
                         maxLength: 63
