@@ -10,7 +10,7 @@ use crate::Interval;
 use crate::schema::OPTIONAL_DNS_NAME;
 
 /// Davit creates an AddonPlugin for each plugin name that it finds. Create one yourself to load a plugin from
-/// an OCI registry.
+/// an OCI registry or a chart repository.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "davit.dev",
@@ -27,39 +27,81 @@ use crate::schema::OPTIONAL_DNS_NAME;
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 pub struct AddonPluginSpec {
-    /// Plugin releases to pull from OCI registries. Each plugin's name must equal this object's name.
+    /// Where to pull releases of this plugin from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["url"]))]
+    #[schemars(length(max = 16), extend(
+        "x-kubernetes-list-type" = "atomic",
+        "x-kubernetes-validations" = ["url", "repository"].map(unique),
+    ))]
     pub sources: Vec<PluginSource>,
 }
 
-/// One artifact in an OCI registry.
+/// The rule that no two sources have the same value in `field`.
+fn unique(field: &str) -> serde_json::Value {
+    serde_json::json!({
+        "rule": format!("self.all(a, !has(a.{field}) || self.exists_one(b, has(b.{field}) && b.{field} == a.{field}))"),
+        "message": format!("two sources have the same {field}; remove one"),
+    })
+}
+
+/// One artifact in an OCI registry, or a repository that has the plugin in many versions.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.url) != has(self.repository)", "message": "give either url or repository"},
+    {"rule": "!has(self.chart) || has(self.repository)", "message": "chart goes with repository, not with url"},
+]))]
 pub struct PluginSource {
-    /// oci://HOST/REPOSITORY:TAG, or oci://HOST/REPOSITORY@DIGEST for content that never changes.
+    /// oci://HOST/REPOSITORY:TAG, or oci://HOST/REPOSITORY@DIGEST for content that never changes. The
+    /// plugin's name must equal this object's name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 512), pattern(r"^oci://[^/@\s]+/\S+:\S+$"))]
     pub url: String,
-    /// A Secret in Davit's namespace with registry credentials under the key .dockerconfigjson.
+    /// In place of url: a Helm repository, such as https://charts.example.com, or oci://HOST/PATH, the folder
+    /// above the chart. Davit fetches whichever versions Addons name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 512), pattern(r"^(https?|oci)://[^/@\s]+(/\S*)?$"))]
+    pub repository: String,
+    /// The chart's name in the repository. By default it is this object's name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 253), pattern(r"^[A-Za-z0-9][A-Za-z0-9._-]*$"))]
+    pub chart: String,
+    /// A Secret in Davit's namespace with the keys username and password, or with the key .dockerconfigjson.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_secret_ref: Option<PullSecretRef>,
-    /// If true, pulls over HTTP instead of HTTPS. Credentials are then sent unencrypted, and content that is
-    /// named by a tag can be tampered with.
+    /// If true, pulls from a registry over HTTP instead of HTTPS. Credentials are then sent unencrypted, and
+    /// content that is named by a tag can be tampered with.
     #[serde(default)]
     pub plain_http: bool,
     /// PEM-encoded CA certificates to trust in addition to the system's.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub ca_bundle: String,
-    /// The maximum size of the download, in MiB.
+    /// The maximum size of a download, in MiB. It applies to a repository's index too.
     #[serde(rename = "maxSizeMiB", default = "PluginSource::default_max_size_mib")]
     #[schemars(with = "i32", range(min = 1, max = 1024))]
     pub max_size_mib: u16,
     /// How long one pull may take.
     #[serde(default = "PluginSource::default_timeout")]
     pub timeout: Interval,
-    /// How often to check whether the tag points to new content.
+    /// How often to check whether a tag or a version has new content.
     #[serde(default = "PluginSource::default_interval")]
     pub interval: Interval,
+}
+
+impl Default for PluginSource {
+    fn default() -> Self {
+        Self {
+            url: String::new(),
+            repository: String::new(),
+            chart: String::new(),
+            pull_secret_ref: None,
+            plain_http: false,
+            ca_bundle: String::new(),
+            max_size_mib: Self::default_max_size_mib(),
+            timeout: Self::default_timeout(),
+            interval: Self::default_interval(),
+        }
+    }
 }
 
 impl PluginSource {

@@ -71,6 +71,7 @@ reasons! {
         EngineChanged = "EngineChanged",
         // Something else has to happen first.
         PluginMissing = "PluginMissing",
+        Fetching = "Fetching",
         ValuesMissing = "ValuesMissing",
         ClusterMissing = "ClusterMissing",
         ClusterUnreachable = "ClusterUnreachable",

@@ -10,7 +10,7 @@ use crate::bundle::{self, BundleFiles, archive, folder};
 use crate::file::{open, read_file, too_large};
 
 pub(crate) const WASM: &[u8] = b"\0asm";
-const GZIP: &[u8] = b"\x1f\x8b";
+pub(crate) const GZIP: &[u8] = b"\x1f\x8b";
 
 pub(crate) enum SourceContent {
     /// A WebAssembly file, with the engine name that it declares if it is an engine.

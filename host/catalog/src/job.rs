@@ -10,6 +10,7 @@ use davit_sandbox::{Release, Sandbox};
 
 use crate::content::{self, SourceContent};
 use crate::policy::{Policy, PolicyFile};
+use crate::pulled::ArtifactRef;
 use crate::source::{ChangeStamp, ListedSource, SourceKind};
 
 /// What a load needs from the other sources: the policy and the engines.
@@ -79,7 +80,7 @@ impl LoadJob {
         }
         let limit = self.context.policy.max_file_size();
         let read = match pulled {
-            Some(pulled) => content::from_bytes(pulled.layer.bytes.clone(), limit),
+            Some(pulled) => content::from_bytes(pulled.layer.bytes.to_vec(), limit),
             None => content::read(location, limit),
         };
         let content = match self.check_unchanged(read) {
@@ -98,17 +99,14 @@ impl LoadJob {
         let outcome = match &role {
             SourceRole::Engine(name) if !self.context.wanted_engines.contains(name) => LoadOutcome::NotNeeded,
             _ => {
-                self.context.load(sandbox, content).map_or_else(LoadOutcome::Refused, |(release, engine)| {
-                    let name = &release.description().name;
-                    match self.source.plugin().filter(|expected| expected != name) {
-                        // Someone who can push to one plugin's repository must not be able to replace another
-                        // plugin.
-                        Some(expected) => LoadOutcome::Refused(format!(
-                            "it is the plugin {name}, not {expected}; list it in the AddonPlugin {name}"
-                        )),
-                        None => LoadOutcome::Loaded(LoadedSource::Release { release, engine }),
-                    }
-                })
+                let loaded = self.context.load(sandbox, content).and_then(|(release, engine)| {
+                    let release = match self.source.artifact() {
+                        Some(artifact) => as_pulled(release, artifact)?,
+                        None => release,
+                    };
+                    Ok(LoadedSource::Release { release, engine })
+                });
+                loaded.map_or_else(LoadOutcome::Refused, LoadOutcome::Loaded)
             }
         };
         (Some(role), outcome)
@@ -126,6 +124,26 @@ impl LoadJob {
             Err(error) if error.kind() == ErrorKind::InvalidData => LoadOutcome::Refused(error.to_string()),
             Err(error) => LoadOutcome::Unreadable(format!("it cannot be read: {error}")),
         }))
+    }
+}
+
+/// Checks that `release` is what was asked for. Someone who can push to one plugin's repository must not be
+/// able to replace another plugin, or another version.
+fn as_pulled(release: Release, ArtifactRef { source, version }: &ArtifactRef) -> Result<Release, String> {
+    let (description, plugin) = (release.description(), &source.plugin);
+    let name = &description.name;
+    // The Helm engine writes a chart's name like this.
+    let is_the_chart = |chart: &String| chart.to_lowercase().replace('_', "-") == *name;
+    match &source.chart {
+        None if name == plugin => Ok(release),
+        None => Err(format!("it is the plugin {name}, not {plugin}; list it in the AddonPlugin {name}")),
+        Some(chart) if !is_the_chart(chart) => Err(format!("it is the plugin {name}, not {chart}")),
+        // If it offered other versions too, fetching it for one Addon would change what others get.
+        Some(_) if release.offers(version) => Ok(release.narrowed(plugin, version)),
+        Some(_) => {
+            let offered: Vec<_> = description.versions.iter().map(|it| it.version.as_str()).collect();
+            Err(format!("it does not have the version {version}, but [{}]", offered.join(", ")))
+        }
     }
 }
 

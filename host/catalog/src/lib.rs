@@ -1,14 +1,16 @@
-//! Where Davit's plugins come from: directories and registries, under the operator's policy.
+//! Where Davit's plugins come from: directories, registries and chart repositories, under the operator's policy.
 //!
-//! A running host uses [`Catalog`], which reloads plugins as they change. A command uses [`load`], which
-//! loads one plugin once.
+//! A running host uses [`Catalog`], which reloads plugins as they change. A command uses [`load`] for one
+//! file, or [`pull_once`] for what some AddonPlugins name.
 
 mod bundle;
 mod content;
 mod directory;
 mod error;
 mod file;
+mod http;
 mod job;
+mod once;
 mod package;
 mod planner;
 mod policy;
@@ -16,6 +18,8 @@ mod pulled;
 mod puller;
 pub mod registry;
 mod reload;
+mod remote;
+mod secret;
 mod single;
 mod snapshot;
 mod source;
@@ -28,11 +32,14 @@ pub use davit_sandbox::{Observer, Options, Release};
 use tokio::sync::watch;
 
 pub use self::error::Error;
+pub use self::once::{PluginRequest, pull_once};
 pub use self::package::Package;
-pub use self::pulled::PluginSourceRef;
 use self::pulled::PulledArtifacts;
-pub use self::puller::{PullConfig, Puller};
+pub use self::pulled::{PluginSourceRef, PluginVersions};
+pub use self::puller::Puller;
 use self::reload::Reloader;
+pub use self::remote::PullConfig;
+pub use self::secret::SecretData;
 pub use self::snapshot::Snapshot;
 
 /// The plugins in a list of directories. They are reloaded for as long as the catalog or one of its receivers
@@ -54,7 +61,7 @@ impl Catalog {
         Ok(Self { snapshots, artifacts })
     }
 
-    /// A puller that adds plugins from registries. They replace everything that an earlier puller added.
+    /// A puller that adds plugins from registries and repositories. They replace everything that an earlier puller added.
     pub fn puller(&self) -> Puller {
         Puller::new(self.artifacts.clone(), self.subscribe())
     }
@@ -75,5 +82,16 @@ pub async fn load(path: &Path, directories: &[PathBuf], options: Options) -> Res
 /// Like [`load`], for a caller that also wants to know the limits.
 pub async fn load_release(path: &Path, directories: &[PathBuf], options: Options) -> Result<Release, Error> {
     let (path, directories) = (path.to_owned(), directories.to_vec());
-    tokio::task::spawn_blocking(move || single::load(&path, &directories, options)).await?
+    tokio::task::spawn_blocking(move || single::load(&path, None, &directories, options)).await?
+}
+
+/// Like [`load_release`], for a package that was pulled. Errors call it `name`.
+pub async fn load_package(
+    name: &str,
+    package: Package,
+    directories: &[PathBuf],
+    options: Options,
+) -> Result<Release, Error> {
+    let (name, directories) = (PathBuf::from(name), directories.to_vec());
+    tokio::task::spawn_blocking(move || single::load(&name, Some(package), &directories, options)).await?
 }

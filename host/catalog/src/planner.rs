@@ -1,19 +1,20 @@
 //! Decides which sources to load and which releases to serve. It does no I/O: the caller passes in listings,
 //! results and the time.
 
+mod pulls;
 mod source_state;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use davit_engine::plugin::Plugin;
 
+use self::pulls::PullProgress;
 use self::source_state::SourceState;
 use crate::job::{LoadContext, LoadJob, LoadOutcome, LoadedSource, SourceRole};
 use crate::policy::Policy;
-use crate::pulled::{PluginSourceRef, PulledArtifacts};
 use crate::snapshot::Snapshot;
 use crate::source::{ListedSource, SourceKind};
 
@@ -26,8 +27,6 @@ const BINARY_DEBOUNCE: Duration = Duration::from_millis(250);
 pub(crate) const TEXT_DEBOUNCE: Duration = Duration::from_millis(1100);
 /// How long after an I/O error a source is read again.
 const RETRY_DELAY: Duration = Duration::from_secs(10);
-/// The position of the pulled sources among the directories: after all of them.
-const PULLED_DIRECTORY: usize = usize::MAX;
 
 /// The position of a source's directory on the command line, and its identity there.
 pub(crate) type SourceKey = (usize, PathBuf);
@@ -36,15 +35,6 @@ pub(crate) type SourceKey = (usize, PathBuf);
 pub(crate) struct LoadPlanner {
     states: BTreeMap<SourceKey, SourceState>,
     pulls: PullProgress,
-}
-
-#[derive(Default)]
-struct PullProgress {
-    generation: u64,
-    /// The plugins that had sources when this generation began, and whose sources have not all loaded yet.
-    /// They are not served.
-    withheld: BTreeSet<String>,
-    errors: Vec<(PluginSourceRef, String)>,
 }
 
 impl LoadPlanner {
@@ -72,56 +62,6 @@ impl LoadPlanner {
         if !self.states.values().any(|state| state.loading) {
             self.states.retain(|_, state| state.present || now < state.settles_at);
         }
-    }
-
-    /// Records the state of the pulls. Pulled sources are loaded like one more directory, the last.
-    ///
-    /// An Addon uses the highest release that is served. So a failed pull must never remove a release and
-    /// leave a lower one, or the Addon would be downgraded.
-    pub(crate) fn observe_pulled(&mut self, artifacts: &PulledArtifacts, now: Instant) {
-        if artifacts.generation != self.pulls.generation {
-            self.states.retain(|(directory, _), _| *directory != PULLED_DIRECTORY);
-            self.pulls.generation = artifacts.generation;
-            self.pulls.withheld =
-                artifacts.sources.keys().map(|source_ref| source_ref.plugin.clone()).collect();
-        }
-        let (mut sources, mut incomplete) = (Vec::new(), BTreeSet::new());
-        self.pulls.errors.clear();
-        for (source_ref, pull) in &artifacts.sources {
-            let source = pull.layer.as_ref().map(|layer| ListedSource::from_layer(source_ref, layer));
-            let state = source.as_ref().and_then(|it| self.states.get(&(PULLED_DIRECTORY, it.identity())));
-            if !state.is_some_and(SourceState::has_loaded) {
-                incomplete.insert(source_ref.plugin.as_str());
-            }
-            if let Some(why) = &pull.error {
-                let kept = if pull.layer.is_some() { "; what was last pulled stays in use" } else { "" };
-                self.pulls.errors.push((source_ref.clone(), format!("it cannot be pulled: {why}{kept}")));
-            }
-            sources.extend(source);
-        }
-
-        // A source that was removed from an AddonPlugin stays in use until all the sources that it still
-        // lists have loaded.
-        let replaced = self.states.values().filter(|state| {
-            state.present
-                && state.has_loaded()
-                && state.source.plugin().is_some_and(|plugin| incomplete.contains(plugin))
-                && sources.iter().all(|source| source.identity() != state.source.identity())
-        });
-        let replaced: Vec<_> = replaced.map(|state| state.source.clone()).collect();
-        sources.extend(replaced);
-        self.observe(PULLED_DIRECTORY, sources, now);
-
-        let mut withheld = std::mem::take(&mut self.pulls.withheld);
-        withheld.retain(|plugin| incomplete.contains(plugin.as_str()) || self.is_changing_engine(plugin));
-        self.pulls.withheld = withheld;
-    }
-
-    /// Whether a bundle has yet to be loaded with the newest release of this engine.
-    fn is_changing_engine(&self, engine: &str) -> bool {
-        let (role, fingerprint) = (SourceRole::Bundle(engine.into()), self.context().fingerprint());
-        let mut bundles = self.states.values().filter(|state| state.present && state.role == role);
-        bundles.any(|state| state.loading || state.is_stale(&fingerprint))
     }
 
     /// At startup, shortens each source's debounce delay by the time for which it has already been unchanged.
@@ -223,7 +163,7 @@ impl LoadPlanner {
                 snapshot.refuse(path, name, &format!("{why}{kept}"));
             }
         }
-        self.pulls.report(&mut snapshot);
+        self.report_pulls(&mut snapshot);
         Some(snapshot)
     }
 
@@ -270,15 +210,6 @@ impl LoadPlanner {
         self.states
             .values()
             .any(|other| other.role == SourceRole::Engine(name.clone()) && other.refusal.is_none())
-    }
-}
-
-impl PullProgress {
-    fn report(&self, snapshot: &mut Snapshot) {
-        snapshot.generation = self.generation;
-        for (PluginSourceRef { plugin, url }, why) in &self.errors {
-            snapshot.refuse(Path::new(url), Some(plugin), why);
-        }
     }
 }
 

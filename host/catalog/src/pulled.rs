@@ -1,24 +1,73 @@
-//! What has been pulled from registries. The puller writes it, and the planner reads it.
+//! What has been pulled from registries and repositories. The puller writes it, and the planner reads it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
+
+use bytes::Bytes;
+use davit_api::PluginSource;
+
+/// Versions, by the name of their plugin.
+pub type PluginVersions = BTreeMap<String, BTreeSet<String>>;
 
 /// One source of one AddonPlugin.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PluginSourceRef {
-    /// The name of the AddonPlugin, which is also the plugin that the artifact must contain.
-    pub plugin: String,
-    /// The URL as written in the AddonPlugin's spec.
-    pub url: String,
+    /// The name of the AddonPlugin, under which the source's releases are served.
+    pub(crate) plugin: String,
+    /// The source's `url` or `repository`.
+    pub(crate) url: String,
+    /// Set for a repository.
+    pub(crate) chart: Option<String>,
 }
 
-/// The latest result of pulling each source.
+impl PluginSourceRef {
+    /// From the fields of a source as they are written, with an empty text for one that is left out.
+    pub fn new(plugin: &str, url: &str, repository: &str, chart: &str) -> Self {
+        let chart = (!repository.is_empty()).then(|| if chart.is_empty() { plugin } else { chart }.into());
+        Self { plugin: plugin.into(), url: if chart.is_some() { repository } else { url }.into(), chart }
+    }
+
+    pub(crate) fn of(plugin: &str, source: &PluginSource) -> Self {
+        Self::new(plugin, &source.url, &source.repository, &source.chart)
+    }
+}
+
+impl fmt::Display for PluginSourceRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(chart) = &self.chart else { return f.write_str(&self.url) };
+        // A repository's query is usually a token.
+        let repository = self.url.split('?').next().unwrap_or_default();
+        write!(f, "{}/{chart}", repository.trim_end_matches('/'))
+    }
+}
+
+/// One thing to pull: a source's `url`, or one version from its `repository`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ArtifactRef {
+    pub(crate) source: PluginSourceRef,
+    /// Empty for a `url`.
+    pub(crate) version: String,
+}
+
+impl fmt::Display for ArtifactRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.version.as_str() {
+            "" => self.source.fmt(f),
+            version => write!(f, "{}:{version}", self.source),
+        }
+    }
+}
+
+/// The latest result of pulling each artifact.
 #[derive(Default)]
 pub(crate) struct PulledArtifacts {
     /// Incremented for each new puller. Artifacts of an earlier generation may be out of date, and are
     /// discarded.
     pub(crate) generation: u64,
-    pub(crate) sources: BTreeMap<PluginSourceRef, PullState>,
+    pub(crate) artifacts: BTreeMap<ArtifactRef, PullState>,
+    /// Every repository source, with the reason why it cannot be used if there is one.
+    pub(crate) repositories: BTreeMap<PluginSourceRef, Option<String>>,
 }
 
 #[derive(Default)]
@@ -27,10 +76,17 @@ pub(crate) struct PullState {
     pub(crate) layer: Option<Arc<PulledLayer>>,
     /// Why the last pull failed.
     pub(crate) error: Option<String>,
+    /// The repository's answer that it does not have this version. It stands until a pull succeeds, so that
+    /// an outage does not put it in doubt.
+    pub(crate) not_found: Option<String>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct PulledLayer {
+    /// The digest of `bytes`.
     pub(crate) digest: String,
-    pub(crate) bytes: Vec<u8>,
+    /// What the source called this content. While it says the same, nothing is downloaded. For an OCI
+    /// artifact it is the digest of the manifest.
+    pub(crate) revision: String,
+    pub(crate) bytes: Bytes,
 }

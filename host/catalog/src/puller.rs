@@ -1,41 +1,33 @@
-//! Pulls the sources of AddonPlugins, and polls them for changes. Each source has its own task, so that a
+//! Pulls the sources of AddonPlugins, and polls them for changes. Each artifact has its own task, so that a
 //! slow registry does not delay the others.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_api::{Backoff, PluginSource};
-use davit_sandbox::Size;
+use davit_api::Backoff;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use crate::pulled::{PluginSourceRef, PullState, PulledArtifacts, PulledLayer};
-use crate::registry::{Access, Address, Credentials, Registry};
+use crate::pulled::{ArtifactRef, PluginSourceRef, PluginVersions, PullState, PulledArtifacts};
+use crate::remote::{PullConfig, PullError, RETRY_BACKOFF, Remote, Remotes, version};
 use crate::snapshot::Snapshot;
 
-/// The shortest wait between two pulls of a source, whatever its `interval`.
+/// The shortest wait between two pulls of an artifact, whatever its `interval`.
 const MIN_PAUSE: Duration = Duration::from_secs(1);
-/// The wait after a failed pull, unless the source's `interval` is shorter.
-const RETRY_BACKOFF: Backoff = Backoff { first: MIN_PAUSE, max: Duration::from_secs(60) };
+/// The wait after a repository has said that it lacks a version, unless the source's `interval` is shorter.
+/// The version may be about to be published. If it is a typo, asking must not go on at that rate.
+const NOT_FOUND_BACKOFF: Backoff = Backoff { first: Duration::from_secs(5), max: Duration::from_secs(3600) };
 
-/// The settings and credentials for pulling one source.
-#[derive(Clone, PartialEq)]
-pub struct PullConfig {
-    /// From the AddonPlugin's spec.
-    pub source: PluginSource,
-    /// The `.dockerconfigjson` of its pull Secret.
-    pub docker_config: Option<Vec<u8>>,
-}
-
-/// Pulls plugins from registries into a [`crate::Catalog`], until it is dropped. Use only one at a time.
+/// Pulls plugins from registries and repositories into a [`crate::Catalog`], until it is dropped. Use only one at a time.
 pub struct Puller {
     artifacts: watch::Sender<PulledArtifacts>,
     snapshots: watch::Receiver<Arc<Snapshot>>,
     has_started: bool,
+    remotes: Remotes,
     /// Each `JoinSet` holds at most one task, and aborts it when dropped.
-    tasks: BTreeMap<PluginSourceRef, (Result<PullConfig, String>, JoinSet<()>)>,
+    tasks: BTreeMap<ArtifactRef, (Result<PullConfig, String>, JoinSet<()>)>,
 }
 
 impl Puller {
@@ -43,35 +35,50 @@ impl Puller {
         artifacts: watch::Sender<PulledArtifacts>,
         snapshots: watch::Receiver<Arc<Snapshot>>,
     ) -> Self {
-        Self { artifacts, snapshots, has_started: false, tasks: BTreeMap::new() }
+        Self { artifacts, snapshots, has_started: false, remotes: Remotes::default(), tasks: BTreeMap::new() }
     }
 
-    /// Replaces the set of sources to pull. An `Err` gives the reason why that source cannot be pulled for
-    /// now. This does not wait for any registry.
+    /// Replaces the set of sources to pull, and the `versions` to fetch from those that are repositories. An
+    /// `Err` gives the reason why that source cannot be pulled for now. This does not wait for any registry.
     ///
-    /// Once the first call returns, each plugin named in it is withheld until all its sources have loaded.
+    /// Once the first call returns, each plugin named in it is withheld until every `url` of it has loaded.
     /// Otherwise a restart during a registry outage would move its Addons to an older release from a
     /// directory.
-    pub async fn set_sources(&mut self, configs: BTreeMap<PluginSourceRef, Result<PullConfig, String>>) {
+    pub async fn set_sources(
+        &mut self,
+        sources: BTreeMap<PluginSourceRef, Result<PullConfig, String>>,
+        versions: &PluginVersions,
+    ) {
         let is_first = !std::mem::replace(&mut self.has_started, true);
-        self.tasks.retain(|source_ref, (config, _)| configs.get(source_ref) == Some(config));
-        self.artifacts.send_modify(|artifacts| {
-            artifacts.generation += u64::from(is_first);
-            artifacts.sources.retain(|source_ref, _| !is_first && configs.contains_key(source_ref));
-            for (source_ref, config) in &configs {
-                let state = artifacts.sources.entry(source_ref.clone()).or_default();
+        let configs: BTreeMap<_, _> = (sources.iter())
+            .flat_map(|(source, config)| {
+                artifacts_of(source, versions).into_iter().map(move |it| (it, config))
+            })
+            .collect();
+        self.tasks.retain(|artifact, (config, _)| configs.get(artifact) == Some(&&*config));
+        self.remotes.plan(configs.iter().filter_map(|(artifact, it)| Some((artifact, it.as_ref().ok()?))));
+        self.artifacts.send_modify(|pulled| {
+            pulled.generation += u64::from(is_first);
+            pulled.artifacts.retain(|artifact, _| !is_first && configs.contains_key(artifact));
+            for (artifact, config) in &configs {
+                let state = pulled.artifacts.entry(artifact.clone()).or_default();
                 if let Err(why) = config {
                     state.error = Some(why.clone());
                 }
             }
+            let repositories = sources.iter().filter(|(source, _)| source.chart.is_some());
+            pulled.repositories = repositories
+                .map(|(source, config)| (source.clone(), config.as_ref().err().cloned()))
+                .collect();
         });
-        for (source_ref, config) in configs {
-            self.tasks.entry(source_ref).or_insert_with_key(|source_ref| {
+        for (artifact, config) in configs {
+            self.tasks.entry(artifact).or_insert_with_key(|artifact| {
                 let mut task = JoinSet::new();
-                if let Ok(config) = &config {
-                    task.spawn(keep_pulled(source_ref.clone(), config.clone(), self.artifacts.clone()));
+                if let Ok(config) = config {
+                    let (remote, interval) = (self.remotes.open(artifact, config), config.source.interval.0);
+                    task.spawn(keep_pulled(artifact.clone(), remote, interval, self.artifacts.clone()));
                 }
-                (config, task)
+                (config.clone(), task)
             });
         }
         let generation = self.artifacts.borrow().generation;
@@ -80,55 +87,42 @@ impl Puller {
     }
 }
 
+fn artifacts_of(source: &PluginSourceRef, versions: &PluginVersions) -> Vec<ArtifactRef> {
+    let artifact = |version: &str| ArtifactRef { source: source.clone(), version: version.into() };
+    if source.chart.is_none() {
+        return vec![artifact("")];
+    }
+    let wanted = versions.get(&source.plugin).into_iter().flatten();
+    wanted.filter(|it| version::check(it).is_ok()).map(|it| artifact(it)).collect()
+}
+
 async fn keep_pulled(
-    source_ref: PluginSourceRef,
-    config: PullConfig,
-    artifacts: watch::Sender<PulledArtifacts>,
+    artifact: ArtifactRef,
+    remote: Remote,
+    interval: Duration,
+    pulled: watch::Sender<PulledArtifacts>,
 ) {
-    let PluginSource { timeout: limit, interval, .. } = config.source;
-    let is_pinned = source_ref.url.parse().is_ok_and(|address: Address| address.is_pinned());
     let mut failures = 0;
     loop {
-        let current = artifacts.borrow().sources.get(&source_ref).and_then(|state| state.layer.clone());
-        let result = timeout(limit.0, pull(&config, current)).await.unwrap_or_else(|_| {
-            Err(format!("it took more than {limit}; if the registry is only slow, raise timeout"))
-        });
+        let current = pulled.borrow().artifacts.get(&artifact).and_then(|state| state.layer.clone());
+        let result = remote.pull(current).await;
         let pause = match &result {
-            Ok(_) if is_pinned => None,
-            Ok(_) => Some(interval.0),
-            Err(_) => Some(interval.0.min(RETRY_BACKOFF.delay(failures))),
+            Ok(pulled) => pulled.age.map(|age| interval.saturating_sub(age)),
+            Err(PullError::NotFound(_)) => Some(interval.min(NOT_FOUND_BACKOFF.delay(failures))),
+            Err(PullError::Failed(_)) => Some(interval.min(RETRY_BACKOFF.delay(failures))),
         };
         failures = if result.is_ok() { 0 } else { failures.saturating_add(1) };
-        artifacts.send_modify(|artifacts| match (artifacts.sources.get_mut(&source_ref), result) {
-            (Some(state), Ok(layer)) => *state = PullState { layer: Some(layer), error: None },
-            (Some(state), Err(why)) => state.error = Some(why),
-            (None, _) => {}
+        pulled.send_modify(|pulled| {
+            let Some(state) = pulled.artifacts.get_mut(&artifact) else { return };
+            match result {
+                Ok(pulled) => *state = PullState { layer: Some(pulled.layer), ..PullState::default() },
+                Err(PullError::NotFound(why)) => {
+                    (state.error, state.not_found) = (Some(why.clone()), Some(why))
+                }
+                Err(PullError::Failed(why)) => state.error = Some(why),
+            }
         });
         let Some(pause) = pause else { return };
         sleep(pause.max(MIN_PAUSE)).await;
     }
-}
-
-/// Skips the download if the registry still has the same layer as `current`.
-async fn pull(config: &PullConfig, current: Option<Arc<PulledLayer>>) -> Result<Arc<PulledLayer>, String> {
-    let PullConfig { source, docker_config } = config;
-    let address: Address = source.url.parse()?;
-    let credentials =
-        docker_config.as_ref().map(|json| match Credentials::from_docker_config(json, &address) {
-            Ok(Some(credentials)) => Ok(credentials),
-            Ok(None) => Err(format!("its pull Secret has no credentials for {}", address.host())),
-            Err(why) => Err(format!("its pull Secret is unusable: {why}")),
-        });
-    let access = Access {
-        credentials: credentials.transpose()?,
-        plain_http: source.plain_http,
-        ca_bundle: source.ca_bundle.clone().into(),
-    };
-    let registry = Registry::for_pull(address, access).await?;
-    let layer = registry.resolve().await?;
-    if let Some(current) = current.filter(|current| current.digest == layer.digest) {
-        return Ok(current);
-    }
-    let bytes = registry.download(&layer, Size::mib(source.max_size_mib.into())).await?;
-    Ok(Arc::new(PulledLayer { digest: layer.digest, bytes }))
 }

@@ -1,46 +1,80 @@
 //! Pushes and pulls plugins in OCI registries. Errors are messages for a terminal or a status, and never
 //! contain credentials.
+//!
+//! The requests are made here and not by `oci-client`, which hides response headers such as `Retry-After`,
+//! answers only the challenge of `/v2/`, and takes no TLS configuration.
 
 mod address;
 mod artifact;
+mod auth;
 mod credentials;
 
-use std::error::Error;
-
+use bytes::Bytes;
 use davit_sandbox::{Size, printable};
-use futures::TryStreamExt;
-use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
-use oci_client::errors::OciDistributionError;
-use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciManifest};
-use oci_client::secrets::RegistryAuth;
-use oci_client::{Client, RegistryOperation};
+use oci_client::manifest::{
+    IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE,
+    OCI_IMAGE_MEDIA_TYPE, OciDescriptor,
+};
+use reqwest::header::LOCATION;
+use reqwest::{Method, Response, StatusCode, Url};
+use serde_json::Value;
 
 pub use self::address::Address;
+pub(crate) use self::artifact::{Manifest, digest};
+use self::auth::Session;
 pub use self::credentials::Credentials;
+use crate::http::{self, Http, Request, Throttle};
 use crate::package::Package;
+use crate::remote::PullError;
+
+/// The most that the OCI specification expects a registry to accept.
+const MAX_MANIFEST_SIZE: Size = Size::mib(4);
+/// For tokens and error messages.
+const MAX_ANSWER_SIZE: Size = Size::mib(1);
+const REFUSES_ACCESS: &str = "the registry refuses access; check the credentials and the repository's name";
 
 /// How to reach a registry.
 #[derive(Default)]
 pub struct Access {
-    /// None for anonymous access.
-    pub credentials: Option<Credentials>,
+    /// Tried in turn. Empty for anonymous access.
+    pub credentials: Vec<Credentials>,
     /// HTTP rather than HTTPS.
     pub plain_http: bool,
     /// PEM certificates to trust besides the system's.
     pub ca_bundle: Vec<u8>,
 }
 
-/// An authenticated client for one artifact in one registry. Its calls have no timeout, so callers must set
-/// one.
+/// A client for one repository of one registry. Its calls have no timeout, so callers must set one.
 pub struct Registry {
-    client: Client,
-    address: Address,
+    session: Session,
+    /// `/v2/REPOSITORY/`.
+    base: Url,
 }
 
 impl Registry {
-    /// Authenticates for pulling.
-    pub(crate) async fn for_pull(address: Address, access: Access) -> Result<Self, String> {
-        Self::authenticate(address, access, RegistryOperation::Pull).await
+    pub(crate) async fn for_pull(
+        address: &Address,
+        access: Access,
+        throttle: &Throttle,
+    ) -> Result<Self, String> {
+        Self::connect(address, access, "pull", throttle).await
+    }
+
+    async fn connect(
+        address: &Address,
+        access: Access,
+        actions: &str,
+        throttle: &Throttle,
+    ) -> Result<Self, String> {
+        let Access { credentials, plain_http, ca_bundle } = access;
+        let (scheme, repository) = (if plain_http { "http" } else { "https" }, address.0.repository());
+        let root = Url::parse(&format!("{scheme}://{}/v2/", address.0.resolve_registry()));
+        let root = root.map_err(|error| format!("the registry's host is not valid: {error}"))?;
+        let base = root.join(&format!("{repository}/")).map_err(|error| error.to_string())?;
+        let http = Http::new(&ca_bundle, plain_http, throttle.for_user(&credentials))?;
+        let session =
+            Session::open(http, root, format!("repository:{repository}:{actions}"), credentials).await?;
+        Ok(Self { session, base })
     }
 
     /// Stores a plugin under the address's tag, and returns the address by digest.
@@ -53,112 +87,110 @@ impl Registry {
         if address.is_pinned() {
             return Err("a digest follows from the content; push to a tag, such as :1.0.0".into());
         }
-        let Self { client, address } = Self::authenticate(address, access, RegistryOperation::Push).await?;
+        let registry = Self::connect(&address, access, "pull,push", &Throttle::default()).await?;
         let (layer, config, manifest) = artifact::build(name, package);
-        for (bytes, blob) in [(layer.data, &manifest.layers[0]), (config.data, &manifest.config)] {
-            client.push_blob(&address.0, bytes, &blob.digest).await.map_err(explain)?;
+        for blob in [layer.data, config.data] {
+            registry.upload(blob).await.map_err(|error| error.to_string())?;
         }
         let manifest = serde_json::to_vec(&manifest).map_err(|error| error.to_string())?;
-        let pinned = Address(address.0.clone_with_digest(artifact::digest(&manifest)));
-        let media_type = OCI_IMAGE_MEDIA_TYPE.parse().map_err(|_| "the media type is no header")?;
-        client.push_manifest_raw(&address.0, manifest, media_type).await.map_err(explain)?;
+        let pinned = Address(address.0.clone_with_digest(digest(&manifest)));
+        let request = registry.manifest_request(Method::PUT, address.reference())?;
+        let request =
+            Request { body: Some(manifest.into()), ..request.header("content-type", OCI_IMAGE_MEDIA_TYPE) };
+        registry.send(request).await.map_err(|error| error.to_string())?;
         Ok(pinned)
     }
 
-    async fn authenticate(
-        address: Address,
-        access: Access,
-        operation: RegistryOperation,
-    ) -> Result<Self, String> {
-        let Access { credentials, plain_http, ca_bundle } = access;
-        let config = ClientConfig {
-            protocol: if plain_http { ClientProtocol::Http } else { ClientProtocol::Https },
-            extra_root_certificates: certificates(&ca_bundle)?,
-            // Some registries do not support chunked uploads.
-            use_monolithic_push: true,
-            user_agent: concat!("davit/", env!("CARGO_PKG_VERSION")),
-            ..ClientConfig::default()
+    /// In one piece, since some registries do not support chunks.
+    async fn upload(&self, blob: Bytes) -> Result<(), PullError> {
+        let start = Request { body: Some(Bytes::new()), ..self.request(Method::POST, "blobs/uploads/")? };
+        let started = self.send(start).await?;
+        let location =
+            started.headers().get(LOCATION).and_then(|it| started.url().join(it.to_str().ok()?).ok());
+        let mut url = location.ok_or("the registry does not say where to upload")?;
+        url.query_pairs_mut().append_pair("digest", &digest(&blob));
+        let request = Request::new(Method::PUT, url).header("content-type", "application/octet-stream");
+        // The registry checks the blob against its digest.
+        self.send(Request { body: Some(blob), is_verified: true, ..request }).await.map(drop)
+    }
+
+    /// The digest of the manifest that `reference` names, if a HEAD request tells it.
+    pub(crate) async fn digest_of(&self, reference: &str) -> Result<Option<String>, PullError> {
+        let response = self.session.send(self.manifest_request(Method::HEAD, reference)?).await?;
+        let digest =
+            response.headers().get("docker-content-digest").filter(|_| response.status().is_success());
+        Ok(digest.and_then(|digest| digest.to_str().ok()).map(str::to_owned))
+    }
+
+    /// The manifest or index that `reference` names. If that is a digest, the content is verified against it.
+    pub(crate) async fn manifest(&self, reference: &str) -> Result<Manifest, PullError> {
+        let response = self.send(self.manifest_request(Method::GET, reference)?).await?;
+        let bytes = http::read_body(response, MAX_MANIFEST_SIZE).await?;
+        let bytes = bytes.ok_or_else(|| format!("its manifest holds more than {MAX_MANIFEST_SIZE}"))?;
+        let digest = match reference.contains(':') {
+            true => artifact::verify(&bytes, reference).map(|()| reference.into())?,
+            false => digest(&bytes),
         };
-        // This fails only if a default provider is already installed.
-        #[expect(deprecated, reason = "the Kubernetes client uses ring, and one provider is enough")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        // This reads the system's certificates, and panics if there are none.
-        let client = tokio::task::spawn_blocking(|| Client::try_from(config))
-            .await
-            .map_err(|_| "this system has no CA certificates; name a file of them in SSL_CERT_FILE")?
-            .map_err(explain)?;
-        let auth = credentials.map_or(RegistryAuth::Anonymous, |Credentials { username, password }| {
-            RegistryAuth::Basic(username, password)
-        });
-        client.auth(&address.0, &auth, operation).await.map_err(explain)?;
-        Ok(Self { client, address })
+        Ok(Manifest { digest, bytes })
     }
 
-    /// Fetches the manifest, and returns the descriptor of the layer that holds the plugin.
-    pub(crate) async fn resolve(&self) -> Result<OciDescriptor, String> {
-        // The client ignores `Anonymous` here and reuses the credentials that it authenticated with. It also
-        // verifies a pinned digest.
-        match self.client.pull_manifest(&self.address.0, &RegistryAuth::Anonymous).await.map_err(explain)? {
-            (OciManifest::Image(manifest), _) => artifact::plugin_layer(manifest),
-            (OciManifest::ImageIndex(_), _) => Err(artifact::NOT_A_PLUGIN.into()),
-        }
-    }
-
-    /// The layer's bytes, verified against its digest.
+    /// The layer's bytes, verified against its digest. URLs in the descriptor are not used, or a registry
+    /// could make the host request any address.
     pub(crate) async fn download(&self, layer: &OciDescriptor, limit: Size) -> Result<Vec<u8>, String> {
         let size = usize::try_from(layer.size).ok().filter(|size| *size <= limit.0).ok_or_else(|| {
             format!("it holds {} bytes, more than {limit}; if that is right, raise maxSizeMiB", layer.size)
         })?;
-        // Pass only the digest: a descriptor may list URLs, which would let a registry make the host request
-        // any address.
-        let blob = self.client.pull_blob_stream(&self.address.0, layer.digest.as_str()).await;
-        let (mut chunks, mut bytes) = (blob.map_err(explain)?.stream, Vec::with_capacity(size));
-        while let Some(chunk) = chunks.try_next().await.map_err(|error| root_cause(&error))? {
-            if bytes.len() + chunk.len() > size {
-                return Err("the registry sends more than its manifest announces".into());
-            }
-            bytes.extend_from_slice(&chunk);
+        if !layer.digest.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b':') {
+            return Err("its manifest has a digest that is not valid".into());
         }
-        Ok(bytes)
+        let request =
+            Request { is_verified: true, ..self.request(Method::GET, &format!("blobs/{}", layer.digest))? };
+        let response = self.send(request).await.map_err(|error| error.to_string())?;
+        let bytes = http::read_body(response, Size(size)).await?;
+        let bytes = bytes.ok_or("the registry sends more than its manifest announces")?;
+        artifact::verify(&bytes, &layer.digest).map(|()| bytes)
+    }
+
+    /// A request for `path` below the repository, such as `blobs/DIGEST`.
+    pub(crate) fn request(&self, method: Method, path: &str) -> Result<Request, String> {
+        Ok(Request::new(method, self.base.join(path).map_err(|error| error.to_string())?))
+    }
+
+    fn manifest_request(&self, method: Method, reference: &str) -> Result<Request, String> {
+        let types = [
+            OCI_IMAGE_MEDIA_TYPE,
+            IMAGE_MANIFEST_MEDIA_TYPE,
+            OCI_IMAGE_INDEX_MEDIA_TYPE,
+            IMAGE_MANIFEST_LIST_MEDIA_TYPE,
+        ];
+        let mut request = self.request(method, &format!("manifests/{reference}"))?;
+        request.headers.extend(types.join(", ").parse().ok().map(|types| (reqwest::header::ACCEPT, types)));
+        Ok(request)
+    }
+
+    /// Any status but a success is an error, and 404 is [`PullError::NotFound`].
+    pub(crate) async fn send(&self, request: Request) -> Result<Response, PullError> {
+        let response = self.session.send(request).await?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        if auth::is_refusal(status) {
+            return Err(REFUSES_ACCESS.into());
+        }
+        let answer = read_json(response).await.unwrap_or_default();
+        let errors = answer["errors"].as_array().into_iter().flatten();
+        let message =
+            match errors.filter_map(|error| error["message"].as_str()).collect::<Vec<_>>().join("; ") {
+                said if said.is_empty() => {
+                    format!("the registry answers with HTTP status {}", status.as_u16())
+                }
+                said => format!("the registry says: {}", printable(&said, 300)),
+            };
+        Err(if status == StatusCode::NOT_FOUND { PullError::NotFound(message) } else { message.into() })
     }
 }
 
-fn certificates(pem: &[u8]) -> Result<Vec<Certificate>, String> {
-    use rustls::pki_types::CertificateDer;
-    use rustls::pki_types::pem::PemObject;
-
-    let as_der = |der: CertificateDer| Certificate { encoding: CertificateEncoding::Der, data: der.to_vec() };
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).map(|der| der.map(as_der)).collect();
-    let found = found.ok().filter(|found| found.is_empty() == pem.is_empty());
-    found.ok_or_else(|| "the CA bundle is not a list of PEM certificates".into())
-}
-
-/// A message for `error` that is the same on every attempt, so that retries do not keep changing the status.
-fn explain(error: OciDistributionError) -> String {
-    use OciDistributionError::{
-        AuthenticationFailure, RegistryError, RequestError, ServerError, UnauthorizedError,
-    };
-    match error {
-        AuthenticationFailure(_) | UnauthorizedError { .. } | ServerError { code: 401 | 403, .. } => {
-            "the registry refuses access; check the credentials and the repository's name".into()
-        }
-        ServerError { code, .. } => format!("the registry answers with HTTP status {code}"),
-        RegistryError { envelope, .. } => {
-            let messages: Vec<_> = envelope.errors.iter().map(|error| error.message.as_str()).collect();
-            format!("the registry says: {}", printable(&messages.join("; "), 300))
-        }
-        RequestError(error) => match root_cause(&error) {
-            cause if cause.contains("corrupt message") => {
-                "the registry does not speak TLS; if that is right, ask for plain HTTP, with --plain-http or plainHttp".into()
-            }
-            cause => format!("the registry cannot be reached: {cause}"),
-        },
-        other => printable(&other.to_string(), 300),
-    }
-}
-
-/// The innermost cause only. The outer errors quote the URL, which after a redirect may contain a signature.
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let root = std::iter::successors(Some(error), |&error| error.source()).last();
-    printable(&root.unwrap_or(error).to_string(), 300)
+async fn read_json(response: Response) -> Option<Value> {
+    serde_json::from_slice(&http::read_body(response, MAX_ANSWER_SIZE).await.ok()??).ok()
 }

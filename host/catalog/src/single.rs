@@ -9,10 +9,17 @@ use crate::content::{self, SourceContent};
 use crate::directory;
 use crate::error::Error;
 use crate::job::LoadContext;
+use crate::package::Package;
 use crate::policy::PolicyFile;
 use crate::source::{ListedSource, SourceKind};
 
-pub(crate) fn load(path: &Path, directories: &[PathBuf], options: Options) -> Result<Release, Error> {
+/// Reads `path`, unless its content is given as `package`.
+pub(crate) fn load(
+    path: &Path,
+    package: Option<Package>,
+    directories: &[PathBuf],
+    options: Options,
+) -> Result<Release, Error> {
     let refused = |message: String| Error::at(path, printable(&message, 4096));
     let sources = sources(directories)?;
     let mut context = LoadContext::default();
@@ -23,7 +30,11 @@ pub(crate) fn load(path: &Path, directories: &[PathBuf], options: Options) -> Re
             .push(PolicyFile::read(&source.location).map_err(|error| Error::at(&source.path, error))?);
     }
     let limit = context.policy.max_file_size();
-    let content = content::read(path, limit).map_err(|error| match error.kind() {
+    let content = match package {
+        Some(package) => content::from_bytes(package.bytes, limit),
+        None => content::read(path, limit),
+    };
+    let content = content.map_err(|error| match error.kind() {
         ErrorKind::NotFound if !path.exists() => {
             refused("there is no such file; give the path of a .wasm, a bundle or a chart".into())
         }

@@ -5,8 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use davit_api::{AddonPluginStatus, PluginRelease, RefusedSource};
-use davit_engine::plugin::Plugin;
+use davit_engine::plugin::{Fetch, Plugin};
 use davit_sandbox::{Release, printable};
+
+use crate::remote::version;
+
+/// The state of each version that was asked for.
+pub(crate) type Fetches = BTreeMap<String, Fetch>;
 
 /// The longest path or message in a status, in characters.
 const MAX_TEXT_LENGTH: usize = 4096;
@@ -18,6 +23,10 @@ pub struct Snapshot {
     name_to_refusals: BTreeMap<String, Vec<RefusedSource>>,
     /// The generation of the pulled artifacts that this snapshot includes.
     pub(crate) generation: u64,
+    /// It has an entry for each plugin that has a repository.
+    pub(crate) name_to_fetches: BTreeMap<String, Fetches>,
+    /// Whether something has yet to be pulled for the first time, or to be loaded.
+    pub(crate) is_pulling: bool,
 }
 
 struct ServedRelease {
@@ -41,6 +50,25 @@ impl Snapshot {
         served.map(|served| Arc::clone(&served.release) as Arc<dyn Plugin>).collect()
     }
 
+    /// How far the fetch of a version has come. None if the plugin has no repository.
+    pub fn fetch(&self, name: &str, version: &str) -> Option<Fetch> {
+        let fetch = self.name_to_fetches.get(name)?.get(version).cloned();
+        Some(fetch.unwrap_or_else(|| match version::check(version) {
+            Ok(()) => Fetch::Pending(format!("waiting for {name} {version} to be fetched")),
+            Err(advice) if version.is_empty() => Fetch::NotFound(format!(
+                "{name} comes from a repository, which has no default version; {advice}"
+            )),
+            Err(advice) => {
+                Fetch::NotFound(format!("{version:?} cannot be fetched from a repository; {advice}"))
+            }
+        }))
+    }
+
+    /// Whether [`Self::fetch`] gives the same for every version of the plugin.
+    pub fn has_same_fetches(&self, other: &Self, name: &str) -> bool {
+        self.name_to_fetches.get(name) == other.name_to_fetches.get(name)
+    }
+
     /// The status of each AddonPlugin, by its name.
     pub fn statuses(&self) -> BTreeMap<String, AddonPluginStatus> {
         let mut statuses = BTreeMap::<_, AddonPluginStatus>::new();
@@ -54,15 +82,35 @@ impl Snapshot {
         statuses
     }
 
-    /// Adds a release. Between equal versions, the one added first ranks higher. A release whose digest is
-    /// already present is skipped.
+    /// Adds a release, unless the same is already present. Between equal versions, the one added first ranks
+    /// higher, and the other is reported.
     pub(crate) fn add(&mut self, source: &Path, release: Release) {
-        let releases = self.name_to_releases.entry(release.description().name.clone()).or_default();
-        if releases.iter().all(|served| served.release.digest() != release.digest()) {
-            let version = &release.description().plugin_version;
-            let rank =
-                releases.partition_point(|served| served.release.description().plugin_version >= *version);
-            releases.insert(rank, ServedRelease { source: display_path(source), release: Arc::new(release) });
+        let release = Arc::new(release);
+        let description = release.description();
+        let releases = self.name_to_releases.entry(description.name.clone()).or_default();
+        let is_same = |it: &Release| {
+            it.digest() == release.digest() && it.description().versions == description.versions
+        };
+        if releases.iter().any(|served| is_same(&served.release)) {
+            return;
+        }
+        let version = &description.plugin_version;
+        let shadows = |it: &Release| {
+            let mut versions = description.versions.iter();
+            it.description().plugin_version == *version
+                && it.digest() != release.digest()
+                && (versions.len() == 0 || versions.any(|offered| it.description().offers(&offered.version)))
+        };
+        let winner =
+            releases.iter().find(|served| shadows(&served.release)).map(|served| served.source.clone());
+        let rank = releases.partition_point(|served| served.release.description().plugin_version >= *version);
+        releases.insert(rank, ServedRelease { source: display_path(source), release: Arc::clone(&release) });
+        if let Some(winner) = winner {
+            let why = format!(
+                "{winner} is also release {version}, with other content, and takes precedence; this one is used \
+                 only where pluginDigest names it. Remove one of them, or give it another version"
+            );
+            self.refuse(source, Some(&description.name), &why);
         }
     }
 

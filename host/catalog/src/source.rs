@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use crate::bundle::folder;
-use crate::pulled::{PluginSourceRef, PulledLayer};
+use crate::pulled::{ArtifactRef, PulledLayer};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum SourceKind {
@@ -29,35 +29,40 @@ pub(crate) struct ListedSource {
     pub(crate) pulled: Option<PulledSource>,
 }
 
-/// The content of a source that came from a registry, and the AddonPlugin that lists it.
+/// The content of a source that was pulled, and what it was pulled as.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct PulledSource {
-    pub(crate) plugin: String,
+    pub(crate) artifact: ArtifactRef,
     pub(crate) layer: Arc<PulledLayer>,
 }
 
 impl ListedSource {
-    pub(crate) fn from_layer(source_ref: &PluginSourceRef, layer: &Arc<PulledLayer>) -> Self {
+    pub(crate) fn from_layer(artifact: &ArtifactRef, layer: &Arc<PulledLayer>) -> Self {
         let mut hasher = DefaultHasher::new();
         layer.digest.hash(&mut hasher);
         Self {
-            path: source_ref.url.clone().into(),
+            path: artifact.to_string().into(),
             location: PathBuf::new(),
             kind: SourceKind::File,
             stamp: ChangeStamp { hash: hasher.finish(), changed: SystemTime::UNIX_EPOCH },
-            pulled: Some(PulledSource { plugin: source_ref.plugin.clone(), layer: Arc::clone(layer) }),
+            pulled: Some(PulledSource { artifact: artifact.clone(), layer: Arc::clone(layer) }),
         }
     }
 
-    /// For a pulled source, the name of the plugin that it must contain.
+    pub(crate) fn artifact(&self) -> Option<&ArtifactRef> {
+        self.pulled.as_ref().map(|pulled| &pulled.artifact)
+    }
+
+    /// For a pulled source, the name of its AddonPlugin.
     pub(crate) fn plugin(&self) -> Option<&str> {
-        self.pulled.as_ref().map(|pulled| pulled.plugin.as_str())
+        self.artifact().map(|artifact| artifact.source.plugin.as_str())
     }
 
     /// Identifies the source within its directory. It includes the plugin's name, because two AddonPlugins
-    /// may list the same URL.
+    /// may list the same URL, and the version, because a `url` may name what a repository has too.
     pub(crate) fn identity(&self) -> PathBuf {
-        Path::new(self.plugin().unwrap_or_default()).join(&self.path)
+        let version = self.artifact().map(|artifact| artifact.version.as_str());
+        Path::new(self.plugin().unwrap_or_default()).join(version.unwrap_or_default()).join(&self.path)
     }
 }
 

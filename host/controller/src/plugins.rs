@@ -1,14 +1,17 @@
 //! The loaded plugins, as reconciles read and watch them.
 
+mod wanted;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use davit_api::AddonPluginStatus;
 use davit_catalog::Snapshot;
-use davit_engine::plugin::Plugin;
+use davit_engine::plugin::{Fetch, Plugin};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use self::wanted::WantedVersions;
 use crate::reconcile_context::{ReconcileContext, Watchers};
 
 pub(crate) struct LoadedPlugins {
@@ -18,17 +21,26 @@ pub(crate) struct LoadedPlugins {
     current: Mutex<Arc<Snapshot>>,
     /// By plugin name. `None` watches the whole catalog.
     watchers: Watchers<Option<String>>,
+    pub(crate) wanted: Arc<WantedVersions>,
 }
 
 impl LoadedPlugins {
     pub(crate) fn new(updates: watch::Receiver<Arc<Snapshot>>) -> Self {
         let current = Mutex::new(updates.borrow().clone());
-        Self { updates, current, watchers: Watchers::default() }
+        Self { updates, current, watchers: Watchers::default(), wanted: Arc::default() }
     }
 
     pub(crate) fn releases(&self, name: &str, ctx: &ReconcileContext) -> Vec<Arc<dyn Plugin>> {
         self.watchers.add(Some(name.into()), ctx);
         self.current.lock().releases(name)
+    }
+
+    /// Has `version` fetched, and kept for as long as `ctx` lives. None if the plugin has no repository.
+    pub(crate) fn fetch(&self, name: &str, version: &str, ctx: &ReconcileContext) -> Option<Fetch> {
+        self.watchers.add(Some(name.into()), ctx);
+        let fetch = self.current.lock().fetch(name, version)?;
+        ctx.keep_alive(self.wanted.hold(name, version));
+        Some(fetch)
     }
 
     pub(crate) fn statuses(&self, ctx: &ReconcileContext) -> BTreeMap<String, AddonPluginStatus> {
@@ -41,7 +53,9 @@ impl LoadedPlugins {
         let new = self.updates.borrow().clone();
         let old = std::mem::replace(&mut *self.current.lock(), new.clone());
         self.watchers.enqueue_where(|name| {
-            name.as_ref().is_none_or(|name| !are_same(&old.releases(name), &new.releases(name)))
+            name.as_ref().is_none_or(|name| {
+                !are_same(&old.releases(name), &new.releases(name)) || !old.has_same_fetches(&new, name)
+            })
         });
     }
 

@@ -24,7 +24,7 @@ use crate::queue::{self, Reconciler};
 
 /// Runs every reconciler. It never returns.
 pub(crate) async fn run_all(leader: Arc<LeaderContext>, puller: Puller) {
-    // Start the others only once the OCI sources are known. Until then, the catalog may offer a release that
+    // Start the others only once the sources of the AddonPlugins are known. Until then, the catalog may offer a release that
     // one of those sources takes precedence over.
     let sources = PluginSourceController::start(&leader, puller).await;
     leader.plugins.refresh();

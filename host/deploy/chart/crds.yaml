@@ -790,27 +790,32 @@ spec:
           spec:
             description: |-
               Davit creates an AddonPlugin for each plugin name that it finds. Create one yourself to load a plugin from
-              an OCI registry.
+              an OCI registry or a chart repository.
             properties:
               sources:
-                description: >-
-                  Plugin releases to pull from OCI registries. Each plugin's name must equal this
-                  object's name.
+                description: Where to pull releases of this plugin from.
                 items:
-                  description: One artifact in an OCI registry.
+                  description: >-
+                    One artifact in an OCI registry, or a repository that has the plugin in many
+                    versions.
                   properties:
                     caBundle:
                       description: PEM-encoded CA certificates to trust in addition to the system's.
                       type: string
+                    chart:
+                      description: The chart's name in the repository. By default it is this object's name.
+                      maxLength: 253
+                      pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                      type: string
                     interval:
                       default: 10m
-                      description: How often to check whether the tag points to new content.
+                      description: How often to check whether a tag or a version has new content.
                       minLength: 2
                       pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                       type: string
                     maxSizeMiB:
                       default: 128
-                      description: The maximum size of the download, in MiB.
+                      description: The maximum size of a download, in MiB. It applies to a repository's index too.
                       format: int32
                       maximum: 1024.0
                       minimum: 1.0
@@ -818,13 +823,13 @@ spec:
                     plainHttp:
                       default: false
                       description: |-
-                        If true, pulls over HTTP instead of HTTPS. Credentials are then sent unencrypted, and content that is
-                        named by a tag can be tampered with.
+                        If true, pulls from a registry over HTTP instead of HTTPS. Credentials are then sent unencrypted, and
+                        content that is named by a tag can be tampered with.
                       type: boolean
                     pullSecretRef:
                       description: >-
-                        A Secret in Davit's namespace with registry credentials under the key
-                        .dockerconfigjson.
+                        A Secret in Davit's namespace with the keys username and password, or with the
+                        key .dockerconfigjson.
                       nullable: true
                       properties:
                         name:
@@ -836,6 +841,13 @@ spec:
                       required:
                       - name
                       type: object
+                    repository:
+                      description: |-
+                        In place of url: a Helm repository, such as https://charts.example.com, or oci://HOST/PATH, the folder
+                        above the chart. Davit fetches whichever versions Addons name.
+                      maxLength: 512
+                      pattern: ^(https?|oci)://[^/@\s]+(/\S*)?$
+                      type: string
                     timeout:
                       default: 2m
                       description: How long one pull may take.
@@ -843,20 +855,28 @@ spec:
                       pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                       type: string
                     url:
-                      description: >-
-                        oci://HOST/REPOSITORY:TAG, or oci://HOST/REPOSITORY@DIGEST for content that
-                        never changes.
+                      description: |-
+                        oci://HOST/REPOSITORY:TAG, or oci://HOST/REPOSITORY@DIGEST for content that never changes. The
+                        plugin's name must equal this object's name.
                       maxLength: 512
                       pattern: ^oci://[^/@\s]+/\S+:\S+$
                       type: string
-                  required:
-                  - url
                   type: object
+                  x-kubernetes-validations:
+                  - message: give either url or repository
+                    rule: has(self.url) != has(self.repository)
+                  - message: chart goes with repository, not with url
+                    rule: "!has(self.chart) || has(self.repository)"
                 maxItems: 16
                 type: array
-                x-kubernetes-list-map-keys:
-                - url
-                x-kubernetes-list-type: map
+                x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: two sources have the same url; remove one
+                  rule: self.all(a, !has(a.url) || self.exists_one(b, has(b.url) && b.url == a.url))
+                - message: two sources have the same repository; remove one
+                  rule: >-
+                    self.all(a, !has(a.repository) || self.exists_one(b, has(b.repository) &&
+                    b.repository == a.repository))
             type: object
           status:
             description: The releases of the plugin that are loaded, and the sources that were refused.

@@ -2,6 +2,7 @@
 
 mod context;
 mod description;
+mod fetch;
 pub mod permissions;
 mod verdict;
 
@@ -16,6 +17,7 @@ use serde_json::Value;
 
 pub use self::context::{ClusterFacts, Context, LookupResult, Operation, RenderOptions, Seed};
 pub use self::description::{AddonVersion, Description, Example};
+pub use self::fetch::{Fetch, is_same_chart_version};
 use self::permissions::Permissions;
 pub use self::verdict::{HealthStatus, Verdict};
 use crate::k8s::{Object, ObjectRef, Query};
@@ -41,6 +43,14 @@ pub trait Plugin: Send + Sync {
     /// Whether it is a Helm chart, whose values files are read as Helm reads them, and which takes `spec.crds`.
     fn is_chart(&self) -> bool {
         false
+    }
+
+    /// Whether it can render `version`.
+    fn offers(&self, version: &str) -> bool {
+        let description = self.description();
+        let mut offered = description.versions.iter();
+        description.offers(version)
+            || (self.is_chart() && offered.any(|it| is_same_chart_version(&it.version, version)))
     }
 
     /// Renders the addon's objects. The result has not been validated.

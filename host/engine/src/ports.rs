@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::k8s::{Discovery, Object, ObjectRef, Query};
-use crate::plugin::Plugin;
+use crate::plugin::{Fetch, Plugin};
 
 /// The settings of the whole host, which its administrator chooses.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -60,6 +60,14 @@ pub trait World: Send + Sync {
     /// Every loaded release of a plugin. Among equal versions, the preferred one comes first. Watches for
     /// releases being loaded and unloaded.
     fn releases(&self, plugin: &str) -> Vec<Arc<dyn Plugin>>;
+
+    /// Asks for `version` from the plugin's repositories, and watches the answer. None if the plugin has no
+    /// repository. The version stays loaded for as long as some resource's last reconcile has asked for it.
+    ///
+    /// Call it before [`Self::releases`], so that those are at least as new as the answer.
+    fn fetch(&self, _plugin: &str, _version: &str) -> Option<Fetch> {
+        None
+    }
 
     /// Records an event about `subject`. A failure is only logged.
     async fn emit(&self, subject: &Object, event: Event);

@@ -32,6 +32,7 @@ pub struct Release {
 }
 
 /// The parts of a release that do not depend on the policy, shared by all its clones.
+#[derive(Clone)]
 struct ReleaseInner {
     program: Arc<Program>,
     bundle: Option<Arc<Bundle>>,
@@ -65,6 +66,18 @@ impl Release {
     /// The same release under an operator's limits and permissions.
     pub fn with_policy(&self, limits: Limits, policy: Option<Permissions>) -> Self {
         Self { inner: Arc::clone(&self.inner), limits, policy }
+    }
+
+    /// The same release as the plugin `name`, offering only its default version or, if it has that, `version`.
+    pub fn narrowed(&self, name: &str, version: &str) -> Self {
+        let mut inner = ReleaseInner::clone(&self.inner);
+        let description = &mut inner.description;
+        description.name = name.into();
+        if description.offers(version) {
+            description.default_version = version.into();
+        }
+        description.versions.retain(|offered| offered.version == description.default_version);
+        Self { inner: Arc::new(inner), ..self.clone() }
     }
 
     /// The code that it runs.

@@ -111,12 +111,14 @@ async fn an_addon_follows_a_tag_that_oras_moves_and_no_outage_or_restart_downgra
     let revisions = rig.wait_for("witness", "ready at its third revision", is_third_done).await?.revisions;
 
     // A tag that stays put is asked about, but not downloaded again.
-    let polls = registry.requests("GET /v2/scripted/manifests/")?;
+    let polls = registry.requests("HEAD /v2/scripted/manifests/")?;
+    let downloads = registry.requests("GET /v2/scripted/manifests/")?;
     let more_polls = async || {
-        ensure!(registry.requests("GET /v2/scripted/manifests/")? >= polls + 2);
+        ensure!(registry.requests("HEAD /v2/scripted/manifests/")? >= polls + 2);
         Ok(())
     };
     rig.host.eventually("two more polls", more_polls).await?;
+    assert_eq!(registry.requests("GET /v2/scripted/manifests/")?, downloads);
     assert_eq!(registry.requests("GET /v2/scripted/blobs/")?, 2);
 
     fs::write(registry.folder().join("rubbish"), "rubbish")?;

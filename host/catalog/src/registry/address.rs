@@ -15,6 +15,16 @@ impl Address {
         self.0.registry()
     }
 
+    /// `HOST/REPOSITORY`, which decides what credentials are used.
+    pub fn location(&self) -> String {
+        format!("{}/{}", self.host(), self.0.repository())
+    }
+
+    /// The digest, or else the tag.
+    pub(crate) fn reference(&self) -> &str {
+        self.0.digest().or(self.0.tag()).unwrap_or_default()
+    }
+
     /// Whether it names a digest, and so always the same content.
     pub(crate) fn is_pinned(&self) -> bool {
         self.0.digest().is_some()
@@ -28,7 +38,10 @@ impl FromStr for Address {
         const FORM: &str = "write it like oci://registry.example.com/plugins/name:1.0.0, in lower case";
         let rest = text.strip_prefix("oci://").ok_or(FORM)?;
         let (host, path) = rest.split_once('/').ok_or(FORM)?;
-        let reference: Reference = rest.parse().map_err(|_| FORM)?;
+        // A tag cannot have the + of a chart's version, so Helm stores it as _.
+        let (repository, tag) = path.split_at(path.find(':').unwrap_or(path.len()));
+        let reference: Reference =
+            format!("{host}/{repository}{}", tag.replace('+', "_")).parse().map_err(|_| FORM)?;
         if !host.contains(['.', ':']) && host != "localhost" {
             return Err("the registry's host needs a dot or a port, or it would be taken for Docker Hub");
         }
@@ -56,6 +69,7 @@ mod tests {
             let address: Address = good.parse().unwrap();
             assert_eq!((address.to_string().as_str(), address.is_pinned()), (good, good == pinned));
         }
+        assert_eq!("oci://example.com/a:1.0.0+up2".parse::<Address>().unwrap().reference(), "1.0.0_up2");
         for (bad, cause) in [
             ("example.com/a:1", "write it like"),
             ("oci://example.com/A:1", "lower case"),

@@ -3,7 +3,7 @@
 use oci_client::client::{Config, ImageLayer};
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest};
 use serde_json::json;
-use sha2::{Digest, Sha256};
+use sha2::{Digest, Sha256, Sha512};
 
 use crate::package::Package;
 
@@ -13,9 +13,34 @@ const BUNDLE_CONFIG: &str = "application/vnd.davit.bundle.config.v1+json";
 const BUNDLE: &str = "application/vnd.davit.bundle.v1.tar+gzip";
 const CHART: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
-pub(super) const NOT_A_PLUGIN: &str = "it is not one plugin; store one with `davit plugin push`";
+const NOT_A_PLUGIN: &str = "it is not one plugin; store one with `davit plugin push`";
 
-pub(super) fn digest(bytes: &[u8]) -> String {
+/// A manifest or an index, as the registry sent it.
+pub(crate) struct Manifest {
+    /// The digest of `bytes`.
+    pub(crate) digest: String,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl Manifest {
+    pub(crate) fn plugin_layer(&self) -> Result<OciDescriptor, String> {
+        plugin_layer(serde_json::from_slice(&self.bytes).map_err(|_| NOT_A_PLUGIN)?)
+    }
+}
+
+pub(super) fn verify(bytes: &[u8], expected: &str) -> Result<(), String> {
+    let actual = match expected.starts_with("sha512:") {
+        true => format!("sha512:{}", hex::encode(Sha512::digest(bytes))),
+        false => digest(bytes),
+    };
+    if actual == expected {
+        Ok(())
+    } else {
+        Err(format!("the registry sends content with the digest {actual} for {expected}"))
+    }
+}
+
+pub(crate) fn digest(bytes: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
 }
 
@@ -45,7 +70,7 @@ pub(super) fn build(name: &str, package: Package) -> (ImageLayer, Config, OciIma
 
 /// The manifest's only layer, whatever its media type; or, among several, the only one with a plugin's media
 /// type.
-pub(super) fn plugin_layer(manifest: OciImageManifest) -> Result<OciDescriptor, String> {
+fn plugin_layer(manifest: OciImageManifest) -> Result<OciDescriptor, String> {
     let mut layers = manifest.layers;
     if layers.len() > 1 {
         layers.retain(|layer| [WASM, BUNDLE, CHART].contains(&layer.media_type.as_str()));

@@ -87,9 +87,9 @@ impl RegistryArgs {
             plain_http: self.plain_http,
             ca_bundle: self.ca_bundle()?.unwrap_or_default().into(),
         };
-        let hint = match access.credentials {
-            Some(_) => "",
-            None => " (it was asked without credentials; see --username)",
+        let hint = match access.credentials.is_empty() {
+            false => "",
+            true => " (it was asked without credentials; see --username)",
         };
         tokio::time::timeout(self.timeout.0, Registry::push(address.clone(), access, name, package))
             .await
@@ -99,21 +99,23 @@ impl RegistryArgs {
             .map_err(|why| anyhow!("{why}{}", if why.contains("credentials") { hint } else { "" }))
     }
 
-    fn credentials(&self, address: &Address) -> anyhow::Result<Option<Credentials>> {
+    fn credentials(&self, address: &Address) -> anyhow::Result<Vec<Credentials>> {
         if let Some(username) = self.username.clone() {
             let password = io::read_to_string(io::stdin()).context("cannot read the password")?;
             let password = password.trim_end_matches(['\r', '\n']).to_owned();
             ensure!(!password.is_empty(), "stdin holds no password");
-            return Ok(Some(Credentials { username, password }));
+            return Ok(vec![Credentials::Password { username, password }]);
         }
         let folder = std::env::var_os("DOCKER_CONFIG").map(PathBuf::from);
         let Some(folder) = folder.or_else(|| Some(std::env::home_dir()?.join(".docker"))) else {
-            return Ok(None);
+            return Ok(Vec::new());
         };
         let file = folder.join("config.json");
         match std::fs::read(&file) {
-            Ok(json) => Credentials::from_docker_config(&json, address).map_err(|why| anyhow!(why)),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Ok(json) => {
+                Credentials::from_docker_config(&json, &address.location()).map_err(|why| anyhow!(why))
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
             Err(error) => Err(error.into()),
         }
         .with_context(|| file.display().to_string())

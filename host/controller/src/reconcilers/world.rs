@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use davit_api::Reason;
 use davit_engine::k8s::Object;
-use davit_engine::plugin::Plugin;
+use davit_engine::plugin::{Fetch, Plugin};
 use davit_engine::ports::{Cluster, ClusterError, ConnectTarget, Event, World};
 use jiff::Timestamp;
 
@@ -61,6 +61,10 @@ impl World for HostWorld<'_> {
 
     fn releases(&self, plugin: &str) -> Vec<Arc<dyn Plugin>> {
         self.leader.plugins.releases(plugin, self.ctx)
+    }
+
+    fn fetch(&self, plugin: &str, version: &str) -> Option<Fetch> {
+        self.leader.plugins.fetch(plugin, version, self.ctx)
     }
 
     async fn emit(&self, subject: &Object, event: Event) {

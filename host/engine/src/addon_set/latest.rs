@@ -10,6 +10,7 @@ use super::revision::{Pin, SetRevision};
 use super::snapshots::{CurrentSources, source_key};
 use crate::k8s::Object;
 use crate::plugin::Plugin;
+use crate::render::release::Fetches;
 use crate::render::{bundle_pin, release};
 
 /// Makes the revision that `spec` stands for the latest. `addons` are the set's.
@@ -20,6 +21,7 @@ pub(super) fn update(
     spec: &AddonSetSpec,
     sources: &CurrentSources,
     mut releases: Vec<Arc<dyn Plugin>>,
+    fetches: &Fetches,
     addons: &[&Object],
 ) -> Result<(), Problem> {
     learn_bundles(history, &releases, addons);
@@ -30,7 +32,7 @@ pub(super) fn update(
         releases.iter().find(|it| history.bundles.get(own_pin).is_some_and(|b| b == it.content_digest()));
     releases.extend(bound.cloned().map(|bundle| bundle_pin::stand_in(bundle, own_pin)));
 
-    if let Some(revision) = (Resolver { history, spec, releases: &releases, addons }).resolve()? {
+    if let Some(revision) = (Resolver { history, spec, releases: &releases, fetches, addons }).resolve()? {
         history.set_latest(revision);
         learn_bundles(history, &releases, addons);
     }
@@ -39,6 +41,13 @@ pub(super) fn update(
             .because(format!("{cause}; to move to the loaded engine in batches, remove pluginDigest"))),
         None => Ok(()),
     }
+}
+
+/// The versions that the spec names, and those that a cluster has or may return to.
+pub(super) fn versions<'a>(spec: &'a AddonSetSpec, history: &'a SetHistory) -> impl Iterator<Item = &'a str> {
+    let overriding = spec.overrides.iter().map(|entry| entry.version.as_str());
+    let stored = history.revisions.values().flat_map(|revision| revision.releases());
+    overriding.chain([spec.template.spec.version.as_str()]).chain(stored.map(|(version, _)| version))
 }
 
 /// A source of an override that cannot be read keeps its last snapshot, and holds up only its clusters.
@@ -95,6 +104,7 @@ struct Resolver<'a> {
     history: &'a SetHistory,
     spec: &'a AddonSetSpec,
     releases: &'a [Arc<dyn Plugin>],
+    fetches: &'a Fetches,
     addons: &'a [&'a Object],
 }
 
@@ -104,14 +114,20 @@ impl Resolver<'_> {
         let (history, template) = (self.history, &self.spec.template.spec);
         let installed = history.completed().map(|completed| completed.template.version.as_str());
         let completed = history.completed().filter(|it| self.asks_for(it)).cloned();
-        match release::choose(self.releases, template, installed) {
+        match release::choose(self.releases, self.fetches, template, installed) {
             Ok(choice) => {
                 let pin = self.pin(choice.plugin.as_ref());
                 // Removing a plugin file must change no cluster, even if an older release is still loaded.
                 let newer = completed.filter(|it| it.plugin_version > pin.plugin_version);
-                Ok(Some(newer.unwrap_or_else(|| Arc::new(self.revision(choice.version, pin)))))
+                let revision = newer.unwrap_or_else(|| Arc::new(self.revision(choice.version, pin)));
+                // Without the pin, the override's clusters would stall, and a second revision would follow.
+                let versions = revision.overrides.iter().map(|entry| &entry.version);
+                let mut unpinned = versions.filter(|version| !revision.pins.contains_key(*version));
+                unpinned
+                    .find_map(|version| self.fetches.wait_for(version))
+                    .map_or(Ok(Some(revision.clone())), Err)
             }
-            Err(problem) if problem.reason != Reason::PluginMissing => Err(problem),
+            Err(problem) if !release::is_missing(&problem) => Err(problem),
             // After a restart, a plugin from a registry is missing for a while. That must not send a rollout
             // back to the completed revision.
             Err(problem) if history.latest().is_some_and(|it| self.asks_for(it)) => {
@@ -133,8 +149,9 @@ impl Resolver<'_> {
     /// Clusters that are held back keep their release when its file is removed.
     fn pin_of_override(&self, version: &str) -> Option<Pin> {
         let wanted = AddonSpec { version: version.into(), ..self.spec.template.spec.clone() };
-        let loaded =
-            release::choose(self.releases, &wanted, None).ok().map(|it| self.pin(it.plugin.as_ref()));
+        let loaded = release::choose(self.releases, self.fetches, &wanted, None)
+            .ok()
+            .map(|it| self.pin(it.plugin.as_ref()));
         let stored = |revision: Option<&Arc<SetRevision>>| {
             revision?.releases().find(|(offered, _)| *offered == version).map(|(_, pin)| pin)
         };

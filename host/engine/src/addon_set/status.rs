@@ -13,13 +13,14 @@ use crate::text::join_first;
 const MAX_LISTED: usize = 100;
 
 /// The reasons that make a set Reconciling. Any other makes it Stalled.
-const RECONCILING_REASONS: [Reason; 10] = [
+const RECONCILING_REASONS: [Reason; 11] = [
     Reason::Progressing,
     Reason::Soaking,
     Reason::Paused,
     Reason::Held,
     Reason::WindowClosed,
     Reason::PluginMissing,
+    Reason::Fetching,
     Reason::ValuesMissing,
     Reason::WebhookFailed,
     Reason::ClustersSkipped,

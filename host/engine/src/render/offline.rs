@@ -48,7 +48,7 @@ pub async fn render(plugin: &dyn Plugin, request: OfflineRequest) -> Result<Vec<
 pub async fn call(plugin: &dyn Plugin, request: &OfflineRequest) -> Result<(Context, Rendered), Problem> {
     let description = plugin.description();
     let version = request.version.clone().unwrap_or_else(|| description.default_version.clone());
-    if !description.offers(&version) {
+    if !plugin.offers(&version) {
         return Err(release::unknown_version([description], &description.name, &version));
     }
     let discovery = &request.discovery;

@@ -1,11 +1,13 @@
 //! Chooses among the loaded releases of a plugin.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use davit_api::{AddonSpec, Problem, Reason};
 
-use crate::plugin::{Description, Plugin};
+use crate::plugin::{Description, Fetch, Plugin};
+use crate::ports::World;
 use crate::text::join_first;
 
 /// A plugin release, and the addon version to render with it.
@@ -14,11 +16,70 @@ pub(crate) struct ChosenRelease {
     pub(crate) version: String,
 }
 
+/// What the plugin's repositories say about the versions that were asked for. Empty if it has no repository.
+#[derive(Default)]
+pub(crate) struct Fetches(BTreeMap<String, Fetch>);
+
+impl Fetches {
+    /// Asks for each of `versions` that has not been asked for. An empty one stands for a spec that names none.
+    pub(crate) fn request<'a>(
+        &mut self,
+        world: &dyn World,
+        plugin: &str,
+        versions: impl IntoIterator<Item = &'a str>,
+    ) {
+        for version in versions {
+            if !self.0.contains_key(version) {
+                self.0.extend(world.fetch(plugin, version).map(|fetch| (version.to_owned(), fetch)));
+            }
+        }
+    }
+
+    /// Why it is not known yet whether the repositories have `version`, and with which content.
+    pub(crate) fn wait_for(&self, version: &str) -> Option<Problem> {
+        match self.0.get(version)? {
+            Fetch::Pending(message) => Some(Reason::Fetching.because(message)),
+            Fetch::Failed(message) => Some(Reason::PluginMissing.because(message)),
+            Fetch::NotFound(_) | Fetch::Done => None,
+        }
+    }
+}
+
+/// Whether an error of [`choose`] is about what is loaded, and so says nothing against the spec.
+pub(crate) fn is_missing(problem: &Problem) -> bool {
+    matches!(problem.reason, Reason::PluginMissing | Reason::Fetching)
+}
+
 /// Chooses the highest release that matches the spec's `pluginVersion` and `pluginDigest` and offers the
 /// addon version. Among equal releases, the first wins.
 ///
 /// `installed` is the addon version that is installed now. It is kept if `spec.version` is empty.
 pub(crate) fn choose(
+    releases: &[Arc<dyn Plugin>],
+    fetches: &Fetches,
+    spec: &AddonSpec,
+    installed: Option<&str>,
+) -> Result<ChosenRelease, Problem> {
+    let version = if spec.version.is_empty() { installed.unwrap_or_default() } else { &spec.version };
+    let loaded = choose_loaded(releases, spec, installed);
+    let Some(fetch) = fetches.0.get(version) else { return loaded };
+    let is_offered = releases.iter().any(|release| release.offers(version));
+    match (fetch, fetches.wait_for(version)) {
+        // A release from a directory must not stand in while the repository's is away, or an outage would
+        // change the addon. Only a digest proves that it is the same.
+        (_, Some(wait)) if loaded.is_err() || spec.plugin_digest.is_empty() => Err(wait),
+        (Fetch::NotFound(message), _) if !is_offered => {
+            let reason =
+                if installed == Some(version) { Reason::PluginMissing } else { Reason::UnknownVersion };
+            Err(reason.because(message))
+        }
+        // It is withheld, and the AddonPlugin's status says why.
+        (Fetch::Done, _) if !is_offered => Err(missing(&[], spec)),
+        _ => loaded,
+    }
+}
+
+fn choose_loaded(
     releases: &[Arc<dyn Plugin>],
     spec: &AddonSpec,
     installed: Option<&str>,
@@ -31,7 +92,8 @@ pub(crate) fn choose(
         "" => installed.unwrap_or(&highest.description().default_version),
         wanted => wanted,
     };
-    match candidates.iter().find(|release| release.description().offers(version)) {
+    let as_spelled = candidates.iter().find(|release| release.description().offers(version));
+    match as_spelled.or_else(|| candidates.iter().find(|release| release.offers(version))) {
         Some(plugin) => Ok(ChosenRelease { plugin: Arc::clone(plugin), version: version.to_owned() }),
         // The plugin file that offered this version was removed. Report that, since the spec is not at fault.
         None if installed == Some(version) => Err(Reason::PluginMissing.because(format!(

@@ -1,13 +1,14 @@
-//! Tells the catalog which OCI sources the AddonPlugins list, and gives it their pull Secrets.
+//! Tells the catalog which sources the AddonPlugins list and which versions are wanted, and gives it the pull
+//! Secrets.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::{API_VERSION, PluginSource};
-use davit_catalog::{PluginSourceRef, PullConfig, Puller};
+use davit_catalog::{PluginSourceRef, PullConfig, Puller, SecretData};
 use davit_engine::k8s::{ObjectRef, Query};
 use davit_engine::ports::Cluster;
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -15,8 +16,6 @@ use crate::cluster::ClusterClient;
 use crate::queue::{ReconcileLoop, ReconcileResult, Requeue};
 use crate::reconcile_context::ReconcileContext;
 use crate::reconcilers::context::LeaderContext;
-
-const PULL_SECRET_KEY: &str = ".dockerconfigjson";
 
 pub(crate) struct PluginSourceController<'a> {
     leader: &'a LeaderContext,
@@ -73,13 +72,16 @@ async fn sync_sources(
     for plugin in hub.watch(&Query::all(API_VERSION, "AddonPlugin", "")).await? {
         // Each source is parsed on its own, so that an invalid one does not affect the others.
         for source in plugin.items("/spec/sources") {
-            let url = source["url"].as_str().unwrap_or_default().into();
+            let text = |field: &str| source[field].as_str().unwrap_or_default();
+            let source_ref =
+                PluginSourceRef::new(plugin.name(), text("url"), text("repository"), text("chart"));
             let config = pull_config(&hub, ctx, &leader.options.settings.namespace, source).await;
-            configs.insert(PluginSourceRef { plugin: plugin.name().into(), url }, config);
+            configs.insert(source_ref, config);
         }
     }
-    puller.set_sources(configs).await;
-    Ok(None)
+    let (versions, next_expiry) = leader.plugins.wanted.current(ctx);
+    puller.set_sources(configs, &versions).await;
+    Ok(next_expiry.and_then(|wait| Timestamp::now().checked_add(wait).ok()))
 }
 
 async fn pull_config(
@@ -90,18 +92,18 @@ async fn pull_config(
 ) -> Result<PullConfig, String> {
     let source = PluginSource::deserialize(source).map_err(|error| error.to_string())?;
     let Some(reference) = &source.pull_secret_ref else {
-        return Ok(PullConfig { source, docker_config: None });
+        return Ok(PullConfig { source, pull_secret: None });
     };
     let target = ObjectRef::new("v1", "Secret", namespace, &reference.name);
     let secret = hub.watch_one(&target).await.map_err(|error| {
         ctx.retry_later();
         format!("cannot read {target}: {error}")
     })?;
-    let encoded = secret.as_ref().and_then(|secret| secret.at("/data")[PULL_SECRET_KEY].as_str());
-    let json = encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()).ok_or_else(|| {
+    let secret = secret.ok_or_else(|| {
         format!(
-            "there is no {target} with the key {PULL_SECRET_KEY}; see `kubectl create secret docker-registry`"
+            "there is no {target}; give it the keys username and password, or see \
+             `kubectl create secret docker-registry`"
         )
     })?;
-    Ok(PullConfig { source, docker_config: Some(json) })
+    Ok(PullConfig { source, pull_secret: Some(SecretData::of(&secret)) })
 }

@@ -16,7 +16,10 @@ impl Machine<'_> {
     pub(super) fn resolve_pin(&mut self) -> Decision {
         let config = self.config.clone();
         let (pin, bound) = (&config.spec.plugin_digest, bundle_pin::bound_bundle(&config.addon));
-        if pin.is_empty() {
+        // While its version is being fetched, it is too early to say that the pinned release is gone.
+        let is_awaited = self.fetches.wait_for(&config.spec.version).is_some()
+            && !self.releases.iter().any(|it| release::has_digest(it.as_ref(), pin));
+        if pin.is_empty() || is_awaited {
             return self.read_input();
         }
         if let Some(pinned) = self.releases.iter().find(|it| release::has_digest(it.as_ref(), pin)).cloned() {

@@ -104,15 +104,19 @@ impl Machine<'_> {
             revision.as_ref().is_some_and(|it| it.render.matches_spec(spec, &given, &self.status))
         };
         let installed = current.as_ref().map(|revision| revision.render.context.version.as_str());
-        let choice = match release::choose(&self.releases, spec, installed) {
+        let choice = match release::choose(&self.releases, &self.fetches, spec, installed) {
             Ok(choice) => choice,
-            Err(problem) if problem.reason != Reason::PluginMissing => {
+            Err(problem) if !release::is_missing(&problem) => {
                 return Err(ReconcileError::Terminal(problem));
             }
             // Objects are taken over by a new render.
             Err(problem) if self.is_taking_over() => return Err(ReconcileError::Terminal(problem)),
             Err(_) if matches_spec(&current) => return self.input_matches(InputMatch::Applied),
             Err(_) if matches_spec(&rejected) => return self.input_matches(InputMatch::Rejected),
+            // The plugin is on its way, so there is no need to make do with a stored revision.
+            Err(problem) if problem.reason == Reason::Fetching => {
+                return Err(ReconcileError::Waiting(problem));
+            }
             Err(problem) => {
                 let problem = self.findings.plugin_missing.clone().unwrap_or(problem);
                 return self.return_without_plugin(&given, problem);

@@ -339,7 +339,8 @@ impl Machine<'_> {
         let author =
             releases.iter().find(|release| release.digest() == revision.render.plugin_digest).cloned();
         let spec = AddonSpec { version: version.clone(), ..self.config.spec.clone() };
-        let chosen = release::choose(releases, &spec, Some(version)).ok().map(|choice| choice.plugin);
+        let chosen =
+            release::choose(releases, &self.fetches, &spec, Some(version)).ok().map(|choice| choice.plugin);
         match progress::rejected(&self.status) {
             // The chosen one may be what was rolled back.
             Some(_) => author,

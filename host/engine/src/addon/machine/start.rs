@@ -107,9 +107,8 @@ impl Machine<'_> {
     fn management_state(&mut self) -> ManagementState {
         let spec = &self.config.spec;
         let installed = Some(self.status.version.as_str()).filter(|version| !version.is_empty());
-        let choice = release::choose(&self.releases, spec, installed);
-        self.findings.plugin_missing =
-            choice.as_ref().err().filter(|it| it.reason == Reason::PluginMissing).cloned();
+        let choice = release::choose(&self.releases, &self.fetches, spec, installed);
+        self.findings.plugin_missing = choice.as_ref().err().filter(|it| release::is_missing(it)).cloned();
         let state = spec.management_state;
         if state == ManagementState::Managed || !choice.is_ok_and(|it| it.plugin.description().always_managed)
         {

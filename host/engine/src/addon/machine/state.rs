@@ -16,6 +16,7 @@ use crate::addon::revision::storage::Checkpoint;
 use crate::addon::status::Findings;
 use crate::plugin::Plugin;
 use crate::ports::Event;
+use crate::render::release::Fetches;
 use crate::status::redact::Redactor;
 
 /// What the reconcile is doing.
@@ -33,6 +34,8 @@ pub(crate) struct Machine<'a> {
     pub(crate) cache: &'a mut ReconcileCache,
     /// The loaded releases of the Addon's plugin.
     pub(crate) releases: Vec<Arc<dyn Plugin>>,
+    /// The state of the versions that the Addon needs from repositories.
+    pub(crate) fetches: Fetches,
     /// The end of the last period in which the host could not see the hub.
     pub(crate) observing_since: Timestamp,
     /// The lineage of the first revision, should this reconcile make one.
@@ -99,6 +102,7 @@ impl<'a> Machine<'a> {
             config: Arc::new(config),
             cache,
             releases: Vec::new(),
+            fetches: Fetches::default(),
             observing_since: Timestamp::MIN,
             new_lineage: String::new(),
             now: Timestamp::UNIX_EPOCH,

@@ -34,7 +34,9 @@ impl<'a> AddonReconciler<'a> {
         cache: &'a mut ReconcileCache,
     ) -> Self {
         let mut machine = Machine::new(AddonConfig::new(addon.clone(), settings), cache);
-        machine.releases = world.releases(&machine.config.spec.plugin);
+        let (spec, healthy) = (&machine.config.spec, &machine.status.version);
+        machine.fetches.request(world, &spec.plugin, [spec.version.as_str(), healthy]);
+        machine.releases = world.releases(&spec.plugin);
         machine.observing_since = world.observing_since();
         machine.new_lineage = hex::encode(&world.random_seed()[..4]);
         let config = machine.config.clone();
@@ -53,6 +55,9 @@ impl<'a> AddonReconciler<'a> {
     /// Asks the machine for the next action, and logs it.
     pub(super) fn decide(&mut self, outcome: Outcome) -> Decision {
         let decision = self.machine.next(outcome, self.world.now());
+        // The applied revision's release judges its health, even while the spec names another version.
+        let applied = self.machine.revision.as_ref().map(|it| it.render.context.version.as_str());
+        self.machine.fetches.request(self.world, &self.config.spec.plugin, applied);
         tracing::debug!(addon = %self.addon.reference(), action = %decision.action, because = decision.why);
         decision
     }

@@ -9,6 +9,7 @@ use crate::addon_set::history::SetHistory;
 use crate::addon_set::snapshots::{CurrentSources, Snapshots, source_key};
 use crate::addon_set::{latest, references};
 use crate::k8s::{Object, Query};
+use crate::render::release::Fetches;
 use crate::render::values::{self, ValuesSyntax};
 use crate::render::values_snapshot;
 
@@ -39,6 +40,8 @@ impl SetReconciler<'_> {
         fleet: &mut Fleet<'_>,
         snapshots: &mut Snapshots,
     ) -> Result<Result<(), Problem>, ReconcileError> {
+        let mut fetches = Fetches::default();
+        fetches.request(self.world, &spec.template.spec.plugin, latest::versions(spec, history));
         let releases = self.world.releases(&spec.template.spec.plugin);
         let (syntax, mut shared) = (ValuesSyntax::of(&releases), CurrentSources::new());
         let overriding = spec.overrides.iter().flat_map(|entry| &entry.values_from);
@@ -47,7 +50,7 @@ impl SetReconciler<'_> {
             self.read_source(source, syntax, &mut shared, snapshots).await?;
         }
         let addons: Vec<_> = fleet.matching.iter().filter_map(|target| target.live_addon()).collect();
-        let input = latest::update(history, spec, &shared, releases, &addons);
+        let input = latest::update(history, spec, &shared, releases, &fetches, &addons);
 
         // Of the shared sources a cluster has to know only which cannot be read.
         shared.retain(|_, snapshot| snapshot.is_err());

@@ -1,0 +1,180 @@
+//! What the planner makes of the pulls: which artifacts to load, which plugins to withhold, and how far the
+//! fetch of each version has come.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::Instant;
+
+use davit_engine::plugin::Fetch;
+use davit_sandbox::printable;
+
+use super::LoadPlanner;
+use super::source_state::SourceState;
+use crate::job::SourceRole;
+use crate::pulled::{ArtifactRef, PullState, PulledArtifacts};
+use crate::snapshot::{Fetches, Snapshot};
+use crate::source::ListedSource;
+
+/// The position of the pulled sources among the directories: after all of them.
+const PULLED_DIRECTORY: usize = usize::MAX;
+/// The longest cause in an Addon's status, in characters.
+const MAX_CAUSE_LENGTH: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct PullProgress {
+    generation: u64,
+    /// The plugins that had a `url` when this generation began, and whose URLs have not all loaded yet. They
+    /// are not served.
+    pub(super) withheld: BTreeSet<String>,
+    errors: Vec<PullFailure>,
+    fetches: BTreeMap<String, Fetches>,
+    /// Whether the first pull of some artifact has not ended.
+    is_unanswered: bool,
+}
+
+struct PullFailure {
+    artifact: ArtifactRef,
+    message: String,
+    /// Whether a repository never had the version, which is no fault if something else offers it.
+    is_absent: bool,
+}
+
+impl LoadPlanner {
+    /// Records the state of the pulls. Pulled sources are loaded like one more directory, the last.
+    ///
+    /// An Addon uses the highest release that is served. So a failed pull must never remove a release and
+    /// leave a lower one, or the Addon would be downgraded.
+    pub(crate) fn observe_pulled(&mut self, pulled: &PulledArtifacts, now: Instant) {
+        if pulled.generation != self.pulls.generation {
+            self.states.retain(|(directory, _), _| *directory != PULLED_DIRECTORY);
+            let urls = pulled.artifacts.keys().filter(|artifact| artifact.version.is_empty());
+            let withheld = urls.map(|artifact| artifact.source.plugin.clone()).collect();
+            self.pulls = PullProgress { generation: pulled.generation, withheld, ..PullProgress::default() };
+        }
+        // Each is a plugin and a version, which is empty for a `url`.
+        let (mut sources, mut incomplete) = (Vec::new(), BTreeSet::new());
+        for (artifact, pull) in &pulled.artifacts {
+            if !self.state_of(artifact, pull).is_some_and(SourceState::has_loaded) {
+                incomplete.insert((artifact.source.plugin.as_str(), artifact.version.as_str()));
+            }
+            sources.extend(pull.layer.as_ref().map(|layer| ListedSource::from_layer(artifact, layer)));
+        }
+
+        // A source that was removed from an AddonPlugin stays in use until all that it still lists in its
+        // place has loaded.
+        let is_replaced = |artifact: &ArtifactRef| {
+            let is_awaited = |version| incomplete.contains(&(artifact.source.plugin.as_str(), version));
+            is_awaited("") || is_awaited(&artifact.version)
+        };
+        let replaced = self.states.values().filter(|state| {
+            state.present
+                && state.has_loaded()
+                && state.source.artifact().is_some_and(is_replaced)
+                && sources.iter().all(|source| source.identity() != state.source.identity())
+        });
+        let replaced: Vec<_> = replaced.map(|state| state.source.clone()).collect();
+        sources.extend(replaced);
+        self.observe(PULLED_DIRECTORY, sources, now);
+
+        let mut withheld = std::mem::take(&mut self.pulls.withheld);
+        withheld
+            .retain(|plugin| incomplete.contains(&(plugin.as_str(), "")) || self.is_changing_engine(plugin));
+        self.pulls.withheld = withheld;
+        self.pulls.errors = failures(pulled);
+        self.pulls.fetches = self.fetches(pulled);
+        self.pulls.is_unanswered =
+            pulled.artifacts.values().any(|it| it.layer.is_none() && it.error.is_none());
+    }
+
+    pub(super) fn report_pulls(&self, snapshot: &mut Snapshot) {
+        let fingerprint = self.context().fingerprint();
+        let is_loading =
+            |state: &SourceState| state.present && (state.loading || state.is_stale(&fingerprint));
+        snapshot.generation = self.pulls.generation;
+        snapshot.is_pulling = self.pulls.is_unanswered || self.states.values().any(is_loading);
+        snapshot.name_to_fetches.clone_from(&self.pulls.fetches);
+        for PullFailure { artifact, message, is_absent } in &self.pulls.errors {
+            let plugin = &artifact.source.plugin;
+            if !is_absent || !snapshot.releases(plugin).iter().any(|it| it.offers(&artifact.version)) {
+                snapshot.refuse(Path::new(&artifact.to_string()), Some(plugin), message);
+            }
+        }
+    }
+
+    fn state_of(&self, artifact: &ArtifactRef, pull: &PullState) -> Option<&SourceState> {
+        let source = ListedSource::from_layer(artifact, pull.layer.as_ref()?);
+        self.states.get(&(PULLED_DIRECTORY, source.identity()))
+    }
+
+    /// Whether a bundle has yet to be loaded with the newest release of this engine.
+    fn is_changing_engine(&self, engine: &str) -> bool {
+        let (role, fingerprint) = (SourceRole::Bundle(engine.into()), self.context().fingerprint());
+        let mut bundles = self.states.values().filter(|state| state.present && state.role == role);
+        bundles.any(|state| state.loading || state.is_stale(&fingerprint))
+    }
+
+    /// A version is done once every repository of its plugin has answered, since any of them may have the
+    /// release that ranks first. It then stays done for as long as a fetched release is loaded.
+    fn fetches(&self, pulled: &PulledArtifacts) -> BTreeMap<String, Fetches> {
+        let rank = |fetch: &Fetch| match fetch {
+            Fetch::NotFound(_) => 0,
+            Fetch::Done => 1,
+            Fetch::Failed(_) => 2,
+            Fetch::Pending(_) => 3,
+        };
+        let mut all: BTreeMap<_, _> =
+            pulled.repositories.keys().map(|it| (it.plugin.clone(), Fetches::new())).collect();
+        for (artifact, pull) in pulled.artifacts.iter().filter(|(artifact, _)| !artifact.version.is_empty()) {
+            let fetch = if self.stays_done(artifact) { Fetch::Done } else { self.fetch_of(artifact, pull) };
+            let fetches = all.entry(artifact.source.plugin.clone()).or_default();
+            if fetches.get(&artifact.version).is_none_or(|other| rank(other) < rank(&fetch)) {
+                fetches.insert(artifact.version.clone(), fetch);
+            }
+        }
+        all
+    }
+
+    fn stays_done(&self, ArtifactRef { source, version }: &ArtifactRef) -> bool {
+        let is_same = |other: &ArtifactRef| other.source.plugin == source.plugin && other.version == *version;
+        let mut loaded = self.states.values().filter(|state| state.present && state.last_good.is_some());
+        self.pulls.fetches.get(&source.plugin).and_then(|it| it.get(version)) == Some(&Fetch::Done)
+            && loaded.any(|state| state.source.artifact().is_some_and(is_same))
+    }
+
+    fn fetch_of(&self, artifact: &ArtifactRef, pull: &PullState) -> Fetch {
+        let message =
+            |what: &str, why: &str| format!("{artifact} {what}: {}", printable(why, MAX_CAUSE_LENGTH));
+        match (self.state_of(artifact, pull), &pull.not_found, &pull.error) {
+            (Some(state), ..) if state.last_good.is_some() => Fetch::Done,
+            (Some(state), ..) => match state.refusal.as_ref().filter(|_| !self.awaits_engine(state)) {
+                Some(why) => Fetch::Failed(message("was refused", why)),
+                None => Fetch::Pending(format!("waiting for {artifact} to load")),
+            },
+            (None, Some(why), _) => Fetch::NotFound(message("does not exist", why)),
+            (None, None, Some(why)) => Fetch::Failed(message("cannot be fetched", why)),
+            (None, None, None) => Fetch::Pending(format!("waiting for {artifact} to be fetched")),
+        }
+    }
+}
+
+fn failures(pulled: &PulledArtifacts) -> Vec<PullFailure> {
+    let failure = |artifact: ArtifactRef, why: &str, pull: &PullState| {
+        let kept = if pull.layer.is_some() { "; what was last pulled stays in use" } else { "" };
+        let is_absent = !artifact.version.is_empty() && pull.layer.is_none() && pull.not_found == pull.error;
+        PullFailure { artifact, message: format!("it cannot be pulled: {why}{kept}"), is_absent }
+    };
+    let artifacts = pulled
+        .artifacts
+        .iter()
+        .filter_map(|(it, pull)| Some(failure(it.clone(), pull.error.as_ref()?, pull)));
+    // A repository's missing Secret must show before any Addon names a version.
+    let unused = pulled
+        .repositories
+        .iter()
+        .filter(|(source, _)| pulled.artifacts.keys().all(|it| it.source != **source));
+    let unusable = unused.filter_map(|(source, why)| {
+        let artifact = ArtifactRef { source: source.clone(), version: String::new() };
+        Some(failure(artifact, why.as_ref()?, &PullState::default()))
+    });
+    artifacts.chain(unusable).collect()
+}

@@ -1,0 +1,136 @@
+//! The places that plugins are pulled from. Each kind is a [`Source`].
+
+mod helm;
+mod index;
+mod oci;
+mod shared_index;
+pub(crate) mod version;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use davit_api::{Backoff, Interval, PluginSource};
+use davit_sandbox::Size;
+
+use self::helm::HelmChart;
+use self::oci::OciArtifact;
+use self::shared_index::{IndexKey, IndexNeeds, SharedIndex};
+use crate::http::Throttle;
+use crate::pulled::{ArtifactRef, PulledLayer};
+use crate::secret::SecretData;
+
+/// The wait after a failed pull, unless the source's `interval` is shorter.
+pub(crate) const RETRY_BACKOFF: Backoff =
+    Backoff { first: Duration::from_secs(1), max: Duration::from_secs(60) };
+
+/// The settings and credentials for pulling one source.
+#[derive(Clone, PartialEq)]
+pub struct PullConfig {
+    /// From the AddonPlugin's spec.
+    pub source: PluginSource,
+    /// The content of the Secret that `pullSecretRef` names.
+    pub pull_secret: Option<SecretData>,
+}
+
+impl PullConfig {
+    fn max_size(&self) -> Size {
+        Size::mib(self.source.max_size_mib.into())
+    }
+}
+
+/// Where one artifact comes from.
+#[async_trait]
+trait Source: Send + Sync {
+    /// The artifact's content, verified against its digest. If that is still `current`, nothing is downloaded.
+    async fn pull(&self, current: Option<Arc<PulledLayer>>) -> Result<Pulled, PullError>;
+}
+
+pub(crate) struct Pulled {
+    pub(crate) layer: Arc<PulledLayer>,
+    /// How long ago the source last confirmed this content. None for content that can never change.
+    pub(crate) age: Option<Duration>,
+}
+
+/// A message for a status or a terminal. It never has credentials in it, and is the same on every attempt.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum PullError {
+    /// The source has answered that it does not have the artifact.
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl<T: Into<String>> From<T> for PullError {
+    fn from(message: T) -> Self {
+        Self::Failed(message.into())
+    }
+}
+
+/// A [`Source`] under its timeout.
+pub(crate) struct Remote {
+    source: Box<dyn Source>,
+    timeout: Interval,
+}
+
+impl Remote {
+    pub(crate) async fn pull(&self, current: Option<Arc<PulledLayer>>) -> Result<Pulled, PullError> {
+        tokio::time::timeout(self.timeout.0, self.source.pull(current)).await.unwrap_or_else(|_| {
+            Err(format!("it took more than {}; if the server is only slow, raise timeout", self.timeout)
+                .into())
+        })
+    }
+}
+
+/// What all the sources of one puller share.
+#[derive(Default)]
+pub(crate) struct Remotes {
+    throttle: Throttle,
+    indexes: BTreeMap<IndexKey, Arc<SharedIndex>>,
+}
+
+impl Remotes {
+    /// Tells each index what all its users need from it, so that it is read once. Drops the other indexes.
+    pub(crate) fn plan<'a>(
+        &mut self,
+        artifacts: impl IntoIterator<Item = (&'a ArtifactRef, &'a PullConfig)>,
+    ) {
+        let mut needs = BTreeMap::<_, IndexNeeds>::new();
+        for (artifact, config) in artifacts {
+            if let Some(chart) = indexed_chart(artifact) {
+                needs.entry(IndexKey::of(config)).or_default().add(
+                    chart,
+                    &artifact.version,
+                    config.max_size(),
+                );
+            }
+        }
+        self.indexes.retain(|key, _| needs.contains_key(key));
+        for (key, needs) in needs {
+            self.indexes.entry(key).or_default().set_needs(needs);
+        }
+    }
+
+    /// The artifact must be among those of the last [`Self::plan`].
+    pub(crate) fn open(&mut self, artifact: &ArtifactRef, config: &PullConfig) -> Remote {
+        let (config, throttle, timeout) = (config.clone(), self.throttle.clone(), config.source.timeout);
+        let source: Box<dyn Source> = match indexed_chart(artifact) {
+            Some(chart) => Box::new(HelmChart {
+                chart: chart.into(),
+                version: artifact.version.clone(),
+                index: Arc::clone(self.indexes.entry(IndexKey::of(&config)).or_default()),
+                config,
+                throttle,
+            }),
+            None => Box::new(OciArtifact { artifact: artifact.clone(), config, throttle }),
+        };
+        Remote { source, timeout }
+    }
+}
+
+/// The chart's name, if it is in a Helm HTTP repository.
+fn indexed_chart(artifact: &ArtifactRef) -> Option<&str> {
+    artifact.source.chart.as_deref().filter(|_| !artifact.source.url.starts_with("oci://"))
+}

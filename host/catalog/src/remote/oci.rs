@@ -1,0 +1,76 @@
+//! An artifact in an OCI registry.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{PullConfig, PullError, Pulled, Source, version};
+use crate::http::Throttle;
+use crate::pulled::{ArtifactRef, PulledLayer};
+use crate::registry::{Access, Address, Credentials, Registry};
+
+/// A source's `url`, or the tag of a version in its `repository`.
+pub(super) struct OciArtifact {
+    pub(super) artifact: ArtifactRef,
+    pub(super) config: PullConfig,
+    pub(super) throttle: Throttle,
+}
+
+#[async_trait]
+impl Source for OciArtifact {
+    async fn pull(&self, current: Option<Arc<PulledLayer>>) -> Result<Pulled, PullError> {
+        let Self { artifact, config, throttle } = self;
+        if artifact.source.chart.is_some() {
+            version::check(&artifact.version)?;
+        }
+        let address: Address = artifact.to_string().parse()?;
+        let credentials = Credentials::required(config.pull_secret.as_ref(), &address.location())?;
+        let registry = connect(&address, credentials, config, throttle).await?;
+        let layer = match pull_layer(&registry, address.reference(), config, current.clone()).await {
+            Err(PullError::NotFound(why)) if artifact.source.chart.is_some() => {
+                let tag = version::other_spelling(address.reference());
+                pull_layer(&registry, &tag, config, current).await.map_err(|error| match error {
+                    PullError::NotFound(_) => PullError::NotFound(why),
+                    failed => failed,
+                })?
+            }
+            result => result?,
+        };
+        Ok(Pulled { layer, age: (!address.is_pinned()).then_some(Duration::ZERO) })
+    }
+}
+
+pub(super) async fn connect(
+    address: &Address,
+    credentials: Vec<Credentials>,
+    config: &PullConfig,
+    throttle: &Throttle,
+) -> Result<Registry, String> {
+    let source = &config.source;
+    let access =
+        Access { credentials, plain_http: source.plain_http, ca_bundle: source.ca_bundle.clone().into() };
+    Registry::for_pull(address, access, throttle).await
+}
+
+/// The plugin that `reference`, a tag or a digest, names now.
+pub(super) async fn pull_layer(
+    registry: &Registry,
+    reference: &str,
+    config: &PullConfig,
+    current: Option<Arc<PulledLayer>>,
+) -> Result<Arc<PulledLayer>, PullError> {
+    // Docker Hub counts a GET of a manifest against the pull limit, and not a HEAD.
+    if let Some(current) = &current
+        && registry.digest_of(reference).await?.is_some_and(|digest| digest == current.revision)
+    {
+        return Ok(Arc::clone(current));
+    }
+    let manifest = registry.manifest(reference).await?;
+    let layer = manifest.plugin_layer()?;
+    let bytes = match current.filter(|current| current.digest == layer.digest) {
+        Some(current) => current.bytes.clone(),
+        None => registry.download(&layer, config.max_size()).await?.into(),
+    };
+    Ok(Arc::new(PulledLayer { digest: layer.digest, revision: manifest.digest, bytes }))
+}
