@@ -64,6 +64,7 @@ pub(crate) fn apply_remedy(
         let value = word_after(message, &format!("{key}="))?;
         (reason != "RolledBack" || live.annotation(key) != Some(value)).then_some((key, value))
     };
+    let advice = [keys::TAKE_OVER, keys::FORCE, keys::SKIP_DELETE_HOOKS].into_iter().find_map(advised);
     let retry = scene.next_serial().to_string();
     world.note(format!("the remedy for {}", describe(live)));
     Ok(match reason {
@@ -84,6 +85,8 @@ pub(crate) fn apply_remedy(
         _ if message.contains("healthChecks[0]") && subject.has_health_check(world) => {
             subject.edit_spec(world, json!({"healthChecks": null}))
         }
+        // The set's spec is mended, and the set's own reason says what keeps that from the Addon.
+        _ if message.contains("healthChecks[0]") && !is_set && subject.source != subject.addon => Ok(()),
         "ValuesMissing" => scene.rotate_secrets(world),
         "EngineChanged" if !is_set && is_stalled => {
             subject.edit_spec(world, json!({"pluginDigest": word_after(message, "set pluginDigest to ")}))
@@ -117,26 +120,25 @@ pub(crate) fn apply_remedy(
             };
             cleared.and(annotate(world, &target, keys::RETRY, retry))
         }
-        // The release that could render without the API is no longer loaded.
-        "TimedOut" if message.contains("does not serve") && !is_true(live, "PluginLoaded") => {
+        // The addon cannot be rendered again without the API, for want of its release or its values.
+        "TimedOut" | "Unhealthy" if message.contains("does not serve") && !is_true(live, "PluginLoaded") => {
             scene.load(world, Release::ALL);
             Ok(())
+        }
+        "TimedOut" if message.contains("does not serve") && scene.password(world, subject).is_none() => {
+            scene.install_api(&scene.cluster_of(subject).clone())
         }
         "RollbackRefused" if message.starts_with(keys::ROLLBACK) => {
             annotate(world, &target, keys::ROLLBACK, Value::Null)
         }
         _ if !is_set
             && is_stalled
-            && let Some((key, value)) =
-                [keys::TAKE_OVER, keys::FORCE, keys::SKIP_DELETE_HOOKS].into_iter().find_map(advised) =>
+            && let Some((key, value)) = advice =>
         {
             annotate(world, &target, key, value)
         }
         // The set has put the Addon back, so only its own message still says what that Addon needs.
-        "RolledBack"
-            if is_set
-                && let Some((key, value)) = [keys::TAKE_OVER, keys::FORCE].into_iter().find_map(advised) =>
-        {
+        "RolledBack" if is_set && let Some((key, value)) = advice => {
             let addon = format!("{}-{}", live.name(), word_after(message, "failed on ").unwrap_or_default());
             annotate(world, &resource("Addon", &addon), key, value).and(annotate(
                 world,

@@ -23,6 +23,8 @@ mod ledger;
 mod logs;
 mod plan;
 mod plugin;
+#[cfg(test)]
+mod regressions;
 mod run;
 mod scene;
 mod shrink;

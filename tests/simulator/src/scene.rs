@@ -168,7 +168,7 @@ impl Scene {
         cluster.set_pods(PodRule { image: Some(plugin::MISSING_IMAGE.into()), ..PodState::Stuck.into() });
     }
 
-    fn install_api(&self, cluster: &MemoryCluster) -> UserResult {
+    pub(crate) fn install_api(&self, cluster: &MemoryCluster) -> UserResult {
         if !self.has(Feature::ApiGate) || cluster.get(&api_definition()).is_some() {
             return Ok(());
         }

@@ -181,7 +181,7 @@ impl Inputs {
 ///
 /// An API server that has just started lists aggregated APIs and custom resources late. To render without
 /// them would prune objects, so an API counts as gone only once it has been missing for a while.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct MissingApis(BTreeMap<String, Timestamp>);
 
 impl MissingApis {

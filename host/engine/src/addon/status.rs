@@ -60,6 +60,10 @@ impl Findings {
         }
         let retrying = progress.and_then(|progress| progress.failure.clone());
         if let Some(problem) = retrying.or_else(|| self.waiting.clone()) {
+            // No timeout bounds the wait of a repair, such as for a kind that is no longer served.
+            if progress.is_none() && self.is_degraded() && problem.reason == Reason::Progressing {
+                return Readiness::Stalled(Reason::Unhealthy.because(problem.message));
+            }
             return Readiness::Reconciling(problem);
         }
         match (progress, unhealthy, self.rolled_back(status)) {

@@ -74,9 +74,11 @@ pub(super) fn advance(
     now: Timestamp,
 ) -> RolloutAction {
     let by_name: BTreeMap<_, _> = members.iter().map(|member| (member.name.as_str(), member)).collect();
-    let stays =
-        |member: &&RolloutMember| member.state != MemberState::Pending || member.skip_reason.is_none();
-    progress.moving.retain(|entry| by_name.get(entry.name.as_str()).is_some_and(stays));
+    progress.moving.retain(|entry| {
+        by_name.get(entry.name.as_str()).is_some_and(|member| {
+            member.state != MemberState::Pending || member.skip_reason.is_none() || must_revert(entry, member)
+        })
+    });
     if matches!(rules.kind, RolloutKind::NewRevision | RolloutKind::CompletedRevision) {
         inherit(progress, members, rules);
     }
@@ -86,12 +88,14 @@ pub(super) fn advance(
     action
 }
 
-/// What is left of the progress of an earlier revision: the clusters for which the new one changes nothing more.
+/// What is left of the progress of an earlier revision: the clusters for which the new one changes nothing more,
+/// and those whose Addons have yet to be reverted.
 pub(super) fn carry_over(mut progress: FleetProgress, members: &[RolloutMember]) -> FleetProgress {
     let member =
         |name: &String| members.iter().find(|it| it.name == *name && it.state != MemberState::Pending);
     progress.moving.retain(|entry| {
         member(&entry.name).is_some_and(|member| member.is_affected || entry.origin == Some(Origin::Earlier))
+            || members.iter().any(|it| it.name == entry.name && must_revert(entry, it))
     });
     progress.passed.retain(|name| member(name).is_some_and(|member| member.is_affected));
     progress.inherited = progress.moving.iter().map(|it| &it.name).chain(&progress.passed).cloned().collect();
@@ -187,15 +191,7 @@ impl<'a> BatchMachine<'a> {
     fn revert(&self) -> Option<RolloutAction> {
         let reverted = self.progress.moving.iter().filter_map(|entry| {
             let member = self.by_name.get(entry.name.as_str())?;
-            let has_dropped_out = match member.skip_reason {
-                Some(reason) => reason != SkipReason::Held,
-                None => member.reason == Some(Reason::WindowClosed) && member.delay.is_some(),
-            };
-            let is_reverted = member.state == MemberState::Progressing
-                && has_dropped_out
-                && member.can_revert
-                && is_untouched(entry, member);
-            if is_reverted { Some((entry.name.clone(), entry.origin?)) } else { None }
+            if must_revert(entry, member) { Some((entry.name.clone(), entry.origin?)) } else { None }
         });
         let reverted: Vec<_> = reverted.collect();
         (!reverted.is_empty()).then_some(RolloutAction::Revert(reverted))
@@ -415,6 +411,19 @@ impl<'a> BatchMachine<'a> {
 /// Whether it was given the change, and can no longer be seen to make progress.
 fn is_interrupted(member: &RolloutMember) -> bool {
     member.state == MemberState::Progressing && member.skip_reason.is_some() && member.is_observed
+}
+
+/// Whether it has dropped out before its Addon began on a change, be that this revision's or an earlier one's.
+fn must_revert(entry: &MovingCluster, member: &RolloutMember) -> bool {
+    let has_dropped_out = match (member.state, member.skip_reason) {
+        (MemberState::Progressing, None) => {
+            member.reason == Some(Reason::WindowClosed) && member.delay.is_some()
+        }
+        (MemberState::Progressing, Some(reason)) => reason != SkipReason::Held,
+        (MemberState::Pending, Some(reason)) => reason != SkipReason::Held && member.is_exposed(),
+        _ => false,
+    };
+    has_dropped_out && member.can_revert && is_untouched(entry, member)
 }
 
 fn is_untouched(entry: &MovingCluster, member: &RolloutMember) -> bool {

@@ -193,6 +193,8 @@ impl Machine<'_> {
         self.announce_rollback(&revision, &trigger);
         if trigger == Trigger::NewCluster {
             self.leave_cluster();
+        }
+        if matches!(trigger, Trigger::NewCluster | Trigger::TakeOver) && !self.target.uid.is_empty() {
             self.status.cluster_uid.clone_from(&self.target.uid);
         }
         progress::begin(&mut self.status, &revision);
@@ -219,14 +221,18 @@ impl Machine<'_> {
 
 /// Whether `wanted` returns to the base of an `unfinished` upgrade, or to a version before that upgrade's.
 fn goes_back(wanted: &Context, unfinished: &Context, base: &Base) -> bool {
-    let parse = |context: &Context| semver::Version::parse(context.version.trim_start_matches('v')).ok();
     if wanted.version == unfinished.version {
         return wanted.version == base.version
             && wanted.values == base.values
             && wanted.values != unfinished.values;
     }
-    wanted.version == base.version
-        || parse(wanted).zip(parse(unfinished)).is_some_and(|(wanted, other)| wanted < other)
+    wanted.version == base.version || is_lower(&wanted.version, &unfinished.version)
+}
+
+/// False unless both are semantic versions, since no others have a known order.
+pub(super) fn is_lower(version: &str, than: &str) -> bool {
+    let parse = |version: &str| semver::Version::parse(version.trim_start_matches('v')).ok();
+    parse(version).zip(parse(than)).is_some_and(|(version, than)| version < than)
 }
 
 /// Revision 0: the `adopted` objects as they were, for `davit rollback`.

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use davit_api::{Activity, AddonStatus, ManagementState, Phase, keys};
+use davit_api::{Activity, AddonStatus, ManagementState, Phase, Problem, Reason, keys};
 
 use super::action::{Action, Decision, TargetFacts, Trigger};
 use super::state::{Machine, Mode};
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::observed::Marks;
+use crate::addon::ownership::Mark;
 use crate::addon::revision::storage::Checkpoint;
 use crate::addon::revision::{Purpose, Revision};
 use crate::addon::stages::{self, Stage};
@@ -43,7 +44,8 @@ impl Machine<'_> {
     }
 
     /// `revision` is the one that this cluster is thought to run.
-    pub(super) fn marks_read(&mut self, revision: Arc<Revision>, marks: Marks) -> Result<Decision> {
+    pub(super) fn marks_read(&mut self, revision: Arc<Revision>, mut marks: Marks) -> Result<Decision> {
+        let mut is_recognised = true;
         // A cluster that was restored from a backup has a new UID, and is known only by its objects.
         if self.is_another_cluster() && revision.cluster != self.target.uid {
             let Some(mark) = &marks.highest else {
@@ -59,11 +61,15 @@ impl Machine<'_> {
                     Action::ReadMarks(self.open(number)?).because("the objects are of an earlier cluster")
                 );
             }
+            if *mark == revision.mark() && self.may_reuse_number(&revision) {
+                is_recognised = false;
+                marks.unknown = Some((mark.clone(), doubtful(mark)));
+            }
         }
         if self.status.revisions.applied != Some(revision.number) {
             self.recover(&revision, &marks)?;
         }
-        if !self.target.uid.is_empty() {
+        if is_recognised && !self.target.uid.is_empty() {
             self.status.cluster_uid.clone_from(&self.target.uid);
         }
         self.marks = marks;
@@ -82,6 +88,15 @@ impl Machine<'_> {
             Mode::Orphan => self.orphan(revision),
             Mode::Uninstall | Mode::Finalize => self.uninstall(),
         }
+    }
+
+    /// Whether the hub was restored before it made `revision`. The backup may have lacked an earlier revision of
+    /// that number, which only a cluster that did not answer at the time would show.
+    fn may_reuse_number(&mut self, revision: &Revision) -> bool {
+        let history = self.history();
+        let earlier = history.numbers().filter(|number| *number < revision.number);
+        let mut earlier = earlier.filter_map(|number| history.open(number).ok());
+        earlier.any(|it| !it.addon_uid.is_empty() && it.addon_uid != revision.addon_uid)
     }
 
     /// Starts a history for a cluster that has nothing of the addon, with the applied render.
@@ -191,6 +206,14 @@ impl Machine<'_> {
             uid => uid != self.config.addon.uid() || is_wiped,
         }
     }
+}
+
+fn doubtful(mark: &Mark) -> Problem {
+    Reason::UnknownRevision.because(format!(
+        "another cluster answers, and its objects were applied by revision {mark}, which may be one that was lost \
+         when this hub was restored; check the kubeconfig, or to take them over, annotate the Addon with {}={mark}",
+        keys::TAKE_OVER
+    ))
 }
 
 /// How many stages must have finished, going by the last one that has put its mark on an object.

@@ -193,9 +193,10 @@ impl Machine<'_> {
     fn cluster_facts(&mut self, discovery: &Discovery) -> ClusterFacts {
         let mut api_versions = discovery.api_versions();
         let known = self.revision.as_ref().map(|it| it.render.context.cluster.api_versions.clone());
-        let missing = &mut self.cache.missing_apis;
+        let missing = &mut self.missing_apis;
         missing.update(&known.unwrap_or_default(), &api_versions, &discovery.failing_groups, self.now);
         api_versions.extend(missing.unconfirmed(self.now).cloned());
+        self.cache.missing_apis = missing.clone();
         self.requeue(self.cache.missing_apis.next_confirmation(self.now));
         ClusterFacts {
             name: self.config.spec.cluster_name.clone(),

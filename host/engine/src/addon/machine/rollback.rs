@@ -5,6 +5,7 @@ use std::sync::Arc;
 use davit_api::{Problem, Reason, keys};
 
 use super::action::{Decision, Trigger};
+use super::candidate::is_lower;
 use super::state::Machine;
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::progress;
@@ -105,10 +106,11 @@ impl Machine<'_> {
         let ahead = base.render.context.revision + 1..=target.render.context.revision;
         let (mut skips_steps, mut was_healthy) =
             (false, self.status.revisions.healthy == Some(target.number));
-        // An upgrade that was abandoned lies ahead too, once the cluster is back at the version that it began from.
-        let (from, to) = (target.base.as_ref().map(|base| &base.version), &target.render.context.version);
-        skips_steps |=
-            !target.steps.is_empty() && from == Some(&base.render.context.version) && from != Some(to);
+        // An abandoned upgrade may lie ahead too. So may an abandoned install, for which no steps were planned.
+        let (from, to) = (&base.render.context.version, &target.render.context.version);
+        skips_steps |= (!target.steps.is_empty() || target.purpose == Purpose::Install)
+            && from != to
+            && !is_lower(to, from);
         for number in self.history().numbers_on(&current.cluster).collect::<Vec<_>>() {
             let stored = match self.open(number) {
                 Err(_) if number < target.number => continue,
@@ -125,7 +127,11 @@ impl Machine<'_> {
             // That revision is no longer stored.
             Some(number) if number > target.number => irreversible(number),
             _ => (skips_steps && !was_healthy).then(|| {
-                format!("moving to {to} takes upgrade steps, which a rollback does not run; ask for it in spec.version")
+                format!(
+                    "revision {} was never healthy, and moving to {to} may take upgrade steps, which a rollback \
+                     does not run; ask for it in spec.version",
+                    target.number
+                )
             }),
         })
     }

@@ -9,6 +9,7 @@ use super::action::TargetFacts;
 use crate::addon::cache::ReconcileCache;
 use crate::addon::config::AddonConfig;
 use crate::addon::error::{ReconcileError, Result};
+use crate::addon::inputs::MissingApis;
 use crate::addon::observed::{Marks, ObservedHealth};
 use crate::addon::revision::Revision;
 use crate::addon::revision::history::History;
@@ -62,6 +63,8 @@ pub(crate) struct Machine<'a> {
     pub(super) management: ManagementState,
     pub(super) target: TargetFacts,
     pub(super) marks: Marks,
+    /// The timers of the last reconcile. They go on only if this one also sees that the APIs are missing.
+    pub(super) missing_apis: MissingApis,
     /// The release that the input has chosen.
     pub(super) plugin: Option<Arc<dyn Plugin>>,
     /// What the stage under way waits for.
@@ -100,6 +103,7 @@ impl<'a> Machine<'a> {
         Self {
             management: config.spec.management_state,
             config: Arc::new(config),
+            missing_apis: std::mem::take(&mut cache.missing_apis),
             cache,
             releases: Vec::new(),
             fetches: Fetches::default(),

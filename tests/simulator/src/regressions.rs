@@ -1,0 +1,74 @@
+//! Shrunk plans that have found a fault. Unlike a seed, a plan keeps its meaning when the drawing changes.
+
+use crate::plan::Action::*;
+use crate::plan::Feature::*;
+use crate::plan::Switch::{Off, On};
+use crate::plan::Trigger::{AfterSeconds, AfterWrites, Immediately};
+use crate::plan::{Action, Disturbance, Feature, Plan, Release, Trigger};
+use crate::run::{Detail, replay};
+
+/// When the host has come to rest.
+const LATER: Trigger = AfterSeconds(1);
+
+fn assert_passes(features: &[Feature], disturbances: &[(Trigger, Action)]) {
+    let disturbances =
+        disturbances.iter().map(|&(trigger, action)| Disturbance { trigger, addon: 0, action });
+    let plan = Plan { features: features.iter().copied().collect(), disturbances: disturbances.collect() };
+    if let (Err(violation), timeline) = replay(&plan, Detail::Writes) {
+        panic!("{}\n\n{violation}", timeline.join("\n"));
+    }
+}
+
+#[test]
+fn the_minute_for_which_an_api_must_be_missing_ends_when_nobody_looks() {
+    assert_passes(
+        &[ApiGate],
+        &[
+            (LATER, RestartApiServer(20)),
+            (LATER, SetHealthCheck(Some("("))),
+            (LATER, SetVersion(2)),
+            (AfterWrites(10), RemoveApi(On)),
+            (LATER, SetHealthCheck(None)),
+        ],
+    );
+}
+
+#[test]
+fn a_rollback_does_not_move_forward_to_an_abandoned_install() {
+    assert_passes(
+        &[InstallHooks, Patches, RefusesDowngrade, StartsAtV2],
+        &[(AfterWrites(15), SetVersion(1)), (LATER, RollBack(3))],
+    );
+}
+
+#[test]
+fn a_mark_that_a_restored_hub_has_used_twice_is_not_trusted_on_another_cluster() {
+    assert_passes(
+        &[Remote],
+        &[
+            (LATER, Backup),
+            (LATER, WrongKubeconfig(On)),
+            (LATER, WrongKubeconfig(Off)),
+            (LATER, Restore),
+            (LATER, SetVersion(3)),
+            (LATER, WrongKubeconfig(On)),
+        ],
+    );
+}
+
+#[test]
+fn an_edit_does_not_keep_an_unreachable_clusters_addon_from_being_put_back() {
+    assert_passes(&[Password, Fleet], &[(AfterWrites(2), TargetOutage(On)), (AfterWrites(3), RotateSecret)]);
+}
+
+#[test]
+fn a_repair_that_waits_for_a_kind_that_is_gone_stalls() {
+    assert_passes(
+        &[ApiGate, AggregatedObject],
+        &[
+            (LATER, LoadPlugins(&[Release::FIRST, Release::NEWEST])),
+            (LATER, LoadPlugins(&[Release::FIRST])),
+            (Immediately, RemoveApi(On)),
+        ],
+    );
+}
