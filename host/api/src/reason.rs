@@ -50,6 +50,7 @@ reasons! {
         AlwaysManaged = "AlwaysManaged",
         UnknownVersion = "UnknownVersion",
         InvalidValues = "InvalidValues",
+        PatchFailed = "PatchFailed",
         DependencyCycle = "DependencyCycle",
         RollbackRefused = "RollbackRefused",
         // The plugin or its result is bad.
@@ -109,6 +110,8 @@ reasons! {
         AsExpected = "AsExpected",
         Adopted = "Adopted",
         NoMatchingObject = "NoMatchingObject",
+        RegistryStillNamed = "RegistryStillNamed",
+        NoMatchingImage = "NoMatchingImage",
         // Events of an Addon.
         Installed = "Installed",
         Upgraded = "Upgraded",

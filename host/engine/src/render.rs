@@ -1,8 +1,9 @@
 //! Turns an Addon's spec into validated objects: chooses a plugin release, resolves the values, calls the
-//! plugin, and checks its result.
+//! plugin, and patches and checks its result.
 
 pub(crate) mod bundle_pin;
 pub(crate) mod call;
+pub mod customize;
 pub(crate) mod manifest;
 pub mod offline;
 pub(crate) mod release;

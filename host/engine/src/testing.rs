@@ -33,6 +33,8 @@ pub(crate) fn revision_after(
         given_values: String::new(),
         kept: Default::default(),
         secret_values: Default::default(),
+        customization: Default::default(),
+        unmatched: Default::default(),
     };
     let number = previous.map_or(1, |previous| previous.number + 1);
     let basis =

@@ -1,19 +1,22 @@
 //! Runs a plugin's tests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
+use davit_api::Reason;
 use davit_engine::k8s::Discovery;
 use davit_engine::plugin::Plugin;
 use davit_engine::ports::ClusterError;
+use davit_engine::text::printable;
 
 use crate::checks;
 use crate::report::{TestOutcome, TestResult};
 use crate::scenario::{AssertionMode, Scenario, ScenarioPlugins, ScenarioRunner, crash_everywhere};
 use crate::server::{ApiServer, DisposableServer};
 use crate::simulation::Simulation;
+use crate::world::{Occurrence, TimelineEntry};
 
 /// A plugin, and how to test it.
 pub struct TestSuite {
@@ -85,13 +88,20 @@ impl TestSuite {
         let mut runner = ScenarioRunner::new(self.plugins(), scenario, simulation, mode);
         let outcome = runner.run().await.map_or_else(TestOutcome::Failed, |()| TestOutcome::Passed);
         let timeline = runner.simulation.timeline();
+        let warnings: BTreeSet<_> = timeline.iter().filter_map(image_warning).collect();
         TestResult {
-            notes: runner.notes,
+            notes: runner.notes.into_iter().chain(warnings).collect(),
             timeline,
             elapsed: start.elapsed(),
             ..result_without_run(scenario, outcome)
         }
     }
+}
+
+fn image_warning(entry: &TimelineEntry) -> Option<String> {
+    let Occurrence::Event(event) = &entry.what else { return None };
+    matches!(event.reason, Reason::RegistryStillNamed | Reason::NoMatchingImage)
+        .then(|| format!("warning: {}", printable(&event.note, usize::MAX)))
 }
 
 fn result_without_run(scenario: &Scenario, outcome: TestOutcome) -> TestResult {

@@ -28,6 +28,7 @@ mod operations;
 mod order;
 mod orphaning;
 mod outages;
+mod patches;
 mod plugin_directory;
 mod prune;
 mod push;

@@ -98,7 +98,7 @@ impl Args {
             target_namespace: given(&self.namespace),
             discovery: self.discovery(&objects)?,
             objects,
-            as_written: false,
+            ..offline::OfflineRequest::default()
         })
     }
 

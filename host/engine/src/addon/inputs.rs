@@ -18,6 +18,7 @@ use crate::addon::revision::{Render, Revision};
 use crate::digest::digest;
 use crate::k8s::{Object, group_of};
 use crate::plugin::{ClusterFacts, Context, Operation, Plugin, RenderOptions, Seed};
+use crate::render::customize::{Customization, Unmatched};
 use crate::render::{Manifest, call, values};
 use crate::time::after;
 
@@ -51,7 +52,7 @@ impl Comparison {
 /// Asks whether the input gives a stored render again, and if not, for the new one.
 pub(crate) struct RenderRequest {
     pub(crate) inputs: Inputs,
-    /// The revisions that were made from the same version and values.
+    /// The revisions that were made from the same version, values, patches and image rules.
     pub(crate) stored: Vec<(InputMatch, Arc<Revision>)>,
     /// If this input gives this revision's render again, Secrets are all that has changed.
     pub(crate) before_rotation: Option<(Inputs, Arc<Revision>)>,
@@ -97,24 +98,31 @@ impl RenderRequest {
         &self,
         context: Context,
         manifest: Manifest,
+        unmatched: Unmatched,
         kept: BTreeMap<String, String>,
     ) -> Result<Comparison, Problem> {
         if let Some((matched, _)) = self.stored.iter().find(|(_, stored)| stored.render.manifest == manifest)
         {
             return Ok(Comparison::Matches(*matched));
         }
+        // In an upgrade, a patch may yet match the object of a step.
+        if self.operation == Operation::Install {
+            unmatched.check()?;
+        }
         if manifest.objects.is_empty() && !self.allow_empty {
             return Err(Reason::EmptyRender.because(
                 "the render has no objects, which would remove them all; if that is meant, set spec.allowEmpty",
             ));
         }
-        let Inputs { plugin, given_values, secret_values, .. } = &self.inputs;
+        let Inputs { plugin, given_values, secret_values, customization, .. } = &self.inputs;
         Ok(Comparison::Changed(Box::new(Render {
             plugin_version: plugin.description().plugin_version.clone(),
             plugin_digest: plugin.digest().into(),
             given_values: digest(given_values),
             secret_values: secret_values.clone(),
             kept: context.kept.clone().into_iter().chain(kept).collect(),
+            customization: customization.clone(),
+            unmatched,
             context,
             manifest,
         })))
@@ -132,13 +140,15 @@ pub(crate) struct Inputs {
     pub(crate) secret_values: BTreeSet<String>,
     pub(crate) cluster: ClusterFacts,
     pub(crate) skip_crds: bool,
+    pub(crate) customization: Customization,
 }
 
 impl Inputs {
     /// Changes whenever anything here does.
     pub(crate) fn fingerprint(&self) -> String {
         let plugin = (self.plugin.digest(), self.plugin.policy());
-        digest(&(plugin, &self.version, &self.target_namespace, &self.given_values, &self.cluster))
+        let user = (&self.version, &self.target_namespace, &self.given_values, &self.customization);
+        digest(&(plugin, user, &self.cluster))
     }
 
     /// A context with no lookups or kept values, and with the default operation, number, clock and seed.
@@ -156,6 +166,11 @@ impl Inputs {
 
     /// Whether the user asks for the same as when `render` was made.
     pub(crate) fn same_user_input(&self, render: &Render) -> bool {
+        self.same_plugin_input(render) && self.customization == render.customization
+    }
+
+    /// Like [`Self::same_user_input`], but for the part that the plugin sees.
+    pub(crate) fn same_plugin_input(&self, render: &Render) -> bool {
         self.version == render.context.version
             && self.target_namespace == render.context.target_namespace
             && digest(&self.given_values) == render.given_values

@@ -20,6 +20,7 @@ use self::stage_list::StageList;
 use crate::addon::ownership::Mark;
 use crate::k8s::{Object, ObjectRef};
 use crate::plugin::{Context, Plugin, Previous, Step, StepAction};
+use crate::render::customize::{Customization, Unmatched};
 use crate::render::manifest::helm_hook::HelmHook;
 use crate::render::manifest::options::deletes_itself;
 use crate::render::manifest::order::{ApplyOrder, Tier};
@@ -82,6 +83,9 @@ pub struct Revision {
     /// A chart's hooks that only earlier revisions rendered. As in Helm, no upgrade prunes them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) earlier_hooks: Vec<InventoryEntry>,
+    /// Where the image rules have probably not done all that was meant.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) image_warnings: Vec<Problem>,
 }
 
 /// The last revision whose upgrade steps all finished, and what the revisions since have done.
@@ -165,6 +169,12 @@ pub struct Render {
     pub(crate) kept: BTreeMap<String, String>,
     /// The values that came from Secrets, to be masked also after those have changed.
     pub(crate) secret_values: BTreeSet<String>,
+    /// The patches and image rules that the objects have had applied.
+    #[serde(default, skip_serializing_if = "Customization::is_empty")]
+    pub(crate) customization: Customization,
+    /// Those of them that matched nothing.
+    #[serde(default, skip_serializing_if = "Unmatched::is_empty")]
+    pub(crate) unmatched: Unmatched,
 }
 
 impl Render {
@@ -175,14 +185,16 @@ impl Render {
             unset_or(spec.plugin_version.trim_start_matches('v'), &self.plugin_version.to_string())
                 && unset_or(&spec.plugin_digest, &self.plugin_digest);
         self.given_values == given_values
+            && self.customization == Customization::of(spec)
             && unset_or(&spec.version, &self.context.version)
             && unset_or(&spec.target_namespace, &self.context.target_namespace)
             && (is_same_release || status.equivalent_plugins.contains(&self.equivalent(spec)))
     }
 
-    /// Whether both were made from the same release, version and values.
+    /// Whether both were made from the same release, version, values, patches and image rules.
     pub(crate) fn has_input_of(&self, other: &Self) -> bool {
         (&self.plugin_version, &self.given_values) == (&other.plugin_version, &other.given_values)
+            && self.customization == other.customization
             && self.context.version == other.context.version
             && self.context.target_namespace == other.context.target_namespace
     }
@@ -255,6 +267,7 @@ impl Revision {
             foreign: Vec::new(),
             health_checks_digest: String::new(),
             earlier_hooks: Vec::new(),
+            image_warnings: Vec::new(),
         };
         if let Some(previous) = previous {
             revision.lineage.clone_from(&previous.lineage);
@@ -426,6 +439,18 @@ mod tests {
         status.revisions.pruned = Some(2);
         let third = revision_after(Some(&second), &status, vec![config("c")]);
         assert_eq!(names(third.unwanted(&status)), [("b".into(), false)]);
+    }
+
+    #[test]
+    fn a_revision_without_patches_or_image_rules_stores_nothing_about_them() {
+        let stored = json!(revision_after(None, &AddonStatus::default(), vec![config("a")]));
+        let fields: Vec<_> = stored["render"].as_object().unwrap().keys().collect();
+        let expected =
+            ["context", "givenValues", "kept", "manifest", "pluginDigest", "pluginVersion", "secretValues"];
+        assert_eq!(
+            (fields, stored.get("imageWarnings")),
+            (expected.map(String::from).iter().collect(), None)
+        );
     }
 
     #[test]

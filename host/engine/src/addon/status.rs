@@ -32,6 +32,7 @@ pub(crate) struct Findings {
     pub(crate) hub_error: Option<ClusterError>,
     pub(crate) helm_release: Option<String>,
     pub(crate) unused_health_checks: Vec<String>,
+    pub(crate) image_warnings: Vec<Problem>,
     /// Why the ClusterOperator is not as it should be.
     pub(crate) cluster_operator_problem: Option<Problem>,
 }
@@ -141,6 +142,10 @@ impl Findings {
             let unused =
                 Reason::NoMatchingObject.because(text::listing(self.unused_health_checks.clone(), "; "));
             status.conditions.push(build.one(Condition::HEALTH_CHECK_UNUSED, true, Some(&unused)));
+        }
+        if let Some(first) = self.image_warnings.first() {
+            let all = first.reason.because(text::join_first(&self.image_warnings, "; "));
+            status.conditions.push(build.one(Condition::IMAGE_RULES_INCOMPLETE, true, Some(&all)));
         }
         status.conditions.extend(self.cluster_operator_problem.as_ref().map(|problem| {
             build.one(Condition::CLUSTER_OPERATOR_SYNCED, ConditionStatus::False, Some(problem))

@@ -16,6 +16,7 @@ use super::snapshots::source_key;
 use crate::digest::digest;
 use crate::k8s::Object;
 use crate::ports::Write;
+use crate::render::customize::Customization;
 use crate::render::values;
 
 /// An Addon's spec, and the inputs of its own cluster that went into it.
@@ -78,6 +79,9 @@ impl ClusterTarget<'_> {
         for entry in &overrides {
             values::merge(&mut spec.values, entry.values.clone());
             spec.values_from.extend(entry.values_from.clone());
+            spec.patches.extend(entry.patches.clone());
+            spec.images.extend(entry.images.clone());
+            spec.image_registries.extend(entry.image_registries.clone());
         }
         if let Some(version) = overrides.iter().map(|entry| &entry.version).rfind(|it| !it.is_empty()) {
             let pin = revision.pins.get(version).ok_or_else(|| {
@@ -172,7 +176,12 @@ impl ClusterTarget<'_> {
     ) -> String {
         let own_sources = template.values_from.iter().filter(|source| references::has_any(&source.name));
         let overrides = self.overrides(overrides).into_iter().map(|entry| {
-            (&entry.version, &entry.values, entry.values_from.iter().map(source_key).collect::<Vec<_>>())
+            let sources: Vec<_> = entry.values_from.iter().map(source_key).collect();
+            // The digest is stored, so it must stay the same for an override with no patches or image rules.
+            match Customization::of_override(entry) {
+                none if none.is_empty() => json!([entry.version, entry.values, sources]),
+                customization => json!([entry.version, entry.values, sources, customization]),
+            }
         });
         digest(&(
             cluster_values,

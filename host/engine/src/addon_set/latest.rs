@@ -10,6 +10,7 @@ use super::revision::{Pin, SetRevision};
 use super::snapshots::{CurrentSources, source_key};
 use crate::k8s::Object;
 use crate::plugin::Plugin;
+use crate::render::customize::Customization;
 use crate::render::release::Fetches;
 use crate::render::{bundle_pin, release};
 
@@ -26,6 +27,10 @@ pub(super) fn update(
 ) -> Result<(), Problem> {
     learn_bundles(history, &releases, addons);
     references::check(spec)?;
+    Customization::of(&spec.template.spec).check("spec.template.spec")?;
+    for (index, entry) in spec.overrides.iter().enumerate() {
+        Customization::of_override(entry).check(&format!("spec.overrides[{index}]"))?;
+    }
     let spec = &with_snapshots(spec.clone(), sources, history)?;
     let own_pin = &spec.template.spec.plugin_digest;
     let bound =

@@ -1,7 +1,7 @@
 //! A render that has passed every check, sorted for applying.
 
 pub(crate) mod helm_hook;
-mod lint;
+pub(super) mod lint;
 pub(crate) mod options;
 pub(crate) mod order;
 
@@ -195,7 +195,7 @@ fn check_object(object: &Object, permissions: &EffectivePermissions) -> Result<(
 }
 
 /// Resolves objects' namespaces, according to whether their kinds are namespaced or cluster-scoped.
-struct NamespaceResolver<'a> {
+pub(super) struct NamespaceResolver<'a> {
     target_namespace: &'a str,
     discovery: &'a Discovery,
     /// The groups and kinds of the cluster-scoped CRDs in the render, which may not be served yet.
@@ -203,7 +203,7 @@ struct NamespaceResolver<'a> {
 }
 
 impl<'a> NamespaceResolver<'a> {
-    fn new(rendered: &[Object], target_namespace: &'a str, discovery: &'a Discovery) -> Self {
+    pub(super) fn new(rendered: &[Object], target_namespace: &'a str, discovery: &'a Discovery) -> Self {
         let cluster_scoped = rendered
             .iter()
             .filter(|object| options::is_crd(&object.reference()) && object.text("/spec/scope") == "Cluster")
@@ -214,7 +214,7 @@ impl<'a> NamespaceResolver<'a> {
 
     /// Clears the namespace of a cluster-scoped `target`, and defaults that of a namespaced one. A kind that
     /// neither the cluster nor the render defines is assumed to be namespaced.
-    fn resolve(&self, mut target: ObjectRef) -> ObjectRef {
+    pub(super) fn resolve(&self, mut target: ObjectRef) -> ObjectRef {
         let namespaced = match self.discovery.any_version(&target.api_version, &target.kind) {
             Some((_, resource)) => resource.namespaced,
             None => !self.cluster_scoped.contains(&(target.group().into(), target.kind.clone())),

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use crate::k8s::{Discovery, Object};
 use crate::plugin::{ClusterFacts, Context, LookupResult, Plugin, Rendered};
 use crate::render::call::{self, EffectivePermissions};
+use crate::render::customize::Customization;
 use crate::render::manifest::{Manifest, options};
 use crate::render::{release, values};
 
@@ -24,6 +25,8 @@ pub struct OfflineRequest {
     pub discovery: Discovery,
     /// The objects that the plugin's lookups can find.
     pub objects: Vec<Object>,
+    /// The patches and image rules.
+    pub customization: Customization,
     /// If true, the objects are returned in the plugin's order, and no namespace is filled in.
     pub as_written: bool,
 }
@@ -37,9 +40,11 @@ pub async fn render(plugin: &dyn Plugin, request: OfflineRequest) -> Result<Vec<
     let (context, rendered) = call(plugin, &request).await?;
     let permissions = EffectivePermissions::new(plugin, &context);
     let as_written = |it: &Object| if options::is_shared(it) { options::unshared(it) } else { it.clone() };
-    let written = request.as_written.then(|| rendered.objects.iter().map(as_written).collect());
-    let manifest =
-        Manifest::check(rendered.objects, &context.target_namespace, &request.discovery, &permissions)?;
+    let (objects, unmatched) =
+        request.customization.apply(rendered.objects, &context.target_namespace, &request.discovery)?;
+    unmatched.check()?;
+    let written = request.as_written.then(|| objects.iter().map(as_written).collect());
+    let manifest = Manifest::check(objects, &context.target_namespace, &request.discovery, &permissions)?;
     Ok(written.unwrap_or_else(|| [manifest.objects, manifest.hooks].concat()))
 }
 

@@ -5,6 +5,7 @@ mod fleet;
 mod health_checks;
 mod install;
 mod order;
+mod patches;
 mod prune;
 mod remote;
 mod removal;

@@ -40,6 +40,30 @@ async fn the_manuals_scenario_of_lookups_and_kept_values_passes_through_every_cr
 }
 
 #[tokio::test]
+async fn a_scenario_edits_patches_and_image_rules_and_prints_their_warnings() {
+    let scenario = "\
+steps:
+  - install:
+      imageRegistries: [{from: docker.io, to: mirror.example.com}]
+      patches: [{target: {kind: Secret}, patch: 'stringData: {helper: docker.io/library/busybox}'}]
+  - change: {images: [{name: web, newTag: v9}], patches: null}
+  - expect:
+      phase: Running
+      objects:
+        Deployment/web:
+          spec.template.spec.containers[0].image: mirror.example.com/library/web:v9
+  - change:
+      patches: [{target: {kind: Secret}, patch: '[{op: add, path: /metadata/namespace, value: kube-system}]'}]
+  - expect:
+      conditions: {Stalled: {reason: Forbidden, message: may not write Secret kube-system/login}}
+";
+    let result = run(&TestSuite { crash_everywhere: true, ..suite() }, scenario).await;
+    let output = printed(&result);
+    assert!(!result.failed() && output.contains("warning: imageRegistries"), "{output}");
+    assert!(output.contains("Secret web/login names docker.io at /stringData/helper"), "{output}");
+}
+
+#[tokio::test]
 async fn a_failure_reads_as_the_manual_shows_it() {
     let scenario = "\
 scenario: An install takes the newest image

@@ -15,6 +15,7 @@ use crate::addon::revision::history::StoredSecret;
 use crate::addon::revision::{InventoryEntry, Revision};
 use crate::k8s::{Discovery, Object};
 use crate::plugin::{Plugin, Step};
+use crate::render::customize::Unmatched;
 
 /// The next action, and the reason for it.
 pub(crate) struct Decision {
@@ -145,7 +146,7 @@ pub(crate) enum Outcome {
     InputRead(Result<Sources>),
     Rendered(Result<Comparison>),
     DependenciesRead(Result<Box<Candidate>>, Result<DependencyGraph>),
-    UpgradePlanned(Box<Candidate>, Result<Vec<Step>>),
+    UpgradePlanned(Box<Candidate>, Result<(Vec<Step>, Unmatched)>),
     Preflighted(Box<Candidate>, Result<Existing>),
     Stored(Box<Candidate>, Result<()>),
 

@@ -20,6 +20,7 @@ use crate::k8s::{Object, managed_fields};
 use crate::plugin::{Context, Step};
 use crate::ports::Event;
 use crate::render::Manifest;
+use crate::render::customize::Unmatched;
 use crate::render::manifest::options::HookEvent;
 use crate::text::join_first;
 
@@ -119,9 +120,12 @@ impl Machine<'_> {
     pub(super) fn upgrade_planned(
         &mut self,
         mut candidate: Box<Candidate>,
-        steps: Result<Vec<Step>>,
+        planned: Result<(Vec<Step>, Unmatched)>,
     ) -> Result<Decision> {
-        let decision = steps.and_then(|steps| {
+        let decision = planned.and_then(|(steps, unmatched)| {
+            let render = &mut candidate.revision.render;
+            render.unmatched.intersect(&unmatched);
+            render.unmatched.check().map_err(ReconcileError::Terminal)?;
             candidate.revision.steps = steps;
             self.preflight(candidate)
         });
@@ -150,6 +154,8 @@ impl Machine<'_> {
         revision.foreign.extend(foreign);
         revision.earlier_hooks.retain(|hook| !gone_hooks.contains(&hook.target));
         revision.helm_releases.extend(adopted.iter().filter_map(adoption::helm_release));
+        let Render { customization, unmatched, .. } = &revision.render;
+        revision.image_warnings = customization.warnings(revision.written_objects(), unmatched);
 
         // What Helm or an earlier hub installed has had its install hooks, which may not bear repeating.
         let is_installed = !revision.helm_releases.is_empty()
@@ -191,6 +197,7 @@ impl Machine<'_> {
             return self.candidate_failed(&trigger, error);
         }
         self.announce_rollback(&revision, &trigger);
+        self.events.extend(revision.image_warnings.iter().map(|it| Event::warning(it.reason, &it.message)));
         if trigger == Trigger::NewCluster {
             self.leave_cluster();
         }
@@ -239,7 +246,8 @@ pub(super) fn is_lower(version: &str, than: &str) -> bool {
 fn baseline(first: &Revision, adopted: &[Object]) -> Revision {
     let objects = adopted.iter().map(|live| normalise(&managed_fields::without_controlled(live))).collect();
     let manifest = Manifest { objects, ..Manifest::default() };
-    let render = Render { manifest, given_values: String::new(), ..first.render.clone() };
+    let (given_values, customization, unmatched) = Default::default();
+    let render = Render { manifest, given_values, customization, unmatched, ..first.render.clone() };
     Revision { number: 0, purpose: Purpose::Baseline, render, stages: None, ..first.clone() }
 }
 

@@ -16,6 +16,7 @@ use crate::addon::{kept_values, progress, steps};
 use crate::digest::digest;
 use crate::k8s::Discovery;
 use crate::plugin::{ClusterFacts, Operation, RenderOptions};
+use crate::render::customize::Customization;
 use crate::render::{release, values, values_snapshot};
 use crate::status::redact::Redactor;
 
@@ -157,6 +158,7 @@ impl Machine<'_> {
             secret_values,
             cluster: self.cluster_facts(&sources.discovery),
             skip_crds: spec.crds == Some(CrdPolicy::Skip),
+            customization: Customization::of(spec),
         };
         self.plugin = Some(choice.plugin);
         let before_rotation = self.before_rotation(&inputs, from_secrets);
@@ -225,7 +227,7 @@ impl Machine<'_> {
         let kept = kept.or_else(|| kept_values::unpack(sources.kept_values.as_ref()?)).unwrap_or_default();
         kept.values().for_each(|value| self.redactor.add(value));
         let options = RenderOptions {
-            spec_changed: self.revision.as_ref().is_some_and(|it| !inputs.same_user_input(&it.render)),
+            spec_changed: self.revision.as_ref().is_some_and(|it| !inputs.same_plugin_input(&it.render)),
             adopt: self.config.spec.adopt,
             skip_crds: inputs.skip_crds,
         };

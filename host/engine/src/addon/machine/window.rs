@@ -37,6 +37,7 @@ impl Machine<'_> {
         let applied = self.closed_window().and(self.revision.clone()).filter(|_| !is_regenerating)?;
         let (old, new) = (&applied.render.context, inputs.context().ok()?);
         let is_rotation = (&old.version, &old.target_namespace) == (&new.version, &new.target_namespace)
+            && inputs.customization == applied.render.customization
             && is_rotated(&old.values, &new.values, &from_secrets.into(), &applied.render.secret_values);
         let given_values = old.values.as_object().filter(|_| is_rotation)?.clone();
         Some((Inputs { given_values, ..inputs.clone() }, applied))

@@ -12,6 +12,7 @@ use crate::plugin::{
 };
 use crate::render::Manifest;
 use crate::render::call::{self, EffectivePermissions};
+use crate::render::customize::{Customization, Unmatched};
 
 impl AddonReconciler<'_> {
     pub(super) async fn render_input(&mut self, request: &RenderRequest) -> Result<Comparison> {
@@ -33,9 +34,11 @@ impl AddonReconciler<'_> {
         }
         let context = request.context(self.world.now(), Seed(self.world.random_seed()));
         let mut context = context.map_err(ReconcileError::Terminal)?;
-        let (manifest, rendered) = self.render(request.inputs.plugin.as_ref(), &mut context, None).await?;
+        let Inputs { plugin, customization, .. } = &request.inputs;
+        let (manifest, unmatched, rendered) =
+            self.render(plugin.as_ref(), customization, &mut context, None).await?;
         let comparison =
-            request.compare(context, manifest, rendered.kept).map_err(ReconcileError::Terminal)?;
+            request.compare(context, manifest, unmatched, rendered.kept).map_err(ReconcileError::Terminal)?;
         match (comparison, &request.before_rotation) {
             (Comparison::Changed(render), Some((inputs, applied))) => {
                 let is_rotation = self.reproduces(inputs, &applied.render).await?;
@@ -47,7 +50,12 @@ impl AddonReconciler<'_> {
 
     /// Whether `plugin` gives `render` from the same input.
     pub(super) async fn renders_again(&mut self, plugin: &dyn Plugin, render: &Render) -> Result<bool> {
-        Ok(self.render(plugin, &mut render.context_for(plugin), Some(render)).await?.0 == render.manifest)
+        self.gives(plugin, render.context_for(plugin), render).await
+    }
+
+    /// Whether `plugin` gives `render` in `context`, with the patches and image rules that `render` has had.
+    async fn gives(&mut self, plugin: &dyn Plugin, mut context: Context, render: &Render) -> Result<bool> {
+        Ok(self.render(plugin, &render.customization, &mut context, Some(render)).await?.0 == render.manifest)
     }
 
     /// Whether today's plugin and cluster give `render` again. The plugin is asked only if one has changed.
@@ -65,16 +73,17 @@ impl AddonReconciler<'_> {
             is_unchanged &= inputs::answer_frozen_at(&earlier.objects, &live, &self.config.owner, render)
                 == earlier.objects;
         }
-        Ok(is_unchanged || self.render(plugin, &mut context, Some(render)).await?.0 == render.manifest)
+        Ok(is_unchanged || self.gives(plugin, context, render).await?)
     }
 
-    /// Renders and checks. With `frozen_at`, lookups see the Addon's own objects as that render did.
+    /// Renders, patches and checks. With `frozen_at`, lookups see the Addon's own objects as that render did.
     async fn render(
         &mut self,
         plugin: &dyn Plugin,
+        customization: &Customization,
         context: &mut Context,
         frozen_at: Option<&Render>,
-    ) -> Result<(Manifest, Rendered)> {
+    ) -> Result<(Manifest, Unmatched, Rendered)> {
         let mut rendered = loop {
             match plugin.render(context).await {
                 Ok(rendered) => break rendered,
@@ -84,16 +93,19 @@ impl AddonReconciler<'_> {
         self.machine.redactor.add_secrets(&rendered.objects);
         rendered.kept.values().for_each(|value| self.machine.redactor.add(value));
         let (objects, discovery) = (std::mem::take(&mut rendered.objects), self.target.discover().await?);
+        let customized = customization.apply(objects, &context.target_namespace, &discovery);
+        let (objects, unmatched) = customized.map_err(ReconcileError::Terminal)?;
+        self.machine.redactor.add_secrets(&objects);
         let permissions = EffectivePermissions::new(plugin, context);
         let manifest = Manifest::check(objects, &context.target_namespace, &discovery, &permissions);
-        Ok((manifest.map_err(ReconcileError::Terminal)?, rendered))
+        Ok((manifest.map_err(ReconcileError::Terminal)?, unmatched, rendered))
     }
 
     pub(super) async fn plan_upgrade(
         &mut self,
         revision: &Revision,
         plugin: &dyn Plugin,
-    ) -> Result<Vec<Step>> {
+    ) -> Result<(Vec<Step>, Unmatched)> {
         let mut live = Vec::new();
         for target in self.machine.objects_before_upgrade() {
             match self.target.cached(&target).await {
@@ -112,9 +124,12 @@ impl AddonReconciler<'_> {
         };
         let (discovery, permissions) =
             (self.target.discover().await?, EffectivePermissions::new(plugin, &context));
-        let checked =
-            revision.render.manifest.check_steps(steps, &context.target_namespace, &discovery, &permissions);
-        checked.map_err(ReconcileError::Terminal)
+        let (Render { manifest, customization, .. }, namespace) =
+            (&revision.render, &context.target_namespace);
+        let customized = customization.apply_to_steps(steps, manifest, namespace, &discovery);
+        let (steps, unmatched) = customized.map_err(ReconcileError::Terminal)?;
+        let checked = manifest.check_steps(steps, namespace, &discovery, &permissions);
+        Ok((checked.map_err(ReconcileError::Terminal)?, unmatched))
     }
 
     pub(super) async fn ask_health(

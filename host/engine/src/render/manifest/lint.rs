@@ -11,7 +11,7 @@ use super::options::ObjectOptions;
 use crate::k8s::{Object, ObjectRef};
 
 /// A stored revision nests objects a few levels deeper, and serde_json reads at most 128 levels.
-const MAX_DEPTH: usize = 100;
+pub(crate) const MAX_DEPTH: usize = 100;
 
 pub(super) fn object(object: &Object) -> Result<(), String> {
     name(&object.reference())?;
@@ -50,7 +50,7 @@ pub(super) fn name(target: &ObjectRef) -> Result<(), String> {
     }
 }
 
-fn depth(value: &Value) -> usize {
+pub(crate) fn depth(value: &Value) -> usize {
     1 + match value {
         Value::Array(items) => items.iter().map(depth).max().unwrap_or(0),
         Value::Object(map) => map.values().map(depth).max().unwrap_or(0),

@@ -4,6 +4,7 @@ mod app;
 mod engines;
 mod gates;
 mod own_inputs;
+mod patches;
 mod windows;
 
 use davit_api::{API_VERSION, AddonSetStatus};

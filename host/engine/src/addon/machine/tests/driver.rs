@@ -205,7 +205,9 @@ impl Driver {
                 let objects = vec![object("v1/ConfigMap/c", data)];
                 let manifest = Manifest { objects, hooks: self.hooks.clone(), ..Manifest::default() };
                 Outcome::Rendered(
-                    request.compare(context, manifest, BTreeMap::new()).map_err(ReconcileError::Terminal),
+                    request
+                        .compare(context, manifest, Default::default(), BTreeMap::new())
+                        .map_err(ReconcileError::Terminal),
                 )
             }
             Action::ReadDependencies(candidate) => {
@@ -215,7 +217,8 @@ impl Driver {
             Action::PlanUpgrade(candidate, _) => {
                 let is_move =
                     candidate.revision.previous().version != candidate.revision.render.context.version;
-                Outcome::UpgradePlanned(candidate, Ok(if is_move { self.steps.clone() } else { Vec::new() }))
+                let steps = if is_move { self.steps.clone() } else { Vec::new() };
+                Outcome::UpgradePlanned(candidate, Ok((steps, Default::default())))
             }
             Action::Preflight(candidate) => {
                 let conflict = self.failing.clone().filter(|(failing, _)| *failing == "preflight");

@@ -60,6 +60,15 @@ fn a_rotation_takes_no_new_plugin_along() {
 }
 
 #[test]
+fn a_rotation_takes_no_new_patch_along() {
+    let fleet = closed_addon();
+    fleet.rig.change("one", json!({"patches": [{"target": {}, "patch": "metadata: {labels: {a: b}}"}]}));
+    fleet.rig.reports("one", &["WindowClosed"]);
+    fleet.set_token("dns", "second");
+    fleet.rig.reports("one", &["WindowClosed"]);
+}
+
+#[test]
 fn what_has_begun_may_finish_and_every_way_back_is_open() {
     let fleet = closed_addon();
     fleet.rig.wait(2 * HOUR);
