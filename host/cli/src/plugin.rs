@@ -1,5 +1,6 @@
 //! `davit plugin`.
 
+mod access;
 mod build;
 mod inspect;
 mod new;
@@ -23,13 +24,13 @@ enum Command {
     /// Build a Rust plugin into NAME.wasm
     Build(build::Args),
     /// Show a plugin's versions, values, permissions and limits
-    Inspect(inspect::Args),
+    Inspect(Box<inspect::Args>),
     /// Print the objects that a plugin would install
     Render(Box<render::Args>),
     /// Give a plugin to a host, through its ConfigMap or an OCI registry
     Push(Box<push::Args>),
     /// Test a plugin's whole life, on an in-memory cluster and a virtual clock
-    Test(test::Args),
+    Test(Box<test::Args>),
     /// Print the JSON Schema of scenario files, for editors
     Schema,
 }
@@ -38,10 +39,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.command {
         Command::New(args) => new::run(args).await,
         Command::Build(args) => build::run(args).await,
-        Command::Inspect(args) => inspect::run(args).await,
+        Command::Inspect(args) => inspect::run(*args).await,
         Command::Render(args) => render::run(*args).await,
         Command::Push(args) => push::run(*args).await,
-        Command::Test(args) => test::run(args).await,
+        Command::Test(args) => test::run(*args).await,
         Command::Schema => test::print_schema(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod lifecycle;
 mod parity;
+mod repositories;
 mod whole_life;
 
 use std::fs;

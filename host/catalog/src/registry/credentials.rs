@@ -41,7 +41,7 @@ impl Credentials {
     }
 
     /// The credentials that a source's pull Secret must have for `location`. Empty if there is no Secret.
-    pub(crate) fn required(secret: Option<&SecretData>, location: &str) -> Result<Vec<Self>, String> {
+    pub fn required(secret: Option<&SecretData>, location: &str) -> Result<Vec<Self>, String> {
         let Some(SecretData(data)) = secret else { return Ok(Vec::new()) };
         // A file that was given to `kubectl create secret` usually ends in a newline.
         let line =

@@ -1,10 +1,13 @@
-//! The catalog on real directories, with the guests of tests/guests and the `manifests` engine.
+//! The catalog on real directories and loopback servers, with the guests of tests/guests and the `manifests` engine.
 #![cfg(test)]
 
 mod bundles;
 mod directory;
 mod fuzz;
 mod policy;
+mod registries;
+mod repositories;
+mod server;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -39,6 +39,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.source.check_version_is_fetched()?;
     let plugin = args.source.load_any().await?;
     match args.output {
         OutputFormat::Text => print_text(&plugin),

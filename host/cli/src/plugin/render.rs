@@ -19,9 +19,6 @@ use crate::input;
 pub(crate) struct Args {
     #[command(flatten)]
     source: PluginArgs,
-    /// The addon version [default: the plugin's]
-    #[arg(long)]
-    version: Option<String>,
     /// A YAML file of values; - is standard input; later ones are merged over earlier ones
     #[arg(short = 'f', long, value_name = "FILE")]
     values: Vec<PathBuf>,
@@ -73,7 +70,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
 impl Args {
     fn request(&self, syntax: ValuesSyntax) -> Result<offline::OfflineRequest> {
         let piped = self.values.iter().chain(&self.objects).filter(|file| *file == Path::new("-"));
-        ensure!(piped.count() <= 1, "standard input can be read only once; put the rest in files");
+        let password = usize::from(self.source.access.username.is_some());
+        ensure!(piped.count() + password <= 1, "standard input can be read only once; put the rest in files");
         let mut values = Map::new();
         for file in &self.values {
             values::merge(&mut values, read(file, |bytes| syntax.read(bytes))?);
@@ -92,7 +90,7 @@ impl Args {
         // As in an Addon, an empty string asks for the default.
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
         Ok(offline::OfflineRequest {
-            version: given(&self.version),
+            version: given(&self.source.version),
             values,
             instance_name: given(&self.name),
             target_namespace: given(&self.namespace),

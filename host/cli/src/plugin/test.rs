@@ -108,12 +108,12 @@ fn read_scenarios(paths: &[PathBuf]) -> Result<Vec<Scenario>> {
 }
 
 async fn load(args: &Args, scenarios: &[Scenario]) -> Result<TestSuite> {
+    args.source.check_version_is_fetched()?;
     let mut suite = TestSuite::new(args.source.load().await?);
     (suite.update_snapshots, suite.crash_everywhere) = (args.update, args.crash_everywhere);
     for file in scenarios.iter().flat_map(Scenario::plugin_files) {
-        let mut source = args.source.clone();
-        source.plugin.clone_from(&file);
-        let other = source.load().await.context("a scenario's `plugin` step names a bad file")?;
+        let other =
+            args.source.load_file(&file).await.context("a scenario's `plugin` step names a bad file")?;
         suite.others.insert(file, other);
     }
     Ok(suite)

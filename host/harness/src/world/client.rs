@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use davit_api::{API_VERSION, TargetCluster, keys};
 use davit_engine::batch::webhooks::{WebhookCaller, WebhookRequest};
 use davit_engine::k8s::{Discovery, Object, ObjectRef, Query};
-use davit_engine::plugin::Plugin;
+use davit_engine::plugin::{Fetch, Plugin};
 use davit_engine::ports::{Cluster, ClusterError, ConnectTarget, Event, World, Write};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -112,6 +112,13 @@ impl World for ReconcileWorld {
         releases.retain(|release| release.description().name == plugin);
         context.watches.lock().saw_releases(plugin, &releases);
         releases
+    }
+
+    fn fetch(&self, plugin: &str, version: &str) -> Option<Fetch> {
+        let (context, key) = (&self.hub.context, (plugin.to_owned(), version.to_owned()));
+        let fetch = context.world.state.lock().fetches.get(&key).cloned().flatten();
+        context.watches.lock().fetches.entry(key).or_insert_with(|| fetch.clone());
+        fetch
     }
 
     async fn emit(&self, _: &Object, event: Event) {

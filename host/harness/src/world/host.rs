@@ -156,7 +156,7 @@ impl MemoryWorld {
         let Some(mut watches) = watches else { return Ok(true) };
         let has_host_changed = {
             let state = self.state.lock();
-            watches.has_host_changed(&state.plugins, &state.targets)
+            watches.has_host_changed(&state.plugins, &state.fetches, &state.targets)
         };
         let is_due = has_host_changed || watches.has_cluster_changed().await?;
         self.queue.lock().tasks.entry(resource.clone()).or_default().watches = Some(watches);

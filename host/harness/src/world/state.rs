@@ -6,7 +6,7 @@ use std::time::Duration;
 use davit_api::API_VERSION;
 use davit_engine::batch::webhooks::WebhookRequest;
 use davit_engine::k8s::{Object, ObjectRef};
-use davit_engine::plugin::Plugin;
+use davit_engine::plugin::{Fetch, Plugin};
 use davit_engine::ports::{ClusterError, Settings, Write};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -19,6 +19,7 @@ use super::request::{Fault, Request};
 use super::shared::Shared;
 use super::targets::Targets;
 use super::timeline::{Occurrence, TimelineEntry};
+use super::watches::Fetches;
 use crate::clock::VirtualClock;
 use crate::server::ApiServer;
 
@@ -41,6 +42,7 @@ pub struct MemoryWorld {
 pub(super) struct WorldState {
     pub(super) targets: Targets,
     pub(super) plugins: Vec<Arc<dyn Plugin>>,
+    pub(super) fetches: Fetches,
     pub(super) reconcilers: Vec<Reconciler>,
     pub(super) runs_operators: bool,
     pub(super) interceptor: Arc<dyn Interceptor>,
@@ -109,6 +111,7 @@ impl MemoryWorld {
         let state = WorldState {
             targets: Targets::new(MemoryCluster::target(String::new(), backend, shared.clone())),
             plugins: Vec::new(),
+            fetches: Fetches::new(),
             reconcilers: Reconciler::ALL.into(),
             runs_operators: true,
             interceptor: Arc::new(PassThrough),
@@ -173,6 +176,11 @@ impl MemoryWorld {
     /// Replaces the loaded plugins.
     pub fn set_plugins(&self, plugins: impl IntoIterator<Item = Arc<dyn Plugin>>) {
         self.state.lock().plugins = plugins.into_iter().collect();
+    }
+
+    /// Sets what the plugin's repositories say about a version. With None, they are not asked for it.
+    pub fn set_fetch(&self, plugin: &str, version: &str, fetch: Option<Fetch>) {
+        self.state.lock().fetches.insert((plugin.into(), version.into()), fetch);
     }
 
     /// Runs only these reconcilers, so that a test can play the part of the others.

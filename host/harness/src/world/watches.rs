@@ -5,17 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use davit_engine::k8s::{Discovery, Object, ObjectRef, Query};
-use davit_engine::plugin::Plugin;
+use davit_engine::plugin::{Fetch, Plugin};
 use davit_engine::ports::ClusterError;
 
 use super::cluster::MemoryCluster;
 use super::targets::Targets;
+
+/// What repositories say, by plugin and version.
+pub(super) type Fetches = BTreeMap<(String, String), Option<Fetch>>;
 
 #[derive(Default)]
 pub(super) struct Watches {
     clusters: Vec<ClusterWatches>,
     /// The digests of each plugin's releases.
     releases: BTreeMap<String, Vec<String>>,
+    pub(super) fetches: Fetches,
     connections: Vec<Connection>,
     /// Whether a query gave two results within the reconcile.
     is_outdated: bool,
@@ -94,15 +98,25 @@ impl Watches {
         }
     }
 
-    /// Whether a plugin's releases, or the cluster behind a connection, have changed.
-    pub(super) fn has_host_changed(&self, plugins: &[Arc<dyn Plugin>], targets: &Targets) -> bool {
+    /// Whether a plugin's releases, a fetch, or the cluster behind a connection, have changed.
+    pub(super) fn has_host_changed(
+        &self,
+        plugins: &[Arc<dyn Plugin>],
+        fetches: &Fetches,
+        targets: &Targets,
+    ) -> bool {
         let has_other_releases = |(name, seen): (&String, &Vec<String>)| {
             !plugins.iter().filter(|it| it.description().name == *name).map(|it| it.digest()).eq(seen)
         };
         let has_changed = |it: &Connection| {
             *targets.resolve(it.target.as_ref()) != it.cluster || it.cluster.transitions() != it.transitions
         };
-        self.releases.iter().any(has_other_releases) || self.connections.iter().any(has_changed)
+        self.releases.iter().any(has_other_releases)
+            || self
+                .fetches
+                .iter()
+                .any(|(key, seen)| fetches.get(key).and_then(Option::as_ref) != seen.as_ref())
+            || self.connections.iter().any(has_changed)
     }
 
     /// Whether watched objects or APIs have changed. A cluster that is unreachable sends no watch events.

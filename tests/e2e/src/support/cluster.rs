@@ -66,7 +66,7 @@ impl Deref for Cluster {
 }
 
 /// Makes requests as an administrator.
-pub(crate) struct AdminClient(pub(super) kube::Client);
+pub(crate) struct AdminClient(pub(crate) kube::Client);
 
 impl AdminClient {
     pub(crate) async fn send(

@@ -5,6 +5,7 @@ mod engines;
 mod gates;
 mod own_inputs;
 mod patches;
+mod repositories;
 mod windows;
 
 use davit_api::{API_VERSION, AddonSetStatus};

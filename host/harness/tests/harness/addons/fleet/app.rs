@@ -23,11 +23,21 @@ pub(super) struct App {
 impl App {
     /// A release of `bundle` on `engine`, which renders `build`.
     pub(super) fn release(bundle: &'static str, engine: u8, build: &'static str) -> Arc<dyn Plugin> {
+        Self::offering(&["v1", "v2"], bundle, engine, build)
+    }
+
+    /// Such a release with these versions, the first of which is the default.
+    pub(super) fn offering(
+        versions: &[&str],
+        bundle: &'static str,
+        engine: u8,
+        build: &'static str,
+    ) -> Arc<dyn Plugin> {
         let description = json!({
             "name": "app",
             "pluginVersion": "1.0.0",
-            "versions": [{"version": "v1"}, {"version": "v2"}],
-            "defaultVersion": "v1",
+            "versions": versions.iter().map(|version| json!({"version": version})).collect::<Vec<_>>(),
+            "defaultVersion": versions[0],
             "permissions": {"write": [{"kinds": ["*"]}]},
         });
         let (description, digest) = (serde_json::from_value(description).unwrap(), digest(bundle, engine));
