@@ -30,8 +30,8 @@ pub const REGENERATE: &str = "davit.dev/regenerate";
 pub const SKIP_DELETE_HOOKS: &str = "davit.dev/skip-delete-hooks";
 /// Each new value lets the change that is waiting start outside the maintenance windows. Also for an AddonSet.
 pub const SKIP_WINDOW: &str = "davit.dev/skip-window";
-/// The host puts this on an Addon whose `pluginDigest` covers an engine: `PLUGIN_DIGEST=DIGEST`, with the
-/// digest of the bundle or chart alone.
+/// The host puts this on an Addon whose `pluginDigest` pins a bundle or a chart: `PLUGIN_DIGEST=DIGEST`,
+/// with the digest of that bundle or chart without its engine.
 pub const BUNDLE: &str = "davit.dev/bundle";
 /// The host puts this on an Addon or AddonSet that was deleted with `--cascade=orphan`, so that a restart
 /// cannot forget it.

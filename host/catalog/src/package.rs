@@ -37,8 +37,7 @@ impl Package {
 
     /// Pulls the source's `url`, or else `version` of its `chart` from its `repository`.
     pub async fn pull(config: PullConfig, version: &str) -> Result<Self, Error> {
-        let source = PluginSourceRef::of("", &config.source);
-        let artifact = ArtifactRef { source, version: version.into() };
+        let artifact = ArtifactRef::new(&PluginSourceRef::of("", &config.source), version);
         let mut remotes = Remotes::default();
         remotes.plan([(&artifact, &config)]);
         let pulled = remotes.open(&artifact, &config).pull(None).await;

@@ -50,6 +50,12 @@ pub(crate) struct ArtifactRef {
     pub(crate) version: String,
 }
 
+impl ArtifactRef {
+    pub(crate) fn new(source: &PluginSourceRef, version: &str) -> Self {
+        Self { source: source.clone(), version: version.into() }
+    }
+}
+
 impl fmt::Display for ArtifactRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.version.as_str() {

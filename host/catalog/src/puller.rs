@@ -56,7 +56,13 @@ impl Puller {
             })
             .collect();
         self.tasks.retain(|artifact, (config, _)| configs.get(artifact) == Some(&&*config));
-        self.remotes.plan(configs.iter().filter_map(|(artifact, it)| Some((artifact, it.as_ref().ok()?))));
+        // A chart that no Addon names yet counts too, or the index would be read again when one does.
+        let bare: Vec<_> = sources.keys().map(|source| ArtifactRef::new(source, "")).collect();
+        let planned = configs
+            .iter()
+            .map(|(artifact, config)| (artifact, *config))
+            .chain(bare.iter().zip(sources.values()));
+        self.remotes.plan(planned.filter_map(|(artifact, config)| Some((artifact, config.as_ref().ok()?))));
         self.artifacts.send_modify(|pulled| {
             pulled.generation += u64::from(is_first);
             pulled.artifacts.retain(|artifact, _| !is_first && configs.contains_key(artifact));
@@ -88,12 +94,11 @@ impl Puller {
 }
 
 fn artifacts_of(source: &PluginSourceRef, versions: &PluginVersions) -> Vec<ArtifactRef> {
-    let artifact = |version: &str| ArtifactRef { source: source.clone(), version: version.into() };
     if source.chart.is_none() {
-        return vec![artifact("")];
+        return vec![ArtifactRef::new(source, "")];
     }
     let wanted = versions.get(&source.plugin).into_iter().flatten();
-    wanted.filter(|it| version::check(it).is_ok()).map(|it| artifact(it)).collect()
+    wanted.filter(|it| version::check(it).is_ok()).map(|it| ArtifactRef::new(source, it)).collect()
 }
 
 async fn keep_pulled(

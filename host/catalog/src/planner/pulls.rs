@@ -173,8 +173,7 @@ fn failures(pulled: &PulledArtifacts) -> Vec<PullFailure> {
         .iter()
         .filter(|(source, _)| pulled.artifacts.keys().all(|it| it.source != **source));
     let unusable = unused.filter_map(|(source, why)| {
-        let artifact = ArtifactRef { source: source.clone(), version: String::new() };
-        Some(failure(artifact, why.as_ref()?, &PullState::default()))
+        Some(failure(ArtifactRef::new(source, ""), why.as_ref()?, &PullState::default()))
     });
     artifacts.chain(unusable).collect()
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use axum::response::IntoResponse;
 use davit_api::{AddonPluginSpec, Interval, PluginSource, PullSecretRef};
-use davit_catalog::{Catalog, Package, PluginRequest, PluginSourceRef, PullConfig, Puller, Snapshot};
+use davit_catalog::{
+    Catalog, Package, PluginRequest, PluginSourceRef, PluginVersions, PullConfig, Puller, Snapshot,
+};
 use davit_engine::plugin::{Context, Fetch};
 use serde_json::{Value, json};
 
@@ -37,13 +39,17 @@ impl Host {
     pub(crate) async fn want(&mut self, sources: &[(&str, &PullConfig)], versions: &[&str]) {
         let versions: BTreeSet<_> = versions.iter().map(|version| version.to_string()).collect();
         let wanted = sources.iter().map(|(plugin, _)| (plugin.to_string(), versions.clone())).collect();
+        self.set(sources, &wanted).await;
+    }
+
+    async fn set(&mut self, sources: &[(&str, &PullConfig)], wanted: &PluginVersions) {
         let sources = sources.iter().map(|&(plugin, config)| {
             (
                 PluginSourceRef::new(plugin, "", &config.source.repository, &config.source.chart),
                 Ok(config.clone()),
             )
         });
-        self.puller.set_sources(sources.collect(), &wanted).await;
+        self.puller.set_sources(sources.collect(), wanted).await;
     }
 
     /// Waits until the state of a fetch, in its debug form, has `words` in it.
@@ -120,8 +126,9 @@ async fn an_index_is_read_once_for_all_its_users_and_only_what_is_named_is_fetch
     let (web, mut db) = (rarely_polled(config(&server.url(""))), rarely_polled(config(&server.url("/"))));
     db.source.chart = "db".into();
     let sources = [("web", &web), ("our-db", &db)];
-    host.want(&sources, &["1.0.0"]).await;
+    host.set(&sources, &[("web".into(), ["1.0.0".into()].into())].into()).await;
     host.until_note("web", "1.0.0", "a").await;
+    host.want(&sources, &["1.0.0"]).await;
     host.until_note("our-db", "1.0.0", "c").await;
     assert_eq!((server.count("index.yaml"), server.count(".tgz")), (1, 2));
 

@@ -97,7 +97,12 @@ impl Machine<'_> {
 
     fn bind_pin(&mut self, release: &dyn Plugin) -> Decision {
         let (pin, bundle) = (&self.config.spec.plugin_digest, release.content_digest());
-        if pin == bundle || self.is_preview || bundle_pin::bound_bundle(&self.config.addon).is_some() {
+        // A pin of the bundle alone is bound too. Otherwise, once that bundle is replaced, the pin would be
+        // taken for one whose engine is gone.
+        if !bundle_pin::has_engine(release)
+            || self.is_preview
+            || bundle_pin::bound_bundle(&self.config.addon).is_some()
+        {
             return self.read_input();
         }
         Action::BindPin(bundle_pin::binding(pin, bundle)).because("the pin must outlast its engine")
