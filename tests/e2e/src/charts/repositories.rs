@@ -104,6 +104,7 @@ spec:
   plugin: {name}
   version: {first}
   targetNamespace: edge
+  values: {{controller: {{service: {{type: ClusterIP}}}}}}    # The test cluster has no load balancers.
   imageRegistries:
   - {{from: registry.k8s.io, to: mirror.example.com/k8s}}
   - {{from: docker.io, to: mirror.example.com/docker}}
