@@ -114,6 +114,10 @@ impl Http {
                 "{} has a certificate that is not trusted; give its CA in caBundle or --ca-file",
                 host(url)
             ),
+            // These quote the time, which would change the status on every attempt.
+            cause if cause.contains("verification time") => {
+                format!("{} has a certificate that has expired or is not valid yet", host(url))
+            }
             cause => format!("{} cannot be reached: {cause}", host(url)),
         })
     }

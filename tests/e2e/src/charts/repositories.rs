@@ -83,7 +83,11 @@ async fn created(hub: &Cluster, kind: GroupVersionKind, since: &Value, count: us
 }
 
 /// Installs a chart that has `hook_jobs` for each revision from one file, and upgrades it by editing one line.
-async fn install_and_upgrade(chart: &Path, versions: [&str; 2], hook_jobs: usize) -> Result<()> {
+async fn install_and_upgrade(
+    chart: &Path,
+    versions: [&str; 2],
+    hook_jobs: usize,
+) -> Result<(Rig, Repository)> {
     let (repository, rig) = (Repository::start().await?, empty_host().await?);
     repository.publish(chart, &versions, &[]).await?;
     let (name, url, [first, second]) =
@@ -148,18 +152,28 @@ spec:
         assert!(!images.is_empty() && images.iter().all(|image| image.starts_with("mirror.example.com/")));
         assert_mentions(&pod["tolerations"].to_string(), &["dedicated"]);
     }
-    Ok(())
+    Ok((rig, repository))
 }
 
 #[tokio::test]
 async fn one_file_installs_a_chart_with_a_mirror_and_a_toleration_and_one_line_upgrades_it() -> Result<()> {
-    install_and_upgrade(&own_chart("gate"), ["1.0.0", "1.1.0"], 1).await
+    install_and_upgrade(&own_chart("gate"), ["1.0.0", "1.1.0"], 1).await.map(drop)
 }
 
 #[tokio::test]
-async fn so_it_does_with_ingress_nginx() -> Result<()> {
+async fn ingress_nginx_is_installed_and_upgraded_in_the_same_way_and_its_old_version_is_unloaded()
+-> Result<()> {
     let Some(corpus) = crate::corpus::folder("charts")? else { return Ok(()) };
-    install_and_upgrade(&corpus.join("ingress-nginx"), ["4.15.1", "4.15.2"], 2).await
+    let (rig, _repository) =
+        install_and_upgrade(&corpus.join("ingress-nginx"), ["4.15.1", "4.15.2"], 2).await?;
+    let has_only_the_new = |plugin: &Value| {
+        let releases = &plugin["status"]["releases"];
+        releases[0]["pluginVersion"] == "4.15.2" && releases[1].is_null()
+    };
+    rig.hub
+        .wait_for(&format!("/apis/{API_VERSION}/addonplugins/ingress-nginx"), has_only_the_new)
+        .await
+        .map(drop)
 }
 
 #[tokio::test]

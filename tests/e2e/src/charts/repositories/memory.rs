@@ -59,7 +59,7 @@ fn index(is_json: bool, charts: usize, real: &Value) -> Result<String> {
 }
 
 #[tokio::test]
-#[ignore = "it parses 200 MB, which takes minutes in a debug build"]
+#[ignore = "it parses 200 MB, which takes most of a minute in a debug build"]
 async fn an_index_of_50_mb_costs_under_100_mib_while_it_is_read_and_under_5_mib_after() -> Result<()> {
     let (repository, rig) = (Repository::start().await?, empty_host().await?);
     repository.publish(&own_chart("gate"), &["1.0.0"], &[]).await?;
