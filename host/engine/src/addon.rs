@@ -25,5 +25,5 @@ mod task;
 pub use self::cache::ReconcileCache;
 pub use self::ownership::Owner;
 pub use self::preview::{Change, Effect, Preview};
-pub use self::reconciler::{history, preview, reconcile};
+pub use self::reconciler::{first_render, history, preview, reconcile};
 pub use self::revision::{Purpose, Render, Revision};

@@ -36,4 +36,4 @@ mod status;
 mod store;
 
 pub use self::fleet::{addons_of, is_addon_of, is_at_desired_state};
-pub use self::reconciler::{ClusterPreview, ReconcileCache, preview, reconcile};
+pub use self::reconciler::{ClusterPreview, ReconcileCache, SetPreview, preview, reconcile};

@@ -139,6 +139,8 @@ pub enum Write {
     Apply(Object),
     /// [`Write::Apply`] as a server-side dry run. Nothing is stored.
     DryRun(Object),
+    /// [`Write::JsonPatch`] as a server-side dry run. Nothing is stored.
+    DryRunPatch(ObjectRef, Value),
     /// An RFC 6902 patch. Replacing `metadata.resourceVersion` makes it conditional.
     JsonPatch(ObjectRef, Value),
     /// An RFC 7386 patch. Including `metadata.resourceVersion` makes it conditional.
@@ -179,11 +181,17 @@ impl Write {
         Self::MergePatch(object.reference(), json!({"metadata": metadata}))
     }
 
+    /// Whether the request stores nothing.
+    pub fn is_dry_run(&self) -> bool {
+        matches!(self, Self::DryRun(_) | Self::DryRunPatch(..))
+    }
+
     /// The object that the request writes.
     pub fn target(&self) -> ObjectRef {
         match self {
             Self::Create(object) | Self::Apply(object) | Self::DryRun(object) => object.reference(),
             Self::JsonPatch(target, _)
+            | Self::DryRunPatch(target, _)
             | Self::MergePatch(target, _)
             | Self::Status { target, .. }
             | Self::Delete { target, .. } => target.clone(),

@@ -8,7 +8,7 @@ pub(crate) mod manifest;
 pub mod offline;
 pub(crate) mod release;
 pub mod values;
-pub(crate) mod values_path;
+pub mod values_path;
 pub(crate) mod values_snapshot;
 
 pub use self::manifest::Manifest;

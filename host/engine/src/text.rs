@@ -62,7 +62,7 @@ pub(crate) fn listing(items: impl IntoIterator<Item = String>, separator: &str) 
 }
 
 /// Joins the first 12 items, and counts the rest: `a, b, …, l and 2 more`. For short items, such as names.
-pub(crate) fn join_first<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+pub fn join_first<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     const SHOWN: usize = 12;
     let mut items = items.into_iter();
     let shown: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();

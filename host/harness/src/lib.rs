@@ -21,6 +21,7 @@ mod world;
 pub use self::object_name::ObjectName;
 pub use self::report::{ResultPrinter, TestFailure, TestOutcome, TestResult, junit};
 pub use self::scenario::{Scenario, ScenarioError};
+pub use self::schema::violations as schema_violations;
 pub use self::server::DisposableServer;
 pub use self::simulation::{Simulation, WriteFault};
 pub use self::suite::TestSuite;

@@ -17,7 +17,7 @@ pub(crate) fn davit_crds() -> &'static [Object] {
 
 /// The schema violations of an object whose kind is built in, Davit's own, or defined by a CRD among
 /// `definitions`. The messages never quote a value.
-pub(crate) fn violations<'a>(object: &Object, definitions: impl Iterator<Item = &'a Object>) -> Vec<String> {
+pub fn violations<'a>(object: &Object, definitions: impl Iterator<Item = &'a Object>) -> Vec<String> {
     let custom = || {
         let own = davit_crds().iter();
         own.map(|own| own as &Object)

@@ -86,6 +86,7 @@ fn request(path: &str, manager: &str, write: &Write) -> ApiRequest {
         }
         Write::Apply(object) => ApiRequest::patch(APPLY, applied, object.json()),
         Write::DryRun(object) => ApiRequest::patch(APPLY, applied + "&dryRun=All", object.json()),
+        Write::DryRunPatch(_, patch) => ApiRequest::patch(JSON_PATCH, managed + "&dryRun=All", patch),
         Write::JsonPatch(_, patch) => ApiRequest::patch(JSON_PATCH, managed, patch),
         Write::MergePatch(_, patch) => ApiRequest::patch(MERGE_PATCH, managed, patch),
         Write::Status { uid, status, .. } => {

@@ -263,7 +263,7 @@ impl ClusterClient {
     }
 
     async fn write_to(&self, subresource: &str, write: Write) -> Result<Option<Object>, ClusterError> {
-        let is_dry_run = matches!(write, Write::DryRun(_));
+        let is_dry_run = write.is_dry_run();
         if !is_dry_run {
             self.check_writable()?;
         }

@@ -12,6 +12,18 @@ use crate::plugin::StepAction;
 use crate::ports::ClusterError;
 use crate::status::redact::Redactor;
 
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// What Helm and Flux add to every object that they install.
+const INSTALLER_MARKS: [(&str, &str); 7] = [
+    ("annotations", "meta.helm.sh/release-name"),
+    ("annotations", "meta.helm.sh/release-namespace"),
+    ("labels", MANAGED_BY),
+    ("labels", "helm.toolkit.fluxcd.io/name"),
+    ("labels", "helm.toolkit.fluxcd.io/namespace"),
+    ("labels", "kustomize.toolkit.fluxcd.io/name"),
+    ("labels", "kustomize.toolkit.fluxcd.io/namespace"),
+];
+
 /// What would happen to a cluster.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Preview {
@@ -19,6 +31,10 @@ pub struct Preview {
     pub version: Option<String>,
     /// Whether the addon as a whole would go.
     pub uninstalls: bool,
+    /// Whether a Helm release would be adopted.
+    pub adopts_release: bool,
+    /// Why the spec was rolled back, if it was. The rest is then what a retry would do.
+    pub rolled_back: Option<String>,
     /// The hooks and upgrade steps that would run, a line each.
     pub actions: Vec<String>,
     /// In the order in which they would happen.
@@ -27,8 +43,10 @@ pub struct Preview {
 
 impl Preview {
     /// Whether nothing would change but Davit's own records.
+    ///
+    /// The upgrade hooks of an adopted release do not count, since Helm too runs them when nothing changes.
     pub fn is_empty(&self) -> bool {
-        self.actions.is_empty() && self.changes.is_empty()
+        self.changes.is_empty() && (self.actions.is_empty() || self.adopts_release)
     }
 
     pub(crate) fn actions_of(stages: Vec<Stage>) -> Vec<String> {
@@ -121,6 +139,7 @@ impl Change {
         redactor: &Redactor,
     ) -> Option<Self> {
         let target = before.as_ref().or(after.as_ref())?.reference();
+        let before = before.map(|before| without_dropped_marks(before, after.as_ref()));
         let [mut before, mut after] = [before, after].map(|object| object.map_or(Value::Null, essence));
         if effect == Effect::Update && before == after {
             return None;
@@ -128,6 +147,18 @@ impl Change {
         redactor.mask_pair(&mut before, &mut after);
         Some(Self { target, effect, before, after })
     }
+}
+
+/// `before` without the marks of Helm and Flux that `after` lacks. Davit's own take their place.
+fn without_dropped_marks(mut before: Object, after: Option<&Object>) -> Object {
+    for (map, key) in INSTALLER_MARKS {
+        if after.is_some_and(|after| after.at("/metadata")[map][key].is_null())
+            && (key != MANAGED_BY || before.label(key) == Some("Helm"))
+        {
+            before.remove(&["metadata", map, key]);
+        }
+    }
+    before
 }
 
 fn essence(object: Object) -> Value {
@@ -167,5 +198,14 @@ mod tests {
         let change = |before, after| Change::new(Effect::Update, before, after, &Redactor::default());
         assert_eq!(change(at("1", "a"), at("2", "a")), None);
         assert_eq!(change(at("1", "a"), at("2", "b")).unwrap().after["metadata"], json!({"name": "c"}));
+    }
+
+    #[test]
+    fn losing_the_marks_of_helm_and_flux_is_no_change_but_losing_another_label_is() {
+        let with = |metadata: Value| Some(object("v1/ConfigMap/c", json!({"metadata": metadata})));
+        let change = |before| Change::new(Effect::Update, with(before), with(json!({})), &Redactor::default());
+        let labels = json!({MANAGED_BY: "Helm", "helm.toolkit.fluxcd.io/name": "a"});
+        assert_eq!(change(json!({"labels": labels, "annotations": {"meta.helm.sh/release-name": "a"}})), None);
+        assert!(change(json!({"labels": {MANAGED_BY: "the-team"}})).is_some());
     }
 }

@@ -18,7 +18,7 @@ use davit_api::API_VERSION;
 use jiff::Timestamp;
 
 use self::context::AddonReconciler;
-pub use self::dry_run::{history, preview};
+pub use self::dry_run::{first_render, history, preview};
 use super::cache::ReconcileCache;
 use super::machine::Outcome;
 use crate::k8s::ObjectRef;

@@ -178,6 +178,11 @@ pub struct Render {
 }
 
 impl Render {
+    /// Whether the plugin has generated values, such as passwords, that the host keeps.
+    pub fn has_kept_values(&self) -> bool {
+        !self.kept.is_empty()
+    }
+
     /// Whether `spec` asks for this render, as far as that can be told without calling the plugin.
     pub(crate) fn matches_spec(&self, spec: &AddonSpec, given_values: &str, status: &AddonStatus) -> bool {
         let unset_or = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;

@@ -98,7 +98,7 @@ impl Findings {
         Some(problem)
     }
 
-    fn rolled_back(&self, status: &AddonStatus) -> Option<Problem> {
+    pub(crate) fn rolled_back(&self, status: &AddonStatus) -> Option<Problem> {
         let (Some(Purpose::Rollback { to, cause, .. }), Some(rejected)) =
             (&self.purpose, progress::rejected(status))
         else {

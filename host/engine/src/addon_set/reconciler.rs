@@ -10,7 +10,7 @@ mod preview;
 use davit_api::{AddonSetSpec, AddonSetStatus, Problem, Reason, WebhookType, keys};
 use jiff::Timestamp;
 
-pub use self::preview::{ClusterPreview, preview};
+pub use self::preview::{ClusterPreview, SetPreview, preview};
 use super::error::ReconcileError;
 use super::fleet::{self, Fleet};
 use super::history::SetHistory;

@@ -4,6 +4,7 @@
 //! an object has drifted exactly when that entry no longer lists every rendered field. Unlike a comparison of
 //! values, this is not affected by the server's defaulting and normalising, and needs no stored state.
 
+pub(crate) mod dropped;
 mod entry;
 mod installers;
 pub(crate) mod transfer;

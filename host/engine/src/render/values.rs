@@ -54,7 +54,7 @@ impl ValuesSyntax {
 }
 
 /// The object that a `valuesFrom` entry names.
-pub(crate) fn source_ref(source: &ValuesSource, namespace: &str) -> ObjectRef {
+pub fn source_ref(source: &ValuesSource, namespace: &str) -> ObjectRef {
     ObjectRef::new("v1", &format!("{:?}", source.kind), namespace, &source.name)
 }
 

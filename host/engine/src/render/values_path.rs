@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 const MAX_NAMES: usize = 32;
 
 /// The names of a path. Dots separate them, and `\.` is a dot within one.
-pub(crate) fn parse(path: &str) -> Result<Vec<String>, &'static str> {
+pub fn parse(path: &str) -> Result<Vec<String>, &'static str> {
     let mut names: Vec<String> = Vec::new();
     for part in path.split('.') {
         match names.last_mut() {
@@ -23,7 +23,7 @@ pub(crate) fn parse(path: &str) -> Result<Vec<String>, &'static str> {
 }
 
 /// The values that have nothing but `value`, at the path of these names.
-pub(crate) fn nest(names: Vec<String>, value: Value) -> Map<String, Value> {
+pub fn nest(names: Vec<String>, value: Value) -> Map<String, Value> {
     match names.into_iter().rfold(value, |inner, name| Map::from_iter([(name, inner)]).into()) {
         Value::Object(values) => values,
         _ => Map::new(),

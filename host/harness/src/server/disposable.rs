@@ -168,7 +168,7 @@ impl ApiServer for DisposableServer {
     async fn write(&self, actor: Actor, write: Write) -> Result<Option<Object>, ClusterError> {
         let cluster = if actor == Actor::Host { &self.as_host } else { &self.as_user };
         let target = write.target();
-        if matches!(write, Write::DryRun(_)) {
+        if write.is_dry_run() {
             return cluster.write(write).await;
         }
         let is_known = self.state.lock().created.contains(&target);

@@ -133,13 +133,13 @@ impl ObjectStorage {
         }
         let live = self.objects.get(&key(&target)).map(|live| at_api_version(live, &target.api_version));
         let existing = || live.as_ref().ok_or_else(|| ClusterError::NotFound(format!("{target} not found")));
+        let is_dry_run = write.is_dry_run();
         let next = match write {
             Write::Create(_) if live.is_some() => return Err(conflict(&target, "it already exists")),
-            Write::Create(wanted) | Write::Apply(wanted) => {
+            Write::Create(wanted) | Write::Apply(wanted) | Write::DryRun(wanted) => {
                 self.applied(&target, live.as_ref(), &wanted, manager)?
             }
-            Write::DryRun(wanted) => return self.applied(&target, live.as_ref(), &wanted, manager).map(Some),
-            Write::JsonPatch(_, patch) => {
+            Write::JsonPatch(_, patch) | Write::DryRunPatch(_, patch) => {
                 let patched = schema::json_patched(existing()?.json(), &patch);
                 self.patched(existing()?, patched.map_err(|cause| invalid(&target, &cause))?, manager)?
             }
@@ -159,7 +159,7 @@ impl ObjectStorage {
                 None => return Ok(None),
             },
         };
-        Ok(if live.as_ref() == Some(&next) { live } else { self.commit(next) })
+        Ok(if is_dry_run || live.as_ref() == Some(&next) { Some(next) } else { self.commit(next) })
     }
 
     fn applied(

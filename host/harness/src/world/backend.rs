@@ -102,7 +102,7 @@ impl Backend {
     }
 
     pub(crate) async fn write(&self, actor: Actor, write: Write) -> Result<Option<Object>, ClusterError> {
-        let stores = !matches!(write, Write::DryRun(_));
+        let stores = !write.is_dry_run();
         let mut result = self.server.write(actor, write).await?;
         let mut state = self.state.lock();
         state.user_writes += u64::from(actor == Actor::User);

@@ -255,7 +255,7 @@ impl Cluster for ClusterClient {
 
     async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError> {
         let result = self.store(&write).await;
-        if !matches!(write, Write::DryRun(_)) {
+        if !write.is_dry_run() {
             self.context.world.shared.record(Occurrence::Write(write, result.as_ref().err().cloned()));
         }
         self.context.hang_if_killed().await;

@@ -26,8 +26,8 @@ impl<'a> Request<'a> {
     /// The write, if the request is one and is no dry run.
     pub fn write(&self) -> Option<&'a Write> {
         match self.verb {
-            Verb::Write(Write::DryRun(_)) | Verb::Discover | Verb::Read(_) | Verb::Watch(_) => None,
-            Verb::Write(write) => Some(write),
+            Verb::Write(write) if !write.is_dry_run() => Some(write),
+            Verb::Write(_) | Verb::Discover | Verb::Read(_) | Verb::Watch(_) => None,
         }
     }
 }

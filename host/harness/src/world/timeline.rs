@@ -57,7 +57,7 @@ fn describe(write: &Write) -> String {
     match write {
         Write::Create(_) => format!("create  {target}"),
         Write::Apply(_) | Write::DryRun(_) => format!("apply   {target}"),
-        Write::JsonPatch(..) | Write::MergePatch(..) => format!("patch   {target}"),
+        Write::JsonPatch(..) | Write::MergePatch(..) | Write::DryRunPatch(..) => format!("patch   {target}"),
         Write::Delete { .. } => format!("delete  {target}"),
         Write::Status { status, .. } => {
             // A ClusterOperator's status has none of these fields, so only its name is shown.

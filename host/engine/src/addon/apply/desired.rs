@@ -190,18 +190,23 @@ impl<'a> DesiredObject<'a> {
         if let Some(patch) = normalise::stale_block_patch(&wanted, live) {
             return ApplyAction::Prepare(Write::MergePatch(self.target(), patch));
         }
-        let applied = self.last_applied(live);
-        let edited = applied.as_ref().map(|it| managed_fields::unowned_fields(it, live)).unwrap_or_default();
-        let kind = match &applied {
-            _ if !self.owner.is_named_by(live) => ApplyKind::Adoption(&wanted),
-            Some(applied) if !self.is_at_revision(live) => ApplyKind::Upgrade(applied),
-            _ => ApplyKind::Repair,
-        };
-        if let Some(patch) = transfer::fold_patch(live, &edited, kind) {
+        if let Some(patch) = self.fold_patch(&wanted, live) {
             return ApplyAction::Prepare(Write::JsonPatch(self.target(), patch));
         }
         wanted.set(&["metadata", "uid"], live.uid());
         ApplyAction::Finish(Write::Apply(wanted))
+    }
+
+    /// The JSON patch that takes over those fields of `live` which the apply of `wanted` is to remove.
+    pub(crate) fn fold_patch(&self, wanted: &Object, live: &Object) -> Option<Value> {
+        let applied = self.last_applied(live);
+        let edited = applied.as_ref().map(|it| managed_fields::unowned_fields(it, live)).unwrap_or_default();
+        let kind = match &applied {
+            _ if !self.owner.is_named_by(live) => ApplyKind::Adoption(wanted),
+            Some(applied) if !self.is_at_revision(live) => ApplyKind::Upgrade(applied),
+            _ => ApplyKind::Repair,
+        };
+        transfer::fold_patch(live, &edited, kind)
     }
 
     /// The write after which the server may accept the apply that it has refused with `error`.

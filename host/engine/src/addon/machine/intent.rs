@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use davit_api::{Problem, Reason};
+
 use super::action::Action;
 use super::state::{Machine, Mode};
 use crate::addon::apply::prune::DeletionScope;
@@ -22,13 +24,18 @@ pub(crate) struct Intent {
 }
 
 impl Machine<'_> {
+    /// Why the spec is not tried again, if it is one that was rolled back.
+    pub(crate) fn rejection(&self) -> Option<Problem> {
+        self.findings.rolled_back(&self.status).filter(|_| self.flags.input_is_rejected)
+    }
+
     /// What follows from `action`, the first one that writes. None if nothing is installed or wanted.
     ///
     /// It fails with whatever keeps the machine from acting on the spec.
     pub(crate) fn intent(&mut self, action: Action) -> Result<Option<Intent>> {
         let findings = std::mem::take(&mut self.findings);
         findings.hub_error.map_or(Ok(()), |error| Err(ReconcileError::Hub(error)))?;
-        let unreachable = findings.unobserved.filter(|it| it.reason != davit_api::Reason::Unmanaged);
+        let unreachable = findings.unobserved.filter(|it| it.reason != Reason::Unmanaged);
         if let Some(problem) = findings.stalled.or(unreachable).or(findings.waiting) {
             return Err(ReconcileError::Terminal(problem));
         }
@@ -37,6 +44,8 @@ impl Machine<'_> {
             (Action::Store(candidate), _) => {
                 preview.version = Some(candidate.revision.render.context.version.clone());
                 preview.actions = Preview::actions_of(stages::to_apply(&candidate.revision));
+                preview.adopts_release =
+                    candidate.baseline.is_some() && !candidate.revision.helm_releases.is_empty();
                 Arc::new(candidate.revision)
             }
             (Action::Finish | Action::DeleteRevisions(_) | Action::RemoveFinalizer, _) | (_, None) => {

@@ -319,6 +319,7 @@ impl Machine<'_> {
                 revisions.failed.take_if(|failed| Some(*failed) != revisions.applied);
             }
             (InputMatch::Unchanged(number), _) => return self.cancel_upgrade(number),
+            (InputMatch::Rejected, _) => self.flags.input_is_rejected = true,
             _ => {}
         }
         self.roll_out()

@@ -82,6 +82,8 @@ pub(crate) struct Machine<'a> {
 pub(super) struct Flags {
     /// The chosen release is known to render the applied revision.
     pub(super) input_matches: bool,
+    /// The input is the one that was rolled back.
+    pub(super) input_is_rejected: bool,
     /// The Addon's namespace is being deleted.
     pub(super) is_evicted: bool,
     /// The addon is merely on its way, with no fault to report.

@@ -88,7 +88,7 @@ impl<'a> TargetClient<'a> {
     /// Makes any write but a delete, which is [`Self::dispose`]'s. The inner result is the server's answer.
     pub(super) async fn write(&self, write: Write) -> Result<Result<Option<Object>, ClusterError>> {
         match write {
-            Write::DryRun(_) => {}
+            _ if write.is_dry_run() => {}
             Write::Delete { .. } => self.check_allowed(WriteKind::Delete).await?,
             _ => self.check_allowed(WriteKind::Change).await?,
         }

@@ -1,4 +1,4 @@
-//! What a set would do, for `davit diff`.
+//! What a set would do, for `davit diff` and `davit render`.
 
 use davit_api::{Problem, Reason, RemovalPolicy, keys};
 
@@ -25,16 +25,17 @@ pub enum ClusterPreview {
     NoValues(Problem),
 }
 
+/// What a set would do.
+pub struct SetPreview {
+    /// By the name of each cluster.
+    pub clusters: Vec<(String, ClusterPreview)>,
+    /// Why the input was rolled back, if it was. The rest is then what a retry would do.
+    pub rolled_back: Option<String>,
+}
+
 /// What each cluster would have once `set`, which need not be stored, had rolled out. Nothing is written.
-///
-/// Each of `edited` stands in for the stored TargetCluster of its name.
-pub async fn preview(
-    world: &dyn World,
-    settings: &Settings,
-    set: Object,
-    edited: &[Object],
-) -> Result<Vec<(String, ClusterPreview)>, Problem> {
-    SetReconciler::new(world, settings, set).preview(edited).await.map_err(|error| match error {
+pub async fn preview(world: &dyn World, settings: &Settings, set: Object) -> Result<SetPreview, Problem> {
+    SetReconciler::new(world, settings, set).preview().await.map_err(|error| match error {
         ReconcileError::Hub(error) => Reason::ReadFailed.because(error.to_string()),
         ReconcileError::Terminal(problem)
         | ReconcileError::Transient(problem)
@@ -43,20 +44,11 @@ pub async fn preview(
 }
 
 impl SetReconciler<'_> {
-    async fn preview(&self, edited: &[Object]) -> Result<Vec<(String, ClusterPreview)>, ReconcileError> {
+    async fn preview(&self) -> Result<SetPreview, ReconcileError> {
         let spec = self.spec()?;
         let secrets = self.world.hub().watch(&self.store.query()).await?;
         let mut history = self.store.load(&secrets).map_err(ReconcileError::Terminal)?;
-        let (mut clusters, addons) = self.watch_fleet(&spec).await?;
-        for cluster in &mut clusters {
-            if let Some(edited) = edited.iter().rfind(|edited| edited.reference() == cluster.reference()) {
-                cluster.set(&["spec"], edited.at("/spec").clone());
-                // Applying a file leaves the labels that others have set.
-                for (key, value) in edited.at("/metadata/labels").as_object().into_iter().flatten() {
-                    cluster.set(&["metadata", "labels", key], value.clone());
-                }
-            }
-        }
+        let (clusters, addons) = self.watch_fleet(&spec).await?;
         let (mut fleet, mut snapshots) =
             (Fleet::new(&self.set, &spec, &clusters, &addons), Snapshots::new(&secrets));
         let input = self.read_input(&spec, &mut history, &mut fleet, &mut snapshots).await?;
@@ -67,7 +59,10 @@ impl SetReconciler<'_> {
             let policy = if target.cluster.is_some() { spec.removal_policy } else { RemovalPolicy::Orphan };
             (target.name.into(), ClusterPreview::Removal(policy))
         });
-        Ok(staying.chain(removals).collect())
+        let rolled_back = history.rejection.as_ref().map(|rejection| {
+            format!("revision {} was rolled back, as {}", history.latest, rejection.cause)
+        });
+        Ok(SetPreview { clusters: staying.chain(removals).collect(), rolled_back })
     }
 }
 
