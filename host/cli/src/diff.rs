@@ -1,24 +1,27 @@
 //! `davit diff`: runs the reconciler core's planning locally, with local plugins, against the live clusters.
 
 mod fleet;
-mod local;
 mod print;
 mod result;
+mod subjects;
+mod version_labels;
+mod world;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail, ensure};
-use davit_api::{API_VERSION, AddonSetSpec, AddonSpec, TargetClusterSpec};
-use davit_engine::addon_set::is_addon_of;
+use anyhow::{Context, Result, bail, ensure};
+use davit_api::{API_VERSION, AddonPluginSpec, AddonSetSpec, AddonSpec, Problem, TargetClusterSpec};
+use davit_engine::addon_set::{self, ClusterPreview};
 use davit_engine::k8s::Object;
-use davit_engine::ports::{ClusterError, World, Write};
-use serde::Deserialize;
+use davit_engine::ports::{ClusterError, Settings, Write};
 
-use self::local::LocalPluginWorld;
 use self::result::DiffResult;
-use crate::hub::{self, Hub};
-use crate::resources::plugin_of;
+use self::world::{ProposedHub, ProposedWorld, once_applied};
+use crate::hub::{self, Hub, or_empty_if_refused};
+use crate::local_plugins::{self, LocalPlugins};
+use crate::resource_files::ResourceFiles;
+use crate::resources::{is_addon_or_set, plugin_of};
 use crate::table::sanitize;
 
 #[derive(clap::Args)]
@@ -27,62 +30,84 @@ pub(crate) struct Args {
     /// A stored Addon or AddonSet, as [addonset/][NAMESPACE/]NAME
     #[arg(value_name = "NAME")]
     addon: Option<String>,
-    /// A file of Addons, AddonSets and TargetClusters as you would apply them; may repeat
+    /// A file or directory with Addons, AddonSets or their inputs; - is standard input; may repeat
     #[arg(long = "filename", short = 'f', value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// A .wasm, bundle or chart to use in place of the loaded releases; alone, for all that use that plugin
-    #[arg(long, value_name = "PLUGIN")]
-    plugin: Option<PathBuf>,
-    /// A copy of the host's plugin directory; may repeat [default: plugins/ beside this program]
-    #[arg(long = "plugins", value_name = "DIR")]
-    directories: Vec<PathBuf>,
+    #[command(flatten)]
+    plugins: local_plugins::Args,
     #[command(flatten)]
     hub: hub::Args,
 }
 
-pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+/// What the files ask for.
+#[derive(Default)]
+struct Proposal {
+    /// The Addons and AddonSets, each with the status of the stored one that it would replace.
+    subjects: Vec<Object>,
+    /// The objects of other kinds, each with whether it differs from the stored one.
+    inputs: Vec<(Object, bool)>,
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let hub = args.hub.connect().await?;
-    let world = LocalPluginWorld::load(hub.world.clone(), &args.directories, args.plugin.as_deref()).await?;
-    let mut subjects = Vec::new();
-    if let Some(name) = &args.addon {
-        subjects.push(hub.addon_or_set(name).await?);
+    let files = ResourceFiles::read(&args.files, hub.namespace())?;
+    let mut world =
+        ProposedWorld { hub: ProposedHub::new(hub.world.clone()), plugins: args.plugins.open().await? };
+    let Proposal { mut subjects, inputs } = propose(&hub, &files, &mut world.hub).await?;
+    let mut implied = Vec::new();
+    match &args.addon {
+        Some(name) => subjects.insert(0, hub.addon_or_set(name).await?),
+        None if subjects.is_empty() => subjects = users(&hub, &args.files, &inputs, &world.plugins).await?,
+        None => implied = other_users(&hub, &subjects, &inputs).await?,
     }
-    for file in &args.files {
-        subjects.extend(read_subjects(&hub, file).await.with_context(|| file.display().to_string())?);
+
+    let all = [subjects.as_slice(), &implied].concat();
+    world.plugins.load(&all, &files, &world.hub, &hub.settings).await?;
+    for subject in implied {
+        match world.plugins.check(&subject) {
+            Ok(()) => subjects.push(subject),
+            Err(error) => {
+                eprintln!("warning: also affected, but not shown: {}", sanitize(&error.to_string()))
+            }
+        }
     }
-    let clusters: Vec<_> = subjects.extract_if(.., |subject| subject.kind() == "TargetCluster").collect();
-    if subjects.is_empty() && !clusters.is_empty() {
-        subjects = hub.sets().await?;
-        subjects.retain(|set| clusters.iter().any(|cluster| cluster.namespace() == set.namespace()));
-        ensure!(
-            !subjects.is_empty(),
-            "no AddonSet is in the namespace of these TargetClusters; pass one with -f"
-        );
+    Ok(ExitCode::from(show(world, &hub.settings, subjects).await as u8))
+}
+
+/// Prints the diff of each subject, and returns the worst result.
+async fn show(mut world: ProposedWorld, settings: &Settings, subjects: Vec<Object>) -> DiffResult {
+    let mut fleets = Vec::new();
+    for subject in &subjects {
+        let is_set = subject.kind() == "AddonSet";
+        fleets.push(if is_set {
+            Some(addon_set::preview(&world, settings, subject.clone()).await)
+        } else {
+            None
+        });
     }
-    if subjects.is_empty()
-        && let Some(plugin) = world.replaced()
-    {
-        let sets = hub.sets().await?;
-        subjects = hub.list("Addon").await?;
-        subjects.retain(|addon| !sets.iter().any(|set| is_addon_of(set, addon)));
-        subjects.extend(sets);
-        subjects.retain(|subject| plugin_of(subject) == plugin);
-        ensure!(!subjects.is_empty(), "no Addon or AddonSet uses the plugin {plugin}; pass one with -f");
+    // One new set may depend on another.
+    for (_, cluster) in fleets.iter().flatten().flatten().flat_map(|fleet| &fleet.clusters) {
+        if let ClusterPreview::Addon(addon) = cluster
+            && addon.uid().is_empty()
+        {
+            world.hub.propose(addon, None);
+        }
     }
 
     let mut worst = DiffResult::Same;
-    for subject in subjects {
-        let (target, plugin) = (subject.reference(), plugin_of(&subject));
-        ensure!(
-            !world.releases(&plugin).is_empty(),
-            "{target} needs the plugin {}, which is rendered here; pass it with --plugin or --plugins",
-            sanitize(&plugin)
-        );
-        let outcome = match subject.kind() {
-            "AddonSet" => fleet::preview(&world, &hub.settings, subject, &clusters).await,
-            _ => davit_engine::addon::preview(&world, &hub.settings, subject).await.map(|preview| {
+    for (subject, fleet) in subjects.into_iter().zip(fleets) {
+        let target = sanitize(&subject.reference().to_string());
+        if let Err(error) = world.plugins.check(&subject) {
+            crate::exit::report(&error);
+            worst = DiffResult::Fails;
+            continue;
+        }
+        let outcome = match fleet {
+            Some(Ok(fleet)) => Ok(fleet::preview(&world, settings, &target, fleet).await),
+            Some(Err(problem)) => Err(problem),
+            None => davit_engine::addon::preview(&world, settings, subject).await.map(|preview| {
                 let result = if preview.is_empty() { DiffResult::Same } else { DiffResult::Differs };
-                (print::preview(&target.to_string(), &preview), result)
+                (print::preview(&target, &preview), result)
             }),
         };
         match outcome {
@@ -90,51 +115,96 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
                 worst = worst.max(result);
                 anstream::print!("{text}");
             }
-            Err(problem) => {
+            Err(Problem { reason, message }) => {
                 worst = DiffResult::Fails;
-                eprintln!("{target} would stall: {}: {}", problem.reason, sanitize(&problem.message));
+                eprintln!("{target} would stall: {reason}: {}", sanitize(&message));
             }
         }
     }
-    Ok(ExitCode::from(worst as u8))
+    worst
 }
 
-/// The Addons, AddonSets and TargetClusters in `file`, each with the status of the stored one that it would replace.
-async fn read_subjects(hub: &Hub, file: &Path) -> anyhow::Result<Vec<Object>> {
-    let mut subjects = Vec::new();
-    for document in davit_yaml::manifests(&std::fs::read(file)?)? {
-        let mut subject = Object::try_from(document)?;
-        let readable = match (subject.api_version(), subject.kind()) {
-            (API_VERSION, "Addon") => AddonSpec::deserialize(subject.at("/spec")).map(drop),
-            (API_VERSION, "AddonSet") => AddonSetSpec::deserialize(subject.at("/spec")).map(drop),
-            (API_VERSION, "TargetCluster") => TargetClusterSpec::deserialize(subject.at("/spec")).map(drop),
-            _ => {
-                eprintln!(
-                    "{}: skipped, since it is no Addon or AddonSet, nor a TargetCluster",
-                    sanitize(&subject.reference().to_string())
-                );
-                continue;
-            }
+/// Checks the objects in `files`, and adds them to `proposed`.
+async fn propose(hub: &Hub, files: &ResourceFiles, proposed: &mut ProposedHub) -> Result<Proposal> {
+    let mut proposal = Proposal::default();
+    for (location, object) in files.located() {
+        let target = object.reference();
+        let stored = if object.api_version() == API_VERSION {
+            check(hub, object).await.with_context(|| location.to_owned())?;
+            let stored = hub.find(&target).await;
+            if object.kind() == "AddonPlugin" { or_empty_if_refused(stored)? } else { stored? }
+        } else {
+            // Most Secrets and ConfigMaps in a directory are not Davit's, and may be closed to this user.
+            or_empty_if_refused(hub.find(&target).await)?
         };
-        if subject.namespace().is_empty() {
-            subject.set_namespace(hub.namespace());
-        }
-        let target = subject.reference();
-        readable.with_context(|| format!("{target}: spec"))?;
-        // A dry run finds unknown fields and changes to immutable ones. Other errors are ignored, so that a
-        // user who may not write still gets the diff.
-        if let Err(ClusterError::Invalid(refusal)) =
-            hub.world.hub().write(Write::DryRun(subject.clone())).await
-        {
-            bail!("{target} would be refused: {}", sanitize(&refusal));
-        }
-        let stored = hub.find(&target).await?;
-        if stored.is_none() && subject.kind() == "TargetCluster" {
+        if stored.is_none() && object.kind() == "TargetCluster" {
             eprintln!("{}: skipped, since the host has no way to it yet", sanitize(&target.to_string()));
+        } else {
+            proposed.propose(object, stored.as_ref());
         }
-        subject.set(&["status"], stored.map(|stored| stored.at("/status").clone()));
-        subjects.push(subject);
+        if is_addon_or_set(object) {
+            let mut subject = object.clone();
+            subject.set(&["status"], stored.map(|stored| stored.at("/status").clone()));
+            proposal.subjects.push(subject);
+        } else {
+            let is_changed = subjects::is_changed(&once_applied(object, stored.as_ref()), stored.as_ref());
+            proposal.inputs.push((object.clone(), is_changed));
+        }
     }
-    ensure!(!subjects.is_empty(), "it holds no Addon or AddonSet, and no TargetCluster");
-    Ok(subjects)
+    Ok(proposal)
+}
+
+/// Fails if the API server would refuse one of Davit's resources.
+async fn check(hub: &Hub, object: &Object) -> Result<()> {
+    let target = object.reference();
+    let readable = match object.kind() {
+        "Addon" => object.spec::<AddonSpec>().map(drop),
+        "AddonSet" => object.spec::<AddonSetSpec>().map(drop),
+        "TargetCluster" => object.spec::<TargetClusterSpec>().map(drop),
+        _ => object.spec::<Option<AddonPluginSpec>>().map(drop),
+    };
+    readable.with_context(|| format!("{target}: spec"))?;
+    // A dry run finds unknown fields and changes to immutable ones. Other errors are ignored, so that a
+    // user who may not write still gets the diff.
+    if let Err(ClusterError::Invalid(refusal)) = hub.world.hub().write(Write::DryRun(object.clone())).await {
+        bail!("{target} would be refused: {}", sanitize(&refusal));
+    }
+    Ok(())
+}
+
+/// What to show when no Addon or set is given: the stored ones that use the inputs, or else `--plugin`.
+async fn users(
+    hub: &Hub,
+    files: &[PathBuf],
+    inputs: &[(Object, bool)],
+    plugins: &LocalPlugins,
+) -> Result<Vec<Object>> {
+    let mut users = subjects::standalone(hub.list("Addon").await?, hub.sets().await?);
+    if let (Some(plugin), []) = (plugins.replaced(), files) {
+        users.retain(|user| plugin_of(user) == plugin);
+        ensure!(!users.is_empty(), "no Addon or AddonSet uses the plugin {plugin}; pass one with -f");
+    } else {
+        users.retain(|user| inputs.iter().any(|(input, _)| subjects::uses(user, input)));
+        let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+        ensure!(
+            !users.is_empty(),
+            "{}: it holds no Addon or AddonSet, and nothing that a stored one uses; pass one with -f",
+            files.join(", ")
+        );
+    }
+    Ok(users)
+}
+
+/// The stored Addons and sets, apart from those `given`, that use an input which the files change.
+async fn other_users(hub: &Hub, given: &[Object], inputs: &[(Object, bool)]) -> Result<Vec<Object>> {
+    let changed: Vec<_> = inputs.iter().filter(|(_, is_changed)| *is_changed).collect();
+    if changed.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut users = subjects::standalone(or_empty_if_refused(hub.list("Addon").await)?, hub.sets().await?);
+    users.retain(|user| {
+        changed.iter().any(|(input, _)| subjects::uses(user, input))
+            && !given.iter().any(|subject| subject.reference().refers_to(user))
+    });
+    Ok(users)
 }

@@ -138,7 +138,8 @@ impl Hub {
     }
 }
 
-fn or_empty_if_refused<T: Default>(outcome: anyhow::Result<T>) -> anyhow::Result<T> {
+/// Treats what the user may not read as absent.
+pub(crate) fn or_empty_if_refused<T: Default>(outcome: anyhow::Result<T>) -> anyhow::Result<T> {
     outcome.or_else(|error| match error.downcast_ref() {
         Some(ClusterError::Refused(_)) => Ok(T::default()),
         _ => Err(error),

@@ -21,6 +21,12 @@ impl KubeconfigArgs {
         self.load("--context").await
     }
 
+    /// The flags that make kubectl find the same cluster.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        let file = self.kubeconfig.iter().map(|file| format!("--kubeconfig={}", file.display()));
+        file.chain(self.context.iter().map(|context| format!("--context={context}"))).collect()
+    }
+
     /// The cluster of `--target-context`, from the same kubeconfig unless `file` names another.
     pub(crate) async fn target_config(
         &self,

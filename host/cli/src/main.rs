@@ -3,6 +3,7 @@
 //! Each subcommand is a module with its `Args` and a `run`. Exit code 0 means success, 1 a failed test or a
 //! difference, and 2 bad input, which is any `Err` that a command returns.
 
+mod assumed_cluster;
 mod cluster;
 mod completions;
 mod diff;
@@ -12,16 +13,21 @@ mod flags;
 mod health;
 mod history;
 mod hub;
+mod import;
 mod input;
 mod kubeconfig;
+mod local_plugins;
 mod manifests;
 mod plugin;
+mod render;
+mod resource_files;
 mod resources;
 mod retry;
 mod rollback;
 mod run;
 mod status;
 mod table;
+mod yaml_output;
 
 use std::process::ExitCode;
 
@@ -43,10 +49,14 @@ enum Command {
     Manifests(manifests::Args),
     /// Enrol clusters
     Cluster(Box<cluster::Args>),
+    /// Print the Addon that adopts a Helm release or a Flux HelmRelease
+    Import(import::Args),
     /// Show the whole fleet, one Addon with its objects, or one AddonSet with its rollout
     Status(status::Args),
-    /// Show what a changed Addon or AddonSet, or a new plugin file, would do
+    /// Show what changed files, or a new plugin file, would do to the clusters
     Diff(diff::Args),
+    /// Print the objects of the Addons and AddonSets in files, with no cluster
+    Render(render::Args),
     /// List an Addon's stored revisions
     History(history::Args),
     /// Return an Addon to an earlier revision
@@ -68,8 +78,10 @@ async fn main() -> ExitCode {
         Command::Run(args) => run::run(*args).await,
         Command::Manifests(args) => manifests::run(args).await,
         Command::Cluster(args) => cluster::run(*args).await,
+        Command::Import(args) => import::run(args).await,
         Command::Status(args) => status::run(args).await,
         Command::Diff(args) => diff::run(args).await,
+        Command::Render(args) => render::run(args).await,
         Command::History(args) => history::run(args).await,
         Command::Rollback(args) => rollback::run(args).await,
         Command::Retry(args) => retry::run(args).await,

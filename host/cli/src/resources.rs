@@ -1,6 +1,6 @@
 //! Reads the Addons and AddonSets that commands show. A command must still list one that is invalid.
 
-use davit_api::{AddonSetStatus, AddonStatus};
+use davit_api::{AddonSetStatus, AddonStatus, ValuesSource};
 use davit_engine::k8s::Object;
 use serde::Deserialize;
 
@@ -25,6 +25,25 @@ pub(crate) fn spec_of(object: &Object) -> AddonSpecSummary {
 /// The name of the plugin that an Addon or an AddonSet uses.
 pub(crate) fn plugin_of(object: &Object) -> String {
     spec_of(object).plugin
+}
+
+pub(crate) fn is_addon_or_set(object: &Object) -> bool {
+    matches!(object.kind(), "Addon" | "AddonSet")
+}
+
+/// The `valuesFrom` of an Addon, or of an AddonSet's template and overrides.
+pub(crate) fn values_sources(object: &Object) -> impl Iterator<Item = ValuesSource> {
+    let specs = [object.at("/spec"), object.at("/spec/template/spec")];
+    let lists = specs.into_iter().chain(object.items("/spec/overrides")).map(|spec| &spec["valuesFrom"]);
+    lists.filter_map(|list| list.as_array()).flatten().filter_map(|it| ValuesSource::deserialize(it).ok())
+}
+
+/// Whether the name in `source` is `name`, or may be for some cluster of a set.
+pub(crate) fn may_name(source: &ValuesSource, name: &str) -> bool {
+    match source.name.split_once("${").zip(source.name.rsplit_once('}')) {
+        Some(((prefix, _), (_, suffix))) => name.starts_with(prefix) && name.ends_with(suffix),
+        None => source.name == name,
+    }
 }
 
 /// An Addon's status; empty if it has none that can be read.

@@ -1,5 +1,6 @@
 //! Helm charts through the engine `helm`, with the real `helm` beside it.
 
+mod import;
 mod lifecycle;
 mod parity;
 mod repositories;

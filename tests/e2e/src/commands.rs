@@ -52,6 +52,8 @@ async fn status_shows_what_an_addon_waits_for_and_rollback_and_retry_move_it() -
     davit(&rig, "rollback davit-system/tapp", 0).await?;
     rig.stalled("tapp", "RolledBack").await?;
     assert_eq!(tapp::image_of(&rig.hub.get(tapp::DEPLOYMENT).await?), tapp::image("v1.1.1"));
+    let diff = davit(&rig, &format!("diff tapp --plugins {}", rig.host.plugins().display()), 1).await?;
+    assert_mentions(&diff, &["revision 2 was rolled back", "A retry would", &tapp::image("v1.2.1")]);
     let history: Value = serde_json::from_str(&davit(&rig, "history tapp -o json", 0).await?)?;
     assert_eq!(
         [&history[1]["state"], &history[2]["state"]],
@@ -113,6 +115,23 @@ async fn diff_states_deletions_masks_secrets_and_writes_nothing() -> Result<()> 
         spec["managementState"] = state.into();
         std::fs::write(&file, addon("app", spec).to_string())?;
         assert_mentions(&davit(&rig, &format!("diff -f {} {plugins}", file.display()), code).await?, &words);
+    }
+    // A new Addon may depend on another in the same input, but not on one that is nowhere.
+    let new = |name, depends_on: &[&str]| {
+        let values = json!({"objects": [object("ConfigMap", name, "data", "new")]});
+        addon(name, json!({"plugin": "scripted", "dependsOn": depends_on, "values": values}))
+    };
+    for (addons, code, words) in [
+        (json!([new("one", &["two"]), new("two", &[])]), 1, "one would be created"),
+        (json!([new("one", &["two"])]), 2, "DependencyNotReady"),
+    ] {
+        std::fs::write(&file, addons.to_string())?;
+        let output = command(&rig, &format!("diff -f - {plugins}"))?
+            .stdin(std::fs::File::open(&file)?)
+            .output()
+            .await?;
+        let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
+        assert!(output.status.code() == Some(code) && printed.contains(words), "{printed}");
     }
     let writes = audit.writes()?;
     assert!(writes.iter().all(|write| write.uri.contains("dryRun=All")), "{writes:#?}");

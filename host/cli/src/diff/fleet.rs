@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 
 use davit_api::{Problem, Reason, RemovalPolicy};
 use davit_engine::addon::Preview;
-use davit_engine::addon_set::{self, ClusterPreview};
-use davit_engine::k8s::Object;
+use davit_engine::addon_set::{ClusterPreview, SetPreview};
 use davit_engine::ports::{Settings, World};
 use futures::StreamExt;
 
@@ -35,10 +34,9 @@ struct ClusterGroup {
 pub(super) async fn preview(
     world: &dyn World,
     settings: &Settings,
-    set: Object,
-    edited_clusters: &[Object],
-) -> Result<(String, DiffResult), Problem> {
-    let subject = set.reference().to_string();
+    subject: &str,
+    set: SetPreview,
+) -> (String, DiffResult) {
     let preview_cluster = async |(cluster, prospect)| {
         let outcome = match prospect {
             ClusterPreview::Addon(addon) => davit_engine::addon::preview(world, settings, addon)
@@ -53,16 +51,15 @@ pub(super) async fn preview(
         };
         (cluster, outcome)
     };
-    let prospects = addon_set::preview(world, settings, set, edited_clusters).await?;
     let groups = group(
-        futures::stream::iter(prospects)
+        futures::stream::iter(set.clusters)
             .map(preview_cluster)
             .buffer_unordered(MAX_CONCURRENT_PREVIEWS)
             .collect()
             .await,
     );
     let result = groups.iter().map(|group| group.outcome.result()).max();
-    Ok((text(&subject, &groups), result.unwrap_or(DiffResult::Same)))
+    (text(subject, set.rolled_back.as_deref(), &groups), result.unwrap_or(DiffResult::Same))
 }
 
 impl ClusterDiff {
@@ -132,12 +129,13 @@ fn without_word(text: &str, word: &str) -> String {
     rest + &text[from..]
 }
 
-fn text(subject: &str, groups: &[ClusterGroup]) -> String {
+fn text(subject: &str, rolled_back: Option<&str>, groups: &[ClusterGroup]) -> String {
     let count = |group: &ClusterGroup| match group.clusters.len() {
         1 => format!("1 cluster {}", group.outcome.summary()),
         many => format!("{many} clusters {}", group.outcome.summary()),
     };
     let mut lines = vec![styled(HEADING, &format!("{subject}:"))];
+    lines.extend(rolled_back.into_iter().flat_map(print::rolled_back));
     for group @ ClusterGroup { clusters, outcome } in groups {
         let mut names = clusters.iter().take(MAX_NAMED_CLUSTERS).cloned().collect::<Vec<_>>().join(", ");
         if clusters.len() > MAX_NAMED_CLUSTERS {
@@ -190,7 +188,7 @@ mod tests {
             ("same".into(), ClusterDiff::Preview(Preview::default())),
             ("old".into(), ClusterDiff::Removal(RemovalPolicy::Uninstall)),
         ]);
-        let text = text("AddonSet ns/dns", &group(outcomes));
+        let text = text("AddonSet ns/dns", None, &group(outcomes));
         assert!(text.contains("On broken: InvalidValues: no [2J"), "{text}");
         let text = anstream::adapter::strip_str(&text).to_string();
         assert_eq!(

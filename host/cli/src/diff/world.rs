@@ -1,67 +1,152 @@
-//! A `World` with the live clusters, but with plugins loaded from local files.
+//! A `World` with the live clusters, local plugins, and a hub that looks as if the files had been applied.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use davit_catalog::{Catalog, Options, Snapshot};
-use davit_engine::k8s::Object;
-use davit_engine::plugin::Plugin;
-use davit_engine::ports::{Cluster, ClusterError, ConnectTarget, Event, World};
+use davit_api::Condition;
+use davit_engine::k8s::{Discovery, Object, ObjectRef, Query};
+use davit_engine::plugin::{Fetch, Plugin};
+use davit_engine::ports::{Cluster, ClusterError, ConnectTarget, Event, World, Write};
 use jiff::Timestamp;
+use serde_json::json;
 
-pub(super) struct LocalPluginWorld {
+use crate::local_plugins::LocalPlugins;
+
+/// The hub as it would be. As the target of an Addon it is still the live one.
+pub(super) struct ProposedHub {
     live: Arc<dyn World>,
-    loaded: Arc<Snapshot>,
-    /// The plugin given as `--plugin`. It replaces every loaded release of the same name.
-    replacement: Option<Arc<dyn Plugin>>,
+    proposed: BTreeMap<ObjectRef, Object>,
 }
 
-impl LocalPluginWorld {
-    pub(super) async fn load(
-        live: Arc<dyn World>,
-        directories: &[PathBuf],
-        replacement: Option<&Path>,
-    ) -> anyhow::Result<Self> {
-        let directories = crate::directories::or_default(directories)?;
-        let replacement = match replacement {
-            Some(path) => Some(davit_catalog::load(path, &directories, Options::from_env()).await?),
-            None => None,
-        };
-        let loaded = Catalog::open(directories, Options::from_env()).await?.subscribe().borrow().clone();
-        Ok(Self { live, loaded, replacement })
+impl ProposedHub {
+    pub(super) fn new(live: Arc<dyn World>) -> Self {
+        Self { live, proposed: BTreeMap::new() }
     }
 
-    /// The name of the plugin that was given as a file.
-    pub(super) fn replaced(&self) -> Option<&str> {
-        self.replacement.as_ref().map(|plugin| plugin.description().name.as_str())
+    /// Makes reads find `object` as it would be once it is applied.
+    pub(super) fn propose(&mut self, object: &Object, stored: Option<&Object>) {
+        self.proposed.insert(object.reference(), once_applied(object, stored));
     }
+}
+
+pub(super) fn once_applied(object: &Object, stored: Option<&Object>) -> Object {
+    let Some(mut applied) = stored.cloned() else {
+        let mut created = object.clone();
+        if created.kind() == "Addon" {
+            // Those that depend on it are shown as they would be after their wait.
+            let ready = json!({"type": Condition::READY, "status": "True", "reason": "", "message": "",
+                "lastTransitionTime": Timestamp::UNIX_EPOCH});
+            created
+                .set(&["status"], json!({"observedGeneration": object.generation(), "conditions": [ready]}));
+        }
+        return created;
+    };
+    // A Secret with no data in Git is one that another tool fills in.
+    for field in ["spec", "data"].into_iter().filter(|field| !object.json()[field].is_null()) {
+        applied.set(&[field], object.json()[field].clone());
+    }
+    // Applying a file leaves the labels that others have set.
+    for (key, value) in object.at("/metadata/labels").as_object().into_iter().flatten() {
+        applied.set(&["metadata", "labels", key], value.clone());
+    }
+    applied
 }
 
 #[async_trait]
-impl World for LocalPluginWorld {
-    fn releases(&self, plugin: &str) -> Vec<Arc<dyn Plugin>> {
-        match self.replaced() == Some(plugin) {
-            true => self.replacement.iter().cloned().collect(),
-            false => self.loaded.releases(plugin),
+impl Cluster for ProposedHub {
+    fn uid(&self) -> String {
+        self.live.hub().uid()
+    }
+
+    async fn discover(&self) -> Result<Arc<Discovery>, ClusterError> {
+        self.live.hub().discover().await
+    }
+
+    async fn read(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
+        if query.name.is_some()
+            && let Some(proposed) = self.proposed.values().find(|object| query.matches(object))
+        {
+            return Ok(vec![proposed.clone()]);
         }
+        let stored = self.live.hub().read(query).await?;
+        Ok(stored.into_iter().map(|it| self.proposed.get(&it.reference()).cloned().unwrap_or(it)).collect())
+    }
+
+    async fn watch(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {
+        self.read(query).await
+    }
+
+    async fn read_cached(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError> {
+        self.live.hub().read_cached(target).await
+    }
+
+    async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError> {
+        self.live.hub().write(write).await
+    }
+}
+
+pub(super) struct ProposedWorld {
+    pub(super) hub: ProposedHub,
+    pub(super) plugins: LocalPlugins,
+}
+
+#[async_trait]
+impl World for ProposedWorld {
+    fn releases(&self, plugin: &str) -> Vec<Arc<dyn Plugin>> {
+        self.plugins.releases(plugin)
+    }
+
+    fn fetch(&self, plugin: &str, version: &str) -> Option<Fetch> {
+        self.plugins.fetch(plugin, version)
     }
 
     fn now(&self) -> Timestamp {
-        self.live.now()
+        self.hub.live.now()
     }
 
     fn random_seed(&self) -> [u8; 32] {
-        self.live.random_seed()
+        self.hub.live.random_seed()
     }
 
     fn hub(&self) -> &dyn Cluster {
-        self.live.hub()
+        &self.hub
     }
 
     async fn connect(&self, target: ConnectTarget<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
-        self.live.connect(target).await
+        self.hub.live.connect(target).await
     }
 
     async fn emit(&self, _: &Object, _: Event) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use davit_api::AddonStatus;
+
+    use super::*;
+
+    fn object(kind: &str, labels: serde_json::Value) -> Object {
+        let metadata = json!({"name": "a", "labels": labels});
+        json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}).try_into().unwrap()
+    }
+
+    #[test]
+    fn what_the_file_does_not_mention_stays() {
+        let mut stored = object("Secret", json!({"theirs": "1", "ours": "1"}));
+        stored.set(&["data", "key"], "eA==");
+        let applied = once_applied(&object("Secret", json!({"ours": "2"})), Some(&stored));
+        assert_eq!(applied.at("/metadata/labels"), &json!({"theirs": "1", "ours": "2"}));
+        assert_eq!(applied.at("/data"), stored.at("/data"));
+    }
+
+    #[test]
+    fn a_new_addon_counts_as_ready_and_a_stored_one_keeps_its_status() {
+        let addon = object("Addon", json!({}));
+        let is_ready = |stored| {
+            let status: AddonStatus = once_applied(&addon, stored).status();
+            status.condition(Condition::READY).is_some_and(Condition::is_true)
+        };
+        assert!(is_ready(None) && !is_ready(Some(&addon)));
+    }
 }

@@ -4,3 +4,4 @@
 mod authoring;
 mod health;
 mod plugins;
+mod render;

@@ -203,9 +203,13 @@ mod tests {
     #[test]
     fn losing_the_marks_of_helm_and_flux_is_no_change_but_losing_another_label_is() {
         let with = |metadata: Value| Some(object("v1/ConfigMap/c", json!({"metadata": metadata})));
-        let change = |before| Change::new(Effect::Update, with(before), with(json!({})), &Redactor::default());
+        let change =
+            |before| Change::new(Effect::Update, with(before), with(json!({})), &Redactor::default());
         let labels = json!({MANAGED_BY: "Helm", "helm.toolkit.fluxcd.io/name": "a"});
-        assert_eq!(change(json!({"labels": labels, "annotations": {"meta.helm.sh/release-name": "a"}})), None);
+        assert_eq!(
+            change(json!({"labels": labels, "annotations": {"meta.helm.sh/release-name": "a"}})),
+            None
+        );
         assert!(change(json!({"labels": {MANAGED_BY: "the-team"}})).is_some());
     }
 }

@@ -59,7 +59,7 @@ pub fn source_ref(source: &ValuesSource, namespace: &str) -> ObjectRef {
 }
 
 /// The values that one `valuesFrom` entry gives; `holder` is the object that it names.
-pub(crate) fn from_source(
+pub fn from_source(
     source: &ValuesSource,
     holder: Option<&Object>,
     syntax: ValuesSyntax,

@@ -44,6 +44,10 @@ async fn a_new_engine_is_no_rollout_and_healthy_clusters_roll_back_when_the_old_
     assert_mentions(&back.reason, &["failed on b", "Conflict"]);
     assert_eq!((back.ready_clusters, back.revision), (2, second.revision));
     assert_eq!(changes(&on_first)?, ["create new", "delete old", "create old", "delete new"]);
+    let diff =
+        crate::commands::davit(&rig, &format!("diff app --plugins {}", rig.host.plugins().display()), 2)
+            .await?;
+    assert_mentions(&diff, &["was rolled back, as", "A retry would", "1 cluster would change: a"]);
     assert_eq!(audit.writes()?, []);
     Ok(())
 }

@@ -14,7 +14,7 @@ const FACTS: &str = "/api/v1/namespaces/default/configmaps/facts";
 const WORKLOAD: &str = "/apis/apps/v1/namespaces/default/deployments/vault";
 const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/safes.example.com";
 
-async fn rig() -> Result<Rig> {
+pub(super) async fn rig() -> Result<Rig> {
     let engine = engine().await?;
     let rig = Rig::on(Cluster::acquire().await?)?;
     rig.host.add_plugin(&engine)?;
@@ -22,7 +22,7 @@ async fn rig() -> Result<Rig> {
 }
 
 /// Packages a chart, and copies the archive into the plugin directory.
-async fn drop_in(rig: &Rig, chart: &Path, version: Option<&str>) -> Result<()> {
+pub(super) async fn drop_in(rig: &Rig, chart: &Path, version: Option<&str>) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     rig.load(package(chart, version, scratch.path()).await?).await.map(drop)
 }
@@ -42,7 +42,7 @@ fn hooks(audit: &davit_testbed::Audit) -> Result<Vec<String>> {
 }
 
 /// The names and UIDs of the pods that no Job made, once every Deployment is up to date.
-async fn pods(cluster: &Cluster) -> Result<String> {
+pub(super) async fn pods(cluster: &Cluster) -> Result<String> {
     let is_done = |live: &Value| {
         live["status"]["observedGeneration"] == live["metadata"]["generation"]
             && live["status"]["availableReplicas"] == live["spec"]["replicas"]
@@ -56,7 +56,7 @@ async fn pods(cluster: &Cluster) -> Result<String> {
     Ok(pods)
 }
 
-async fn helm_install(cluster: &Cluster, name: &str, chart: &Path, flags: &[&str]) -> Result<()> {
+pub(super) async fn helm_install(cluster: &Cluster, name: &str, chart: &Path, flags: &[&str]) -> Result<()> {
     let mut helm = tool("helm")?;
     helm.env("HOME", cluster.testbed().folder())
         .env("KUBECONFIG", cluster.testbed().admin().kubeconfig_path());

@@ -59,9 +59,10 @@ impl SetReconciler<'_> {
             let policy = if target.cluster.is_some() { spec.removal_policy } else { RemovalPolicy::Orphan };
             (target.name.into(), ClusterPreview::Removal(policy))
         });
-        let rolled_back = history.rejection.as_ref().map(|rejection| {
-            format!("revision {} was rolled back, as {}", history.latest, rejection.cause)
-        });
+        let rolled_back = history
+            .rejection
+            .as_ref()
+            .map(|rejection| format!("revision {} was rolled back, as {}", history.latest, rejection.cause));
         Ok(SetPreview { clusters: staying.chain(removals).collect(), rolled_back })
     }
 }

@@ -63,10 +63,9 @@ mod tests {
     use crate::testing::object;
 
     fn widget(spec: Value, managers: &[(&str, &str, Value)]) -> Object {
-        let entry = |(manager, operation, fields): &(&str, &str, Value)| {
-            json!({"manager": manager, "operation": operation, "fieldsV1": {"f:spec": fields}})
-        };
-        let metadata = json!({"resourceVersion": "1", "managedFields": Vec::from_iter(managers.iter().map(entry))});
+        let entry = |(manager, operation, fields): &(&str, &str, Value)| json!({"manager": manager, "operation": operation, "fieldsV1": {"f:spec": fields}});
+        let metadata =
+            json!({"resourceVersion": "1", "managedFields": Vec::from_iter(managers.iter().map(entry))});
         object("a.io/v1/Widget/w", json!({"metadata": metadata, "spec": spec}))
     }
 

@@ -1,0 +1,67 @@
+//! Which stored Addons and sets a changed input concerns.
+
+use davit_engine::addon_set::is_addon_of;
+use davit_engine::k8s::Object;
+
+use crate::resources::{may_name, plugin_of, values_sources};
+
+/// The sets, and the Addons that are no set's.
+pub(super) fn standalone(mut addons: Vec<Object>, sets: Vec<Object>) -> Vec<Object> {
+    addons.retain(|addon| !sets.iter().any(|set| is_addon_of(set, addon)));
+    addons.extend(sets);
+    addons
+}
+
+/// Whether the Addon or AddonSet `subject` may render something else when `input` changes.
+pub(super) fn uses(subject: &Object, input: &Object) -> bool {
+    match input.kind() {
+        "AddonPlugin" => plugin_of(subject) == input.name(),
+        _ if subject.namespace() != input.namespace() => false,
+        "TargetCluster" => subject.kind() == "AddonSet" || subject.text("/spec/clusterName") == input.name(),
+        kind => {
+            values_sources(subject).any(|it| format!("{:?}", it.kind) == kind && may_name(&it, input.name()))
+        }
+    }
+}
+
+/// Whether applying a file changes `stored` in a way that a render can see.
+pub(super) fn is_changed(applied: &Object, stored: Option<&Object>) -> bool {
+    let inputs: &[_] = match applied.kind() {
+        "TargetCluster" => &["/spec/values", "/metadata/labels"],
+        _ => &["/spec", "/data"],
+    };
+    stored.is_none_or(|stored| inputs.iter().any(|pointer| stored.at(pointer) != applied.at(pointer)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn object(kind: &str, namespace: &str, name: &str, spec: Value) -> Object {
+        let metadata = json!({"namespace": namespace, "name": name});
+        json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec}).try_into().unwrap()
+    }
+
+    #[test]
+    fn an_input_concerns_those_that_name_it_in_its_namespace() {
+        let from = |kind, name| json!([{"kind": kind, "name": name}]);
+        let addon = json!({"plugin": "p", "clusterName": "edge", "valuesFrom": from("ConfigMap", "v")});
+        let overrides = json!([{"valuesFrom": from("Secret", "dns-${cluster.name}")}]);
+        let set = json!({"template": {"spec": {"plugin": "q"}}, "overrides": overrides});
+        let subjects = [object("Addon", "ns", "a", addon), object("AddonSet", "ns", "s", set)];
+        for (kind, namespace, name, expected) in [
+            ("ConfigMap", "ns", "v", [true, false]),
+            ("ConfigMap", "other", "v", [false, false]),
+            ("Secret", "ns", "v", [false, false]),
+            ("Secret", "ns", "dns-edge", [false, true]),
+            ("TargetCluster", "ns", "edge", [true, true]),
+            ("TargetCluster", "ns", "lab", [false, true]),
+            ("AddonPlugin", "", "q", [false, true]),
+        ] {
+            let input = object(kind, namespace, name, json!({}));
+            assert_eq!(subjects.each_ref().map(|subject| uses(subject, &input)), expected, "{input:?}");
+        }
+    }
+}
