@@ -190,6 +190,7 @@ impl Renderer<'_> {
                 notes.push(format!("Kubernetes is taken to be {version}; say otherwise with --kube-version"));
             }
             notes.extend(unknowns::of_render(&render, &discovery));
+            notes.extend(render.image_warnings().iter().map(ToString::to_string));
             objects = [render.manifest.objects, render.manifest.hooks].concat();
         }
         Ok(Rendering { addon: format!("{}/{}", target.namespace, target.name), cluster, notes, objects })

@@ -119,7 +119,10 @@ async fn diff_states_deletions_masks_secrets_and_writes_nothing() -> Result<()> 
     // A new Addon may depend on another in the same input, but not on one that is nowhere.
     let new = |name, depends_on: &[&str]| {
         let values = json!({"objects": [object("ConfigMap", name, "data", "new")]});
-        addon(name, json!({"plugin": "scripted", "dependsOn": depends_on, "values": values}))
+        addon(
+            name,
+            json!({"plugin": "scripted", "dependsOn": depends_on, "values": values, "images": [{"name": "absent", "newTag": "x"}]}),
+        )
     };
     for (addons, code, words) in [
         (json!([new("one", &["two"]), new("two", &[])]), 1, "one would be created"),
@@ -132,6 +135,7 @@ async fn diff_states_deletions_masks_secrets_and_writes_nothing() -> Result<()> 
             .await?;
         let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
         assert!(output.status.code() == Some(code) && printed.contains(words), "{printed}");
+        assert_eq!(printed.contains("warning: spec.images[0] (absent)"), code == 1, "{printed}");
     }
     let writes = audit.writes()?;
     assert!(writes.iter().all(|write| write.uri.contains("dryRun=All")), "{writes:#?}");

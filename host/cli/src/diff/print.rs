@@ -33,6 +33,7 @@ pub(super) fn preview(subject: &str, preview: &Preview) -> String {
     };
     let mut lines = vec![styled(HEADING, &format!("{subject}: {outcome}"))];
     lines.extend(preview.rolled_back.as_deref().into_iter().flat_map(rolled_back));
+    lines.extend(preview.warnings.iter().map(|warning| sanitize(&format!("  warning: {warning}"))));
     lines.extend(preview.actions.iter().map(|action| sanitize(&format!("  would {action}"))));
     let mut folded = BTreeMap::<_, Vec<_>>::new();
     for it in &preview.changes {

@@ -132,6 +132,10 @@ fn a_set_gives_each_matching_cluster_its_own_values_version_and_patches() {
     );
     let reordered = render(&workdir, "-f git/clusters -f - -f git/inputs.yml --cluster b", SET);
     assert_eq!(reordered.unwrap(), yaml);
+
+    let unused = SET.replace("version: v1\n", "version: v1\n      images: [{name: absent, newTag: x}]\n");
+    let warned = render(&workdir, "-f git/clusters -f - -f git/inputs.yml", &unused).unwrap();
+    assert!(warned.contains("# Note: spec.images[0] (absent) matches no image"), "{warned}");
 }
 
 #[test]

@@ -35,6 +35,8 @@ pub struct Preview {
     pub adopts_release: bool,
     /// Why the spec was rolled back, if it was. The rest is then what a retry would do.
     pub rolled_back: Option<String>,
+    /// Where the image rules of the new revision have probably not done all that was meant.
+    pub warnings: Vec<String>,
     /// The hooks and upgrade steps that would run, a line each.
     pub actions: Vec<String>,
     /// In the order in which they would happen.

@@ -178,6 +178,11 @@ pub struct Render {
 }
 
 impl Render {
+    /// Where the image rules have probably not done all that was meant.
+    pub fn image_warnings(&self) -> Vec<Problem> {
+        self.customization.warnings(self.manifest.objects.iter().chain(&self.manifest.hooks), &self.unmatched)
+    }
+
     /// Whether the plugin has generated values, such as passwords, that the host keeps.
     pub fn has_kept_values(&self) -> bool {
         !self.kept.is_empty()

@@ -46,6 +46,9 @@ impl Machine<'_> {
                 preview.actions = Preview::actions_of(stages::to_apply(&candidate.revision));
                 preview.adopts_release =
                     candidate.baseline.is_some() && !candidate.revision.helm_releases.is_empty();
+                preview.warnings =
+                    candidate.revision.image_warnings.iter().map(ToString::to_string).collect();
+                preview.warnings.iter_mut().for_each(|warning| self.redactor.clean(warning));
                 Arc::new(candidate.revision)
             }
             (Action::Finish | Action::DeleteRevisions(_) | Action::RemoveFinalizer, _) | (_, None) => {
