@@ -128,7 +128,7 @@ python: host ## Build the example plugin in Python, and run it through the harne
 kubernetes: ## Fetch etcd, the Kubernetes servers and kubectl, unless they are here
 	@$(SETUP) kubernetes
 
-tools: ## Fetch helm, oras, promtool and an OCI registry, unless they are here
+tools: ## Fetch helm, oras, cosign, promtool and an OCI registry, unless they are here
 	@$(SETUP) tools
 
 host:

@@ -22,6 +22,7 @@ KUBERNETES_PROGRAMS = ["etcd", "kube-apiserver", "kube-controller-manager", "kub
 CLIENT_PACKAGES = ["kubernetes-helm=4", "oras=1"]
 CARGO_DENY = "cargo-deny=0.19"
 CLIENT_PROGRAMS = ["helm", "oras"]
+SIGNING_PACKAGES = ["cosign=3.0.4", "openssl=3"]
 
 
 class SetupError(Exception):
@@ -109,6 +110,11 @@ def ensure_clients() -> None:
     missing = [program for program in CLIENT_PROGRAMS if not shutil.which(program)]
     if missing:
         conda_environment("clients", CLIENT_PACKAGES, f"put {', '.join(missing)} on PATH")
+
+
+def ensure_signing() -> None:
+    """Fetches cosign even if there is one on PATH: the flags that keep it offline differ between its versions."""
+    conda_environment("signing", SIGNING_PACKAGES, "fill the cache on a machine that can reach it")
 
 
 def cargo_deny() -> Path:

@@ -6,8 +6,8 @@ use kube_derive::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Interval;
 use crate::schema::OPTIONAL_DNS_NAME;
+use crate::{Interval, SignatureVerification};
 
 /// Davit creates an AddonPlugin for each plugin name that it finds. Create one yourself to load a plugin from
 /// an OCI registry or a chart repository.
@@ -50,6 +50,10 @@ fn unique(field: &str) -> serde_json::Value {
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.url) != has(self.repository)", "message": "give either url or repository"},
     {"rule": "!has(self.chart) || has(self.repository)", "message": "chart goes with repository, not with url"},
+    {
+        "rule": "!has(self.verify) || !has(self.repository) || self.repository.startsWith('oci://')",
+        "message": "verify needs an oci:// source, because an HTTP repository has no cosign signatures",
+    },
 ]))]
 pub struct PluginSource {
     /// oci://HOST/REPOSITORY:TAG, or oci://HOST/REPOSITORY@DIGEST for content that never changes. The
@@ -69,6 +73,9 @@ pub struct PluginSource {
     /// A Secret in Davit's namespace with the keys username and password, or with the key .dockerconfigjson.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_secret_ref: Option<PullSecretRef>,
+    /// If set, only content with a cosign signature by one of these signers is loaded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verify: Option<SignatureVerification>,
     /// If true, pulls from a registry over HTTP instead of HTTPS. Credentials are then sent unencrypted, and
     /// content that is named by a tag can be tampered with.
     #[serde(default)]
@@ -95,6 +102,7 @@ impl Default for PluginSource {
             repository: String::new(),
             chart: String::new(),
             pull_secret_ref: None,
+            verify: None,
             plain_http: false,
             ca_bundle: String::new(),
             max_size_mib: Self::default_max_size_mib(),
@@ -105,6 +113,11 @@ impl Default for PluginSource {
 }
 
 impl PluginSource {
+    /// The name of the Secret that holds the public keys of `verify`.
+    pub fn public_keys_secret(&self) -> Option<&str> {
+        Some(&self.verify.as_ref()?.public_keys_secret_ref.as_ref()?.name)
+    }
+
     fn default_max_size_mib() -> u16 {
         128
     }
@@ -148,6 +161,12 @@ pub struct PluginRelease {
     pub digest: String,
     /// The file or URL that the release was loaded from.
     pub source: String,
+    /// The digest of the OCI manifest, if the release was pulled from a registry.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub oci_digest: String,
+    /// The key or the identity whose signature of that manifest was verified.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub signer: String,
     /// The addon versions that the release can install.
     pub versions: Vec<String>,
     /// The addon version that is installed when an Addon specifies none.

@@ -10,7 +10,7 @@ use davit_sandbox::{Release, Sandbox};
 
 use crate::content::{self, SourceContent};
 use crate::policy::{Policy, PolicyFile};
-use crate::pulled::ArtifactRef;
+use crate::pulled::{ArtifactRef, PulledLayer};
 use crate::source::{ChangeStamp, ListedSource, SourceKind};
 
 /// What a load needs from the other sources: the policy and the engines.
@@ -51,6 +51,8 @@ pub(crate) enum LoadedSource {
     Release {
         release: Release,
         engine: Option<String>,
+        /// What it was loaded from, if that was pulled.
+        layer: Option<Arc<PulledLayer>>,
     },
 }
 
@@ -78,6 +80,9 @@ impl LoadJob {
                 file.map_or_else(|outcome| *outcome, |file| LoadOutcome::Loaded(LoadedSource::Policy(file))),
             );
         }
+        if let Some(why) = pulled.as_ref().and_then(|it| it.objection(&it.layer, &self.context.policy)) {
+            return (None, LoadOutcome::Refused(why));
+        }
         let limit = self.context.policy.max_file_size();
         let read = match pulled {
             Some(pulled) => content::from_bytes(pulled.layer.bytes.to_vec(), limit),
@@ -104,7 +109,8 @@ impl LoadJob {
                         Some(artifact) => as_pulled(release, artifact)?,
                         None => release,
                     };
-                    Ok(LoadedSource::Release { release, engine })
+                    let layer = pulled.as_ref().map(|pulled| Arc::clone(&pulled.layer));
+                    Ok(LoadedSource::Release { release, engine, layer })
                 });
                 loaded.map_or_else(LoadOutcome::Refused, LoadOutcome::Loaded)
             }

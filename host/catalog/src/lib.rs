@@ -20,6 +20,7 @@ pub mod registry;
 mod reload;
 mod remote;
 mod secret;
+mod signature;
 mod single;
 mod snapshot;
 mod source;
@@ -27,6 +28,7 @@ mod source;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use davit_api::PluginSource;
 use davit_engine::plugin::Plugin;
 pub use davit_sandbox::{Observer, Options, Release};
 use tokio::sync::watch;
@@ -40,6 +42,7 @@ pub use self::puller::Puller;
 use self::reload::Reloader;
 pub use self::remote::PullConfig;
 pub use self::secret::SecretData;
+pub use self::signature::{TrustedRoot, check_public_key};
 pub use self::snapshot::Snapshot;
 
 /// The plugins in a list of directories. They are reloaded for as long as the catalog or one of its receivers
@@ -85,13 +88,15 @@ pub async fn load_release(path: &Path, directories: &[PathBuf], options: Options
     tokio::task::spawn_blocking(move || single::load(&path, None, &directories, options)).await?
 }
 
-/// Like [`load_release`], for a package that was pulled. Errors call it `name`.
+/// Like [`load_release`], for a package that was pulled from `source`. Errors call it `name`.
 pub async fn load_package(
     name: &str,
+    source: PluginSource,
     package: Package,
     directories: &[PathBuf],
     options: Options,
 ) -> Result<Release, Error> {
     let (name, directories) = (PathBuf::from(name), directories.to_vec());
-    tokio::task::spawn_blocking(move || single::load(&name, Some(package), &directories, options)).await?
+    tokio::task::spawn_blocking(move || single::load(&name, Some((source, package)), &directories, options))
+        .await?
 }

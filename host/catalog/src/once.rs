@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::pulled::{PluginSourceRef, PluginVersions};
 use crate::remote::PullConfig;
 use crate::secret::SecretData;
+use crate::signature::TrustedRoot;
 use crate::snapshot::Snapshot;
 
 /// An AddonPlugin, and what is needed to pull it.
@@ -24,7 +25,7 @@ pub struct PluginRequest {
     /// What to fetch from each `repository`: the versions that Addons, sets and overrides name.
     pub versions: BTreeSet<String>,
     /// The Secrets that the spec names, by name. A source whose pull Secret is not here is asked without
-    /// credentials.
+    /// credentials. One whose public keys are not here is refused.
     pub secrets: BTreeMap<String, SecretData>,
 }
 
@@ -36,6 +37,7 @@ pub struct PluginRequest {
 pub async fn pull_once(
     plugins: &[PluginRequest],
     directories: Vec<PathBuf>,
+    trusted_root: &TrustedRoot,
     options: Options,
 ) -> Result<Arc<Snapshot>, Error> {
     let (mut configs, mut versions) = (BTreeMap::new(), PluginVersions::new());
@@ -43,7 +45,12 @@ pub async fn pull_once(
         versions.entry(plugin.name.clone()).or_default().extend(plugin.versions.iter().cloned());
         for source in &plugin.spec.sources {
             let pull_secret = source.pull_secret_ref.as_ref().and_then(|it| plugin.secrets.get(&it.name));
-            let config = PullConfig { source: source.clone(), pull_secret: pull_secret.cloned() };
+            let config = PullConfig {
+                source: source.clone(),
+                pull_secret: pull_secret.cloned(),
+                public_keys: source.public_keys_secret().and_then(|name| plugin.secrets.get(name)).cloned(),
+                trusted_root: trusted_root.clone(),
+            };
             configs.insert(PluginSourceRef::of(&plugin.name, source), Ok(config));
         }
     }

@@ -55,7 +55,7 @@ impl LoadPlanner {
             if !state.present || state.source.stamp != source.stamp {
                 state.settles_at = settles_at;
             }
-            (state.source, state.present) = (source, true);
+            state.relist(source);
         }
         // Drop removed sources only while nothing is loading. A file that is loading may replace a removed
         // one, and the plugin must stay available in between.
@@ -139,13 +139,20 @@ impl LoadPlanner {
             let name = name.or(state.source.plugin());
             let mut needs = name.into_iter().chain(release.and_then(|(_, engine)| engine));
             let withheld = needs.find(|plugin| self.pulls.withheld.contains(*plugin));
+            let objection = state.objection(&policy);
             match (release, broken_policy) {
+                (Some(_), _) if let Some(why) = &objection => {
+                    snapshot.refuse(path, name, &format!("it is withheld: {why}"));
+                }
                 (Some(_), None) if let Some(plugin) = withheld => {
                     let why =
                         format!("it is withheld until every source of the AddonPlugin {plugin} has loaded");
                     snapshot.refuse(path, name, &why);
                 }
-                (Some((release, engine)), None) => snapshot.add(path, policy.apply(release, engine)),
+                (Some((release, engine)), None) => {
+                    let origin = state.loaded_layer().map(|layer| layer.origin.clone()).unwrap_or_default();
+                    snapshot.add(path, origin, policy.apply(release, engine));
+                }
                 (Some(_), Some(broken)) => {
                     let why = format!(
                         "it is withheld until {} is corrected or removed",
@@ -156,10 +163,11 @@ impl LoadPlanner {
                 (None, _) => {}
             }
             if let Some(why) = &state.refusal
+                && state.refusal != objection
                 && !self.awaits_engine(state)
             {
-                let kept =
-                    if state.last_good.is_some() { "; its last good content stays in use" } else { "" };
+                let is_kept = state.last_good.is_some() && objection.is_none();
+                let kept = if is_kept { "; its last good content stays in use" } else { "" };
                 snapshot.refuse(path, name, &format!("{why}{kept}"));
             }
         }
@@ -195,7 +203,9 @@ impl LoadPlanner {
         for state in self.by_precedence() {
             match (&state.role, state.release()) {
                 (SourceRole::Bundle(engine), _) => drop(context.wanted_engines.insert(engine.clone())),
-                (SourceRole::Engine(name), Some((release, _))) if release.description().name == *name => {
+                (SourceRole::Engine(name), Some((release, _)))
+                    if release.description().name == *name && state.objection(&context.policy).is_none() =>
+                {
                     context.offer_engine(release)
                 }
                 _ => {}

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::file::{invalid, read_file};
+use crate::pulled::PluginSourceRef;
 
 const DEFAULT_MAX_FILE_SIZE: Size = Size::mib(128);
 
@@ -25,6 +26,7 @@ pub(crate) struct Policy(pub(crate) Vec<PolicyFile>);
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct PolicyFile {
     max_file_size: Option<Quantity>,
+    require_verification: bool,
     defaults: PluginPolicy,
     plugins: BTreeMap<String, PluginPolicy>,
 }
@@ -103,6 +105,18 @@ impl Policy {
     /// The maximum size of a plugin file, or of a bundle when unpacked.
     pub(crate) fn max_file_size(&self) -> Size {
         self.0.iter().filter_map(|file| Some(file.max_file_size?.0)).min().unwrap_or(DEFAULT_MAX_FILE_SIZE)
+    }
+
+    /// Why content that is pulled from `source` with no `verify` may not be used.
+    pub(crate) fn objection_to_unverified(&self, source: &PluginSourceRef) -> Option<String> {
+        let remedy = match source.is_http() {
+            true => {
+                "an HTTP repository cannot be verified; copy the chart to an OCI registry, and sign it there"
+            }
+            false => "this source has no verify; add one, or give a plugin command --key",
+        };
+        let is_required = self.0.iter().any(|file| file.require_verification);
+        is_required.then(|| format!("policy.yaml sets requireVerification, and {remedy}"))
     }
 
     /// Returns `release` with this policy's limits and permissions. For a bundle, `engine` names its engine,

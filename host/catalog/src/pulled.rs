@@ -7,6 +7,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use davit_api::PluginSource;
 
+use crate::signature::{Requirement, Signer, Trust};
+
 /// Versions, by the name of their plugin.
 pub type PluginVersions = BTreeMap<String, BTreeSet<String>>;
 
@@ -30,6 +32,11 @@ impl PluginSourceRef {
 
     pub(crate) fn of(plugin: &str, source: &PluginSource) -> Self {
         Self::new(plugin, &source.url, &source.repository, &source.chart)
+    }
+
+    /// Whether it is a Helm HTTP repository.
+    pub(crate) fn is_http(&self) -> bool {
+        self.chart.is_some() && !self.url.starts_with("oci://")
     }
 }
 
@@ -74,6 +81,8 @@ pub(crate) struct PulledArtifacts {
     pub(crate) artifacts: BTreeMap<ArtifactRef, PullState>,
     /// Every repository source, with the reason why it cannot be used if there is one.
     pub(crate) repositories: BTreeMap<PluginSourceRef, Option<String>>,
+    /// The repository sources that have no `verify`.
+    pub(crate) unverified_repositories: Vec<PluginSourceRef>,
 }
 
 #[derive(Default)]
@@ -85,6 +94,9 @@ pub(crate) struct PullState {
     /// The repository's answer that it does not have this version. It stands until a pull succeeds, so that
     /// an outage does not put it in doubt.
     pub(crate) not_found: Option<String>,
+    /// What the source asked for at the last pull. A new `verify` counts only once a pull has tried it, so
+    /// that a release which passes it is never withheld.
+    pub(crate) requirement: Requirement,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -94,5 +106,26 @@ pub(crate) struct PulledLayer {
     /// What the source called this content. While it says the same, nothing is downloaded. For an OCI
     /// artifact it is the digest of the manifest.
     pub(crate) revision: String,
+    pub(crate) origin: Origin,
     pub(crate) bytes: Bytes,
+}
+
+/// What a registry says of a layer. Both are empty for content from anywhere else.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Origin {
+    /// The digest of the manifest.
+    pub(crate) oci_digest: String,
+    /// Set if a signature of that manifest has been verified.
+    pub(crate) signer: Option<Signer>,
+}
+
+impl Origin {
+    /// What pulling the same manifest under `trust` would give. None if its signatures must be read to know.
+    pub(crate) fn under(&self, trust: Option<&Trust>) -> Option<Self> {
+        let signer = match trust {
+            Some(trust) => Some(trust.accept(self.signer.as_ref()?)?),
+            None => None,
+        };
+        Some(Self { oci_digest: self.oci_digest.clone(), signer })
+    }
 }

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::pulled::{ArtifactRef, PluginSourceRef, PluginVersions, PullState, PulledArtifacts};
+use crate::pulled::{ArtifactRef, PluginSourceRef, PluginVersions, PulledArtifacts};
 use crate::remote::{PullConfig, PullError, RETRY_BACKOFF, Remote, Remotes, version};
 use crate::snapshot::Snapshot;
 
@@ -73,9 +73,14 @@ impl Puller {
                 }
             }
             let repositories = sources.iter().filter(|(source, _)| source.chart.is_some());
-            pulled.repositories = repositories
-                .map(|(source, config)| (source.clone(), config.as_ref().err().cloned()))
-                .collect();
+            let problem = |config: &Result<PullConfig, String>| {
+                config.as_ref().map_or_else(|why| Some(why.clone()), |config| config.trust().err())
+            };
+            pulled.repositories =
+                repositories.clone().map(|(source, config)| (source.clone(), problem(config))).collect();
+            let unverified =
+                repositories.filter(|(_, it)| it.as_ref().is_ok_and(|it| it.source.verify.is_none()));
+            pulled.unverified_repositories = unverified.map(|(source, _)| source.clone()).collect();
         });
         for (artifact, config) in configs {
             self.tasks.entry(artifact).or_insert_with_key(|artifact| {
@@ -114,13 +119,17 @@ async fn keep_pulled(
         let pause = match &result {
             Ok(pulled) => pulled.age.map(|age| interval.saturating_sub(age)),
             Err(PullError::NotFound(_)) => Some(interval.min(NOT_FOUND_BACKOFF.delay(failures))),
-            Err(PullError::Failed(_)) => Some(interval.min(RETRY_BACKOFF.delay(failures))),
+            Err(PullError::Unverified(_) | PullError::Failed(_)) => {
+                Some(interval.min(RETRY_BACKOFF.delay(failures)))
+            }
         };
         failures = if result.is_ok() { 0 } else { failures.saturating_add(1) };
         pulled.send_modify(|pulled| {
             let Some(state) = pulled.artifacts.get_mut(&artifact) else { return };
+            state.requirement.update(&remote.trust);
             match result {
-                Ok(pulled) => *state = PullState { layer: Some(pulled.layer), ..PullState::default() },
+                Ok(pulled) => (state.layer, state.error, state.not_found) = (Some(pulled.layer), None, None),
+                Err(PullError::Unverified(why)) => (state.error, state.not_found) = (Some(why), None),
                 Err(PullError::NotFound(why)) => {
                     (state.error, state.not_found) = (Some(why.clone()), Some(why))
                 }

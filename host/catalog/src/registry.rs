@@ -8,6 +8,7 @@ mod address;
 mod artifact;
 mod auth;
 mod credentials;
+mod signatures;
 
 use bytes::Bytes;
 use davit_sandbox::{Size, printable};

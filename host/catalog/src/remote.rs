@@ -18,23 +18,40 @@ use self::helm::HelmChart;
 use self::oci::OciArtifact;
 use self::shared_index::{IndexKey, IndexNeeds, SharedIndex};
 use crate::http::Throttle;
-use crate::pulled::{ArtifactRef, PulledLayer};
+use crate::pulled::{ArtifactRef, PluginSourceRef, PulledLayer};
 use crate::secret::SecretData;
+use crate::signature::{Trust, TrustedRoot};
 
 /// The wait after a failed pull, unless the source's `interval` is shorter.
 pub(crate) const RETRY_BACKOFF: Backoff =
     Backoff { first: Duration::from_secs(1), max: Duration::from_secs(60) };
 
 /// The settings and credentials for pulling one source.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct PullConfig {
     /// From the AddonPlugin's spec.
     pub source: PluginSource,
     /// The content of the Secret that `pullSecretRef` names.
     pub pull_secret: Option<SecretData>,
+    /// The content of the Secret that `verify.publicKeysSecretRef` names, if that exists.
+    pub public_keys: Option<SecretData>,
+    /// What `verify.identities` are verified against.
+    pub trusted_root: TrustedRoot,
 }
 
 impl PullConfig {
+    /// The signers that the source accepts. None if it has no `verify`.
+    pub(crate) fn trust(&self) -> Result<Option<Trust>, String> {
+        let Self { source, public_keys, trusted_root, .. } = self;
+        let Some(verify) = &source.verify else { return Ok(None) };
+        if PluginSourceRef::of("", source).is_http() {
+            return Err(
+                "verify needs an oci:// source, because an HTTP repository has no cosign signatures".into()
+            );
+        }
+        Trust::new(verify, public_keys.as_ref(), trusted_root).map(Some)
+    }
+
     fn max_size(&self) -> Size {
         Size::mib(self.source.max_size_mib.into())
     }
@@ -59,6 +76,9 @@ pub(crate) enum PullError {
     /// The source has answered that it does not have the artifact.
     #[error("{0}")]
     NotFound(String),
+    /// The artifact exists, but has not passed `verify`.
+    #[error("{0}")]
+    Unverified(String),
     #[error("{0}")]
     Failed(String),
 }
@@ -73,10 +93,12 @@ impl<T: Into<String>> From<T> for PullError {
 pub(crate) struct Remote {
     source: Box<dyn Source>,
     timeout: Interval,
+    pub(crate) trust: Result<Option<Trust>, String>,
 }
 
 impl Remote {
     pub(crate) async fn pull(&self, current: Option<Arc<PulledLayer>>) -> Result<Pulled, PullError> {
+        self.trust.as_ref()?;
         tokio::time::timeout(self.timeout.0, self.source.pull(current)).await.unwrap_or_else(|_| {
             Err(format!("it took more than {}; if the server is only slow, raise timeout", self.timeout)
                 .into())
@@ -116,6 +138,7 @@ impl Remotes {
     /// The artifact must be among those of the last [`Self::plan`].
     pub(crate) fn open(&mut self, artifact: &ArtifactRef, config: &PullConfig) -> Remote {
         let (config, throttle, timeout) = (config.clone(), self.throttle.clone(), config.source.timeout);
+        let trust = config.trust();
         let source: Box<dyn Source> = match indexed_chart(artifact) {
             Some(chart) => Box::new(HelmChart {
                 chart: chart.into(),
@@ -126,11 +149,11 @@ impl Remotes {
             }),
             None => Box::new(OciArtifact { artifact: artifact.clone(), config, throttle }),
         };
-        Remote { source, timeout }
+        Remote { source, timeout, trust }
     }
 }
 
 /// The chart's name, if it is in a Helm HTTP repository.
 fn indexed_chart(artifact: &ArtifactRef) -> Option<&str> {
-    artifact.source.chart.as_deref().filter(|_| !artifact.source.url.starts_with("oci://"))
+    artifact.source.chart.as_deref().filter(|_| artifact.source.is_http())
 }

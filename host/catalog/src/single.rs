@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use davit_api::PluginSource;
 use davit_sandbox::{Options, Release, Sandbox, printable};
 
 use crate::content::{self, SourceContent};
@@ -11,12 +12,13 @@ use crate::error::Error;
 use crate::job::LoadContext;
 use crate::package::Package;
 use crate::policy::PolicyFile;
+use crate::pulled::PluginSourceRef;
 use crate::source::{ListedSource, SourceKind};
 
-/// Reads `path`, unless its content is given as `package`.
+/// Reads `path`, unless its content is given as `pulled`.
 pub(crate) fn load(
     path: &Path,
-    package: Option<Package>,
+    pulled: Option<(PluginSource, Package)>,
     directories: &[PathBuf],
     options: Options,
 ) -> Result<Release, Error> {
@@ -30,8 +32,15 @@ pub(crate) fn load(
             .push(PolicyFile::read(&source.location).map_err(|error| Error::at(&source.path, error))?);
     }
     let limit = context.policy.max_file_size();
-    let content = match package {
-        Some(package) => content::from_bytes(package.bytes, limit),
+    let content = match pulled {
+        Some((source, _))
+            if source.verify.is_none()
+                && let Some(why) =
+                    context.policy.objection_to_unverified(&PluginSourceRef::of("", &source)) =>
+        {
+            return Err(refused(why));
+        }
+        Some((_, package)) => content::from_bytes(package.bytes, limit),
         None => content::read(path, limit),
     };
     let content = content.map_err(|error| match error.kind() {

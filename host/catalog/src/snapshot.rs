@@ -8,6 +8,7 @@ use davit_api::{AddonPluginStatus, PluginRelease, RefusedSource};
 use davit_engine::plugin::{Fetch, Plugin};
 use davit_sandbox::{Release, printable};
 
+use crate::pulled::Origin;
 use crate::remote::version;
 
 /// The state of each version that was asked for.
@@ -31,14 +32,13 @@ pub struct Snapshot {
 
 struct ServedRelease {
     source: String,
+    origin: Origin,
     release: Arc<Release>,
 }
 
 impl PartialEq for ServedRelease {
     fn eq(&self, other: &Self) -> bool {
-        let (one, two) = (&self.release, &other.release);
-        (&self.source, one.digest(), one.limits(), one.policy())
-            == (&other.source, two.digest(), two.limits(), two.policy())
+        self.runs_like(other) && self.origin == other.origin
     }
 }
 
@@ -84,7 +84,7 @@ impl Snapshot {
 
     /// Adds a release, unless the same is already present. Between equal versions, the one added first ranks
     /// higher, and the other is reported.
-    pub(crate) fn add(&mut self, source: &Path, release: Release) {
+    pub(crate) fn add(&mut self, source: &Path, origin: Origin, release: Release) {
         let release = Arc::new(release);
         let description = release.description();
         let releases = self.name_to_releases.entry(description.name.clone()).or_default();
@@ -104,7 +104,10 @@ impl Snapshot {
         let winner =
             releases.iter().find(|served| shadows(&served.release)).map(|served| served.source.clone());
         let rank = releases.partition_point(|served| served.release.description().plugin_version >= *version);
-        releases.insert(rank, ServedRelease { source: display_path(source), release: Arc::clone(&release) });
+        releases.insert(
+            rank,
+            ServedRelease { source: display_path(source), origin, release: Arc::clone(&release) },
+        );
         if let Some(winner) = winner {
             let why = format!(
                 "{winner} is also release {version}, with other content, and takes precedence; this one is used \
@@ -130,7 +133,7 @@ impl Snapshot {
         for (name, releases) in &mut self.name_to_releases {
             for served in releases {
                 if let Some(same) =
-                    before.name_to_releases.get(name).into_iter().flatten().find(|old| *old == served)
+                    before.name_to_releases.get(name).into_iter().flatten().find(|old| old.runs_like(served))
                 {
                     served.release = Arc::clone(&same.release);
                 }
@@ -139,11 +142,13 @@ impl Snapshot {
     }
 
     pub(crate) fn log_changes(&self, before: &Self) {
-        for (plugin, ServedRelease { source, release }) in
+        for (plugin, ServedRelease { source, origin, release }) in
             added(&self.name_to_releases, &before.name_to_releases)
         {
             let version = &release.description().plugin_version;
-            tracing::info!(plugin, %version, source, digest = release.content_digest(), "plugin loaded");
+            let (digest, signer) =
+                (release.content_digest(), origin.signer.as_ref().map(ToString::to_string));
+            tracing::info!(plugin, %version, source, digest, signer, "plugin loaded");
         }
         for (plugin, ServedRelease { source, .. }) in added(&before.name_to_releases, &self.name_to_releases)
         {
@@ -161,12 +166,20 @@ impl Snapshot {
 }
 
 impl ServedRelease {
+    fn runs_like(&self, other: &Self) -> bool {
+        let (one, two) = (&self.release, &other.release);
+        (&self.source, one.digest(), one.limits(), one.policy())
+            == (&other.source, two.digest(), two.limits(), two.policy())
+    }
+
     fn status(&self) -> PluginRelease {
         let description = self.release.description();
         PluginRelease {
             plugin_version: description.plugin_version.to_string(),
             digest: self.release.content_digest().into(),
             source: self.source.clone(),
+            oci_digest: self.origin.oci_digest.clone(),
+            signer: self.origin.signer.as_ref().map(ToString::to_string).unwrap_or_default(),
             versions: description.versions.iter().map(|offered| offered.version.clone()).collect(),
             default_version: description.default_version.clone(),
             worker: String::new(),

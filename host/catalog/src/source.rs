@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use crate::bundle::folder;
+use crate::policy::Policy;
 use crate::pulled::{ArtifactRef, PulledLayer};
+use crate::signature::Requirement;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum SourceKind {
@@ -34,18 +36,40 @@ pub(crate) struct ListedSource {
 pub(crate) struct PulledSource {
     pub(crate) artifact: ArtifactRef,
     pub(crate) layer: Arc<PulledLayer>,
+    pub(crate) requirement: Requirement,
+}
+
+impl PulledSource {
+    /// Why `layer`, which is this source's present or earlier content, may not be compiled or served.
+    pub(crate) fn objection(&self, layer: &PulledLayer, policy: &Policy) -> Option<String> {
+        let signer = layer.origin.signer.as_ref();
+        match self.requirement.objection(signer) {
+            None if signer.is_none() => policy.objection_to_unverified(&self.artifact.source),
+            objection => objection,
+        }
+    }
 }
 
 impl ListedSource {
-    pub(crate) fn from_layer(artifact: &ArtifactRef, layer: &Arc<PulledLayer>) -> Self {
+    pub(crate) fn from_layer(
+        artifact: &ArtifactRef,
+        layer: &Arc<PulledLayer>,
+        requirement: &Requirement,
+    ) -> Self {
         let mut hasher = DefaultHasher::new();
-        layer.digest.hash(&mut hasher);
+        // A layer that was refused for its signer must be loaded once it is accepted.
+        let signer = layer.origin.signer.as_ref();
+        (&layer.digest, signer.is_some(), requirement.objection(signer)).hash(&mut hasher);
         Self {
             path: artifact.to_string().into(),
             location: PathBuf::new(),
             kind: SourceKind::File,
             stamp: ChangeStamp { hash: hasher.finish(), changed: SystemTime::UNIX_EPOCH },
-            pulled: Some(PulledSource { artifact: artifact.clone(), layer: Arc::clone(layer) }),
+            pulled: Some(PulledSource {
+                artifact: artifact.clone(),
+                layer: Arc::clone(layer),
+                requirement: requirement.clone(),
+            }),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Flag values that several commands accept.
 
+use davit_catalog::TrustedRoot;
+
 /// How a command prints its answer.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum OutputFormat {
@@ -20,4 +22,19 @@ pub(crate) fn dns_label(text: &str) -> Result<String, &'static str> {
 
 pub(crate) fn object_name(text: &str) -> Result<String, &'static str> {
     davit_api::is_object_name(text).then(|| text.into()).ok_or("use a-z, 0-9, and inner hyphens and dots")
+}
+
+/// The value of `--trusted-root`.
+#[derive(Clone)]
+pub(crate) struct TrustedRootFile {
+    pub(crate) text: String,
+    pub(crate) root: TrustedRoot,
+}
+
+impl TrustedRootFile {
+    pub(crate) fn read(path: &str) -> Result<Self, String> {
+        let text = std::fs::read_to_string(path).map_err(|error| format!("it cannot be read: {error}"))?;
+        let text = text.trim_start_matches('\u{feff}').to_owned();
+        Ok(Self { root: TrustedRoot::parse(text.as_bytes())?, text })
+    }
 }

@@ -6,12 +6,12 @@ use davit_controller::WebhookHost;
 use davit_deploy::{Image, Installation, LOCAL_IMAGE};
 use davit_engine::ports::Settings;
 
-use crate::flags::dns_label;
+use crate::flags::{TrustedRootFile, dns_label};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Print only the CustomResourceDefinitions
-    #[arg(long, conflicts_with_all = ["image", "hub_only", "cluster_api", "plugin_claim", "webhook_hosts"])]
+    #[arg(long, conflicts_with_all = ["image", "hub_only", "cluster_api", "plugin_claim", "trusted_root", "webhook_hosts"])]
     crds: bool,
     /// Where you pushed the image that `make image` builds; none is published
     #[arg(long, value_name = "REF", default_value = LOCAL_IMAGE)]
@@ -28,13 +28,17 @@ pub(crate) struct Args {
     /// A PersistentVolumeClaim to mount as a further plugin directory
     #[arg(long, value_name = "NAME")]
     plugin_claim: Option<String>,
+    /// A Sigstore trusted_root.json for the host to verify keyless signatures against
+    #[arg(long, value_name = "FILE", value_parser = TrustedRootFile::read)]
+    trusted_root: Option<TrustedRootFile>,
     /// A host that rollouts' webhooks may call; may be repeated [default: none]
     #[arg(long = "allow-webhook-host", value_name = "HOST[:PORT]")]
     webhook_hosts: Vec<WebhookHost>,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { crds, image, namespace, hub_only, cluster_api, plugin_claim, webhook_hosts } = args;
+    let Args { crds, image, namespace, hub_only, cluster_api, plugin_claim, trusted_root, webhook_hosts } =
+        args;
     if crds {
         print!("{}", davit_deploy::crds()?);
         return Ok(ExitCode::SUCCESS);
@@ -44,9 +48,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         "--namespace {namespace}: the manifests would restrict every pod there; give Davit a namespace of its own"
     );
     let arguments = webhook_hosts.iter().map(|host| format!("--allow-webhook-host={host}")).collect();
+    let trusted_root = trusted_root.map(|file| file.text);
     print!(
         "{}",
-        Installation { namespace, image, hub_only, cluster_api, plugin_claim, arguments }.manifests()?
+        Installation { namespace, image, hub_only, cluster_api, plugin_claim, trusted_root, arguments }
+            .manifests()?
     );
     Ok(ExitCode::SUCCESS)
 }

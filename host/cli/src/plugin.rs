@@ -8,6 +8,7 @@ mod push;
 mod render;
 mod source;
 mod test;
+mod verify;
 
 use std::process::ExitCode;
 

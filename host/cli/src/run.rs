@@ -14,7 +14,7 @@ use davit_engine::ports::Settings;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::flags::dns_label;
+use crate::flags::{TrustedRootFile, dns_label};
 use crate::kubeconfig::KubeconfigArgs;
 
 #[derive(clap::Args)]
@@ -36,6 +36,9 @@ pub(crate) struct Args {
     /// A YAML file that defines credentialCommands for TargetClusters
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// A Sigstore trusted_root.json to verify keyless signatures against [default: the public instance's]
+    #[arg(long, value_name = "FILE", value_parser = TrustedRootFile::read)]
+    trusted_root: Option<TrustedRootFile>,
     /// A host that rollouts' webhooks may call; may be repeated [default: none]
     #[arg(long = "allow-webhook-host", value_name = "HOST[:PORT]")]
     webhook_hosts: Vec<WebhookHost>,
@@ -88,6 +91,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         probe_interval: args.probe_interval,
         listen: args.listen,
         credential_commands: config.credential_commands,
+        trusted_root: args.trusted_root.map(|file| file.root).unwrap_or_default(),
         webhook_hosts: args.webhook_hosts,
         cluster_api: args.cluster_api,
     };

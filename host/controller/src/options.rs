@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use davit_catalog::TrustedRoot;
 use davit_engine::ports::Settings;
 
 use crate::client::CredentialCommand;
@@ -28,6 +29,8 @@ pub struct Options {
     pub listen: Option<SocketAddr>,
     /// By the name that a TargetCluster's `spec.credentialCommand` refers to.
     pub credential_commands: BTreeMap<String, CredentialCommand>,
+    /// What keyless signatures of plugins are verified against.
+    pub trusted_root: TrustedRoot,
     /// The only hosts that a rollout's webhooks may be on.
     pub webhook_hosts: Vec<WebhookHost>,
     /// Whether to keep a TargetCluster for each Cluster API Cluster.

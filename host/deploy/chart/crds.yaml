@@ -861,12 +861,63 @@ spec:
                       maxLength: 512
                       pattern: ^oci://[^/@\s]+/\S+:\S+$
                       type: string
+                    verify:
+                      description: If set, only content with a cosign signature by one of these signers is loaded.
+                      nullable: true
+                      properties:
+                        identities:
+                          description: The identities whose keyless signatures are accepted.
+                          items:
+                            description: >-
+                              Two regular expressions, each of which must match a whole field of the signer's
+                              certificate.
+                            properties:
+                              issuer:
+                                description: Matches the URL of the OpenID Connect provider that the signer signed in with.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              subject:
+                                description: Matches the signer's email address, or the URL of the workflow that signed.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                            required:
+                            - issuer
+                            - subject
+                            type: object
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                        publicKeysSecretRef:
+                          description: >-
+                            A Secret in Davit's namespace. Each of its entries whose name ends in .pub is a
+                            public key in PEM.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              minLength: 1
+                              pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of publicKeysSecretRef and identities
+                        rule: has(self.publicKeysSecretRef) != has(self.identities)
                   type: object
                   x-kubernetes-validations:
                   - message: give either url or repository
                     rule: has(self.url) != has(self.repository)
                   - message: chart goes with repository, not with url
                     rule: "!has(self.chart) || has(self.repository)"
+                  - message: >-
+                      verify needs an oci:// source, because an HTTP repository has no cosign
+                      signatures
+                    rule: "!has(self.verify) || !has(self.repository) || self.repository.startsWith('oci://')"
                 maxItems: 16
                 type: array
                 x-kubernetes-list-type: atomic
@@ -916,8 +967,14 @@ spec:
                         The digest of the plugin's content, without the engine of a bundle or a chart.
                         An Addon can pin it with pluginDigest.
                       type: string
+                    ociDigest:
+                      description: The digest of the OCI manifest, if the release was pulled from a registry.
+                      type: string
                     pluginVersion:
                       description: The version of the plugin itself. An Addon can pin it with pluginVersion.
+                      type: string
+                    signer:
+                      description: The key or the identity whose signature of that manifest was verified.
                       type: string
                     source:
                       description: The file or URL that the release was loaded from.

@@ -11,6 +11,10 @@ clusterAPI: false
 # The source of a volume to mount as a plugin directory, such as {persistentVolumeClaim: {claimName: plugins}}.
 pluginVolume: {}
 
+# The text of a Sigstore trusted_root.json, as from --set-file. Keyless signatures are verified against it, and
+# not against the public instance.
+trustedRoot: ""
+
 # Further arguments of `davit run`, such as --log-format=json.
 extraArgs: []
 extraEnv: []

@@ -11,7 +11,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: davit, app.kubernetes.io/instance: davit}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: davit, app.kubernetes.io/instance: davit}
+      labels: {app.kubernetes.io/name: davit, app.kubernetes.io/instance: davit}$(POD_ANNOTATIONS)
     spec:
       serviceAccountName: davit
       enableServiceLinks: false
@@ -58,7 +58,7 @@ spec:
           volumeMounts:
             - {name: volume, mountPath: /etc/davit/volume, readOnly: true}
             - {name: pushed, mountPath: /etc/davit/pushed, readOnly: true}
-            - {name: cache, mountPath: /var/cache/davit}
+            - {name: cache, mountPath: /var/cache/davit}$(FURTHER_MOUNTS)
       volumes:
         - name: volume
           $(PLUGIN_VOLUME)
@@ -66,7 +66,7 @@ spec:
         - name: pushed
           configMap: {name: davit-plugins, optional: true}
         - name: cache
-          emptyDir: {sizeLimit: 1Gi}
+          emptyDir: {sizeLimit: 1Gi}$(FURTHER_VOLUMES)
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

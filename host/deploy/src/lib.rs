@@ -1,12 +1,18 @@
 //! Davit's install manifests. A test checks that the Helm chart in `chart/` renders the same objects.
 
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 /// The image name that `make image` uses. No registry serves it, so a cluster can never pull somebody else's
 /// image under this name.
 pub const LOCAL_IMAGE: &str = concat!("localhost/davit:", env!("CARGO_PKG_VERSION"));
 /// The ConfigMap, in the host's namespace, that is mounted as a plugin directory.
 pub const PLUGIN_CONFIG_MAP: &str = "davit-plugins";
+
+const TRUSTED_ROOT_FLAG: &str = "--trusted-root=/etc/davit/sigstore/trusted_root.json";
+const TRUSTED_ROOT_MOUNT: &str =
+    "\n            - {name: trusted-root, mountPath: /etc/davit/sigstore, readOnly: true}";
+const TRUSTED_ROOT_VOLUME: &str = "\n        - {name: trusted-root, configMap: {name: davit-trusted-root}}";
 
 /// What differs between installations.
 #[derive(Debug, Clone)]
@@ -21,6 +27,8 @@ pub struct Installation {
     pub cluster_api: bool,
     /// A PersistentVolumeClaim to mount as a plugin directory.
     pub plugin_claim: Option<String>,
+    /// The text of the Sigstore trusted root that keyless signatures are verified against.
+    pub trusted_root: Option<String>,
     /// Further arguments of `davit run`.
     pub arguments: Vec<String>,
 }
@@ -49,11 +57,13 @@ pub fn crds() -> Result<String, davit_yaml::Error> {
 impl Installation {
     /// Every object, as YAML, in the order in which to apply or to delete them.
     pub fn manifests(&self) -> Result<String, davit_yaml::Error> {
+        let with_root = |text| if self.trusted_root.is_some() { text } else { "" };
         let templates = [
             include_str!("../manifests/namespace.yaml"),
             include_str!("../manifests/rights.yaml"),
             if self.hub_only { "" } else { include_str!("../manifests/local-addons.yaml") },
             if self.cluster_api { include_str!("../manifests/cluster-api.yaml") } else { "" },
+            with_root(include_str!("../manifests/trusted-root.yaml")),
             include_str!("../manifests/host.yaml"),
             include_str!("../manifests/guard.yaml"),
         ];
@@ -68,15 +78,25 @@ impl Installation {
             .cluster_api
             .then_some("--cluster-api")
             .into_iter()
+            .chain(self.trusted_root.is_some().then_some(TRUSTED_ROOT_FLAG))
             .chain(self.arguments.iter().map(String::as_str));
         let arguments: String = arguments.map(|it| format!("\n            - {}", json!(it))).collect();
+        // The host reads the root once, so a new one must replace its pods.
+        let annotations = self.trusted_root.as_ref().map_or_else(String::new, |root| {
+            let checksum = hex::encode(Sha256::digest(root));
+            format!("\n      annotations: {}", json!({"checksum/trusted-root": checksum}))
+        });
         let objects = templates
             .concat()
             .replace("$(NAMESPACE)", &self.namespace)
             .replace("$(IMAGE)", &self.image.0)
             .replace("$(CRD_NAMES)", &json!(crd_names).to_string())
             .replace("$(PLUGIN_VOLUME)", &plugin_volume)
-            .replace("$(FURTHER_ARGUMENTS)", &arguments);
+            .replace("$(FURTHER_ARGUMENTS)", &arguments)
+            .replace("$(POD_ANNOTATIONS)", &annotations)
+            .replace("$(FURTHER_MOUNTS)", with_root(TRUSTED_ROOT_MOUNT))
+            .replace("$(FURTHER_VOLUMES)", with_root(TRUSTED_ROOT_VOLUME))
+            .replace("$(TRUSTED_ROOT)", &json!(self.trusted_root).to_string());
         Ok(crds()? + &objects)
     }
 }
@@ -118,6 +138,7 @@ mod tests {
             hub_only: false,
             cluster_api: false,
             plugin_claim: Some("no".into()),
+            trusted_root: None,
             arguments: Vec::new(),
         };
         let text = installation.manifests().unwrap();

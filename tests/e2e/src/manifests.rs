@@ -192,8 +192,13 @@ async fn the_chart_renders_what_the_command_prints() -> Result<()> {
         Ok(objects.iter().map(Value::to_string).collect())
     };
     let claim = "--set=pluginVolume.persistentVolumeClaim.claimName=c,pluginVolume.persistentVolumeClaim.readOnly=true";
+    let root = tempfile::NamedTempFile::new()?;
+    fs::write(&root, format!("{:#}\n", davit_testbed::Sigstore::new()?.trusted_root()))?;
+    let [root_flag, root_value] =
+        ["--trusted-root", "--set-file=trustedRoot"].map(|name| format!("{name}={}", root.path().display()));
     for (flags, values) in [
         (&["-n=davit-system"][..], &["-n=davit-system"][..]),
+        (&["-n=other", &root_flag], &["-n=other", &root_value]),
         (
             &["-n=other", "--hub-only", "--cluster-api", "--plugin-claim=c"],
             &["-n=other", "--set=hubOnly=true,clusterAPI=true", claim],

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use davit_testbed::{Host, Registry, paths};
+use davit_testbed::{Cosign, Host, Registry, SignatureFormat, Sigstore, paths};
 
 use crate::support::programs::{davit, piped, succeeds, tool};
 use crate::support::status::Status;
@@ -247,4 +247,97 @@ async fn a_bundle_folder_and_its_engine_both_come_from_a_registry() -> Result<()
     rig.host.start()?;
     rig.install("demo", json!({"plugin": "demo", "targetNamespace": "default"})).await?;
     rendered_by(&rig, "demo").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_host_verifies_by_the_keys_of_a_secret_or_against_its_trusted_root() -> Result<()> {
+    let Some(registry) = Registry::public().await? else { return Ok(()) };
+    let (cosign, sigstore, root) = (Cosign::new()?, Sigstore::new()?, registry.folder().join("root.json"));
+    fs::write(&root, sigstore.trusted_root().to_string())?;
+    let hub = Cluster::acquire().await?;
+    let mut host = Host::new(hub.davit().clone())?;
+    host.start_with(&[&format!("--trusted-root={}", root.display())])?;
+    let rig = Rig { host, hub };
+    let push = async |minor| -> Result<String> {
+        let printed =
+            push(&registry, &release(&registry, minor)?, "scripted:stable", &["--plain-http"]).await?;
+        Ok(printed["spec"]["sources"][0]["url"].as_str().context("no URL")?.replace("oci://", ""))
+    };
+    let verified = |verify: Value| {
+        let mut source = polled(&registry, "scripted:stable");
+        source["verify"] = verify;
+        json!([source])
+    };
+    let by_key = json!({"publicKeysSecretRef": {"name": "cosign"}});
+    for (sources, cause) in [
+        (verified(json!({})), "exactly one of"),
+        (json!([{"repository": format!("http://{}", registry.host()), "verify": by_key}]), "needs an oci://"),
+    ] {
+        assert_mentions(&format!("{:#}", set_sources(&rig, sources).await.expect_err(cause)), &[cause]);
+    }
+
+    let (key, first) = (cosign.generate_key("release")?, push(1).await?);
+    cosign.sign("release", SignatureFormat::Bundle, &first)?;
+    set_sources(&rig, verified(by_key)).await?;
+    refused(&rig, "there is no Secret cosign").await?;
+    let (metadata, data) =
+        (json!({"name": "cosign", "namespace": Host::NAMESPACE}), json!({"release.pub": key}));
+    rig.hub
+        .apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}))
+        .await?;
+    rig.install("witness", release_reporter()).await?;
+
+    let second = push(2).await?;
+    let status = refused(&rig, "is not signed").await?["status"]["releases"][0].take();
+    assert_eq!(status["ociDigest"].as_str(), first.split('@').nth(1));
+    assert_mentions(&status["signer"].to_string(), &["key release.pub"]);
+    assert_eq!(rig.hub.get(CONFIG_MAP).await?["data"]["is"], "1.1.0");
+
+    let identity = ["https://accounts.example.com", "release@example.com"];
+    set_sources(&rig, verified(json!({"identities": [{"issuer": identity[0], "subject": identity[1]}]})))
+        .await?;
+    refused(&rig, "no longer accepts").await?;
+    rig.hub.delete(CONFIG_MAP).await?;
+    assert_eq!(rig.hub.wait_for(CONFIG_MAP, |_| true).await?["data"]["is"], "1.1.0");
+    cosign.sign_keyless(&sigstore.certify(identity[0], identity[1])?, SignatureFormat::Bundle, &second)?;
+    rendered_by(&rig, "1.2.0").await.map(drop)
+}
+
+#[tokio::test]
+async fn the_plugin_commands_verify_what_they_pull() -> Result<()> {
+    let Some(registry) = Registry::public().await? else { return Ok(()) };
+    let (cosign, sigstore, folder) = (Cosign::new()?, Sigstore::new()?, registry.folder());
+    let (file, plugin) = (release(&registry, 1)?, url(&registry, "scripted:1"));
+    let printed = push(&registry, &file, "scripted:1", &["--plain-http"]).await?;
+    let artifact = printed["spec"]["sources"][0]["url"].as_str().context("no URL")?.replace("oci://", "");
+    fs::write(folder.join("key.pem"), cosign.generate_key("release")?)?;
+    fs::write(folder.join("root.json"), sigstore.trusted_root().to_string())?;
+    fs::create_dir(folder.join("strict"))?;
+    fs::write(folder.join("strict/policy.yaml"), "requireVerification: true")?;
+    let inspect = async |plugin: &str, flags: &[&str]| {
+        let arguments = ["plugin", "inspect", "--plugins=strict", plugin];
+        succeeds(davit()?.current_dir(folder).args(arguments).args(flags)).await
+    };
+    let keyless = [
+        "--plain-http",
+        "--trusted-root=root.json",
+        "--certificate-oidc-issuer-regexp=https://accounts.example.com",
+        "--certificate-identity-regexp=.*@example.com",
+    ];
+    for (plugin, flags, cause) in [
+        (&*plugin, &["--plain-http"][..], "requireVerification"),
+        (&plugin, &["--plain-http", "--key=key.pem"], "is not signed"),
+        (&plugin, &keyless, "is not signed"),
+        (&plugin, &["--plain-http", "--key=root.json"], "not a public key"),
+        ("scripted-1.wasm", &["--key=key.pem"], "only a plugin in a registry"),
+    ] {
+        assert_mentions(&inspect(plugin, flags).await.expect_err(cause).to_string(), &["status: 2", cause]);
+    }
+    cosign.sign("release", SignatureFormat::Legacy, &artifact)?;
+    let signer = sigstore.certify("https://accounts.example.com", "release@example.com")?;
+    cosign.sign_keyless(&signer, SignatureFormat::Bundle, &artifact)?;
+    for flags in [&["--plain-http", "--key=key.pem"][..], &keyless] {
+        assert_mentions(&inspect(&plugin, flags).await?, &["1.1.0"]);
+    }
+    Ok(())
 }

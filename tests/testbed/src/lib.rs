@@ -8,21 +8,25 @@
 
 mod audit;
 mod control_plane;
+mod cosign;
 mod host;
 mod kubelet;
 pub mod paths;
 mod process;
 mod registry;
 mod relay;
+mod sigstore;
 mod testbed;
 mod usage;
 mod user;
 mod wait;
 
 pub use self::audit::{Audit, Request};
+pub use self::cosign::{Cosign, SignatureFormat};
 pub use self::host::Host;
 pub use self::registry::Registry;
 pub use self::relay::Relay;
+pub use self::sigstore::{KeylessSigner, LegacySignature, Sigstore};
 pub use self::testbed::Testbed;
 pub use self::usage::Usage;
 pub use self::user::User;

@@ -49,9 +49,9 @@ pub fn kubernetes(program: &str) -> Result<PathBuf> {
         .with_context(|| format!("{program} is missing; run `make kubernetes`"))
 }
 
-/// helm, oras, promtool or the OCI registry: from the cache that set-up fills, or `PATH`.
+/// helm, oras, cosign, openssl, promtool or the OCI registry: from the cache that set-up fills, or `PATH`.
 pub fn tool(program: &str) -> Result<PathBuf> {
-    find(program, ["clients/bin", "docker-registry/usr/bin", "prometheus/usr/bin"].map(cache))
+    find(program, ["clients/bin", "signing/bin", "docker-registry/usr/bin", "prometheus/usr/bin"].map(cache))
         .with_context(|| format!("{program} is missing; run `make tools`"))
 }
 

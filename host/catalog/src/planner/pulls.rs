@@ -11,6 +11,7 @@ use davit_sandbox::printable;
 use super::LoadPlanner;
 use super::source_state::SourceState;
 use crate::job::SourceRole;
+use crate::policy::Policy;
 use crate::pulled::{ArtifactRef, PullState, PulledArtifacts};
 use crate::snapshot::{Fetches, Snapshot};
 use crate::source::ListedSource;
@@ -23,8 +24,8 @@ const MAX_CAUSE_LENGTH: usize = 1024;
 #[derive(Default)]
 pub(super) struct PullProgress {
     generation: u64,
-    /// The plugins that had a `url` when this generation began, and whose URLs have not all loaded yet. They
-    /// are not served.
+    /// The plugins that had a `url` when this generation began, and whose URLs have not all loaded yet; and
+    /// those with a `url` whose release no longer passes verification. They are not served.
     pub(super) withheld: BTreeSet<String>,
     errors: Vec<PullFailure>,
     fetches: BTreeMap<String, Fetches>,
@@ -57,7 +58,8 @@ impl LoadPlanner {
             if !self.state_of(artifact, pull).is_some_and(SourceState::has_loaded) {
                 incomplete.insert((artifact.source.plugin.as_str(), artifact.version.as_str()));
             }
-            sources.extend(pull.layer.as_ref().map(|layer| ListedSource::from_layer(artifact, layer)));
+            let layer = pull.layer.as_ref();
+            sources.extend(layer.map(|layer| ListedSource::from_layer(artifact, layer, &pull.requirement)));
         }
 
         // A source that was removed from an AddonPlugin stays in use until all that it still lists in its
@@ -79,9 +81,15 @@ impl LoadPlanner {
         let mut withheld = std::mem::take(&mut self.pulls.withheld);
         withheld
             .retain(|plugin| incomplete.contains(&(plugin.as_str(), "")) || self.is_changing_engine(plugin));
+        let policy = self.policy();
+        let distrusted = self.states.values().filter(|it| it.present && it.objection(&policy).is_some());
+        let distrusted: BTreeSet<_> = distrusted.filter_map(|it| it.source.artifact().cloned()).collect();
+        let urls = distrusted.iter().filter(|artifact| artifact.version.is_empty());
+        withheld.extend(urls.map(|artifact| artifact.source.plugin.clone()));
         self.pulls.withheld = withheld;
-        self.pulls.errors = failures(pulled);
-        self.pulls.fetches = self.fetches(pulled);
+        self.unload_bundles_of_distrusted_engines(&policy);
+        self.pulls.errors = failures(pulled, &distrusted, &policy);
+        self.pulls.fetches = self.fetches(pulled, &policy);
         self.pulls.is_unanswered =
             pulled.artifacts.values().any(|it| it.layer.is_none() && it.error.is_none());
     }
@@ -102,8 +110,23 @@ impl LoadPlanner {
     }
 
     fn state_of(&self, artifact: &ArtifactRef, pull: &PullState) -> Option<&SourceState> {
-        let source = ListedSource::from_layer(artifact, pull.layer.as_ref()?);
+        let source = ListedSource::from_layer(artifact, pull.layer.as_ref()?, &pull.requirement);
         self.states.get(&(PULLED_DIRECTORY, source.identity()))
+    }
+
+    /// A bundle's release holds its engine's code, and would stay in use after the engine's source is removed.
+    fn unload_bundles_of_distrusted_engines(&mut self, policy: &Policy) {
+        let program = |state: &SourceState| Some(state.release()?.0.program().digest().to_owned());
+        let (mut distrusted, mut trusted) = (BTreeSet::new(), BTreeSet::new());
+        for state in self.states.values().filter(|state| matches!(state.role, SourceRole::Engine(_))) {
+            let programs = if state.objection(policy).is_some() { &mut distrusted } else { &mut trusted };
+            programs.extend(program(state));
+        }
+        for state in self.states.values_mut().filter(|state| matches!(state.role, SourceRole::Bundle(_))) {
+            if program(state).is_some_and(|it| distrusted.contains(&it) && !trusted.contains(&it)) {
+                (state.last_good, state.last_attempt) = (None, None);
+            }
+        }
     }
 
     /// Whether a bundle has yet to be loaded with the newest release of this engine.
@@ -115,7 +138,7 @@ impl LoadPlanner {
 
     /// A version is done once every repository of its plugin has answered, since any of them may have the
     /// release that ranks first. It then stays done for as long as a fetched release is loaded.
-    fn fetches(&self, pulled: &PulledArtifacts) -> BTreeMap<String, Fetches> {
+    fn fetches(&self, pulled: &PulledArtifacts, policy: &Policy) -> BTreeMap<String, Fetches> {
         let rank = |fetch: &Fetch| match fetch {
             Fetch::NotFound(_) => 0,
             Fetch::Done => 1,
@@ -125,7 +148,11 @@ impl LoadPlanner {
         let mut all: BTreeMap<_, _> =
             pulled.repositories.keys().map(|it| (it.plugin.clone(), Fetches::new())).collect();
         for (artifact, pull) in pulled.artifacts.iter().filter(|(artifact, _)| !artifact.version.is_empty()) {
-            let fetch = if self.stays_done(artifact) { Fetch::Done } else { self.fetch_of(artifact, pull) };
+            let fetch = if self.stays_done(artifact, policy) {
+                Fetch::Done
+            } else {
+                self.fetch_of(artifact, pull, policy)
+            };
             let fetches = all.entry(artifact.source.plugin.clone()).or_default();
             if fetches.get(&artifact.version).is_none_or(|other| rank(other) < rank(&fetch)) {
                 fetches.insert(artifact.version.clone(), fetch);
@@ -134,17 +161,22 @@ impl LoadPlanner {
         all
     }
 
-    fn stays_done(&self, ArtifactRef { source, version }: &ArtifactRef) -> bool {
+    fn stays_done(&self, ArtifactRef { source, version }: &ArtifactRef, policy: &Policy) -> bool {
         let is_same = |other: &ArtifactRef| other.source.plugin == source.plugin && other.version == *version;
         let mut loaded = self.states.values().filter(|state| state.present && state.last_good.is_some());
         self.pulls.fetches.get(&source.plugin).and_then(|it| it.get(version)) == Some(&Fetch::Done)
-            && loaded.any(|state| state.source.artifact().is_some_and(is_same))
+            && loaded.any(|state| {
+                state.source.artifact().is_some_and(is_same) && state.objection(policy).is_none()
+            })
     }
 
-    fn fetch_of(&self, artifact: &ArtifactRef, pull: &PullState) -> Fetch {
+    fn fetch_of(&self, artifact: &ArtifactRef, pull: &PullState, policy: &Policy) -> Fetch {
         let message =
             |what: &str, why: &str| format!("{artifact} {what}: {}", printable(why, MAX_CAUSE_LENGTH));
         match (self.state_of(artifact, pull), &pull.not_found, &pull.error) {
+            (Some(state), _, error) if let Some(why) = state.objection(policy) => {
+                Fetch::Failed(message("is withheld", error.as_ref().unwrap_or(&why)))
+            }
             (Some(state), ..) if state.last_good.is_some() => Fetch::Done,
             (Some(state), ..) => match state.refusal.as_ref().filter(|_| !self.awaits_engine(state)) {
                 Some(why) => Fetch::Failed(message("was refused", why)),
@@ -157,9 +189,14 @@ impl LoadPlanner {
     }
 }
 
-fn failures(pulled: &PulledArtifacts) -> Vec<PullFailure> {
+fn failures(
+    pulled: &PulledArtifacts,
+    distrusted: &BTreeSet<ArtifactRef>,
+    policy: &Policy,
+) -> Vec<PullFailure> {
     let failure = |artifact: ArtifactRef, why: &str, pull: &PullState| {
-        let kept = if pull.layer.is_some() { "; what was last pulled stays in use" } else { "" };
+        let is_kept = pull.layer.is_some() && !distrusted.contains(&artifact);
+        let kept = if is_kept { "; what was last pulled stays in use" } else { "" };
         let is_absent = !artifact.version.is_empty() && pull.layer.is_none() && pull.not_found == pull.error;
         PullFailure { artifact, message: format!("it cannot be pulled: {why}{kept}"), is_absent }
     };
@@ -173,7 +210,9 @@ fn failures(pulled: &PulledArtifacts) -> Vec<PullFailure> {
         .iter()
         .filter(|(source, _)| pulled.artifacts.keys().all(|it| it.source != **source));
     let unusable = unused.filter_map(|(source, why)| {
-        Some(failure(ArtifactRef::new(source, ""), why.as_ref()?, &PullState::default()))
+        let is_unverified = pulled.unverified_repositories.contains(source);
+        let why = if is_unverified { policy.objection_to_unverified(source) } else { why.clone() };
+        Some(failure(ArtifactRef::new(source, ""), &why?, &PullState::default()))
     });
     artifacts.chain(unusable).collect()
 }

@@ -6,6 +6,8 @@ use std::time::Instant;
 use davit_sandbox::Release;
 
 use crate::job::{LoadFingerprint, LoadedSource, SourceRole};
+use crate::policy::Policy;
+use crate::pulled::PulledLayer;
 use crate::source::{ChangeStamp, ListedSource};
 
 pub(super) struct SourceState {
@@ -43,9 +45,34 @@ impl SourceState {
 
     pub(super) fn release(&self) -> Option<(&Release, Option<&str>)> {
         match &self.last_good {
-            Some(LoadedSource::Release { release, engine }) => Some((release, engine.as_deref())),
+            Some(LoadedSource::Release { release, engine, .. }) => Some((release, engine.as_deref())),
             _ => None,
         }
+    }
+
+    /// Records a new listing. If the loaded layer is listed with another manifest or signer, the release takes
+    /// those at once.
+    pub(super) fn relist(&mut self, source: ListedSource) {
+        if let (Some(LoadedSource::Release { layer: Some(loaded), .. }), Some(pulled)) =
+            (&mut self.last_good, &source.pulled)
+            && loaded.digest == pulled.layer.digest
+        {
+            *loaded = Arc::clone(&pulled.layer);
+        }
+        (self.source, self.present) = (source, true);
+    }
+
+    /// The layer that the release was loaded from. The source may have moved on to one that did not load.
+    pub(super) fn loaded_layer(&self) -> Option<&PulledLayer> {
+        match &self.last_good {
+            Some(LoadedSource::Release { layer, .. }) => layer.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Why the release may no longer be served, although it has loaded.
+    pub(super) fn objection(&self, policy: &Policy) -> Option<String> {
+        self.source.pulled.as_ref()?.objection(self.loaded_layer()?, policy)
     }
 
     /// The engine that this bundle needs, if that engine was not loaded at the last attempt.

@@ -10,7 +10,7 @@ use super::index::IndexEntry;
 use super::shared_index::SharedIndex;
 use super::{PullConfig, PullError, Pulled, Source, oci, version};
 use crate::http::{self, Http, Request, Throttle};
-use crate::pulled::PulledLayer;
+use crate::pulled::{Origin, PulledLayer};
 use crate::registry::{Address, Credentials, digest};
 
 pub(super) struct HelmChart {
@@ -55,7 +55,12 @@ impl HelmChart {
             let bytes = http::read_body(response, limit)
                 .await?
                 .ok_or_else(|| format!("it holds more than {limit}; if that is right, raise maxSizeMiB"))?;
-            PulledLayer { digest: digest(&bytes), revision: String::new(), bytes: bytes.into() }
+            PulledLayer {
+                digest: digest(&bytes),
+                revision: String::new(),
+                origin: Origin::default(),
+                bytes: bytes.into(),
+            }
         };
         // For a chart in a registry, some indexes give the digest of the manifest.
         match entry.digest.as_ref().filter(|listed| ![&layer.digest, &layer.revision].contains(listed)) {
@@ -151,7 +156,8 @@ mod tests {
 
     fn resolve(repository: &str, reference: &str) -> Result<String, String> {
         let source = PluginSource { repository: repository.into(), ..PluginSource::default() };
-        let repository = Repository::new(&PullConfig { source, pull_secret: None }, &Throttle::default())?;
+        let repository =
+            Repository::new(&PullConfig { source, ..PullConfig::default() }, &Throttle::default())?;
         repository.resolve(reference).map(String::from)
     }
 

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::{PullConfig, PullError, Pulled, Source, version};
 use crate::http::Throttle;
-use crate::pulled::{ArtifactRef, PulledLayer};
+use crate::pulled::{ArtifactRef, Origin, PulledLayer};
 use crate::registry::{Access, Address, Credentials, Registry};
 
 /// A source's `url`, or the tag of a version in its `repository`.
@@ -54,23 +54,33 @@ pub(super) async fn connect(
 }
 
 /// The plugin that `reference`, a tag or a digest, names now.
+///
+/// The reference is resolved once. The signature and the layer both follow from that manifest's digest, so a
+/// tag that moves in between changes nothing.
 pub(super) async fn pull_layer(
     registry: &Registry,
     reference: &str,
     config: &PullConfig,
     current: Option<Arc<PulledLayer>>,
 ) -> Result<Arc<PulledLayer>, PullError> {
+    let trust = config.trust()?;
     // Docker Hub counts a GET of a manifest against the pull limit, and not a HEAD.
     if let Some(current) = &current
+        && let Some(origin) = current.origin.under(trust.as_ref())
         && registry.digest_of(reference).await?.is_some_and(|digest| digest == current.revision)
     {
-        return Ok(Arc::clone(current));
+        return Ok(Arc::new(PulledLayer { origin, ..PulledLayer::clone(current) }));
     }
     let manifest = registry.manifest(reference).await?;
     let layer = manifest.plugin_layer()?;
+    let signer = match &trust {
+        Some(trust) => Some(registry.verify(&manifest.digest, trust).await.map_err(PullError::Unverified)?),
+        None => None,
+    };
+    let origin = Origin { oci_digest: manifest.digest.clone(), signer };
     let bytes = match current.filter(|current| current.digest == layer.digest) {
         Some(current) => current.bytes.clone(),
         None => registry.download(&layer, config.max_size()).await?.into(),
     };
-    Ok(Arc::new(PulledLayer { digest: layer.digest, revision: manifest.digest, bytes }))
+    Ok(Arc::new(PulledLayer { digest: layer.digest, revision: manifest.digest, origin, bytes }))
 }

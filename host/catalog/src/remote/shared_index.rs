@@ -26,7 +26,7 @@ pub(super) struct IndexKey {
 }
 
 impl IndexKey {
-    pub(super) fn of(PullConfig { source, pull_secret }: &PullConfig) -> Self {
+    pub(super) fn of(PullConfig { source, pull_secret, .. }: &PullConfig) -> Self {
         Self {
             repository: source.repository.trim_end_matches('/').into(),
             pull_secret: pull_secret.clone(),

@@ -8,6 +8,7 @@ mod policy;
 mod registries;
 mod repositories;
 mod server;
+mod signatures;
 
 use std::fs;
 use std::path::{Path, PathBuf};

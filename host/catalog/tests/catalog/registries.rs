@@ -30,7 +30,10 @@ async fn registry() -> Server {
 
 fn by_url(server: &Server, reference: &str) -> PullConfig {
     let url = format!("oci://{}/team/web{reference}", server.host);
-    PullConfig { source: PluginSource { url, plain_http: true, ..config("").source }, pull_secret: None }
+    PullConfig {
+        source: PluginSource { url, plain_http: true, ..config("").source },
+        ..PullConfig::default()
+    }
 }
 
 async fn pull(server: &Server, pull_secret: Option<SecretData>) -> Result<String, String> {

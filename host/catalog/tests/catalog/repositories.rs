@@ -77,7 +77,7 @@ pub(crate) fn config(repository: &str) -> PullConfig {
     let interval = Interval(Duration::from_secs(1));
     PullConfig {
         source: PluginSource { repository: repository.into(), interval, ..PluginSource::default() },
-        pull_secret: None,
+        ..PullConfig::default()
     }
 }
 
@@ -274,7 +274,10 @@ async fn a_single_pull_gives_what_a_host_would_serve_and_the_cause_for_the_rest(
         versions: ["1.0.0", "2.0.0", "3.0.0", "^1", ""].map(String::from).into(),
         secrets: [("login".into(), secret())].into(),
     };
-    let snapshot = davit_catalog::pull_once(&[plugin], vec![engines.path("")], options()).await.unwrap();
+    let snapshot =
+        davit_catalog::pull_once(&[plugin], vec![engines.path("")], &Default::default(), options())
+            .await
+            .unwrap();
     assert_eq!(note(&snapshot, "web", "1.0.0").await.as_deref(), Some("first"));
     for (version, state, words) in [
         ("1.0.0", "Done", ""),

@@ -10,6 +10,7 @@ use davit_catalog::{Options, Package, PullConfig, Release};
 use davit_engine::plugin::Plugin;
 
 use super::access::AccessArgs;
+use super::verify::VerifyArgs;
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct PluginArgs {
@@ -27,6 +28,8 @@ pub(crate) struct PluginArgs {
     pub(super) version: Option<String>,
     #[command(flatten)]
     pub(super) access: AccessArgs,
+    #[command(flatten)]
+    verify: VerifyArgs,
 }
 
 impl PluginArgs {
@@ -55,8 +58,10 @@ impl PluginArgs {
 
         let (directories, options, name) =
             (self.directories()?, Options::from_env(), self.plugin.to_string_lossy());
-        Ok(match pulled {
-            Some(package) => davit_catalog::load_package(&name, package, &directories, options).await?,
+        Ok(match self.source()?.zip(pulled) {
+            Some((source, package)) => {
+                davit_catalog::load_package(&name, source, package, &directories, options).await?
+            }
             None => davit_catalog::load_release(&self.plugin, &directories, options).await?,
         })
     }
@@ -77,7 +82,7 @@ impl PluginArgs {
             ..source
         };
         let pull_secret = self.access.secret(reference.parse().ok().as_ref())?;
-        Ok(Some(Package::pull(PullConfig { source, pull_secret }, version).await?))
+        Ok(Some(Package::pull(PullConfig { source, pull_secret, ..self.verify.config() }, version).await?))
     }
 
     pub(super) fn check_access_is_used(&self) -> Result<()> {
@@ -100,14 +105,17 @@ impl PluginArgs {
 
     /// Where to pull the plugin from, as an AddonPlugin would say it. None for a local file.
     fn source(&self) -> Result<Option<PluginSource>> {
-        let plugin = self.plugin.to_string_lossy();
+        let (plugin, verify) = (self.plugin.to_string_lossy(), self.verify.verification());
         let (repository, chart) = match (&self.repo, plugin.split_once("://")) {
             (Some(repository), None) => (repository.as_str(), &*plugin),
+            (None, None) if verify.is_some() => {
+                bail!("only a plugin in a registry has a signature to verify; give its oci:// URL")
+            }
             (None, None) => return Ok(None),
             (None, Some(("oci", rest)))
                 if rest.split_once('/').is_none_or(|(_, path)| path.contains(':')) =>
             {
-                return Ok(Some(PluginSource { url: plugin.into(), ..PluginSource::default() }));
+                return Ok(Some(PluginSource { url: plugin.into(), verify, ..PluginSource::default() }));
             }
             (None, Some(("oci", _))) => {
                 let folder_and_chart = plugin.rsplit_once('/').filter(|_| self.version.is_some());
@@ -119,6 +127,7 @@ impl PluginArgs {
         Ok(Some(PluginSource {
             repository: repository.into(),
             chart: chart.into(),
+            verify,
             ..PluginSource::default()
         }))
     }

@@ -12,6 +12,9 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: davit, app.kubernetes.io/instance: davit}
+      {{- with .Values.trustedRoot }}
+      annotations: {checksum/trusted-root: "{{ sha256sum . }}"}
+      {{- end }}
     spec:
       serviceAccountName: davit
       enableServiceLinks: false
@@ -44,6 +47,9 @@ spec:
             {{- if .Values.clusterAPI }}
             - --cluster-api
             {{- end }}
+            {{- if .Values.trustedRoot }}
+            - --trusted-root=/etc/davit/sigstore/trusted_root.json
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -71,6 +77,9 @@ spec:
             - {name: volume, mountPath: /etc/davit/volume, readOnly: true}
             - {name: pushed, mountPath: /etc/davit/pushed, readOnly: true}
             - {name: cache, mountPath: /var/cache/davit}
+            {{- if .Values.trustedRoot }}
+            - {name: trusted-root, mountPath: /etc/davit/sigstore, readOnly: true}
+            {{- end }}
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -81,6 +90,9 @@ spec:
           configMap: {name: davit-plugins, optional: true}
         - name: cache
           emptyDir: {sizeLimit: 1Gi}
+        {{- if .Values.trustedRoot }}
+        - {name: trusted-root, configMap: {name: davit-trusted-root}}
+        {{- end }}
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}

@@ -1,5 +1,5 @@
-//! Tells the catalog which sources the AddonPlugins list and which versions are wanted, and gives it the pull
-//! Secrets.
+//! Tells the catalog which sources the AddonPlugins list and which versions are wanted, and gives it the
+//! Secrets that they name.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cluster::ClusterClient;
+use crate::options::Options;
 use crate::queue::{ReconcileLoop, ReconcileResult, Requeue};
 use crate::reconcile_context::ReconcileContext;
 use crate::reconcilers::context::LeaderContext;
@@ -75,7 +76,7 @@ async fn sync_sources(
             let text = |field: &str| source[field].as_str().unwrap_or_default();
             let source_ref =
                 PluginSourceRef::new(plugin.name(), text("url"), text("repository"), text("chart"));
-            let config = pull_config(&hub, ctx, &leader.options.settings.namespace, source).await;
+            let config = pull_config(&hub, ctx, &leader.options, source).await;
             configs.insert(source_ref, config);
         }
     }
@@ -87,23 +88,35 @@ async fn sync_sources(
 async fn pull_config(
     hub: &ClusterClient,
     ctx: &ReconcileContext,
-    namespace: &str,
+    options: &Options,
     source: &Value,
 ) -> Result<PullConfig, String> {
     let source = PluginSource::deserialize(source).map_err(|error| error.to_string())?;
-    let Some(reference) = &source.pull_secret_ref else {
-        return Ok(PullConfig { source, pull_secret: None });
-    };
-    let target = ObjectRef::new("v1", "Secret", namespace, &reference.name);
-    let secret = hub.watch_one(&target).await.map_err(|error| {
+    let secret = |name: &str| ObjectRef::new("v1", "Secret", &options.settings.namespace, name);
+    let mut config = PullConfig { trusted_root: options.trusted_root.clone(), ..PullConfig::default() };
+    if let Some(reference) = &source.pull_secret_ref {
+        let target = secret(&reference.name);
+        config.pull_secret = Some(read_secret(hub, ctx, &target).await?.ok_or_else(|| {
+            format!(
+                "there is no {target}; give it the keys username and password, or see \
+                 `kubectl create secret docker-registry`"
+            )
+        })?);
+    }
+    if let Some(name) = source.public_keys_secret() {
+        config.public_keys = read_secret(hub, ctx, &secret(name)).await?;
+    }
+    Ok(PullConfig { source, ..config })
+}
+
+async fn read_secret(
+    hub: &ClusterClient,
+    ctx: &ReconcileContext,
+    target: &ObjectRef,
+) -> Result<Option<SecretData>, String> {
+    let secret = hub.watch_one(target).await.map_err(|error| {
         ctx.retry_later();
         format!("cannot read {target}: {error}")
     })?;
-    let secret = secret.ok_or_else(|| {
-        format!(
-            "there is no {target}; give it the keys username and password, or see \
-             `kubectl create secret docker-registry`"
-        )
-    })?;
-    Ok(PullConfig { source, pull_secret: Some(SecretData::of(&secret)) })
+    Ok(secret.map(|secret| SecretData::of(&secret)))
 }
