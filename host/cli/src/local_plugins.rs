@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use davit_api::{API_VERSION, AddonPluginSpec};
-use davit_catalog::{Options, PluginRequest, SecretData, Snapshot};
+use davit_api::{API_VERSION, AddonPluginSpec, PluginSource};
+use davit_catalog::{Options, PluginRequest, SecretData, Snapshot, TrustedRoot};
 use davit_engine::k8s::{Object, ObjectRef};
 use davit_engine::plugin::{Fetch, Plugin};
 use davit_engine::ports::{Cluster, ClusterError, Settings};
 
+use crate::flags::TrustedRootFile;
 use crate::resource_files::ResourceFiles;
 use crate::resources::{plugin_of, spec_of};
 use crate::table::sanitize;
@@ -25,10 +26,14 @@ pub(crate) struct Args {
     /// A copy of the host's plugin directory; may repeat [default: plugins/ beside this program]
     #[arg(long = "plugins", value_name = "DIR")]
     directories: Vec<PathBuf>,
+    /// The host's Sigstore trusted_root.json, for keyless signatures [default: the public instance's]
+    #[arg(long, value_name = "FILE", value_parser = TrustedRootFile::read)]
+    trusted_root: Option<TrustedRootFile>,
 }
 
 pub(crate) struct LocalPlugins {
     directories: Vec<PathBuf>,
+    trusted_root: TrustedRoot,
     /// The plugin given as `--plugin`. It replaces every other release of the same name.
     replacement: Option<Arc<dyn Plugin>>,
     /// By the name of each plugin that is needed, what serves it.
@@ -43,7 +48,8 @@ impl Args {
             Some(path) => Some(davit_catalog::load(path, &directories, Options::from_env()).await?),
             None => None,
         };
-        Ok(LocalPlugins { directories, replacement, loaded: BTreeMap::new() })
+        let trusted_root = self.trusted_root.clone().map(|file| file.root).unwrap_or_default();
+        Ok(LocalPlugins { directories, trusted_root, replacement, loaded: BTreeMap::new() })
     }
 }
 
@@ -93,7 +99,8 @@ impl LocalPlugins {
     }
 
     async fn pull(&self, requests: &[PluginRequest]) -> Result<Arc<Snapshot>> {
-        Ok(davit_catalog::pull_once(requests, self.directories.clone(), Options::from_env()).await?)
+        let (directories, root) = (self.directories.clone(), &self.trusted_root);
+        Ok(davit_catalog::pull_once(requests, directories, root, Options::from_env()).await?)
     }
 
     pub(crate) fn releases(&self, plugin: &str) -> Vec<Arc<dyn Plugin>> {
@@ -160,8 +167,9 @@ async fn request(
     let spec = plugin.map_or(Ok(None), |plugin| plugin.spec::<Option<AddonPluginSpec>>());
     let spec = spec.with_context(|| format!("AddonPlugin {name}: spec"))?.unwrap_or_default();
     let mut secrets = BTreeMap::new();
-    for name in spec.sources.iter().filter_map(|source| Some(source.pull_secret_ref.as_ref()?.name.as_str()))
-    {
+    let pull_secrets =
+        spec.sources.iter().filter_map(|source| Some(source.pull_secret_ref.as_ref()?.name.as_str()));
+    for name in pull_secrets.chain(spec.sources.iter().filter_map(PluginSource::public_keys_secret)) {
         let secret = find(ObjectRef::new("v1", "Secret", &settings.namespace, name)).await?;
         secrets.extend(secret.map(|secret| (name.to_owned(), SecretData::of(&secret))));
     }

@@ -304,13 +304,14 @@ async fn a_host_verifies_by_the_keys_of_a_secret_or_against_its_trusted_root() -
 }
 
 #[tokio::test]
-async fn the_plugin_commands_verify_what_they_pull() -> Result<()> {
+async fn the_commands_verify_what_they_pull() -> Result<()> {
     let Some(registry) = Registry::public().await? else { return Ok(()) };
     let (cosign, sigstore, folder) = (Cosign::new()?, Sigstore::new()?, registry.folder());
     let (file, plugin) = (release(&registry, 1)?, url(&registry, "scripted:1"));
     let printed = push(&registry, &file, "scripted:1", &["--plain-http"]).await?;
     let artifact = printed["spec"]["sources"][0]["url"].as_str().context("no URL")?.replace("oci://", "");
-    fs::write(folder.join("key.pem"), cosign.generate_key("release")?)?;
+    let key = cosign.generate_key("release")?;
+    fs::write(folder.join("key.pem"), &key)?;
     fs::write(folder.join("root.json"), sigstore.trusted_root().to_string())?;
     fs::create_dir(folder.join("strict"))?;
     fs::write(folder.join("strict/policy.yaml"), "requireVerification: true")?;
@@ -333,11 +334,34 @@ async fn the_plugin_commands_verify_what_they_pull() -> Result<()> {
     ] {
         assert_mentions(&inspect(plugin, flags).await.expect_err(cause).to_string(), &["status: 2", cause]);
     }
+    let render = async |verify: &Value| {
+        let mut addon_plugin = printed.clone();
+        addon_plugin["spec"]["sources"][0]["verify"] = verify.clone();
+        let (metadata, data) =
+            (json!({"name": "cosign", "namespace": Host::NAMESPACE}), json!({"a.pub": key}));
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data});
+        let objects =
+            format!("{addon_plugin}\n---\n{secret}\n---\n{}\n", addon("witness", release_reporter()));
+        fs::write(folder.join("objects.yaml"), objects)?;
+        let arguments = ["render", "--plugins=strict", "--trusted-root=root.json", "-f", "objects.yaml"];
+        succeeds(davit()?.current_dir(folder).args(arguments)).await
+    };
+    let verifications = [
+        json!({"publicKeysSecretRef": {"name": "cosign"}}),
+        json!({"identities": [{"issuer": ".*", "subject": "release@example.com"}]}),
+    ];
+    for verify in &verifications {
+        assert_mentions(&render(verify).await.expect_err("it is unsigned").to_string(), &["is not signed"]);
+    }
+
     cosign.sign("release", SignatureFormat::Legacy, &artifact)?;
     let signer = sigstore.certify("https://accounts.example.com", "release@example.com")?;
     cosign.sign_keyless(&signer, SignatureFormat::Bundle, &artifact)?;
     for flags in [&["--plain-http", "--key=key.pem"][..], &keyless] {
         assert_mentions(&inspect(&plugin, flags).await?, &["1.1.0"]);
+    }
+    for verify in &verifications {
+        assert_mentions(&render(verify).await?, &[r#"is: "1.1.0""#]);
     }
     Ok(())
 }
