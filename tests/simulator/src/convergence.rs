@@ -65,6 +65,8 @@ pub(crate) fn apply_remedy(
         (reason != "RolledBack" || live.annotation(key) != Some(value)).then_some((key, value))
     };
     let advice = [keys::TAKE_OVER, keys::FORCE, keys::SKIP_DELETE_HOOKS].into_iter().find_map(advised);
+    let list_at_fault =
+        ["healthChecks", "patches"].into_iter().find(|it| message.contains(&format!("{it}[0]")));
     let retry = scene.next_serial().to_string();
     world.note(format!("the remedy for {}", describe(live)));
     Ok(match reason {
@@ -82,11 +84,13 @@ pub(crate) fn apply_remedy(
             bring_back_clusters(world, scene)
         }
         "Unmanaged" | "Removed" => subject.edit_spec(world, json!({"managementState": "Managed"})),
-        _ if message.contains("healthChecks[0]") && subject.has_health_check(world) => {
-            subject.edit_spec(world, json!({"healthChecks": null}))
+        _ if let Some(list) = list_at_fault
+            && subject.has_any(world, list) =>
+        {
+            subject.edit_spec(world, json!({list: null}))
         }
         // The set's spec is mended, and the set's own reason says what keeps that from the Addon.
-        _ if message.contains("healthChecks[0]") && !is_set && subject.source != subject.addon => Ok(()),
+        _ if list_at_fault.is_some() && !is_set && subject.source != subject.addon => Ok(()),
         "ValuesMissing" => scene.rotate_secrets(world),
         "EngineChanged" if !is_set && is_stalled => {
             subject.edit_spec(world, json!({"pluginDigest": word_after(message, "set pluginDigest to ")}))

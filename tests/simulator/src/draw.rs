@@ -7,7 +7,8 @@ use davit_harness::PodState;
 
 use crate::plan::Switch::{Off, On};
 use crate::plan::{
-    Action, Disturbance, Failure, Feature, Features, Plan, Release, RequestFault, Requests, Trigger,
+    Action, Disturbance, Failure, Feature, Features, Patch, Plan, Release, RequestFault, Requests, Switch,
+    Trigger,
 };
 
 /// Each feature, with the percentage of seeds that have it.
@@ -87,6 +88,23 @@ const SECOND_CHANCE: Kind = (None, |random| {
         _ => (Action::SetHealthCheck(Some(random.pick(&checks))), Some(Action::SetHealthCheck(None))),
     }
 });
+
+/// The addon has no DaemonSet, so that patch matches nothing.
+const PATCHES: Kind = (None, |random| {
+    let kind = random.pick(&["Deployment|Job", "Deployment|Job", "Deployment", "DaemonSet"]);
+    (
+        Action::SetPatch(Some(Patch { kind, pool: random.pick(&["red", "blue"]) })),
+        Some(Action::SetPatch(None)),
+    )
+});
+
+const FETCHES: Kind = (Some(Feature::Repository), |random| {
+    let fetch = random.pick::<fn(Switch) -> Action>(&[Action::SlowFetch, Action::FailFetch]);
+    (fetch(On), Some(fetch(Off)))
+});
+
+/// Drawn after the rest of a plan, each for the given percentage of seeds. One more leaves the other seeds as they are.
+const EXTRA_KINDS: &[(Kind, u64)] = &[(PATCHES, 12), (FETCHES, 8)];
 
 const KINDS: &[Kind] =
     &[
@@ -210,6 +228,22 @@ impl Plan {
             // Most faults need something that is installed.
             first.trigger = Trigger::AfterSeconds(1);
         }
+        for (kind, percent) in EXTRA_KINDS {
+            if !random.chance(*percent) {
+                continue;
+            }
+            features.extend(kind.0);
+            for _ in 0..=random.below(2) {
+                let (start, end) = kind.1(random);
+                let mut position = 0;
+                for action in [Some(start), end.filter(|_| random.chance(70))].into_iter().flatten() {
+                    position += random.below((disturbances.len() - position) as u64 + 1) as usize;
+                    disturbances.insert(position, Disturbance { trigger: trigger(random), addon: 0, action });
+                    position += 1;
+                }
+            }
+        }
+        features.extend(random.chance(10).then_some(Feature::Mirrored));
         Self { features, disturbances }
     }
 }

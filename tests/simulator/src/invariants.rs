@@ -48,6 +48,7 @@ impl Checker<'_> {
             (Write::Delete { .. }, Some(deleted), _) => self.check_delete(deleted),
             (Write::Create(_) | Write::Apply(_), _, Some(stored)) => {
                 fleet::check_own_values(self.scene, &self.reconcile.subject, stored)?;
+                ready::check_mirrored(self.scene, stored)?;
                 if stored.name().ends_with("-config") {
                     let input = Input::shown_by(stored);
                     self.installation().applied = Some(input);

@@ -85,6 +85,8 @@ fn search(arguments: &Arguments) -> BTreeMap<u64, Violation> {
             scope.spawn(|| {
                 while let Some(seed) = next_seed() {
                     if let Err(violation) = check(&Plan::draw(seed)) {
+                        // A long search can be cut short without losing what it has found.
+                        println!("seed {seed} fails: {}", violation.rule);
                         failures.lock().insert(seed, violation);
                         is_stopped.fetch_or(!arguments.keep_going, Ordering::Relaxed);
                     }

@@ -71,6 +71,10 @@ pub(crate) enum Feature {
     OneRetry,
     ShortTimeout,
     StartsAtV2,
+    /// The spec moves every image to a mirror.
+    Mirrored,
+    /// The plugin's versions come from a repository.
+    Repository,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -108,6 +112,8 @@ pub(crate) enum Action {
     SetExtra(Switch),
     /// Sets `current` in a health check of the Deployment, or removes the check.
     SetHealthCheck(Option<&'static str>),
+    /// Sets the spec's one patch, or removes it.
+    SetPatch(Option<Patch>),
     SetManagement(ManagementState),
     OrphanPolicy(Switch),
     Hold(Switch),
@@ -135,6 +141,10 @@ pub(crate) enum Action {
     Partition(Switch),
 
     LoadPlugins(&'static [Release]),
+    /// The host has none of the repository's versions, as after a restart, and is still asking for them.
+    SlowFetch(Switch),
+    /// It has none, and cannot get them.
+    FailFetch(Switch),
     /// The next call of the plugin runs out of time.
     SlowPlugin,
     RotateSecret,
@@ -170,6 +180,13 @@ pub(crate) enum Action {
     Restore,
     KillHost,
     HostDown(Switch),
+}
+
+/// Sets `nodeSelector.pool` in the pods of the objects that it targets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Patch {
+    pub(crate) kind: &'static str,
+    pub(crate) pool: &'static str,
 }
 
 /// One file in the plugin directory.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use davit_api::{API_VERSION, Interval, keys};
 use davit_engine::k8s::{Discovery, Object, ObjectRef, Query};
+use davit_engine::plugin::Fetch;
 use davit_engine::ports::ClusterError;
 use davit_harness::{ClusterOptions, MemoryCluster, MemoryWorld, PodRule, PodState};
 use serde_json::{Value, json};
@@ -24,6 +25,7 @@ pub(crate) const PASSWORD_PREFIX: &str = "hunter2xq";
 
 /// The label of a TargetCluster that the set does not select.
 pub(crate) const LEFT: &str = "left";
+pub(crate) const MIRROR: &str = "mirror.example";
 const SOAK: Duration = Duration::from_secs(40);
 
 /// What a user's request comes to. None of the simulator's should fail.
@@ -68,6 +70,8 @@ pub(crate) struct Scene {
     /// The first is that of the first Addon, and the last may be the spare.
     pub(crate) clusters: Vec<MemoryCluster>,
     pub(crate) loaded: &'static [Release],
+    /// Whether the repository's versions are missing for the moment.
+    pub(crate) is_fetching: bool,
     pub(crate) faults: RequestFaults,
     pub(crate) is_host_down: bool,
     backup: Option<Vec<Object>>,
@@ -99,6 +103,7 @@ impl Scene {
             routes: BTreeMap::new(),
             clusters: Vec::new(),
             loaded: &[],
+            is_fetching: false,
             faults: RequestFaults::default(),
             is_host_down: false,
             backup: None,
@@ -120,6 +125,7 @@ impl Scene {
             }
         }
         scene.load(world, &[Release::FIRST]);
+        scene.set_fetches(world, Fetch::Done);
         scene.rotate_secrets(world)?;
         scene.create_missing(world)?;
         Ok(scene)
@@ -191,8 +197,19 @@ impl Scene {
 
     pub(crate) fn load(&mut self, world: &MemoryWorld, releases: &'static [Release]) {
         self.loaded = releases;
-        world
-            .set_plugins(releases.iter().filter_map(|release| SimulatedPlugin::load(&self.plugin, *release)));
+        let available = releases.iter().filter(|_| !self.is_fetching);
+        world.set_plugins(available.filter_map(|release| SimulatedPlugin::load(&self.plugin, *release)));
+    }
+
+    fn set_fetches(&mut self, world: &MemoryWorld, fetch: Fetch) {
+        if !self.has(Feature::Repository) {
+            return;
+        }
+        for version in ["v1", "v2", "v3"] {
+            world.set_fetch(plugin::NAME, version, Some(fetch.clone()));
+        }
+        self.is_fetching = fetch != Fetch::Done;
+        self.load(world, self.loaded);
     }
 
     pub(crate) fn next_serial(&mut self) -> u32 {
@@ -247,6 +264,7 @@ impl Scene {
             format!("{VALUES_SECRET}{}", if self.has_own_inputs() { "-${cluster.name}" } else { "" });
         for (feature, field, value) in [
             (Feature::Password, "valuesFrom", json!([{"kind": "Secret", "name": secret}])),
+            (Feature::Mirrored, "imageRegistries", json!([{"from": "docker.io/library", "to": MIRROR}])),
             (Feature::Stay, "onUpgradeFailure", json!("Stay")),
             (Feature::OneRetry, "retry", json!({"limit": 1})),
             (Feature::ShortTimeout, "timeout", json!("1m")),
@@ -324,8 +342,9 @@ impl Subject {
         edit(world.hub(), &self.source, json!({"spec": spec}))
     }
 
-    pub(crate) fn has_health_check(&self, world: &MemoryWorld) -> bool {
-        let pointers = ["/spec/healthChecks", "/spec/template/spec/healthChecks"];
+    /// Whether the user's spec has items in this list.
+    pub(crate) fn has_any(&self, world: &MemoryWorld, field: &str) -> bool {
+        let pointers = [format!("/spec/{field}"), format!("/spec/template/spec/{field}")];
         world.hub().get(&self.source).is_some_and(|it| pointers.iter().any(|at| !it.items(at).is_empty()))
     }
 

@@ -20,8 +20,15 @@ use crate::violation::Verdict;
 type Change = String;
 
 fn change_in(addon: &Object) -> Change {
-    let fields =
-        ["version", "values/size", "values/extra", "pluginDigest", "managementState", "healthChecks"];
+    let fields = [
+        "version",
+        "values/size",
+        "values/extra",
+        "pluginDigest",
+        "managementState",
+        "healthChecks",
+        "patches",
+    ];
     fields.map(|field| addon.at(&format!("/spec/{field}")).to_string()).join(" ")
 }
 
@@ -99,7 +106,7 @@ impl FleetRecord {
     pub(crate) fn disturbed(&mut self, subject: &Subject, action: Action) {
         use Action::*;
         match action {
-            SetVersion(_) | SetSize(_) | SetExtra(_) | SetManagement(_) | SetHealthCheck(_)
+            SetVersion(_) | SetSize(_) | SetExtra(_) | SetManagement(_) | SetHealthCheck(_) | SetPatch(_)
             | LoadPlugins(_) => self.forget_failures(),
             Restore | DeleteSet => {
                 self.forget_failures();
@@ -247,7 +254,7 @@ fn check_up_to_date(world: &MemoryWorld, scene: &Scene, subject: &Subject) -> Ve
         let has =
             |field| addon.at(&format!("/spec/{field}")) == set.at(&format!("/spec/template/spec/{field}"));
         is_done(&addon)
-            && ["version", "values/size", "values/extra"].into_iter().all(has)
+            && ["version", "values/size", "values/extra", "patches"].into_iter().all(has)
             && (!scene.has_own_inputs() || addon.at("/spec/values/site") == cluster.at("/spec/values/site"))
     });
     if is_up_to_date || set.is_terminating() {

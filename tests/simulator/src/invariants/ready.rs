@@ -11,9 +11,11 @@ use super::{is_current, is_true};
 use crate::ledger::Ledger;
 use crate::plan::{Feature, Release};
 use crate::plugin::{self, Input};
-use crate::scene::{Scene, Subject};
+use crate::scene::{MIRROR, Scene, Subject};
 use crate::violation::Invariant::Ready;
 use crate::violation::Verdict;
+
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
 /// Compares the cluster with the spec, if the Addon says that it is Ready at that spec.
 pub(crate) fn check(
@@ -41,11 +43,12 @@ pub(crate) fn check(
     let Some(password) = password else {
         return Ready.broken("Ready although the values are missing", &subject.addon);
     };
+    let has_newest = scene.loaded.contains(&Release::NEWEST) && !scene.is_fetching;
     let wanted = Input {
         version: plugin::version_number(addon.text("/spec/version")),
         size: addon.at("/spec/values/size").as_i64().unwrap_or(0),
         has_extra: addon.at("/spec/values/extra") == true,
-        release: if addon.text("/spec/pluginDigest").is_empty() && scene.loaded.contains(&Release::NEWEST) {
+        release: if addon.text("/spec/pluginDigest").is_empty() && has_newest {
             Release::NEWEST.output()
         } else {
             shown.release.clone()
@@ -54,7 +57,12 @@ pub(crate) fn check(
         site: addon.text("/spec/values/site").into(),
         ..shown
     };
-    let wanted = wanted.objects(&scene.plugin.features);
+    let mut wanted = wanted.objects(&scene.plugin.features);
+    for server in wanted.iter_mut().filter(|it| it.kind() == "Deployment" && scene.has(Feature::Mirrored)) {
+        let mut containers = server.at("/spec/template/spec/containers").clone();
+        containers[0]["image"] = format!("{MIRROR}/{}", server.text(IMAGE)).into();
+        server.set(&["spec", "template", "spec", "containers"], containers);
+    }
     for object in &wanted {
         match live.iter().find(|live| object.reference().refers_to(live)) {
             None => return Ready.broken("Ready although an object is missing", object.reference()),
@@ -72,6 +80,12 @@ pub(crate) fn check(
     if matches!(addon.text("/spec/healthChecks/0/current"), "false" | "(") {
         return Ready.broken("Ready although a health check cannot pass", &subject.addon);
     }
+    let patch: Value = serde_json::from_str(addon.text("/spec/patches/0/patch")).unwrap_or_default();
+    let pool = "/spec/template/spec/nodeSelector/pool";
+    if patch.pointer(pool) != server.json().pointer(pool) {
+        return Ready
+            .broken("Ready although the workload is not patched as the spec says", server.reference());
+    }
     if ledger.has_gone_back || ledger.addons.get(addon.name()).is_some_and(|record| record.may_leave_objects)
     {
         return Ok(());
@@ -83,6 +97,15 @@ pub(crate) fn check(
         Some(left) => Ready.broken("Ready although an object is not pruned", left.reference()),
         None => Ok(()),
     }
+}
+
+/// Checks an object that has been applied, be it rendered, a hook or a step's.
+pub(super) fn check_mirrored(scene: &Scene, object: &Object) -> Verdict {
+    let image = object.text(IMAGE);
+    if scene.has(Feature::Mirrored) && !image.is_empty() && !image.starts_with(MIRROR) {
+        return Ready.broken("an image is not taken from the mirror", object.reference());
+    }
+    Ok(())
 }
 
 fn is_as_rendered(live: &Object, rendered: &Object) -> bool {

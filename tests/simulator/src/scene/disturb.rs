@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use davit_api::{API_VERSION, keys};
 use davit_engine::k8s::{Object, ObjectRef, Query};
+use davit_engine::plugin::Fetch;
 use davit_harness::{MemoryWorld, PodRule};
 use serde_json::json;
 
@@ -12,7 +13,7 @@ use super::{
     HUB_NAMESPACE, LEFT, Scene, Subject, UserResult, annotate, api_definition, api_service, create_foreign,
     edit, resource,
 };
-use crate::plan::{Action, Feature, Switch};
+use crate::plan::{Action, Feature, Patch, Switch};
 use crate::plugin::{self, AGGREGATED_GROUP};
 
 impl Scene {
@@ -32,6 +33,13 @@ impl Scene {
                 let check =
                     |current| [json!({"apiVersion": "apps/v1", "kind": "Deployment", "current": current})];
                 subject.edit_spec(world, json!({"healthChecks": current.map(check)}))?
+            }
+            Action::SetPatch(patch) => {
+                let patches = |Patch { kind, pool }| {
+                    let change = json!({"spec": {"template": {"spec": {"nodeSelector": {"pool": pool}}}}});
+                    [json!({"target": {"kind": kind}, "patch": change.to_string()})]
+                };
+                subject.edit_spec(world, json!({"patches": patch.map(patches)}))?
             }
             Action::SetManagement(state) => subject.edit_spec(world, json!({"managementState": state}))?,
             // A set decides that for its Addons.
@@ -89,6 +97,15 @@ impl Scene {
             }
 
             Action::LoadPlugins(releases) => self.load(world, releases),
+            Action::SlowFetch(Switch::On) => {
+                self.set_fetches(world, Fetch::Pending("it is being fetched".into()))
+            }
+            Action::FailFetch(Switch::On) => {
+                self.set_fetches(world, Fetch::Failed("the repository is down".into()))
+            }
+            Action::SlowFetch(Switch::Off) | Action::FailFetch(Switch::Off) => {
+                self.set_fetches(world, Fetch::Done)
+            }
             Action::SlowPlugin => self.plugin.is_slow.store(true, Ordering::Relaxed),
             Action::RotateSecret => self.rotate_secret(world, subject)?,
             Action::DeleteSecret => hub.delete(&self.values_secret(subject).1)?,
@@ -156,6 +173,7 @@ impl Scene {
     pub(crate) fn end_faults(&mut self, world: &MemoryWorld) {
         self.faults.set(None);
         self.plugin.is_slow.store(false, Ordering::Relaxed);
+        self.set_fetches(world, Fetch::Done);
         world.hub().set_reachable(true);
         for cluster in &self.clusters {
             cluster.set_reachable(true);
