@@ -62,6 +62,14 @@ fn an_edit_does_not_keep_an_unreachable_clusters_addon_from_being_put_back() {
 }
 
 #[test]
+fn a_return_to_a_stored_revision_waits_for_the_window() {
+    assert_passes(
+        &[Remote, Windows, Pinned],
+        &[(LATER, SetVersion(3)), (AfterSeconds(75), LoadPlugins(&[])), (LATER, SetVersion(1))],
+    );
+}
+
+#[test]
 fn a_repair_that_waits_for_a_kind_that_is_gone_stalls() {
     assert_passes(
         &[ApiGate, AggregatedObject],

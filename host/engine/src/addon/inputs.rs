@@ -166,12 +166,8 @@ impl Inputs {
 
     /// Whether the user asks for the same as when `render` was made.
     pub(crate) fn same_user_input(&self, render: &Render) -> bool {
-        self.same_plugin_input(render) && self.customization == render.customization
-    }
-
-    /// Like [`Self::same_user_input`], but for the part that the plugin sees.
-    pub(crate) fn same_plugin_input(&self, render: &Render) -> bool {
         self.version == render.context.version
+            && self.customization == render.customization
             && self.target_namespace == render.context.target_namespace
             && digest(&self.given_values) == render.given_values
     }

@@ -54,6 +54,9 @@ impl Machine<'_> {
             let Requests { regenerate, skip_window, .. } = self.config.requests();
             (revision.requests.regenerate, revision.requests.skip_window) = (regenerate, skip_window);
         }
+        if trigger == Trigger::Return {
+            revision.requests.skip_window = self.config.requests().skip_window;
+        }
         if trigger == Trigger::TakeOver {
             // What this hub last saw healthy is older than what runs.
             revision.healthy_before = None;
@@ -125,7 +128,10 @@ impl Machine<'_> {
         let decision = planned.and_then(|(steps, unmatched)| {
             let render = &mut candidate.revision.render;
             render.unmatched.intersect(&unmatched);
-            render.unmatched.check().map_err(ReconcileError::Terminal)?;
+            // A patch may be for an object that only an install or a step has. That must not hold up a rotation.
+            if !self.is_unedited(render) {
+                render.unmatched.check().map_err(ReconcileError::Terminal)?;
+            }
             candidate.revision.steps = steps;
             self.preflight(candidate)
         });

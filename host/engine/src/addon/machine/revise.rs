@@ -161,7 +161,8 @@ impl Machine<'_> {
             customization: Customization::of(spec),
         };
         self.plugin = Some(choice.plugin);
-        let before_rotation = self.before_rotation(&inputs, from_secrets);
+        self.from_secrets = from_secrets.into();
+        let before_rotation = self.before_rotation(&inputs);
         let request = RenderRequest { before_rotation, ..self.render_request(inputs, sources, rejected) };
         Ok(Action::Render(Box::new(request)).because("the plugin is loaded"))
     }
@@ -227,7 +228,7 @@ impl Machine<'_> {
         let kept = kept.or_else(|| kept_values::unpack(sources.kept_values.as_ref()?)).unwrap_or_default();
         kept.values().for_each(|value| self.redactor.add(value));
         let options = RenderOptions {
-            spec_changed: self.revision.as_ref().is_some_and(|it| !inputs.same_plugin_input(&it.render)),
+            spec_changed: self.revision.as_ref().is_some_and(|it| !inputs.same_user_input(&it.render)),
             adopt: self.config.spec.adopt,
             skip_crds: inputs.skip_crds,
         };

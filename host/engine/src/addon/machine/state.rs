@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use davit_api::{AddonStatus, ManagementState, Problem};
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::action::TargetFacts;
 use crate::addon::cache::ReconcileCache;
@@ -67,6 +68,8 @@ pub(crate) struct Machine<'a> {
     pub(super) missing_apis: MissingApis,
     /// The release that the input has chosen.
     pub(super) plugin: Option<Arc<dyn Plugin>>,
+    /// The part of the input's values that comes from Secrets.
+    pub(super) from_secrets: Value,
     /// What the stage under way waits for.
     pub(super) awaited: Option<String>,
     /// The health that made the revision succeed in this reconcile.
@@ -125,6 +128,7 @@ impl<'a> Machine<'a> {
             target: TargetFacts::default(),
             marks: Marks::default(),
             plugin: None,
+            from_secrets: Value::Null,
             awaited: None,
             proven_by: None,
             left_cluster: None,

@@ -15,9 +15,8 @@ use crate::batch::windows::{self, Closed};
 impl Machine<'_> {
     /// Fails if `candidate` may not start now.
     pub(super) fn check_window(&mut self, candidate: &Candidate) -> Result<()> {
-        let Some(closed) = self.closed_window().filter(|_| candidate.trigger == Trigger::Input) else {
-            return Ok(());
-        };
+        let is_edit = matches!(candidate.trigger, Trigger::Input | Trigger::Return);
+        let Some(closed) = self.closed_window().filter(|_| is_edit) else { return Ok(()) };
         if self.returns_to_healthy(&candidate.revision.render) {
             return Ok(());
         }
@@ -27,20 +26,26 @@ impl Machine<'_> {
 
     /// The applied revision, and the input as it would be if no Secret had changed since. None if the window
     /// is open, or other values have changed too.
-    pub(super) fn before_rotation(
-        &self,
-        inputs: &Inputs,
-        from_secrets: Map<String, Value>,
-    ) -> Option<(Inputs, Arc<Revision>)> {
+    pub(super) fn before_rotation(&self, inputs: &Inputs) -> Option<(Inputs, Arc<Revision>)> {
         let request = self.config.requests().regenerate;
         let is_regenerating = !request.is_empty() && request != self.status.handled.regenerate;
         let applied = self.closed_window().and(self.revision.clone()).filter(|_| !is_regenerating)?;
         let (old, new) = (&applied.render.context, inputs.context().ok()?);
         let is_rotation = (&old.version, &old.target_namespace) == (&new.version, &new.target_namespace)
             && inputs.customization == applied.render.customization
-            && is_rotated(&old.values, &new.values, &from_secrets.into(), &applied.render.secret_values);
+            && is_rotated(&old.values, &new.values, &self.from_secrets, &applied.render.secret_values);
         let given_values = old.values.as_object().filter(|_| is_rotation)?.clone();
         Some((Inputs { given_values, ..inputs.clone() }, applied))
+    }
+
+    /// Whether `render` has the applied revision's release and spec, so that a Secret or the cluster has changed.
+    pub(super) fn is_unedited(&self, render: &Render) -> bool {
+        self.revision.as_ref().map(|it| &it.render).is_some_and(|applied| {
+            let (old, new) = (&applied.context, &render.context);
+            (&applied.plugin_digest, &old.version) == (&render.plugin_digest, &new.version)
+                && applied.customization == render.customization
+                && is_rotated(&old.values, &new.values, &self.from_secrets, &applied.secret_values)
+        })
     }
 
     /// None also where the window does not count: until the addon has been healthy, and on the user's request.

@@ -5,14 +5,17 @@ use serde_json::Value;
 use super::mirrors::{Image, Mirror, Mirrors, full_name, is_name, is_placeholder, is_registry, qualified};
 use crate::k8s::Object;
 
+/// A key can be as long as the render, and hold any number of mentions.
+const MAX_POINTER_LEN: usize = 200;
+
 /// A line for each such field. It gives the field's JSON pointer, and not its text, which may be secret.
 pub(super) fn find<'a>(objects: impl IntoIterator<Item = &'a Object>, mirrors: &Mirrors) -> Vec<String> {
     if mirrors.is_empty() {
         return Vec::new();
     }
     let of_object = |object: &Object| {
-        let mut search = Search { mirrors, found: Vec::new() };
-        search.visit(object.json(), "", false);
+        let mut search = Search { mirrors, pointer: String::new(), found: Vec::new() };
+        search.visit(object.json(), false);
         let line = |(pointer, from)| format!("{} names {from} at {pointer}", object.reference());
         search.found.into_iter().map(line).collect::<Vec<_>>()
     };
@@ -21,34 +24,44 @@ pub(super) fn find<'a>(objects: impl IntoIterator<Item = &'a Object>, mirrors: &
 
 struct Search<'m> {
     mirrors: &'m Mirrors,
+    /// That of the value that is being visited.
+    pointer: String,
     /// Pointers, each with the `from` of the rule.
     found: Vec<(String, &'m str)>,
 }
 
 impl<'m> Search<'m> {
     /// `is_image` says that the field, variable or flag that holds `value` has a name such as `HELPER_IMAGE`.
-    fn visit(&mut self, value: &Value, pointer: &str, is_image: bool) {
+    fn visit(&mut self, value: &Value, is_image: bool) {
         match value {
             Value::Object(fields) => {
                 for (key, field) in fields.iter().filter(|(key, _)| *key != "description") {
                     let name = if key == "value" { value["name"].as_str().unwrap_or(key) } else { key };
-                    let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
-                    self.visit(field, &pointer, is_image || announces_image(name));
+                    let token = key.replace('~', "~0").replace('/', "~1");
+                    self.visit_child(&token, field, is_image || announces_image(name));
                 }
             }
             Value::Array(items) => {
                 let mut follows_flag = false;
                 for (index, item) in items.iter().enumerate() {
-                    self.visit(item, &format!("{pointer}/{index}"), is_image || follows_flag);
+                    self.visit_child(&index.to_string(), item, is_image || follows_flag);
                     follows_flag = item.as_str().is_some_and(|it| it.starts_with('-') && announces_image(it));
                 }
             }
             Value::String(text) if !is_placeholder(text) => {
-                let mirror = self.named_in(text, is_image, pointer.ends_with("/image"));
-                self.found.extend(mirror.map(|mirror| (pointer.into(), mirror.from.as_str())));
+                let mirror = self.named_in(text, is_image, self.pointer.ends_with("/image"));
+                let shown = &self.pointer[..self.pointer.floor_char_boundary(MAX_POINTER_LEN)];
+                self.found.extend(mirror.map(|mirror| (shown.into(), mirror.from.as_str())));
             }
             _ => {}
         }
+    }
+
+    fn visit_child(&mut self, token: &str, value: &Value, is_image: bool) {
+        let parent = self.pointer.len();
+        self.pointer.extend(["/", token]);
+        self.visit(value, is_image);
+        self.pointer.truncate(parent);
     }
 
     fn named_in(&self, text: &str, is_image: bool, is_image_field: bool) -> Option<&'m Mirror> {

@@ -1,6 +1,6 @@
 //! Strategic merge patches, with kustomize's order of list items.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
@@ -36,7 +36,7 @@ pub(super) fn apply(object: Object, patch: &Value, current: &ObjectRef) -> Resul
     Ok(Some(merged))
 }
 
-/// Where in an object a part of the patch applies.
+/// Where in an object a part of the patch applies. It is copied for every field, so names in it are cut short.
 #[derive(Clone, Default)]
 struct Place<'p> {
     /// Those of the object, or of a built-in one that a custom resource embeds.
@@ -50,7 +50,7 @@ struct Place<'p> {
 
 impl<'p> Place<'p> {
     fn field(&self, name: &'p str) -> Self {
-        let (fields, shown) = ([&self.fields[..], &[name]].concat(), format!("{}.{name}", self.shown));
+        let (fields, shown) = ([&self.fields[..], &[name]].concat(), format!("{}.{name:.253}", self.shown));
         Self { fields, shown, ..self.clone() }
     }
 
@@ -59,8 +59,8 @@ impl<'p> Place<'p> {
         match (value["apiVersion"].as_str(), value["kind"].as_str()) {
             (Some(api_version), Some(kind)) if !is_built_in(group_of(&self.api_version), &self.kind) => {
                 Self {
-                    api_version: api_version.into(),
-                    kind: kind.into(),
+                    api_version: format!("{api_version:.253}"),
+                    kind: format!("{kind:.253}"),
                     fields: Vec::new(),
                     ..self.clone()
                 }
@@ -185,24 +185,28 @@ fn merge_by_key<'p>(
     };
     // Kustomize puts the patch's items first, except that a second key keeps existing ones where they are.
     let keeps_positions = old.iter().chain(items.iter().copied()).any(has_second);
-    let identities: Vec<_> = old.iter().map(|item| (key_text(&item[key]), second(item))).collect();
+    // The position of each old item, by its key and its second key.
+    let mut positions = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (at, item) in old.iter().enumerate() {
+        positions.entry(key_text(&item[key])).or_default().entry(second(item)).or_insert(at);
+    }
     let (mut front, mut rest) = (Vec::new(), old.into_iter().map(Some).collect::<Vec<_>>());
     let mut seen = BTreeSet::new();
     for item in items {
         let id = key_text(&item[key]).ok_or_else(|| place.error(&format!("has an item with no {key}")))?;
-        let place = Place { shown: format!("{}[{key}={id}]", place.shown), ..place.clone() };
-        let namesakes: Vec<_> =
-            (0..rest.len()).filter(|at| identities[*at].0.as_ref() == Some(&id)).collect();
-        let found = match (namesakes.iter().find(|at| identities[**at].1 == second(item)), &namesakes[..]) {
-            (Some(at), _) => Some(*at),
-            _ if has_second(item) => None,
-            (None, []) => None,
-            (None, [at]) => Some(*at),
-            (None, _) => return Err(place.error(&format!("needs a {}", second_key.unwrap_or_default()))),
+        let place = Place { shown: format!("{}[{key}={id:.253}]", place.shown), ..place.clone() };
+        let namesakes = positions.entry(Some(id.clone())).or_default();
+        let found = match namesakes.get_key_value(&second(item)) {
+            None if has_second(item) => None,
+            None if namesakes.len() > 1 => {
+                return Err(place.error(&format!("needs a {}", second_key.unwrap_or_default())));
+            }
+            exact => exact.or(namesakes.first_key_value()),
         };
-        if !seen.insert((id, found.map_or_else(|| second(item), |at| identities[at].1.clone()))) {
+        if !seen.insert((id, found.map_or_else(|| second(item), |(second, _)| second.clone()))) {
             return Err(place.error("is in the patch twice"));
         }
+        let found = found.map(|(_, at)| *at);
         let merged = merge(found.and_then(|at| rest[at].take()).unwrap_or_default(), item, &place)?;
         match found {
             Some(at) if keeps_positions => rest[at] = merged,

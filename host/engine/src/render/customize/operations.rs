@@ -3,7 +3,7 @@
 use json_patch::{PatchErrorKind, PatchOperation};
 use serde_json::{Map, Value, json};
 
-use super::patch::Budget;
+use super::patch::{Budget, footprint};
 use crate::k8s::Object;
 use crate::render::manifest::lint::{MAX_DEPTH, depth};
 
@@ -52,7 +52,7 @@ pub(super) fn apply(
 fn check_size(object: &Value, operation: &PatchOperation, budget: &mut Budget) -> Result<(), String> {
     let mut take = |from: &str| {
         let taken = object.pointer(from).unwrap_or(&Value::Null);
-        budget.spend(taken.to_string().len()).map(|()| taken)
+        budget.spend(footprint(taken)).map(|()| taken)
     };
     let written = match operation {
         PatchOperation::Add(add) => &add.value,

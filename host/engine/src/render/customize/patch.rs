@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::Patch;
 use json_patch::PatchOperation;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::target::Target;
 use super::{marks, merge, operations};
 use crate::k8s::{Object, ObjectRef};
 use crate::render::manifest::NamespaceResolver;
+use crate::render::manifest::options::ObjectOptions;
 use crate::text::listing;
 
-/// The most that the patches of one render may write, in bytes of JSON. Patches run outside the sandbox, and a
+/// The most that the patches of one render may write, in bytes of memory. Patches run outside the sandbox, and a
 /// few `copy` operations could otherwise fill the host's memory.
-const MAX_WRITTEN: usize = 16 << 20;
+const MAX_WRITTEN: usize = 64 << 20;
 /// Each document is compared with every object, so their number bounds the time that a render takes.
 const MAX_DOCUMENTS: usize = 1024;
 
@@ -27,6 +28,19 @@ impl Budget {
         self.0 = self.0.checked_sub(bytes).ok_or_else(too_much)?;
         Ok(())
     }
+}
+
+/// About how many bytes of memory `value` takes. Even a map of one field allocates a whole node of a B-tree.
+pub(super) fn footprint(value: &Value) -> usize {
+    let own = match value {
+        Value::Object(fields) => {
+            640 + fields.iter().map(|(key, it)| key.len() + footprint(it)).sum::<usize>()
+        }
+        Value::Array(items) => items.iter().map(footprint).sum(),
+        Value::String(text) => text.len(),
+        _ => 0,
+    };
+    size_of::<Value>() + own
 }
 
 /// The patches of an Addon, in order.
@@ -45,6 +59,7 @@ struct Document {
     body: Body,
     /// The body as JSON.
     text: String,
+    footprint: usize,
     /// Whether it is not optional, and has not matched yet.
     needs_match: bool,
 }
@@ -67,7 +82,7 @@ impl Patcher {
     fn add(&mut self, index: usize, patch: &Patch) -> Result<(), String> {
         for document in parse(index, patch)? {
             // YAML aliases can make a document much larger than its text.
-            self.budget.spend(document.text.len())?;
+            self.budget.spend(document.footprint)?;
             self.documents.push(document);
         }
         if self.documents.len() > MAX_DOCUMENTS {
@@ -89,12 +104,12 @@ impl Patcher {
             if !document.target.selects(&object, [&original, &current], namespaces) {
                 continue;
             }
-            document.needs_match = false;
-            let patched = document.apply(object, &current, &mut self.budget);
-            match patched.map_err(|cause| format!("{} fails on {current}: {cause}", document.label))? {
-                Some(patched) => object = patched,
-                None => return Ok(None),
-            }
+            let patched = document.apply(object.clone(), &current, &mut self.budget);
+            let patched =
+                patched.map_err(|cause| format!("{} fails on {current}: {cause}", document.label))?;
+            document.needs_match &= patched.as_ref().is_some_and(|it| is_without_effect(&object, it));
+            let Some(patched) = patched else { return Ok(None) };
+            object = patched;
             current = namespaces.resolve(object.reference());
         }
         Ok(Some(object))
@@ -121,7 +136,7 @@ impl Document {
         current: &ObjectRef,
         budget: &mut Budget,
     ) -> Result<Option<Object>, String> {
-        budget.spend(self.text.len())?;
+        budget.spend(self.footprint)?;
         let mut before = Object::named(current);
         before.set(&["metadata"], object.at("/metadata").clone());
         let patched = match &self.body {
@@ -130,9 +145,28 @@ impl Document {
         };
         let Some(patched) = patched else { return Ok(None) };
         let mut patched = Object::try_from(patched).map_err(|error| format!("afterwards {error}"))?;
+        quote_metadata(&mut patched);
         marks::protect(&before, &mut patched, &self.text)?;
         Ok(Some(patched))
     }
+}
+
+/// Kustomize turns an unquoted `9090` or `true` in an object's own labels and annotations into text.
+fn quote_metadata(object: &mut Object) {
+    for pointer in ["/metadata/labels", "/metadata/annotations"] {
+        let entries = object.json_mut().pointer_mut(pointer).and_then(Value::as_object_mut);
+        let values = entries.into_iter().flat_map(Map::values_mut);
+        values.filter(|it| it.is_number() || it.is_boolean()).for_each(|it| *it = it.to_string().into());
+    }
+}
+
+/// Of an object that the workload creates, Davit keeps only the name and its own annotations.
+fn is_without_effect(before: &Object, after: &Object) -> bool {
+    let kept = |object: &Object| {
+        let ObjectOptions { created_by_workload, keep, .. } = ObjectOptions::of(object);
+        created_by_workload.then(|| (object.reference(), keep))
+    };
+    kept(before).is_some_and(|before| Some(before) == kept(after))
 }
 
 fn parse(index: usize, patch: &Patch) -> Result<Vec<Document>, String> {
@@ -159,6 +193,7 @@ fn parse(index: usize, patch: &Patch) -> Result<Vec<Document>, String> {
             label: format!("spec.patches[{index}] ({target})"),
             target,
             text: value.to_string(),
+            footprint: footprint(&value),
             body: match value {
                 Value::Array(items) => Body::Operations(operations::parse(items)?),
                 map => Body::Merge(map),

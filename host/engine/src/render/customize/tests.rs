@@ -189,7 +189,12 @@ fn operations_cannot_grow_an_object_without_limit() {
         patched(&large, &Value::from_iter((0..count).map(copy)).to_string())
     };
     assert!(copies(3).is_ok());
-    assert!(copies(60).unwrap_err().contains("more than 16 MiB"));
+    assert!(copies(60).unwrap_err().contains("more than 64 MiB"));
+
+    // Small maps take far more memory than their text does.
+    let mut doubling = vec![json!({"op": "copy", "from": "/spec/x", "path": "/spec/x/-"}); 18];
+    doubling.insert(0, json!({"op": "add", "path": "/spec/x", "value": [{"a": 0}]}));
+    assert!(patched(&pod(json!({})), &json!(doubling).to_string()).is_err_and(|it| it.contains("64 MiB")));
 
     let nest = [
         json!({"op": "add", "path": "/outer", "value": {}}),
@@ -354,4 +359,31 @@ fn later_steps_follow_the_object_of_a_step_that_is_renamed_or_deleted() {
         actions_after(&patches, ["a", "b", "c"].map(run).concat()),
         ["renamed", "c"].map(run).concat()
     );
+}
+
+#[test]
+fn a_warning_about_a_long_key_stays_short() {
+    let object = pod(json!({"k".repeat(100_000): vec!["quay.io/a"; 1000]}));
+    let warnings = mirrored(&[("quay.io", "mirror.example")]).warnings([&object], &Unmatched::default());
+    assert!(warnings[0].message.len() < 1500, "{}", warnings[0].message.len());
+}
+
+#[test]
+fn unquoted_labels_and_annotations_become_text_as_in_kustomize() {
+    for patch in [
+        "metadata: {annotations: {port: 9090}, labels: {scrape: true}}",
+        "[{op: add, path: /metadata/annotations/port, value: 9090}, \
+          {op: add, path: /metadata/labels, value: {scrape: true}}]",
+    ] {
+        let object = patched(&pod(json!({})), patch).unwrap();
+        assert_eq!((object.annotation("port"), object.label("scrape")), (Some("9090"), Some("true")));
+    }
+}
+
+#[test]
+fn an_object_that_the_workload_creates_is_matched_only_by_a_patch_that_has_an_effect() {
+    let mut named = pod(json!({}));
+    named.set(&["metadata", "annotations", keys::CREATED_BY_WORKLOAD], "true");
+    assert!(patched(&named, "spec: {hostname: a}").unwrap_err().contains("matches no object"));
+    assert!(patched(&named, "metadata: {annotations: {davit.dev/prune: 'false'}}").is_ok());
 }

@@ -1,5 +1,6 @@
 //! `patches`, `images` and `imageRegistries` in an Addon's life.
 
+use davit_engine::k8s::Object;
 use davit_engine::ports::Write;
 use davit_engine::render::offline::{self, OfflineRequest};
 use serde_json::Map;
@@ -60,7 +61,7 @@ fn objects_hooks_shared_crds_and_the_objects_of_steps_are_all_patched() {
 }
 
 #[test]
-fn each_edit_is_an_upgrade_that_can_be_rolled_back_and_draws_no_new_values() {
+fn each_edit_is_an_upgrade_that_can_be_rolled_back_and_counts_as_a_change_of_the_spec() {
     let rig = Rig::start();
     let (web, drawn) = (deployment("web", "web:1"), config_map_with("drawn", "$(draw)"));
     rig.roll_out("a", &[&web, &drawn]);
@@ -69,7 +70,7 @@ fn each_edit_is_an_upgrade_that_can_be_rolled_back_and_draws_no_new_values() {
         rig.change("a", edit);
         assert_eq!(rig.ready("a").revisions.applied, Some(revision));
     }
-    assert_eq!(rig.live(&drawn).text("/data/key"), "1");
+    assert_eq!(rig.live(&drawn).text("/data/key"), "4");
 
     rig.change("a", tag("broken"));
     rig.wait(300);
@@ -129,6 +130,30 @@ fn the_object_of_a_step_counts_as_a_match() {
     assert_eq!([POOL, IMAGE].map(|it| written(&rig, "migrate", it)), [["system"], ["hook:2"]]);
     rig.assert_stays_at_rest();
     rig.ready("a");
+}
+
+#[test]
+fn a_patch_that_only_an_earlier_revision_matched_does_not_hold_up_a_rotation() {
+    let rig = Rig::start();
+    let secret = |values: Value| {
+        let metadata = json!({"name": "login", "namespace": rig.world.settings().namespace});
+        let data = json!({"values.yaml": values.to_string()});
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
+    };
+    // All of the render comes from the Secret, so that its rotation drops the patched object.
+    let (web, settings) = (deployment("web", "web:1"), config_map("settings"));
+    let first = Object::try_from(secret(json!({"objects": [web, settings]}))).unwrap();
+    rig.world.hub().create(first.clone()).unwrap();
+    let spec = json!({"plugin": "scripted", "valuesFrom": [{"kind": "Secret", "name": "login"}]});
+    rig.apply("a", spec.with(on_pool(json!({"name": "web"}), "system")));
+    rig.ready("a");
+
+    rig.world.hub().merge(&first.reference(), secret(json!({"objects": [settings]}))).unwrap();
+    rig.wait(1);
+    assert_eq!(rig.ready("a").revisions.applied, Some(2));
+
+    rig.change("a", json!({"values": {"objects": [config_map("other")]}}));
+    assert_mentions(&rig.stalled("a", "PatchFailed"), &["matches no object"]);
 }
 
 #[tokio::test]
