@@ -62,13 +62,14 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     }
 
     let all = [subjects.as_slice(), &implied].concat();
-    world.plugins.load(&all, &files, &world.hub, &hub.settings).await?;
+    world.plugins.load(&all, &files, hub.world.hub(), &hub.settings).await?;
     for subject in implied {
         match world.plugins.check(&subject) {
-            Ok(()) => subjects.push(subject),
-            Err(error) => {
+            Err(error) if !subjects::has_changed_plugin(&subject, &inputs) => {
                 eprintln!("warning: also affected, but not shown: {}", sanitize(&error.to_string()))
             }
+            // If the files break the plugin, showing its user reports the failure.
+            _ => subjects.push(subject),
         }
     }
     Ok(ExitCode::from(show(world, &hub.settings, subjects).await as u8))

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use davit_api::{API_VERSION, AddonPluginSpec, PluginSource};
 use davit_catalog::{Options, PluginRequest, SecretData, Snapshot, TrustedRoot};
-use davit_engine::k8s::{Object, ObjectRef};
+use davit_engine::k8s::{Object, ObjectRef, Query};
 use davit_engine::plugin::{Fetch, Plugin};
 use davit_engine::ports::{Cluster, ClusterError, Settings};
 
@@ -59,7 +59,7 @@ impl LocalPlugins {
         self.replacement.as_ref().map(|plugin| plugin.description().name.as_str())
     }
 
-    /// Loads what the Addons and sets in `subjects` need. `hub` must hold the objects of `files` too.
+    /// Loads what the Addons and sets in `subjects` need. What `files` lack is read from `hub`.
     pub(crate) async fn load(
         &mut self,
         subjects: &[Object],
@@ -70,7 +70,7 @@ impl LocalPlugins {
         let mut requests = Vec::new();
         for (name, versions) in wanted(subjects) {
             if self.replaced() != Some(&name) {
-                requests.push(request(name, versions, hub, settings).await?);
+                requests.push(request(name, versions, files, hub, settings).await?);
             }
         }
         if requests.is_empty() {
@@ -156,24 +156,69 @@ fn wanted(subjects: &[Object]) -> BTreeMap<String, BTreeSet<String>> {
 async fn request(
     name: String,
     versions: BTreeSet<String>,
+    files: &ResourceFiles,
     hub: &dyn Cluster,
     settings: &Settings,
 ) -> Result<PluginRequest> {
-    let find = async |target: ObjectRef| match hub.read(&(&target).into()).await {
-        Err(ClusterError::Refused(_)) => Ok(None),
-        read => read.map(|mut found| found.pop()).with_context(|| format!("cannot read {target}")),
+    let read = async |query: Query| match hub.read(&query).await {
+        Err(ClusterError::Refused(_)) => Ok(Vec::new()),
+        read => read.with_context(|| format!("cannot read {query}")),
     };
-    let plugin = find(ObjectRef::new(API_VERSION, "AddonPlugin", "", &name)).await?;
+    let in_files = |target: &ObjectRef| files.objects().find(|it| target.refers_to(it));
+    let target = ObjectRef::new(API_VERSION, "AddonPlugin", "", &name);
+    let mut stored = read((&target).into()).await?;
+    let plugin = in_files(&target).filter(|it| !it.at("/spec").is_null()).or(stored.first());
     let spec = plugin.map_or(Ok(None), |plugin| plugin.spec::<Option<AddonPluginSpec>>());
-    let spec = spec.with_context(|| format!("AddonPlugin {name}: spec"))?.unwrap_or_default();
+    let spec = spec.with_context(|| format!("{target}: spec"))?.unwrap_or_default();
+
     let mut secrets = BTreeMap::new();
-    let pull_secrets =
-        spec.sources.iter().filter_map(|source| Some(source.pull_secret_ref.as_ref()?.name.as_str()));
-    for name in pull_secrets.chain(spec.sources.iter().filter_map(PluginSource::public_keys_secret)) {
-        let secret = find(ObjectRef::new("v1", "Secret", &settings.namespace, name)).await?;
-        secrets.extend(secret.map(|secret| (name.to_owned(), SecretData::of(&secret))));
+    let pull_secrets = spec.sources.iter().filter_map(pull_secret);
+    let names = pull_secrets.chain(spec.sources.iter().filter_map(PluginSource::public_keys_secret));
+    for name in names.collect::<BTreeSet<_>>() {
+        let secret = ObjectRef::new("v1", "Secret", &settings.namespace, name);
+        // A Secret with no data in the files is one that another tool fills in.
+        if let Some(given) = in_files(&secret).filter(|it| !it.at("/data").is_null()) {
+            secrets.insert(name.to_owned(), SecretData::of(given));
+            continue;
+        }
+        let found = read((&secret).into()).await?.pop();
+        let Some(found) = found.filter(|it| !it.at("/data").is_null()) else { continue };
+        for source in spec.sources.iter().filter(|source| pull_secret(source) == Some(name)) {
+            if !is_paired(source, &stored) {
+                stored.extend(read(Query::all(API_VERSION, "AddonPlugin", "")).await?);
+            }
+            ensure!(
+                is_paired(source, &stored),
+                "{target} would send the hub's {secret} to {}{}, and no stored AddonPlugin uses it with that \
+                 server, caBundle and plainHttp; if you trust the source, pass the Secret with -f too",
+                source.url,
+                source.repository
+            );
+        }
+        secrets.insert(name.to_owned(), SecretData::of(&found));
     }
     Ok(PluginRequest { name, spec, versions, secrets })
+}
+
+fn pull_secret(source: &PluginSource) -> Option<&str> {
+    Some(&source.pull_secret_ref.as_ref()?.name)
+}
+
+/// Whether one of the `stored` AddonPlugins already sends the pull Secret of `source` to the same server, over
+/// a connection that is secured in the same way.
+fn is_paired(source: &PluginSource, stored: &[Object]) -> bool {
+    // The scheme, host and port as they are written. Two spellings of one server count as different.
+    let origins = |source: &PluginSource| -> Vec<String> {
+        let addresses = [&source.url, &source.repository].into_iter().filter(|it| !it.is_empty());
+        addresses.map(|address| address.split('/').take(3).collect::<Vec<_>>().join("/")).collect()
+    };
+    let specs = stored.iter().filter_map(|plugin| plugin.spec::<AddonPluginSpec>().ok());
+    specs.flat_map(|spec| spec.sources).any(|other| {
+        other.pull_secret_ref == source.pull_secret_ref
+            && origins(&other) == origins(source)
+            && other.ca_bundle == source.ca_bundle
+            && other.plain_http == source.plain_http
+    })
 }
 
 fn has_failed(PluginRequest { name, spec, versions, .. }: &PluginRequest, pulled: &Snapshot) -> bool {
@@ -191,6 +236,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::render::world::FileCluster;
 
     #[test]
     fn each_version_that_is_named_or_stayed_at_is_wanted() {
@@ -204,5 +250,51 @@ mod tests {
             json!(wanted(&subjects.map(|it| it.try_into().unwrap()))),
             json!({"p": ["1", "2"], "q": ["0"]})
         );
+    }
+
+    fn files(documents: &[&str]) -> ResourceFiles {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, documents.join("\n---\n")).unwrap();
+        ResourceFiles::read(&[file.path().into()], &Settings::default().namespace).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_pull_secret_of_the_hub_goes_only_where_the_hub_sends_it() {
+        let plugin = |name: &str, source: &str| {
+            format!(
+                "{{apiVersion: {API_VERSION}, kind: AddonPlugin, metadata: {{name: {name}}}, \
+                 spec: {{sources: [{{pullSecretRef: {{name: login}}, {source}}}]}}}}"
+            )
+        };
+        let secret = |data| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: login}}, {data}}}");
+        let hub = FileCluster::hub(&files(&[
+            &plugin("stored", "repository: 'oci://r.example/a'"),
+            &plugin("other", "repository: 'oci://s.example/a'").replace("login", "another"),
+            &secret("stringData: {password: hubs}"),
+        ]));
+        let password = async |name: &str, documents: &[&str]| {
+            let (files, settings) = (files(documents), Settings::default());
+            let request = request(name.into(), BTreeSet::new(), &files, &hub, &settings).await;
+            request.map(|it| it.secrets["login"].0["password"].clone()).map_err(|error| error.to_string())
+        };
+        assert_eq!(password("stored", &[]).await.unwrap(), b"hubs");
+        assert_eq!(password("new", &[&plugin("new", "url: 'oci://r.example/b:1'")]).await.unwrap(), b"hubs");
+        for source in [
+            "repository: 'oci://s.example/a'",
+            "repository: 'oci://r.example.org/a'",
+            "repository: 'oci://r.example:444/a'",
+            "repository: 'http://r.example/a'",
+            "repository: 'oci://r.example/a', plainHttp: true",
+            "repository: 'oci://r.example/a', caBundle: PEM",
+            "repository: 'oci://r.example/a', url: 'oci://s.example/a:1'",
+        ] {
+            let changed = plugin("stored", source);
+            for beside in [String::new(), secret("type: Opaque")] {
+                let error = password("stored", &[&changed, &beside]).await.unwrap_err();
+                assert!(error.contains("pass the Secret with -f"), "{source}: {error}");
+            }
+            let own = secret("stringData: {password: own}");
+            assert_eq!(password("stored", &[&changed, &own]).await.unwrap(), b"own");
+        }
     }
 }

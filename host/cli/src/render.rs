@@ -1,7 +1,7 @@
 //! `davit render`: runs the reconciler core's rendering on files, with no cluster.
 
 mod unknowns;
-mod world;
+pub(crate) mod world;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -144,7 +144,7 @@ fn text(subject: &str, rolled_back: Option<&str>, groups: &[ClusterGroup]) -> St
         lines.extend([String::new(), styled(HEADING, &format!("=== {}: {names}", count(group)))]);
         let example = format!("On {}", clusters.first().map_or("", String::as_str));
         lines.extend(match outcome {
-            ClusterDiff::Preview(preview) if !preview.is_empty() => {
+            ClusterDiff::Preview(preview) if !preview.is_empty() || !print::remarks(preview).is_empty() => {
                 Some(print::preview(&example, preview).trim_end().into())
             }
             ClusterDiff::Failure(_) => Some(sanitize(&format!("{example}: {}", outcome.grouping_key()))),
@@ -203,5 +203,25 @@ mod tests {
     #[test]
     fn a_name_inside_another_word_stays() {
         assert_eq!(without_word("a: data-a, a1", "a"), "\0: data-\0, a1");
+    }
+
+    #[test]
+    fn hooks_warnings_and_rollbacks_are_shown_even_where_no_object_changes() {
+        let outcomes = [
+            ("a", Preview::default()),
+            (
+                "b",
+                Preview { adopts_release: true, actions: vec!["run the hook".into()], ..Preview::default() },
+            ),
+            ("c", Preview { warnings: vec!["no image matches".into()], ..Preview::default() }),
+            ("d", Preview { rolled_back: Some("it timed out".into()), ..Preview::default() }),
+        ];
+        let groups = group(outcomes.map(|(name, it)| (name.into(), ClusterDiff::Preview(it))).into());
+        let text = text("AddonSet ns/dns", None, &groups);
+        assert_eq!(groups.len(), 4, "{text}");
+        for remark in ["would run the hook", "warning: no image matches", "it timed out"] {
+            assert!(text.contains(remark), "{text}");
+        }
+        assert!(!text.contains("On a"), "{text}");
     }
 }

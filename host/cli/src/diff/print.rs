@@ -32,9 +32,7 @@ pub(super) fn preview(subject: &str, preview: &Preview) -> String {
         None => "a repair".into(),
     };
     let mut lines = vec![styled(HEADING, &format!("{subject}: {outcome}"))];
-    lines.extend(preview.rolled_back.as_deref().into_iter().flat_map(rolled_back));
-    lines.extend(preview.warnings.iter().map(|warning| sanitize(&format!("  warning: {warning}"))));
-    lines.extend(preview.actions.iter().map(|action| sanitize(&format!("  would {action}"))));
+    lines.extend(remarks(preview));
     let mut folded = BTreeMap::<_, Vec<_>>::new();
     for it in &preview.changes {
         match version_labels::changes(it) {
@@ -51,6 +49,13 @@ pub(super) fn preview(subject: &str, preview: &Preview) -> String {
         lines.push(format!("\n{created} to create, {updated} to update, {deleted} to delete"));
     }
     lines.join("\n") + "\n"
+}
+
+/// What there is to say even if no object would change.
+pub(super) fn remarks(preview: &Preview) -> Vec<String> {
+    let warnings = preview.warnings.iter().map(|warning| sanitize(&format!("  warning: {warning}")));
+    let actions = preview.actions.iter().map(|action| sanitize(&format!("  would {action}")));
+    preview.rolled_back.as_deref().into_iter().flat_map(rolled_back).chain(warnings).chain(actions).collect()
 }
 
 /// The lines that introduce the diff of a spec that was rolled back.
@@ -72,7 +77,7 @@ fn relabelled(labels: &[String], targets: &[&ObjectRef]) -> Vec<String> {
 pub(super) fn grouping_key(preview: &Preview) -> String {
     let changes = preview.changes.iter().flat_map(|it| change(it, 0));
     let version = if preview.is_empty() { None } else { preview.version.clone() };
-    version.into_iter().chain(preview.actions.clone()).chain(changes).collect::<Vec<_>>().join("\n")
+    version.into_iter().chain(remarks(preview)).chain(changes).collect::<Vec<_>>().join("\n")
 }
 
 fn change(Change { target, effect, before, after }: &Change, context: usize) -> Vec<String> {

@@ -1,5 +1,6 @@
 //! Which stored Addons and sets a changed input concerns.
 
+use davit_api::AddonPluginSpec;
 use davit_engine::addon_set::is_addon_of;
 use davit_engine::k8s::Object;
 
@@ -24,9 +25,21 @@ pub(super) fn uses(subject: &Object, input: &Object) -> bool {
     }
 }
 
+/// Whether the AddonPlugin of `subject` is among the `inputs` that are marked as changed.
+pub(super) fn has_changed_plugin(subject: &Object, inputs: &[(Object, bool)]) -> bool {
+    inputs
+        .iter()
+        .any(|(input, is_changed)| *is_changed && input.kind() == "AddonPlugin" && uses(subject, input))
+}
+
 /// Whether applying a file changes `stored` in a way that a render can see.
 pub(super) fn is_changed(applied: &Object, stored: Option<&Object>) -> bool {
     let inputs: &[_] = match applied.kind() {
+        "AddonPlugin" => {
+            // Parsing fills in the defaults that the server has added to the stored one.
+            let spec = |it: &Object| it.spec::<Option<AddonPluginSpec>>().ok().map(Option::unwrap_or_default);
+            return stored.is_none_or(|stored| spec(stored) != spec(applied));
+        }
         "TargetCluster" => &["/spec/values", "/metadata/labels"],
         _ => &["/spec", "/data"],
     };
@@ -62,6 +75,22 @@ mod tests {
         ] {
             let input = object(kind, namespace, name, json!({}));
             assert_eq!(subjects.each_ref().map(|subject| uses(subject, &input)), expected, "{input:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_real_change_of_its_own_addon_plugin_counts_against_a_subject() {
+        let plugin = |name, source| object("AddonPlugin", "", name, json!({"sources": [source]}));
+        let stored = plugin("p", json!({"repository": "oci://r/a", "plainHttp": false, "interval": "10m"}));
+        let addon = object("Addon", "ns", "a", json!({"plugin": "p", "clusterName": "edge"}));
+        for (input, expected) in [
+            (plugin("p", json!({"repository": "oci://r/b"})), true),
+            (plugin("p", json!({"repository": "oci://r/a"})), false),
+            (plugin("q", json!({"repository": "oci://r/b"})), false),
+            (object("TargetCluster", "ns", "edge", json!({"values": {"a": 1}})), false),
+        ] {
+            let inputs = [(input.clone(), is_changed(&input, Some(&stored)))];
+            assert_eq!(has_changed_plugin(&addon, &inputs), expected, "{input:?}");
         }
     }
 }

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use davit_api::Condition;
-use davit_engine::k8s::{Discovery, Object, ObjectRef, Query};
+use davit_engine::k8s::{Discovery, FIELD_MANAGER, Object, ObjectRef, Query};
 use davit_engine::plugin::{Fetch, Plugin};
 use davit_engine::ports::{Cluster, ClusterError, ConnectTarget, Event, World, Write};
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::local_plugins::LocalPlugins;
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The hub as it would be. As the target of an Addon it is still the live one.
 pub(super) struct ProposedHub {
@@ -46,11 +48,35 @@ pub(super) fn once_applied(object: &Object, stored: Option<&Object>) -> Object {
     for field in ["spec", "data"].into_iter().filter(|field| !object.json()[field].is_null()) {
         applied.set(&[field], object.json()[field].clone());
     }
-    // Applying a file leaves the labels that others have set.
+    for key in applied_labels(&applied, object) {
+        applied.remove(&["metadata", "labels", &key]);
+    }
     for (key, value) in object.at("/metadata/labels").as_object().into_iter().flatten() {
         applied.set(&["metadata", "labels", key], value.clone());
     }
     applied
+}
+
+/// The labels of `stored` that came from an earlier version of `file`, and so go unless it still has them.
+fn applied_labels(stored: &Object, file: &Object) -> Vec<String> {
+    let last_applied: Value =
+        stored.annotation(LAST_APPLIED).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+    // A controller may apply labels too, but it does not own the spec.
+    let is_applier = |entry: &Value| {
+        let manager = entry["manager"].as_str().unwrap_or_default();
+        (entry["operation"] == "Apply" || manager == "helm")
+            && ![FIELD_MANAGER, crate::hub::FIELD_MANAGER].contains(&manager)
+            && (file.at("/spec").is_null() || entry["fieldsV1"]["f:spec"].is_object())
+    };
+    let is_applied = |key: &&String| {
+        let owns =
+            |entry: &&Value| entry["fieldsV1"]["f:metadata"]["f:labels"][format!("f:{key}")].is_object();
+        let owners: Vec<_> = stored.items("/metadata/managedFields").iter().filter(owns).collect();
+        last_applied["metadata"]["labels"][key].is_string()
+            || (!owners.is_empty() && owners.into_iter().all(is_applier))
+    };
+    let keys = stored.at("/metadata/labels").as_object().into_iter().flat_map(|labels| labels.keys());
+    keys.filter(is_applied).cloned().collect()
 }
 
 #[async_trait]
@@ -126,7 +152,7 @@ mod tests {
 
     use super::*;
 
-    fn object(kind: &str, labels: serde_json::Value) -> Object {
+    fn object(kind: &str, labels: Value) -> Object {
         let metadata = json!({"name": "a", "labels": labels});
         json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}).try_into().unwrap()
     }
@@ -148,5 +174,32 @@ mod tests {
             status.condition(Condition::READY).is_some_and(Condition::is_true)
         };
         assert!(is_ready(None) && !is_ready(Some(&addon)));
+    }
+
+    #[test]
+    fn a_label_that_the_file_has_lost_goes_if_it_was_applied() {
+        let entry = |manager, operation, labels: &[&str], spec: Value| {
+            let labels: Value = labels.iter().map(|key| (format!("f:{key}"), json!({}))).collect();
+            let fields = json!({"f:metadata": {"f:labels": labels}, "f:spec": spec});
+            json!({"manager": manager, "operation": operation, "fieldsV1": fields})
+        };
+        let labels = |keys: &[&str]| keys.iter().map(|key| (*key, "1")).collect::<Value>();
+        let staying = ["kept", "shared", "controllers", "enrolled"];
+        let mut stored = object("TargetCluster", labels(&[&staying[..], &["server", "client"]].concat()));
+        let entries = [
+            entry("kustomize-controller", "Apply", &["kept", "server", "shared"], json!({})),
+            entry("kubectl-label", "Update", &["shared"], Value::Null),
+            entry("inventory", "Apply", &["controllers"], Value::Null),
+            entry(crate::hub::FIELD_MANAGER, "Apply", &["enrolled"], json!({})),
+        ];
+        stored.set(&["metadata", "managedFields"], entries.to_vec());
+        let last_applied = json!({"metadata": {"labels": labels(&["client"])}});
+        stored.set(&["metadata", "annotations", LAST_APPLIED], last_applied.to_string());
+        let mut file = object("TargetCluster", labels(&["kept"]));
+        file.set(&["spec"], json!({}));
+
+        let applied = once_applied(&file, Some(&stored));
+        assert_eq!(applied.at("/metadata/labels"), &labels(&staying));
+        assert!(crate::diff::subjects::is_changed(&applied, Some(&stored)));
     }
 }

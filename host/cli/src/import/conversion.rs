@@ -8,12 +8,12 @@ use davit_engine::render::values::{merge, source_ref};
 use davit_engine::render::values_path;
 use davit_engine::text::join_first;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::hand_over::Step;
 use super::lookups::Lookups;
-use super::release::Release;
 use super::secret_values;
-use super::values::{self, Values};
+use super::values::{self, Path, Values};
 use crate::yaml_output;
 
 /// What the user has asked for.
@@ -65,6 +65,25 @@ fn wrapped(bullet: &str, text: &str) -> Vec<String> {
         }
     }
     lines
+}
+
+fn is_same_source(one: &Value, other: &Value) -> bool {
+    let address =
+        |source: &Value, field| source[field].as_str().map(|it| it.trim_end_matches('/').to_owned());
+    ["url", "repository"].into_iter().all(|field| address(one, field) == address(other, field))
+}
+
+/// Where a source of the AddonPlugin `plugin` has its chart, without a tag or a digest.
+fn chart_address(source: &Value, plugin: &str) -> String {
+    if let Some(repository) = source["repository"].as_str() {
+        return format!(
+            "{}/{}",
+            repository.trim_end_matches('/'),
+            source["chart"].as_str().unwrap_or(plugin)
+        );
+    }
+    let (folder, artifact) = source["url"].as_str().and_then(|url| url.rsplit_once('/')).unwrap_or_default();
+    format!("{folder}/{}", artifact.split([':', '@']).next().unwrap_or_default())
 }
 
 /// An import in the making.
@@ -119,16 +138,56 @@ impl<'a> Conversion<'a> {
         self.is_on_hub.then(|| self.lookups.find(target).ok()).flatten().flatten()
     }
 
+    /// The hub's AddonPlugin of the Addon's plugin, if adding `source` could give its Addons another chart.
+    fn conflicting_plugin(&self, source: &Value) -> Option<ObjectRef> {
+        let name = &self.spec.plugin;
+        let stored = self.stored(&ObjectRef::new(API_VERSION, "AddonPlugin", "", name))?;
+        let is_same_chart = |other: &Value| chart_address(other, name) == chart_address(source, name);
+        let is_safe = match stored.items("/spec/sources") {
+            // A pulled release would take precedence over those of the plugin directory.
+            [] => stored.items("/status/releases").is_empty(),
+            sources => {
+                sources.iter().all(is_same_chart)
+                    || sources.iter().any(|other| is_same_source(other, source) && is_same_chart(other))
+            }
+        };
+        (!is_safe).then(|| stored.reference())
+    }
+
+    /// Gives the plugin a name of its own if the chart's name is taken.
+    fn avoid_conflict(&mut self, source: &mut Value) -> Result<()> {
+        let Some(taken) = self.conflicting_plugin(source) else { return Ok(()) };
+        let address = chart_address(source, &taken.name);
+        ensure!(
+            source["url"].is_null(),
+            "{taken} gets its chart from elsewhere than {address}, and a pinned artifact cannot have another \
+             plugin name; set the OCIRepository's ref to the tag that is the chart's version, and import again"
+        );
+        if source["chart"].is_null() {
+            source["chart"] = taken.name.as_str().into();
+        }
+        self.spec.plugin = format!("{}-{}", taken.name, hex::encode(&Sha256::digest(&address)[..4]));
+        if let Some(renamed) = self.conflicting_plugin(source) {
+            bail!("{taken} and {renamed} get their charts from elsewhere than {address}; rename {renamed}");
+        }
+        self.note(format!(
+            "{taken} gets its chart from elsewhere, and adding this source could switch its Addons to another \
+             publisher's. So the plugin is named {} here, which is also its name in policy.yaml.",
+            self.spec.plugin
+        ));
+        Ok(())
+    }
+
     /// Adds the AddonPlugin. It keeps the sources that it has on the hub, which other Addons may need.
-    pub(super) fn add_source(&mut self, source: Value) {
+    pub(super) fn add_source(&mut self, mut source: Value) -> Result<()> {
+        self.avoid_conflict(&mut source)?;
         let mut plugin = Object::named(&ObjectRef::new(API_VERSION, "AddonPlugin", "", &self.spec.plugin));
         let mut sources =
             self.stored(&plugin.reference()).map_or(&[][..], |it| it.items("/spec/sources")).to_vec();
-        let is_same = |other: &Value| ["url", "repository"].iter().all(|field| other[field] == source[field]);
         if !sources.is_empty() {
             self.note(format!("{} exists. Its sources are repeated here, as they are.", plugin.reference()));
         }
-        match sources.iter().find(|other| is_same(other)) {
+        match sources.iter().find(|other| is_same_source(other, &source)) {
             None => sources.push(source),
             Some(stored) => {
                 let fields = source.as_object().into_iter().flatten();
@@ -144,23 +203,34 @@ impl<'a> Conversion<'a> {
         }
         plugin.set(&["spec", "sources"], sources);
         self.objects.push(plugin);
+        Ok(())
     }
 
     /// Makes a Secret or ConfigMap available in the host's namespace, and returns its name there.
     pub(super) fn bring(&mut self, original: &ObjectRef) -> String {
         let host_namespace = &self.request.host_namespace;
-        let mut copy = ObjectRef { namespace: host_namespace.clone(), ..original.clone() };
+        let is_in_place = self.is_on_hub && original.namespace == *host_namespace;
+        // Releases in many namespaces have a Secret named `values`, say, and each is imported by itself.
+        let name = if is_in_place {
+            original.name.clone()
+        } else {
+            format!("{}-{}", original.namespace, original.name)
+        };
+        let copy = ObjectRef { namespace: host_namespace.clone(), name, ..original.clone() };
         let holder = match self.lookups.get(original) {
-            Ok(_) if self.is_on_hub && copy == *original => return copy.name,
+            Ok(_) if is_in_place => return copy.name,
             Ok(holder) => holder,
             Err(why) => {
-                self.note(format!("{why}, so it is not copied. Davit will look for it in {host_namespace}."));
+                self.note(format!("{why}, so it is not copied. Davit will look for {copy}."));
                 return copy.name;
             }
         };
         let taken = self.objects.iter().find(|it| copy.refers_to(it)).or_else(|| self.stored(&copy));
         if taken.is_some_and(|other| other.at("/data") != holder.at("/data")) {
-            copy.name = format!("{}-{}", original.namespace, original.name);
+            self.note(format!(
+                "{copy} exists with other content, and WOULD BE OVERWRITTEN. Unless it is an earlier copy of \
+                 {original}, rename the new one."
+            ));
         }
         let mut object = Object::named(&copy);
         for field in ["type", "data"].into_iter().filter(|field| !holder.json()[field].is_null()) {
@@ -200,21 +270,24 @@ impl<'a> Conversion<'a> {
         Ok(target)
     }
 
-    /// Moves the values that `release` has in its Secrets out of the Addon.
-    pub(super) fn move_secret_values(&mut self, release: &Release) -> Result<()> {
-        let paths = secret_values::in_secrets(&self.spec.values, &release.objects);
+    /// Moves the values at `paths` out of the Addon and into a Secret. `why` begins the note about that.
+    pub(super) fn move_to_secret(&mut self, paths: &[Path], why: &str) -> Result<()> {
         let mut moved = Values::new();
-        for path in &paths {
+        for path in paths {
             let value = values::remove(&mut self.spec.values, path).unwrap_or_default();
             merge(&mut moved, values_path::nest(path.clone(), value));
         }
         if !paths.is_empty() {
-            let (holder, paths) = (self.add_values_from(ValuesKind::Secret, &moved)?, values::listed(&paths));
-            self.note(format!(
-                "The chart puts these values into a Secret, so they are in {holder} and not here: {paths}."
-            ));
+            let (holder, paths) = (self.add_values_from(ValuesKind::Secret, &moved)?, values::listed(paths));
+            self.note(format!("{why}, so they are in {holder} and not here: {paths}."));
         }
         Ok(())
+    }
+
+    /// Moves the values that the chart has put into the Secrets among `rendered`.
+    pub(super) fn move_secret_values(&mut self, rendered: &[Object]) -> Result<()> {
+        let paths = secret_values::in_secrets(&self.spec.values, rendered);
+        self.move_to_secret(&paths, "The chart puts these values into a Secret")
     }
 
     pub(super) fn finish(mut self, steps: Vec<Step>) -> Result<Import> {

@@ -14,6 +14,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use self::fields::Fields;
+pub(super) use self::source::{is_short_digest, note_relabelled};
 use super::conversion::{Conversion, Import, Request};
 use super::lookups::Lookups;
 use super::release::{Release, data};
@@ -44,8 +45,8 @@ pub(super) fn convert(request: &Request, lookups: &Lookups) -> Result<Import> {
     let values_files = source::convert(&mut conversion, helm_release, &mut spec, release.as_ref())?;
     values::add_files(&mut conversion, &values_files, release.as_ref())?;
     values::convert(&mut conversion, &mut spec, release.as_ref())?;
-    values::protect(&mut conversion, kustomization.as_ref(), release.as_ref())?;
     post_renderers::convert(&mut conversion, &mut spec, release.as_ref())?;
+    values::protect(&mut conversion, kustomization.as_ref(), release.as_ref())?;
     settings::convert(&mut conversion, &mut spec);
     spec.name_the_rest(&mut conversion);
 

@@ -53,7 +53,18 @@ impl Conversion<'_> {
             (&self.request.host_namespace, format!("addons.davit.dev/{}", self.request.addon_name));
         let diff = ["davit", "diff", "-f", "addon.yaml", "--host-namespace", namespace];
         let wait = ["kubectl", "wait", &addon, "-n", namespace, "--for=condition=Ready", "--timeout=10m"];
-        steps.push(Step::new("Check that no object would change.", [self.command(Place::Hub, &diff)]));
+        // `davit diff` sends a pull Secret to a new source only if it is given that Secret.
+        let sources = self.objects.iter().flat_map(|it| it.items("/spec/sources"));
+        let pull_secrets: Vec<_> = sources.filter_map(|it| it["pullSecretRef"]["name"].as_str()).collect();
+        let diff = if pull_secrets.is_empty() {
+            self.command(Place::Hub, &diff)
+        } else {
+            let get =
+                [&["kubectl", "get", "secret"], &pull_secrets[..], &["-n", namespace, "-o", "yaml"]].concat();
+            let diff = [&diff[..], &["-f", "-"]].concat();
+            [get, diff].map(|words| self.command(Place::Hub, &words)).join(" | ")
+        };
+        steps.push(Step::new("Check that no object would change.", [diff]));
         steps.push(Step::new(
             "Apply this file. Go on only once the Addon is Ready.",
             [apply("addon.yaml"), self.command(Place::Hub, &wait)],

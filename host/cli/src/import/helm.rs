@@ -18,6 +18,7 @@ pub(super) fn convert(request: &Request, repository: Option<&str>, lookups: &Loo
         )
     })?;
     let mut conversion = Conversion::new(request, lookups);
+    let mut version = release.version.as_str();
     if let Some(owner) = release.objects.iter().find_map(flux::helm_release_of) {
         let ObjectRef { name, namespace, .. } = &owner;
         ensure!(
@@ -27,24 +28,32 @@ pub(super) fn convert(request: &Request, repository: Option<&str>, lookups: &Loo
         conversion.note(format!(
             "Flux installed this release. If {owner} exists on another cluster, run `davit import flux` there instead."
         ));
+        if let Some((published, _)) = version.split_once('+').filter(|(_, it)| flux::is_short_digest(it)) {
+            flux::note_relabelled(&mut conversion, published, version);
+            version = published;
+        }
     }
-    conversion.set_release(namespace, name)?;
-    conversion.set_chart(&release.chart, &release.version)?;
+    conversion.set_release(&release.namespace, name)?;
+    conversion.set_chart(&release.chart, version)?;
     release.warning.iter().for_each(|warning| conversion.note(warning));
     match repository {
-        Some(url) => conversion.add_source(repository_source(url, &release.chart, &conversion.spec.plugin)),
+        Some(url) => conversion.add_source(repository_source(url, &release.chart, &conversion.spec.plugin))?,
         None => conversion.note(format!(
-            "Helm does not record where a chart is from. Import again with --repository, or put version {} of the \
+            "Helm does not record where a chart is from. Import again with --repository, or put version {version} of the \
              chart {} in the host's plugin directory.",
-            release.version, release.chart
+            release.chart
         )),
     }
     conversion.note(
         "Helm does not record post-renderers, or flags such as --timeout, --skip-crds and --no-hooks. `davit diff` \
          shows what a post-renderer changed; write that as spec.patches.",
     );
+    conversion.note(
+        "An upgrade with --reuse-values keeps the defaults of the earlier chart, and the Addon gets those of its own \
+         version. If `davit diff` shows such a difference, add the old value to spec.values.",
+    );
     conversion.spec.values.clone_from(&release.values);
-    conversion.move_secret_values(&release)?;
+    conversion.move_secret_values(&release.objects)?;
 
     let mut steps =
         vec![Step::new("Stop whatever runs `helm upgrade` for this release, without uninstalling it.", [])];

@@ -17,6 +17,8 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 pub(super) struct Release {
     /// `Secret`, or `ConfigMap` with `HELM_DRIVER=configmap`.
     pub(super) storage_kind: &'static str,
+    /// Where it is installed. Flux may keep the records elsewhere.
+    pub(super) namespace: String,
     pub(super) chart: String,
     pub(super) version: String,
     /// What the user supplied, without the chart's defaults.
@@ -67,6 +69,7 @@ impl Release {
         let text = |pointer| record.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
         Ok(Some(Self {
             storage_kind,
+            namespace: record["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(namespace).into(),
             chart: text("/chart/metadata/name"),
             version: text("/chart/metadata/version"),
             values: record["config"].as_object().cloned().unwrap_or_default(),

@@ -37,7 +37,10 @@ fn secret(name: &str, entries: &[(&str, &str)]) -> Object {
 fn record(revision: u32, status: &str, chart_version: &str, values: &str, manifest: &str) -> Object {
     let files = json!([{"name": "values-prod.yaml", "data": BASE64_STANDARD.encode("tier: prod")}]);
     let chart = json!({"metadata": {"name": "Web_App", "version": chart_version}, "files": files});
-    let release = json!({"chart": chart, "config": yaml(values), "manifest": manifest});
+    stored_record(revision, status, &json!({"chart": chart, "config": yaml(values), "manifest": manifest}))
+}
+
+fn stored_record(revision: u32, status: &str, release: &Value) -> Object {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(release.to_string().as_bytes()).unwrap();
     let encoded = BASE64_STANDARD.encode(gzip.finish().unwrap());

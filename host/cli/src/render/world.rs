@@ -19,7 +19,7 @@ pub(super) const PLACEHOLDER: &str = "UNKNOWN-SECRET-VALUE";
 
 /// A cluster that holds only the given objects.
 #[derive(Default)]
-pub(super) struct FileCluster {
+pub(crate) struct FileCluster {
     objects: Vec<Object>,
     discovery: Arc<Discovery>,
     /// The sources for which a stand-in is read if their Secret is missing.
@@ -27,7 +27,7 @@ pub(super) struct FileCluster {
 }
 
 impl FileCluster {
-    pub(super) fn hub(files: &ResourceFiles) -> Self {
+    pub(crate) fn hub(files: &ResourceFiles) -> Self {
         Self { objects: files.objects().cloned().collect(), ..Self::default() }
     }
 

@@ -14,8 +14,18 @@ async fn diff_groups_the_clusters_status_shows_a_halted_rollout_and_retry_moves_
     let plugins = format!("--plugins {}", rig.host.plugins().display());
     assert_mentions(&davit(rig, &format!("diff app {plugins}"), 0).await?, &["3 clusters would not change"]);
 
-    let audit = rig.hub.testbed().audit(rig.hub.testbed().admin());
+    // A label that was applied goes with the line in the file.
     let file = rig.hub.testbed().folder().join("changed");
+    let mut cluster = rig.hub.get(&cluster_path("c")).await?;
+    cluster["metadata"] = json!({"name": "c", "namespace": cluster["metadata"]["namespace"]});
+    rig.hub.apply_as("git", &cluster.clone().with(json!({"metadata": {"labels": {"tier": "1"}}}))).await?;
+    let narrowed =
+        app("$(release)").with(json!({"spec": {"clusterSelector": {"matchLabels": {"tier": "1"}}}}));
+    fs::write(&file, format!("{narrowed}\n---\n{cluster}"))?;
+    let diff = davit(rig, &format!("diff -f {} {plugins}", file.display()), 1).await?;
+    assert_mentions(&diff, &["3 clusters would leave the set"]);
+
+    let audit = rig.hub.testbed().audit(rig.hub.testbed().admin());
     let refusing =
         json!({"clusterSelector": {"matchLabels": {"odd": "yes"}}, "values": {"refuseRender": "not here"}});
     fs::write(&file, app("for $(cluster)").with(json!({"spec": {"overrides": [refusing]}})).to_string())?;

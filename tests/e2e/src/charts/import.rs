@@ -94,7 +94,7 @@ async fn releases_of_helm_and_flux_are_imported_show_no_diff_and_keep_their_pods
         package(&site, Some(version), &repository).await?;
     }
     succeeds(tool("helm")?.args(["repo", "index"]).arg(&repository)).await?;
-    let (url, _server) = serve(repository).await?;
+    let (url, mut server) = serve(repository.clone()).await?;
     let spec = json!({
         "targetNamespace": "shop",
         "storageNamespace": "shop",
@@ -151,6 +151,25 @@ async fn releases_of_helm_and_flux_are_imported_show_no_diff_and_keep_their_pods
     let elsewhere = printed.replace(&url, &format!("{url}/missing"));
     fs::write(git.join("site.json"), elsewhere)?;
     assert_mentions(&diff(&rig, "git/site.json", 2).await?, &["/missing"]);
+
+    // That fails even if the Addon which it breaks is not in the files, and those in the files do not change.
+    let mut plugin = davit_yaml::manifests(printed.as_bytes())?.remove(0);
+    plugin["spec"]["sources"][0]["repository"] = format!("{url}/missing").into();
+    let unchanged =
+        rig.hub.kubectl("get addons.davit.dev old --namespace=davit-system --output=json").await?;
+    fs::write(git.join("site.json"), format!("{plugin}\n---\n{unchanged}"))?;
+    assert_mentions(&diff(&rig, "git/site.json", 2).await?, &["old: no change", "/missing"]);
+
+    // The files cannot have a Secret of the hub sent to a source.
+    plugin["spec"]["sources"][0]["pullSecretRef"] = json!({"name": "default-site"});
+    fs::write(git.join("site.json"), plugin.to_string())?;
+    assert_mentions(&diff(&rig, "git/site.json", 2).await?, &["pass the Secret with -f"]);
+
+    // Where the hub's source cannot be reached, the plugin directory stands in.
+    server.shutdown().await;
+    let plugins = format!("--plugins {} --plugins {}", rig.host.plugins().display(), repository.display());
+    let shown = run(&rig, &format!("diff site {plugins}"), 0).await?;
+    assert_mentions(&shown, &["the plugin directory's site is used, since the hub's was not pulled"]);
     Ok(())
 }
 

@@ -79,10 +79,15 @@ fn dependencies(conversion: &mut Conversion, spec: &mut Fields) {
 }
 
 fn drift(conversion: &mut Conversion, spec: &mut Fields) {
-    if spec.text("driftDetection/mode").as_deref() != Some("enabled") {
+    let mode = spec.text("driftDetection/mode");
+    if mode.as_deref() != Some("enabled") {
         conversion.note(
             "Davit repairs drift, which Flux did not here. List fields that others change in ignoreFields.",
         );
+    }
+    // Otherwise the rules have no effect in Flux.
+    if !matches!(mode.as_deref(), Some("enabled" | "warn")) {
+        return;
     }
     for item in spec.items("driftDetection/ignore") {
         let rule = spec.peek(&item);
@@ -99,6 +104,10 @@ fn drift(conversion: &mut Conversion, spec: &mut Fields) {
             let [kind, name] =
                 ["kind", "name"].map(|key| rule["target"][key].as_str().unwrap_or_default().into());
             conversion.spec.ignore_fields.push(IgnoredFields { kind, name, paths });
+            conversion.note(
+                "Flux still sets the fields of driftDetection.ignore in each upgrade. Davit sets those of \
+                 ignoreFields only when it creates the object, so no later version or value changes them.",
+            );
         }
     }
 }

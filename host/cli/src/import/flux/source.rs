@@ -51,8 +51,8 @@ pub(super) fn convert(
         (chart.name, chart.version) = (source.text("/spec/url").into(), tag_of(source).replace('_', "+"));
     }
     set_chart(conversion, &chart, helm_release, release)?;
-    if let Some(source) = source {
-        add_source(conversion, &chart, source);
+    if let Some(entry) = source.and_then(|source| plugin_source(conversion, &chart, source)) {
+        conversion.add_source(entry)?;
     }
     let folder = format!("{}/", chart.name.trim_start_matches("./").trim_end_matches('/'));
     let in_chart = |file: &String| {
@@ -128,19 +128,13 @@ fn set_chart(
         )
     })?;
 
-    let is_short_digest =
-        |text: &str| text.len() == SHORT_DIGEST_LENGTH && text.bytes().all(|it| it.is_ascii_hexdigit());
     let is_artifact =
         chart.source.as_ref().is_some_and(|it| ["OCIRepository", "ExternalArtifact"].contains(&&*it.kind));
     let version = match installed.split_once('+') {
         Some((base, metadata)) if chart.is_relabelled || (is_artifact && is_short_digest(metadata)) => {
             // Flux has replaced whatever build metadata the chart itself has.
             let version = if chart.version.split('+').next() == Some(base) { &chart.version } else { base };
-            conversion.note(format!(
-                "Flux installed version {version} as {installed}. Labels that hold the version will change. If a pod \
-                 template has one, the adoption stalls until you allow the restart with the annotation \
-                 davit.dev/force: {version}."
-            ));
+            note_relabelled(conversion, version, &installed);
             version
         }
         _ => &installed,
@@ -154,11 +148,25 @@ fn set_chart(
     conversion.set_chart(&name, version)
 }
 
+/// Whether the build metadata of a version looks like what Flux puts there.
+pub(in crate::import) fn is_short_digest(metadata: &str) -> bool {
+    metadata.len() == SHORT_DIGEST_LENGTH && metadata.bytes().all(|it| it.is_ascii_hexdigit())
+}
+
+pub(in crate::import) fn note_relabelled(conversion: &mut Conversion, version: &str, installed: &str) {
+    conversion.note(format!(
+        "Flux installed version {version} as {installed}. Labels that hold the version will change. If a pod \
+         template has one, the adoption stalls until you allow the restart with the annotation \
+         davit.dev/force: {version}."
+    ));
+}
+
 fn without_v(version: &str) -> &str {
     version.strip_prefix('v').unwrap_or(version)
 }
 
-fn add_source(conversion: &mut Conversion, chart: &Chart, source: &Object) {
+/// None, with a note, if Davit cannot use `source`.
+fn plugin_source(conversion: &mut Conversion, chart: &Chart, source: &Object) -> Option<Value> {
     let mut fields = Fields::of(source);
     let url = repository(fields.text("url").unwrap_or_default().trim_end_matches('/'));
     let (mut entry, verify) = match (source.kind(), url) {
@@ -170,14 +178,16 @@ fn add_source(conversion: &mut Conversion, chart: &Chart, source: &Object) {
             (artifact(conversion, source, &mut fields, &url), verification(conversion, &mut fields, "verify"))
         }
         ("HelmRepository" | "OCIRepository", Err(why)) => {
-            return conversion.note(format!("The URL of {} is not carried over: {why}.", fields.owner));
+            conversion.note(format!("The URL of {} is not carried over: {why}.", fields.owner));
+            return None;
         }
         _ => {
-            return conversion.note(format!(
+            conversion.note(format!(
                 "Davit cannot read {}. Push the chart to a repository and name that in an AddonPlugin, or put it in \
                  the host's plugin directory.",
                 fields.owner
             ));
+            return None;
         }
     };
     let is_oci = source.text("/spec/url").starts_with("oci://");
@@ -189,7 +199,7 @@ fn add_source(conversion: &mut Conversion, chart: &Chart, source: &Object) {
     }
     add_access(conversion, &mut fields, &mut entry);
     fields.name_the_rest(conversion);
-    conversion.add_source(entry);
+    Some(entry)
 }
 
 /// The source that offers every version of the chart at `url`.

@@ -8,7 +8,7 @@ use davit_api::{ValuesKind, ValuesSource};
 use davit_engine::k8s::{Object, ObjectRef};
 use davit_engine::render::values::{ValuesSyntax, from_source, merge, source_ref};
 use davit_engine::render::values_path;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::fields::Fields;
 use crate::import::conversion::Conversion;
@@ -188,30 +188,35 @@ fn as_set_value(text: &str) -> Option<Value> {
     })
 }
 
-/// Keeps inline values out of the Addon if a Kustomization may have decrypted them, or filled them in from a Secret.
+/// Keeps out of the Addon what a Kustomization may have decrypted, or filled in from a Secret.
 pub(super) fn protect(
     conversion: &mut Conversion,
     kustomization: Option<&ObjectRef>,
     release: Option<&Release>,
 ) -> Result<()> {
-    let mut may_add_secrets = false;
     if let Some(owner) = kustomization {
         let found = conversion.lookups.get(owner).ok();
-        may_add_secrets = found.is_none_or(|found| {
-            found.at("/spec/decryption").is_object()
-                || found.items("/spec/postBuild/substituteFrom").iter().any(|it| it["kind"] == "Secret")
-        });
+        let sources = found.map_or(&[][..], |it| it.items("/spec/postBuild/substituteFrom"));
+        let secrets: Vec<_> = sources
+            .iter()
+            .filter(|it| it["kind"] == "Secret")
+            .map(|it| {
+                ObjectRef::new("v1", "Secret", &owner.namespace, it["name"].as_str().unwrap_or_default())
+            })
+            .collect();
+        let may_add_secrets =
+            !secrets.is_empty() || found.is_none_or(|it| it.at("/spec/decryption").is_object());
         if may_add_secrets || found.is_some_and(|found| found.at("/spec/postBuild").is_object()) {
             conversion.note(format!(
                 "{owner} may have decrypted values or substituted variables. This file has the results, so read it \
                  before you commit it."
             ));
         }
+        if may_add_secrets {
+            return hide_secrets(conversion, &secrets, release);
+        }
     }
     let Some(release) = release else { return Ok(()) };
-    if may_add_secrets {
-        return conversion.move_secret_values(release);
-    }
     let paths = secret_values::in_secrets(&conversion.spec.values, &release.objects);
     if !paths.is_empty() {
         let paths = values::listed(&paths);
@@ -222,10 +227,47 @@ pub(super) fn protect(
     Ok(())
 }
 
+/// `substituted` are the Secrets from which a Kustomization fills in variables.
+fn hide_secrets(
+    conversion: &mut Conversion,
+    substituted: &[ObjectRef],
+    release: Option<&Release>,
+) -> Result<()> {
+    let holders: Vec<_> = substituted.iter().map(|secret| conversion.lookups.find(secret)).collect();
+    let texts = holders.iter().flatten().flatten().flat_map(|holder| secret_values::decoded(holder));
+    // Flux drops the line breaks of a variable, and then YAML reads the quotes around it.
+    let texts: Vec<String> =
+        texts.map(|it| it.replace('\n', "").trim().trim_matches(['"', '\'']).into()).collect();
+
+    for (index, patch) in std::mem::take(&mut conversion.spec.patches).into_iter().enumerate() {
+        let parsed = davit_yaml::value(patch.patch.as_bytes()).unwrap_or_default();
+        if secret_values::holds_any(&json!([patch, parsed]), &texts) {
+            conversion.note(format!(
+                "Patch {} of the HelmRelease IS LEFT OUT, since it holds a value from a Secret in substituteFrom. \
+                 Write it again in spec.patches, with a reference to a Secret in place of that value.",
+                index + 1
+            ));
+        } else {
+            conversion.spec.patches.push(patch);
+        }
+    }
+
+    let release = release.filter(|_| holders.iter().all(Result::is_ok));
+    if let Some(release) = release {
+        conversion.move_secret_values(&release.objects)?;
+    }
+    let suspects = secret_values::suspected(&conversion.spec.values);
+    // Without the release and the Secrets, nothing tells which values are harmless.
+    let may_be_secret = |(path, leaf): &(Path, &Value)| {
+        release.is_none() || suspects.contains(path) || secret_values::holds_any(leaf, &texts)
+    };
+    let leaves = values::leaves(&conversion.spec.values).into_iter();
+    let paths: Vec<_> = leaves.filter(may_be_secret).map(|(path, _)| path).collect();
+    conversion.move_to_secret(&paths, "These values may have been decrypted or taken from a Secret")
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

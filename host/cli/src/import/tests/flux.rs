@@ -85,11 +85,16 @@ fn a_helm_repository_brings_its_credentials_and_its_ca() {
     let login = secret("login", &[("username", "u"), ("password", "hunter2")]);
     let tls = secret("tls", &[("ca.crt", "PEM"), ("tls.crt", "x"), ("tls.key", "private")]);
     let import = import(&[with_chart(""), source("HelmRepository", spec), login.clone(), tls]);
-    let expected = "[{repository: 'https://charts.example.com/a', pullSecretRef: {name: login}, caBundle: PEM, interval: 1h}]";
+    let expected = "[{repository: 'https://charts.example.com/a', pullSecretRef: {name: apps-login}, caBundle: PEM, interval: 1h}]";
     assert_eq!(import.sources(), &yaml(expected));
     assert_eq!(
         import.secrets.iter().map(|it| (it.namespace(), it.at("/data"))).collect::<Vec<_>>(),
         [("davit-system", login.at("/data"))]
+    );
+    let diff = import.commands().into_iter().find(|it| it.contains("davit diff")).unwrap();
+    assert!(
+        diff.starts_with("kubectl get secret apps-login -n davit-system ") && diff.contains(" -f - "),
+        "{diff}"
     );
     import.assert_notes(&[
         "client certificate",
@@ -154,9 +159,9 @@ fn a_helm_chart_is_followed_to_its_repository() {
     ]);
     assert_eq!(
         import.sources(),
-        &yaml("[{repository: 'oci://r/a/sub', verify: {publicKeysSecretRef: {name: keys}}}]")
+        &yaml("[{repository: 'oci://r/a/sub', verify: {publicKeysSecretRef: {name: apps-keys}}}]")
     );
-    assert_eq!(import.secrets[0].name(), "keys");
+    assert_eq!(import.secrets[0].name(), "apps-keys");
     import.assert_notes(&["spec.provider"]);
 }
 
@@ -213,7 +218,7 @@ fn the_values_come_to_what_flux_merged() {
     );
     assert_eq!(
         same.spec()["valuesFrom"][2],
-        yaml("{kind: Secret, name: login, key: password, targetPath: db.password}")
+        yaml("{kind: Secret, name: apps-login, key: password, targetPath: db.password}")
     );
 
     objects[3] = installed("1.0.0", &merged.replace("b: secret", "b: older, c: 1"));
@@ -224,17 +229,19 @@ fn the_values_come_to_what_flux_merged() {
 }
 
 #[test]
-fn a_source_of_values_is_named_if_unreadable_renamed_if_taken_and_shared_if_in_place() {
+fn a_source_of_values_gets_its_namespace_into_its_name_unless_it_is_in_place() {
     let objects =
         [with_chart("valuesFrom: [{kind: Secret, name: s}]"), secret("s", &[("values.yaml", "a: 1")])];
     let forbidden = run(&objects, "Secret", |lookups| convert(&request(), lookups)).unwrap();
-    assert_eq!(forbidden.spec()["valuesFrom"], yaml("[{kind: Secret, name: s}]"));
+    assert_eq!(forbidden.spec()["valuesFrom"], yaml("[{kind: Secret, name: apps-s}]"));
     forbidden.assert_notes(&["Secret apps/s cannot be read", "not compared"]);
 
-    let mut other = secret("s", &[("values.yaml", "a: 2")]);
+    let copied = import(&objects);
+    assert_eq!((copied.secrets[0].name(), copied.values()), ("apps-s", yaml("a: 1")));
+    assert!(!copied.has_note("OVERWRITTEN"));
+    let mut other = secret("apps-s", &[("values.yaml", "a: 2")]);
     other.set_namespace("davit-system");
-    let renamed = import(&[&objects[..], &[other]].concat());
-    assert_eq!((renamed.secrets[0].name(), renamed.values()), ("apps-s", yaml("a: 1")));
+    import(&[&objects[..], &[other]].concat()).assert_notes(&["WOULD BE OVERWRITTEN"]);
 
     let request = Request { host_namespace: "apps".into(), ..request() };
     assert_eq!(run(&objects, "", |lookups| convert(&request, lookups)).unwrap().secrets, []);
@@ -263,6 +270,73 @@ fn inline_values_leave_the_addon_if_a_kustomization_may_have_decrypted_them() {
     let specs =
         ["", "spec: {decryption: {provider: sops}}", "spec: {postBuild: {substituteFrom: [{kind: Secret}]}}"];
     assert_eq!(specs.map(is_printed), [true, false, false]);
+}
+
+fn kustomization(spec: &str) -> Object {
+    object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "all", &format!("spec: {{{spec}}}"))
+}
+
+#[test]
+fn without_the_release_all_values_that_may_have_been_decrypted_leave_the_addon() {
+    let values = "{dsn: hunter2, db: {password: hunter3}}";
+    let mut objects =
+        vec![owned(&format!("values: {values}")), kustomization("decryption: {provider: sops}")];
+    let unread = import(&objects);
+    assert_eq!((&unread.spec()["values"], unread.values()), (&Value::Null, yaml(values)));
+    assert!(!unread.to_yaml().unwrap().contains("hunter"));
+
+    objects.push(installed("1.0.0", values));
+    assert_eq!(import(&objects).spec()["values"], yaml("dsn: hunter2"));
+}
+
+#[test]
+fn what_was_substituted_from_a_secret_is_not_printed() {
+    let values = "{args: ['--dsn=u:hunter2@db'], pin: x-pw, word: upward, size: 2}";
+    let patches = "[{patch: 'a: hunter2'}, {patch: 'b: 1'}]";
+    let objects = [
+        owned(&format!("values: {values}, postRenderers: [{{kustomize: {{patches: {patches}}}}}]")),
+        kustomization("postBuild: {substituteFrom: [{kind: Secret, name: vars}]}"),
+        secret("vars", &[("LONG", "hunter2\n"), ("SHORT", "pw"), ("EMPTY", "")]),
+        installed("1.0.0", values),
+    ];
+    let import = import(&objects);
+    assert!(!import.to_yaml().unwrap().contains("hunter2"));
+    assert_eq!((&import.spec()["values"], import.values()), (&yaml("{word: upward, size: 2}"), yaml(values)));
+    assert_eq!(import.spec()["patches"].as_array().unwrap().len(), 1);
+    import.assert_notes(&["Patch 1 of the HelmRelease IS LEFT OUT"]);
+}
+
+#[test]
+fn rules_about_drift_count_only_where_flux_looks_for_it() {
+    let with_mode =
+        |mode| import(&[with_chart(&format!("driftDetection: {{{mode} ignore: [{{paths: [/a]}}]}}"))]);
+    for mode in ["mode: enabled,", "mode: warn,"] {
+        with_mode(mode).assert_notes(&["only when it creates the object"]);
+    }
+    for import in ["mode: disabled,", ""].map(with_mode) {
+        assert_eq!(import.spec()["ignoreFields"], Value::Null);
+        import.assert_notes(&["not carried over: spec.driftDetection.ignore[0]"]);
+    }
+}
+
+#[test]
+fn a_pinned_artifact_joins_only_an_addon_plugin_of_the_same_chart() {
+    let beside = |stored: &str| {
+        let spec = format!("spec: {{sources: [{stored}]}}");
+        let mut plugin = object(davit_api::API_VERSION, "AddonPlugin", "web-app", &spec);
+        plugin.set_namespace("");
+        let objects = [
+            helm_release("chartRef: {kind: OCIRepository, name: charts}"),
+            source("OCIRepository", "url: 'oci://r/a/web-app', ref: {tag: stable}"),
+            installed("1.0.0", "{}"),
+            plugin,
+        ];
+        run(&objects, "", |lookups| convert(&request(), lookups))
+    };
+    for same in ["{url: 'oci://r/a/web-app:old'}", "{repository: 'oci://r/a'}"] {
+        assert_eq!(beside(same).unwrap().sources()[1], yaml("url: 'oci://r/a/web-app:stable'"));
+    }
+    assert!(beside("{repository: 'oci://r/b'}").err().unwrap().contains("set the OCIRepository's ref"));
 }
 
 #[test]
@@ -306,7 +380,7 @@ fn each_setting_has_its_counterpart() {
             "[{apiVersion: a/v1, kind: A, current: x}]",
         ),
         (
-            "driftDetection: {ignore: [{paths: [/a], target: {kind: A}}, {paths: [/b], target: {name: 'b.*'}}, {paths: ['']}]}",
+            "driftDetection: {mode: enabled, ignore: [{paths: [/a], target: {kind: A}}, {paths: [/b], target: {name: 'b.*'}}, {paths: ['']}]}",
             "ignoreFields",
             "[{kind: A, paths: [/a]}]",
         ),
@@ -336,7 +410,7 @@ fn a_kube_config_becomes_a_target_cluster_and_the_hubs_own_release_is_not_read()
     assert_eq!([&import.spec()["clusterName"], &import.spec()["version"]], ["edge", "1.0.0"]);
     assert_eq!(
         import.objects[0].at("/spec"),
-        &yaml("kubeconfigSecretRef: {name: edge-kubeconfig, key: value.yaml}")
+        &yaml("kubeconfigSecretRef: {name: apps-edge-kubeconfig, key: value.yaml}")
     );
     assert!(import.commands().last().unwrap().ends_with("--context=REMOTE"));
 

@@ -21,7 +21,7 @@ fn the_addon_has_the_releases_names_version_values_and_source() {
 
     let unknown = run(&[deployed("{}", "")], "", |lookups| convert(&request(), None, lookups)).unwrap();
     assert_eq!(unknown.sources(), &Value::Null);
-    unknown.assert_notes(&["--repository"]);
+    unknown.assert_notes(&["--repository", "--reuse-values"]);
 }
 
 #[test]
@@ -87,11 +87,22 @@ fn nothing_on_the_hub_is_overwritten() {
     let other = on_hub("Addon", "web", "davit-system", "{plugin: web-app, targetNamespace: other}");
     assert!(other.err().unwrap().contains("--addon-name"));
     assert!(on_hub("Addon", "web", "davit-system", "{plugin: web-app, targetNamespace: apps}").is_ok());
-    let same =
-        on_hub("AddonPlugin", "web-app", "", "{sources: [{repository: 'https://charts.example.com'}]}");
-    same.unwrap().assert_notes(&["not carried over: chart."]);
-    let import = on_hub("AddonPlugin", "web-app", "", "{sources: [{url: 'oci://r/a:1'}]}").unwrap();
-    assert_eq!([&import.sources()[0]["url"], &import.sources()[1]["chart"]], ["oci://r/a:1", "Web_App"]);
+    let beside = |spec| on_hub("AddonPlugin", "web-app", "", spec).unwrap();
+    let same = beside("{sources: [{repository: 'https://charts.example.com/', chart: Web_App}]}");
+    assert_eq!((&same.spec()["plugin"], &same.sources()[1]), (&json!("web-app"), &Value::Null));
+    assert_eq!(beside("{}").spec()["plugin"], "web-app");
+    for spec in [
+        "{sources: [{repository: 'https://other.example.com', chart: Web_App}]}",
+        "{sources: [{repository: 'https://charts.example.com', chart: other}]}",
+        "{sources: [{url: 'oci://r/a:1'}]}",
+        "{}\nstatus: {releases: [{source: /plugins/web-app}]}",
+    ] {
+        let import = beside(spec);
+        let name = import.objects[0].name();
+        assert!(name.starts_with("web-app-") && import.spec()["plugin"] == name, "{spec}");
+        assert_eq!(import.sources(), &yaml("[{repository: 'https://charts.example.com', chart: Web_App}]"));
+        import.assert_notes(&["another publisher's"]);
+    }
 }
 
 #[test]
@@ -109,4 +120,30 @@ fn a_repository_is_a_url_without_credentials() {
     for bad in ["bitnami", "ftp://a", "https://", "https://u:p@a/b", "https://a/b?token=x", "https://a b"] {
         assert!(repository(bad).is_err(), "{bad}");
     }
+}
+
+#[test]
+fn the_record_names_the_namespace_and_only_fluxs_digest_leaves_the_version() {
+    let of_flux = "{apiVersion: v1, kind: Service, metadata: {name: s, labels: \
+                   {helm.toolkit.fluxcd.io/name: site, helm.toolkit.fluxcd.io/namespace: apps}}}";
+    for (manifest, installed, expected) in [
+        (of_flux, "1.0.0+0123456789ab", "1.0.0"),
+        (of_flux, "1.0.0+up2", "1.0.0+up2"),
+        ("", "1.0.0+0123456789ab", "1.0.0+0123456789ab"),
+    ] {
+        let chart = json!({"metadata": {"name": "a", "version": installed}});
+        let release = json!({"namespace": "shop", "chart": chart, "manifest": manifest});
+        let import = import(&[stored_record(1, "deployed", &release)]).unwrap();
+        assert_eq!([&import.spec()["targetNamespace"], &import.spec()["version"]], ["shop", expected]);
+        assert_eq!(import.has_note("davit.dev/force"), installed != expected);
+        assert!(import.commands().last().unwrap().starts_with("kubectl delete secret -n apps "));
+    }
+}
+
+#[test]
+fn credentials_are_suspected_in_lists_too() {
+    let values = "{cookieSecret: x, datasources: [{password: x}], extraEnv: [{name: DB_PASSWORD, value: x}],
+                   fromSecret: [{name: DB_PASSWORD, valueFrom: {}}], hosts: [{name: a, value: b}], s3: {secretKey: x}}";
+    let import = import(&[deployed(values, "")]).unwrap();
+    import.assert_notes(&["valuesFrom: cookieSecret, datasources, extraEnv, s3.secretKey."]);
 }
