@@ -35,6 +35,7 @@ pub(crate) fn revision_after(
         secret_values: Default::default(),
         customization: Default::default(),
         unmatched: Default::default(),
+        always_managed: false,
     };
     let number = previous.map_or(1, |previous| previous.number + 1);
     let basis =

@@ -123,6 +123,7 @@ impl RenderRequest {
             kept: context.kept.clone().into_iter().chain(kept).collect(),
             customization: customization.clone(),
             unmatched,
+            always_managed: plugin.description().always_managed,
             context,
             manifest,
         })))

@@ -175,6 +175,9 @@ pub struct Render {
     /// Those of them that matched nothing.
     #[serde(default, skip_serializing_if = "Unmatched::is_empty")]
     pub(crate) unmatched: Unmatched,
+    /// What the release said, for when it is not loaded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) always_managed: bool,
 }
 
 impl Render {

@@ -126,10 +126,13 @@ impl Resolver<'_> {
                 let newer = completed.filter(|it| it.plugin_version > pin.plugin_version);
                 let revision = newer.unwrap_or_else(|| Arc::new(self.revision(choice.version, pin)));
                 // Without the pin, the override's clusters would stall, and a second revision would follow.
-                let versions = revision.overrides.iter().map(|entry| &entry.version);
+                let versions =
+                    revision.overrides.iter().map(|entry| &entry.version).filter(|it| !it.is_empty());
                 let mut unpinned = versions.filter(|version| !revision.pins.contains_key(*version));
                 unpinned
-                    .find_map(|version| self.fetches.wait_for(version))
+                    .find_map(|version| {
+                        self.fetches.wait_for(version).or_else(|| self.fetches.not_found(version))
+                    })
                     .map_or(Ok(Some(revision.clone())), Err)
             }
             Err(problem) if !release::is_missing(&problem) => Err(problem),

@@ -16,7 +16,7 @@ pub(crate) struct ChosenRelease {
     pub(crate) version: String,
 }
 
-/// What the plugin's repositories say about the versions that were asked for. Empty if it has no repository.
+/// What the plugin's sources say about the versions that were asked for. See [`World::fetch`].
 #[derive(Default)]
 pub(crate) struct Fetches(BTreeMap<String, Fetch>);
 
@@ -42,6 +42,23 @@ impl Fetches {
             Fetch::Failed(message) => Some(Reason::PluginMissing.because(message)),
             Fetch::NotFound(_) | Fetch::Done => None,
         }
+    }
+
+    /// The repositories' answer that they do not have `version`.
+    pub(crate) fn not_found(&self, version: &str) -> Option<Problem> {
+        let Fetch::NotFound(message) = self.0.get(version)? else { return None };
+        Some(Reason::UnknownVersion.because(message))
+    }
+
+    /// Why `version` is not among `releases`, if it has been fetched. The AddonPlugin's status says more.
+    pub(crate) fn withheld(
+        &self,
+        releases: &[Arc<dyn Plugin>],
+        spec: &AddonSpec,
+        version: &str,
+    ) -> Option<Problem> {
+        let is_offered = releases.iter().any(|release| release.offers(version));
+        (self.0.get(version) == Some(&Fetch::Done) && !is_offered).then(|| missing(&[], spec))
     }
 }
 
@@ -69,13 +86,13 @@ pub(crate) fn choose(
         // change the addon. Only a digest proves that it is the same.
         (_, Some(wait)) if loaded.is_err() || spec.plugin_digest.is_empty() => Err(wait),
         (Fetch::NotFound(message), _) if !is_offered => {
-            let reason =
-                if installed == Some(version) { Reason::PluginMissing } else { Reason::UnknownVersion };
+            // A digest shows that the version did exist, and a stored revision may still have its render.
+            let has_existed =
+                installed == Some(version) || !(version.is_empty() || spec.plugin_digest.is_empty());
+            let reason = if has_existed { Reason::PluginMissing } else { Reason::UnknownVersion };
             Err(reason.because(message))
         }
-        // It is withheld, and the AddonPlugin's status says why.
-        (Fetch::Done, _) if !is_offered => Err(missing(&[], spec)),
-        _ => loaded,
+        _ => fetches.withheld(releases, spec, version).map_or(loaded, Err),
     }
 }
 

@@ -89,6 +89,28 @@ async fn a_plugin_that_must_always_be_managed_stays_managed_and_says_so() {
 }
 
 #[tokio::test]
+async fn without_its_plugin_an_addon_is_removed_unless_it_must_always_be_managed() {
+    let sample = |always_managed| {
+        let mut sample = SamplePlugin::default();
+        sample.description.always_managed = always_managed;
+        sample
+    };
+    for (at_install, later) in [(false, None), (true, None), (false, Some(true))] {
+        let mut simulation = installed(sample(at_install)).await;
+        // It renders the same objects, so no revision comes from it.
+        simulation.set_plugins(later.map(|later| release(2, sample(later)).loaded()));
+        simulation.change("web", json!({"managementState": "Removed"})).await.unwrap();
+        simulation.settle().await.unwrap();
+        simulation.set_plugins([]);
+        simulation.settle().await.unwrap();
+        let stays = later.unwrap_or(at_install);
+        assert_eq!(simulation.get(&deployment()).await.unwrap().is_some(), stays, "{at_install} {later:?}");
+        let reason = simulation.status("web").await.unwrap().unwrap().reason;
+        assert_eq!(reason.starts_with("AlwaysManaged: "), stays, "{reason}");
+    }
+}
+
+#[tokio::test]
 async fn what_the_workload_creates_is_kept_by_the_same_rules_as_the_rest() {
     fn created(kind: &str, name: &str, prune: Option<&str>) -> Value {
         let metadata = json!({"name": name, "namespace": "web", "annotations": {keys::PRUNE: prune}});

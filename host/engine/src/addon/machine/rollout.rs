@@ -265,6 +265,10 @@ impl Machine<'_> {
         let awaited = if is_applied { unhealthy } else { self.awaited.take() };
 
         match (progress::activity(&self.status), awaited, self.suspended()) {
+            (Some(_), _, suspended) if let Some(problem) = self.wait_for_health_plugin(&revision) => {
+                progress::reset_deadline(&mut self.status);
+                self.note(ReconcileError::Waiting(suspended.unwrap_or(problem)));
+            }
             (Some(activity), None, suspended) if is_applied => {
                 self.announce_success(&revision, activity);
                 progress::succeed(&mut self.status, &revision);
@@ -347,6 +351,22 @@ impl Machine<'_> {
             None if self.flags.input_matches => chosen.or(author),
             None => author.or(chosen),
         }
+    }
+
+    /// Why the release that is to judge a rollout is not loaded yet. A rollback does not wait for it, since it
+    /// must be able to finish during an outage.
+    fn wait_for_health_plugin(&self, revision: &Revision) -> Option<Problem> {
+        let version = &revision.render.context.version;
+        let wait = self.fetches.wait_for(version);
+        let wait = wait.or_else(|| self.fetches.withheld(&self.releases, &self.config.spec, version))?;
+        let is_rollback = matches!(revision.purpose, Purpose::Rollback { .. });
+        (!is_rollback && self.health_plugin(revision).is_none()).then(|| {
+            let number = revision.number;
+            wait.reason.because(format!(
+                "only the plugin can tell if revision {number} is healthy: {}",
+                wait.message
+            ))
+        })
     }
 
     fn announce_success(&mut self, revision: &Revision, activity: Activity) {

@@ -94,28 +94,46 @@ impl Machine<'_> {
 
     /// Opens the newest revision for the cluster that the status is about.
     pub(super) fn open_current(&mut self) -> Result<()> {
-        let applied = self.status.revisions.applied;
-        let history = self.history();
-        let cluster = applied.and_then(|number| history.cluster_of(number));
-        let number = cluster.map_or(history.newest(), |cluster| history.newest_on(cluster));
-        let revision = number.map(|number| self.open(number)).transpose()?;
+        let revision = self.current_number().map(|number| self.open(number)).transpose()?;
         self.set_revision(revision);
         Ok(())
     }
 
+    fn current_number(&mut self) -> Option<i64> {
+        let applied = self.status.revisions.applied;
+        let history = self.history();
+        let cluster = applied.and_then(|number| history.cluster_of(number));
+        cluster.map_or(history.newest(), |cluster| history.newest_on(cluster))
+    }
+
     /// The spec's, unless the plugin must always be managed.
     fn management_state(&mut self) -> ManagementState {
-        let spec = &self.config.spec;
+        let config = self.config.clone();
+        let spec = &config.spec;
         let installed = Some(self.status.version.as_str()).filter(|version| !version.is_empty());
         let choice = release::choose(&self.releases, &self.fetches, spec, installed);
         self.findings.plugin_missing = choice.as_ref().err().filter(|it| release::is_missing(it)).cloned();
         let state = spec.management_state;
-        if state == ManagementState::Managed || !choice.is_ok_and(|it| it.plugin.description().always_managed)
+        if state == ManagementState::Managed
+            || !choice.map_or_else(|_| self.was_always_managed(), |it| it.plugin.description().always_managed)
         {
             return state;
         }
         let message = format!("{} must always be managed; remove managementState: {state:?}", spec.plugin);
         self.note(ReconcileError::Terminal(Reason::AlwaysManaged.because(message)));
         ManagementState::Managed
+    }
+
+    /// What the plugin said when it was last loaded. The status counts too, since a release that renders the
+    /// same objects makes no revision, and Davit 0.1.0 did not store the answer.
+    fn was_always_managed(&mut self) -> bool {
+        if progress::activity(&self.status) == Some(Activity::Removing) {
+            return false;
+        }
+        let stall = self.written.condition(Condition::STALLED).filter(|it| it.is_true());
+        stall.is_some_and(|it| it.cause().reason == Reason::AlwaysManaged)
+            || self
+                .current_number()
+                .is_some_and(|number| self.open(number).is_ok_and(|it| it.render.always_managed))
     }
 }

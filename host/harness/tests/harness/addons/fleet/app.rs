@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use davit_engine::health::{HealthStatus, Verdict};
 use davit_engine::k8s::Object;
 use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
@@ -12,7 +13,8 @@ use davit_engine::plugin::{
 use super::*;
 
 /// It renders the ConfigMap `app` with its values, a generated `password` and the `build`. Its Deployment
-/// never becomes ready if that ConfigMap has the word `broken`.
+/// never becomes ready if that ConfigMap has the word `broken`. If `mood` is `unwell`, only the plugin finds
+/// it unhealthy.
 pub(super) struct App {
     description: Description,
     digest: String,
@@ -81,8 +83,11 @@ impl Plugin for App {
         Ok(Rendered { objects, kept: [("password".into(), password)].into() })
     }
 
-    async fn health(&self, _: &Context, _: &[Observation]) -> Result<HealthReport, CallError> {
-        Ok(HealthReport::default())
+    async fn health(&self, context: &Context, _: &[Observation]) -> Result<HealthReport, CallError> {
+        let verdict = Verdict { status: HealthStatus::Progressing, message: "it feels unwell".into() };
+        let veto = (reference(&deployment("app", "app")), verdict);
+        let overrides = (context.values["mood"] == "unwell").then_some(veto).into_iter().collect();
+        Ok(HealthReport { overrides, ..HealthReport::default() })
     }
 
     async fn upgrade(&self, _: &Context, _: &Previous, _: &[Object]) -> Result<Vec<Step>, CallError> {

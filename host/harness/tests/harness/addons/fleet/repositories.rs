@@ -104,17 +104,72 @@ fn a_restart_during_an_outage_changes_no_cluster_though_a_directory_has_the_same
 }
 
 #[test]
+fn a_directory_supplies_a_withdrawn_version_unless_the_addon_pins_its_content() {
+    for (pin, applied) in [(json!(BUNDLE), 1), (Value::Null, 2)] {
+        let rig = Rig::start();
+        serve(&rig, &[v1()], [Fetch::Done, pending()]);
+        rig.apply("app", json!({"plugin": "app", "version": "v1", "pluginDigest": pin}));
+        serve(&rig, &[v1_with_other_content()], [not_found(), pending()]);
+        assert_eq!(rig.ready("app").revisions.applied, Some(applied));
+    }
+}
+
+#[test]
+fn a_set_rolls_back_to_a_version_that_is_withdrawn_or_cannot_be_fetched() {
+    for fetch in [not_found(), failed()] {
+        let fleet = Fleet::with_app();
+        serve(&fleet.rig, &[v1()], [Fetch::Done, pending()]);
+        let rollout = json!({"onFailure": "Rollback"});
+        let good = fleet.install(json!({"template": {"spec": {"version": "v1"}}, "rollout": rollout}));
+        serve(&fleet.rig, &[v2()], [fetch, Fetch::Done]);
+        fleet.rig.restart();
+        let overrides = [only("b", json!({"values": {"image": "broken"}}))];
+        fleet.change(json!({"template": {"spec": {"version": "v2"}}, "overrides": overrides}));
+        fleet.rig.wait(3600);
+        let back = fleet.reports("RolledBack");
+        assert_eq!((back.ready_clusters, back.revision), (3, good.revision));
+        assert_eq!(fleet.shown("version"), ["v1"; 3]);
+    }
+}
+
+#[test]
+fn an_upgrade_neither_succeeds_nor_times_out_while_the_plugin_that_judges_it_is_on_its_way() {
+    for (fetch, reason) in
+        [(pending(), "Fetching"), (failed(), "PluginMissing"), (Fetch::Done, "PluginMissing")]
+    {
+        for values in [json!({"mood": "unwell"}), json!({"image": "broken"})] {
+            let rig = Rig::start();
+            rig.set_image("broken", PodState::Stuck);
+            serve(&rig, &[v1(), v2()], [Fetch::Done, Fetch::Done]);
+            rig.apply("app", json!({"plugin": "app", "version": "v1", "timeout": "1m"}));
+            rig.change("app", json!({"version": "v2", "values": values}));
+            serve(&rig, &[], [fetch.clone(), fetch.clone()]);
+            let revisions = rig.status("app").revisions;
+            assert_eq!((revisions.applied, revisions.healthy, revisions.failed), (Some(2), Some(1), None));
+            assert!(rig.status("app").reason.starts_with(reason), "{:#?}", rig.status("app"));
+
+            serve(&rig, &[v1(), v2()], [Fetch::Done, Fetch::Done]);
+            assert_eq!(rig.rolled_back("app").version, "v1");
+        }
+    }
+}
+
+#[test]
 fn a_set_starts_no_rollout_until_the_versions_of_its_overrides_are_there() {
     let fleet = Fleet::with_app();
     serve(&fleet.rig, &[v1()], [Fetch::Done, pending()]);
     let installed = fleet.install(json!({"template": {"spec": {"version": "v1"}}}));
     fleet.touched();
     let template = json!({"spec": {"values": {"image": "newer"}}});
-    fleet.change(json!({"template": template, "overrides": [only("c", json!({"version": "v2"}))]}));
+    fleet.rig.world.set_fetch("app", "", Some(Fetch::NotFound("give a version".into())));
+    let overrides = [only("b", json!({"values": {"size": "large"}})), only("c", json!({"version": "v2"}))];
+    fleet.change(json!({"template": template, "overrides": overrides}));
     fleet.rig.wait(3600);
     let waiting = fleet.reports("Fetching");
     assert!(!is_true(&waiting.conditions, Condition::STALLED) && waiting.revision == installed.revision);
+    serve(&fleet.rig, &[v1()], [Fetch::Done, not_found()]);
     assert_eq!(fleet.touched(), "");
+    assert_mentions(&fleet.reports("UnknownVersion").reason, &["not in the index"]);
 
     serve(&fleet.rig, &[v1(), v2()], [Fetch::Done, Fetch::Done]);
     fleet.ready(3);
