@@ -172,6 +172,10 @@ impl LoadContext {
         }
     }
 
+    pub(crate) fn withdraw_engines(&mut self, is_withdrawn: impl Fn(&str) -> bool) {
+        self.engines.retain(|name, _| !is_withdrawn(name));
+    }
+
     /// Returns the release, before the policy is applied to it, and the name of its engine if it is a bundle.
     pub(crate) fn load(
         &self,

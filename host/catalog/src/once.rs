@@ -51,7 +51,11 @@ pub async fn pull_once(
                 public_keys: source.public_keys_secret().and_then(|name| plugin.secrets.get(name)).cloned(),
                 trusted_root: trusted_root.clone(),
             };
-            configs.insert(PluginSourceRef::of(&plugin.name, source), Ok(config));
+            // The API server refuses this, but a file has not been through it.
+            configs
+                .entry(PluginSourceRef::of(&plugin.name, source))
+                .and_modify(|first| *first = Err("it is listed twice in spec.sources; remove one".into()))
+                .or_insert(Ok(config));
         }
     }
     let catalog = Catalog::open(directories, options).await?;

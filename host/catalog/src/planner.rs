@@ -148,6 +148,7 @@ impl LoadPlanner {
                     let why =
                         format!("it is withheld until every source of the AddonPlugin {plugin} has loaded");
                     snapshot.refuse(path, name, &why);
+                    snapshot.withhold(name, plugin);
                 }
                 (Some((release, engine)), None) => {
                     let origin = state.loaded_layer().map(|layer| layer.origin.clone()).unwrap_or_default();
@@ -211,7 +212,14 @@ impl LoadPlanner {
                 _ => {}
             }
         }
+        // The release that is compiled first may not be the highest, and its renders would soon be replaced.
+        context.withdraw_engines(|name| self.is_compiling(name));
         context
+    }
+
+    /// Whether a release of this engine was left uncompiled because no bundle needed it, and still is.
+    fn is_compiling(&self, engine: &str) -> bool {
+        self.states.values().any(|state| state.is_uncompiled_engine(engine))
     }
 
     /// Whether `state` is a bundle that was refused only because its engine has not finished loading.

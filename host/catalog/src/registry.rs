@@ -169,7 +169,8 @@ impl Registry {
         Ok(request)
     }
 
-    /// Any status but a success is an error, and 404 is [`PullError::NotFound`].
+    /// Any status but a success is an error, and 404 is [`PullError::NotFound`] if it lists OCI errors. A bare
+    /// 404 may come from a proxy whose registry is down. The answer to a HEAD has no body, and so is never that.
     pub(crate) async fn send(&self, request: Request) -> Result<Response, PullError> {
         let response = self.session.send(request).await?;
         let status = response.status();
@@ -188,7 +189,8 @@ impl Registry {
                 }
                 said => format!("the registry says: {}", printable(&said, 300)),
             };
-        Err(if status == StatusCode::NOT_FOUND { PullError::NotFound(message) } else { message.into() })
+        let is_not_found = status == StatusCode::NOT_FOUND && answer["errors"][0].is_object();
+        Err(if is_not_found { PullError::NotFound(message) } else { message.into() })
     }
 }
 

@@ -15,7 +15,7 @@ use davit_api::{Backoff, Interval, PluginSource};
 use davit_sandbox::Size;
 
 use self::helm::HelmChart;
-use self::oci::OciArtifact;
+use self::oci::{LastManifest, OciArtifact};
 use self::shared_index::{IndexKey, IndexNeeds, SharedIndex};
 use crate::http::Throttle;
 use crate::pulled::{ArtifactRef, PluginSourceRef, PulledLayer};
@@ -146,8 +146,14 @@ impl Remotes {
                 index: Arc::clone(self.indexes.entry(IndexKey::of(&config)).or_default()),
                 config,
                 throttle,
+                last_manifest: LastManifest::default(),
             }),
-            None => Box::new(OciArtifact { artifact: artifact.clone(), config, throttle }),
+            None => Box::new(OciArtifact {
+                artifact: artifact.clone(),
+                config,
+                throttle,
+                last_manifest: LastManifest::default(),
+            }),
         };
         Remote { source, timeout, trust }
     }

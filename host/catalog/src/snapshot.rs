@@ -26,6 +26,8 @@ pub struct Snapshot {
     pub(crate) generation: u64,
     /// It has an entry for each plugin that has a repository.
     pub(crate) name_to_fetches: BTreeMap<String, Fetches>,
+    /// For each plugin that is withheld, the AddonPlugin whose sources it waits for: its own, or its engine's.
+    name_to_awaited: BTreeMap<String, String>,
     /// Whether something has yet to be pulled for the first time, or to be loaded.
     pub(crate) is_pulling: bool,
 }
@@ -50,9 +52,16 @@ impl Snapshot {
         served.map(|served| Arc::clone(&served.release) as Arc<dyn Plugin>).collect()
     }
 
-    /// How far the fetch of a version has come. None if the plugin has no repository.
+    /// How far the fetch of a version has come. None if the plugin has no repository, and waits for no `url`.
     pub fn fetch(&self, name: &str, version: &str) -> Option<Fetch> {
-        let fetch = self.name_to_fetches.get(name)?.get(version).cloned();
+        let Some(fetches) = self.name_to_fetches.get(name) else {
+            let awaited = self.name_to_awaited.get(name).filter(|_| self.releases(name).is_empty())?;
+            return Some(Fetch::Failed(format!(
+                "the plugin {name} is not loaded until every source of the AddonPlugin {awaited} has loaded \
+                 (`kubectl get addonplugins` lists what is loaded and what was refused)"
+            )));
+        };
+        let fetch = fetches.get(version).cloned();
         Some(fetch.unwrap_or_else(|| match version::check(version) {
             Ok(()) => Fetch::Pending(format!("waiting for {name} {version} to be fetched")),
             Err(advice) if version.is_empty() => Fetch::NotFound(format!(
@@ -67,6 +76,7 @@ impl Snapshot {
     /// Whether [`Self::fetch`] gives the same for every version of the plugin.
     pub fn has_same_fetches(&self, other: &Self, name: &str) -> bool {
         self.name_to_fetches.get(name) == other.name_to_fetches.get(name)
+            && self.name_to_awaited.get(name) == other.name_to_awaited.get(name)
     }
 
     /// The status of each AddonPlugin, by its name.
@@ -115,6 +125,10 @@ impl Snapshot {
             );
             self.refuse(source, Some(&description.name), &why);
         }
+    }
+
+    pub(crate) fn withhold(&mut self, plugin: Option<&str>, awaited: &str) {
+        self.name_to_awaited.extend(plugin.map(|plugin| (plugin.into(), awaited.into())));
     }
 
     pub(crate) fn refuse(&mut self, source: &Path, plugin: Option<&str>, message: &str) {

@@ -85,8 +85,9 @@ impl ListedSource {
     /// Identifies the source within its directory. It includes the plugin's name, because two AddonPlugins
     /// may list the same URL, and the version, because a `url` may name what a repository has too.
     pub(crate) fn identity(&self) -> PathBuf {
-        let version = self.artifact().map(|artifact| artifact.version.as_str());
-        Path::new(self.plugin().unwrap_or_default()).join(version.unwrap_or_default()).join(&self.path)
+        let Some(ArtifactRef { source, version }) = self.artifact() else { return self.path.clone() };
+        // The path lacks a repository's query, and paths that differ only in their slashes are equal.
+        Path::new(&source.plugin).join(version).join(&self.path).join(hex::encode(&source.url))
     }
 }
 

@@ -54,13 +54,21 @@ impl LoadPlanner {
         }
         // Each is a plugin and a version, which is empty for a `url`.
         let (mut sources, mut incomplete) = (Vec::new(), BTreeSet::new());
+        let (mut loaded, mut absent) = (BTreeSet::new(), BTreeSet::new());
         for (artifact, pull) in &pulled.artifacts {
-            if !self.state_of(artifact, pull).is_some_and(SourceState::has_loaded) {
-                incomplete.insert((artifact.source.plugin.as_str(), artifact.version.as_str()));
-            }
+            let group = match self.state_of(artifact, pull) {
+                Some(state) if state.has_loaded() => &mut loaded,
+                _ if pull.layer.is_none() && pull.not_found.is_some() && !artifact.version.is_empty() => {
+                    &mut absent
+                }
+                _ => &mut incomplete,
+            };
+            group.insert((artifact.source.plugin.as_str(), artifact.version.as_str()));
             let layer = pull.layer.as_ref();
             sources.extend(layer.map(|layer| ListedSource::from_layer(artifact, layer, &pull.requirement)));
         }
+        // Not every repository needs to have a version, but one does.
+        incomplete.extend(absent.difference(&loaded));
 
         // A source that was removed from an AddonPlugin stays in use until all that it still lists in its
         // place has loaded.
@@ -101,6 +109,7 @@ impl LoadPlanner {
         snapshot.generation = self.pulls.generation;
         snapshot.is_pulling = self.pulls.is_unanswered || self.states.values().any(is_loading);
         snapshot.name_to_fetches.clone_from(&self.pulls.fetches);
+        self.pulls.withheld.iter().for_each(|plugin| snapshot.withhold(Some(plugin), plugin));
         for PullFailure { artifact, message, is_absent } in &self.pulls.errors {
             let plugin = &artifact.source.plugin;
             if !is_absent || !snapshot.releases(plugin).iter().any(|it| it.offers(&artifact.version)) {
@@ -133,7 +142,8 @@ impl LoadPlanner {
     fn is_changing_engine(&self, engine: &str) -> bool {
         let (role, fingerprint) = (SourceRole::Bundle(engine.into()), self.context().fingerprint());
         let mut bundles = self.states.values().filter(|state| state.present && state.role == role);
-        bundles.any(|state| state.loading || state.is_stale(&fingerprint))
+        let is_compiling = self.is_compiling(engine);
+        bundles.any(|state| is_compiling || state.loading || state.is_stale(&fingerprint))
     }
 
     /// A version is done once every repository of its plugin has answered, since any of them may have the

@@ -83,6 +83,15 @@ impl SourceState {
         (!last_attempt.engine_to_digest.contains_key(name)).then_some(name)
     }
 
+    pub(super) fn is_uncompiled_engine(&self, engine: &str) -> bool {
+        let was_wanted = self.last_attempt.as_ref().is_some_and(|(_, it)| it.wanted_engines.contains(engine));
+        matches!(&self.role, SourceRole::Engine(name) if name == engine)
+            && self.present
+            && self.last_good.is_none()
+            && self.refusal.is_none()
+            && (self.loading || !was_wanted)
+    }
+
     pub(super) fn is_read(&self) -> bool {
         !self.loading && self.last_attempt.as_ref().is_some_and(|(stamp, _)| *stamp == self.source.stamp)
     }

@@ -16,6 +16,7 @@ const CHART: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 const NOT_A_PLUGIN: &str = "it is not one plugin; store one with `davit plugin push`";
 
 /// A manifest or an index, as the registry sent it.
+#[derive(Clone)]
 pub(crate) struct Manifest {
     /// The digest of `bytes`.
     pub(crate) digest: String,

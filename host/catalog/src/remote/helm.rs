@@ -19,6 +19,7 @@ pub(super) struct HelmChart {
     pub(super) index: Arc<SharedIndex>,
     pub(super) config: PullConfig,
     pub(super) throttle: Throttle,
+    pub(super) last_manifest: oci::LastManifest,
 }
 
 #[async_trait]
@@ -79,7 +80,8 @@ impl HelmChart {
             && self.config.source.plain_http == (repository.url.scheme() == "http");
         let credentials = repository.credentials.iter().filter(|_| is_same_host).cloned().collect();
         let registry = oci::connect(&address, credentials, &self.config, &self.throttle).await?;
-        let layer = oci::pull_layer(&registry, address.reference(), &self.config, None).await;
+        let layer =
+            oci::pull_layer(&registry, address.reference(), &self.config, None, &self.last_manifest).await;
         layer.map(Arc::unwrap_or_clone).map_err(|why| format!("{address}: {why}"))
     }
 }
@@ -103,7 +105,8 @@ impl Repository {
         url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
         let location = format!("{}{}", url.authority(), url.path());
         let credentials = Credentials::required(config.pull_secret.as_ref(), &location)?;
-        let plain_http = source.plain_http || url.scheme() == "http";
+        // The source's `plainHttp` is for the registries that the index names.
+        let plain_http = url.scheme() == "http";
         let http = Http::new(source.ca_bundle.as_bytes(), plain_http, throttle.for_user(&credentials))?;
         Ok(Self { url, credentials: credentials.into_iter().next(), http })
     }
@@ -159,6 +162,20 @@ mod tests {
         let repository =
             Repository::new(&PullConfig { source, ..PullConfig::default() }, &Throttle::default())?;
         repository.resolve(reference).map(String::from)
+    }
+
+    #[tokio::test]
+    async fn plain_http_is_for_registries_and_does_not_weaken_an_https_repository() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = silent.local_addr().unwrap();
+        let repository = format!("https://{address}");
+        let source = PluginSource { repository, plain_http: true, ..PluginSource::default() };
+        let repository =
+            Repository::new(&PullConfig { source, ..PullConfig::default() }, &Throttle::default());
+        let (repository, url) = (repository.unwrap(), Url::parse(&format!("http://{address}")).unwrap());
+        let answer = repository.get(Request::get(url), "index.yaml");
+        let answer = tokio::time::timeout(std::time::Duration::from_secs(5), answer).await;
+        assert!(answer.expect("it was sent").unwrap_err().contains("from HTTPS to plain HTTP"));
     }
 
     #[test]

@@ -18,6 +18,8 @@ use serde::Deserialize;
 const MAX_SPARE: Size = Size::mib(2);
 /// The longest version, URL or digest that is kept. A signed URL can be a few thousand bytes long.
 const MAX_TEXT_LENGTH: usize = 8192;
+/// The most that a parser may read for one value, since it holds that whole. It leaves room for an inline icon.
+const MAX_VALUE: Size = Size::mib(2);
 /// How many versions a message offers in place of one that is missing.
 const MAX_OFFERED: usize = 5;
 
@@ -56,7 +58,8 @@ impl IndexEntry {
 #[derive(Default, Deserialize)]
 struct RawEntry {
     version: Option<String>,
-    urls: Option<Vec<String>>,
+    #[serde(default, rename = "urls", deserialize_with = "json::first_text")]
+    url: Option<String>,
     digest: Option<String>,
     created: Option<String>,
 }
@@ -85,12 +88,12 @@ impl Index {
     fn parse(&mut self, mut text: impl Read) -> Result<(), String> {
         let start = read_start(&mut text).map_err(|error| error.to_string())?;
         let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start);
-        let whole = BufReader::with_capacity(64 << 10, start.chain(text));
+        let whole = start.chain(text);
         // The YAML parser would hold all the tokens of a document that is one flow map.
         if start.trim_ascii_start().starts_with(b"{") {
             json::read(whole, self)
         } else {
-            yaml::read(whole, self)
+            yaml::read(BufReader::with_capacity(64 << 10, whole), self)
         }
     }
 
@@ -126,7 +129,7 @@ impl Index {
         let Some(version) = text(raw.version) else { return };
         let digest =
             text(raw.digest).map(|it| format!("sha256:{}", it.trim_start_matches("sha256:").to_lowercase()));
-        let url = text(raw.urls.into_iter().flatten().next());
+        let url = text(raw.url);
         let created = text(raw.created).filter(|_| digest.is_none());
         let texts = [&url, &digest, &created].into_iter().flatten().chain([&version]);
         if texts.clone().any(|text| text.len() > MAX_TEXT_LENGTH) {
@@ -146,6 +149,14 @@ impl Index {
             entries.push(IndexEntry { version, url, digest, created });
         }
     }
+}
+
+/// Fails if `length` bytes are too many for one value.
+fn check_value_length(length: usize) -> io::Result<()> {
+    if length > MAX_VALUE.0 {
+        return Err(io::Error::other(format!("it has a value of more than {MAX_VALUE}")));
+    }
+    Ok(())
 }
 
 fn read_start(text: &mut impl Read) -> io::Result<Vec<u8>> {

@@ -4,40 +4,64 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
 use super::{PullConfig, PullError, Pulled, Source, version};
 use crate::http::Throttle;
 use crate::pulled::{ArtifactRef, Origin, PulledLayer};
-use crate::registry::{Access, Address, Credentials, Registry};
+use crate::registry::{Access, Address, Credentials, Manifest, Registry};
 
 /// A source's `url`, or the tag of a version in its `repository`.
 pub(super) struct OciArtifact {
     pub(super) artifact: ArtifactRef,
     pub(super) config: PullConfig,
     pub(super) throttle: Throttle,
+    pub(super) last_manifest: LastManifest,
 }
 
 #[async_trait]
 impl Source for OciArtifact {
     async fn pull(&self, current: Option<Arc<PulledLayer>>) -> Result<Pulled, PullError> {
-        let Self { artifact, config, throttle } = self;
+        let Self { artifact, config, throttle, last_manifest } = self;
         if artifact.source.chart.is_some() {
             version::check(&artifact.version)?;
         }
         let address: Address = artifact.to_string().parse()?;
         let credentials = Credentials::required(config.pull_secret.as_ref(), &address.location())?;
         let registry = connect(&address, credentials, config, throttle).await?;
-        let layer = match pull_layer(&registry, address.reference(), config, current.clone()).await {
-            Err(PullError::NotFound(why)) if artifact.source.chart.is_some() => {
-                let tag = version::other_spelling(address.reference());
-                pull_layer(&registry, &tag, config, current).await.map_err(|error| match error {
-                    PullError::NotFound(_) => PullError::NotFound(why),
-                    failed => failed,
-                })?
-            }
-            result => result?,
-        };
+        let layer =
+            match pull_layer(&registry, address.reference(), config, current.clone(), last_manifest).await {
+                Err(PullError::NotFound(why)) if artifact.source.chart.is_some() => {
+                    let tag = version::other_spelling(address.reference());
+                    pull_layer(&registry, &tag, config, current, last_manifest).await.map_err(|error| {
+                        match error {
+                            PullError::NotFound(_) => PullError::NotFound(why),
+                            failed => failed,
+                        }
+                    })?
+                }
+                result => result?,
+            };
         Ok(Pulled { layer, age: (!address.is_pinned()).then_some(Duration::ZERO) })
+    }
+}
+
+/// The manifest that was last read, with its reference. With it, a pull that keeps failing after that step
+/// costs a HEAD each time, and not a GET.
+#[derive(Default)]
+pub(super) struct LastManifest(Mutex<Option<(String, Manifest)>>);
+
+impl LastManifest {
+    async fn get(&self, registry: &Registry, reference: &str) -> Result<Manifest, PullError> {
+        let last = self.0.lock().clone();
+        if let Some((_, last)) = last.filter(|(named, _)| named == reference)
+            && registry.digest_of(reference).await?.is_some_and(|digest| digest == last.digest)
+        {
+            return Ok(last);
+        }
+        let manifest = registry.manifest(reference).await?;
+        *self.0.lock() = Some((reference.into(), manifest.clone()));
+        Ok(manifest)
     }
 }
 
@@ -62,6 +86,7 @@ pub(super) async fn pull_layer(
     reference: &str,
     config: &PullConfig,
     current: Option<Arc<PulledLayer>>,
+    last_manifest: &LastManifest,
 ) -> Result<Arc<PulledLayer>, PullError> {
     let trust = config.trust()?;
     // Docker Hub counts a GET of a manifest against the pull limit, and not a HEAD.
@@ -71,7 +96,7 @@ pub(super) async fn pull_layer(
     {
         return Ok(Arc::new(PulledLayer { origin, ..PulledLayer::clone(current) }));
     }
-    let manifest = registry.manifest(reference).await?;
+    let manifest = last_manifest.get(registry, reference).await?;
     let layer = manifest.plugin_layer()?;
     let signer = match &trust {
         Some(trust) => Some(registry.verify(&manifest.digest, trust).await.map_err(PullError::Unverified)?),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::repositories::{Host, config};
 use crate::server::{BASIC, Server, bundle, digest, secret, status};
-use crate::{Directory, minimal, refusals, releases};
+use crate::{Directory, built, minimal, refusals, releases};
 
 /// Stores `content` as `team/web:TAG`.
 pub(crate) fn store(server: &Server, tag: &str, content: &[u8]) {
@@ -155,6 +155,67 @@ async fn an_oci_path_offers_its_tags_as_versions_and_polls_them_with_head() {
 
     store(&server, "1.0.0_up2", &bundle("web", "1.0.0+up2", "second"));
     host.until_note("web", "1.0.0+up2", "second").await;
+}
+
+#[tokio::test]
+async fn a_404_that_is_not_a_registrys_does_not_say_that_a_version_is_missing() {
+    let (server, mut host) = (registry().await, Host::start().await);
+    server.intercept(|_| Some(status(404, &[])));
+    let mut source = config(&format!("oci://{}/team", server.host));
+    source.source.plain_http = true;
+    host.want(&[("web", &source)], &["1.0.0"]).await;
+    let fetch = host.until_fetch("web", "1.0.0", "HTTP status 404").await;
+    assert!(matches!(fetch, Fetch::Failed(_)), "{fetch:?}");
+}
+
+#[tokio::test]
+async fn a_manifest_that_is_refused_is_polled_with_head() {
+    let (server, mut host) = (registry().await, Host::start().await);
+    server.put("/v2/team/web/manifests/1.0.0", json!({"schemaVersion": 2, "manifests": []}).to_string());
+    store(&server, "v2.0.0", &vec![0; (1 << 20) + 1]);
+    let mut source = config(&format!("oci://{}/team", server.host));
+    (source.source.plain_http, source.source.max_size_mib) = (true, 1);
+    host.want(&[("web", &source)], &["1.0.0", "2.0.0"]).await;
+    for (version, tag, cause) in [("1.0.0", "1.0.0", "not one plugin"), ("2.0.0", "v2.0.0", "maxSizeMiB")] {
+        server.until_count(&format!("/manifests/{tag}"), 3).await;
+        assert_eq!(server.count(&format!("GET /v2/team/web/manifests/{tag}")), 1);
+        host.until_fetch("web", version, cause).await;
+    }
+    store(&server, "1.0.0", &bundle("web", "1.0.0", "mended"));
+    host.until_note("web", "1.0.0", "mended").await;
+}
+
+#[tokio::test]
+async fn a_plugin_is_said_to_be_on_its_way_while_its_url_has_not_loaded() {
+    let (server, mut host) = (registry().await, Host::start().await);
+    let source = by_url(&server, ":late");
+    let sources = BTreeMap::from([(PluginSourceRef::new("web", &source.source.url, "", ""), Ok(source))]);
+    host.puller.set_sources(sources, &BTreeMap::new()).await;
+    assert!(matches!(host.watched.now().fetch("web", "1.0.0"), Some(Fetch::Failed(_))));
+    store(&server, "late", &bundle("web", "1.0.0", "first"));
+    host.until_note("web", "1.0.0", "first").await;
+    assert_eq!(host.watched.now().fetch("web", "1.0.0"), None);
+}
+
+#[tokio::test]
+async fn a_fetched_version_waits_for_every_release_of_its_engine() {
+    let (server, mut host) = (registry().await, Host::start().await);
+    let mut engine = built("plugins", "manifests");
+    // A custom section with a one-letter name.
+    engine.extend([0, 2, 1, b'x']);
+    store(&server, "engine", &engine);
+    store(&server, "1.0.0", &bundle("web", "1.0.0", "first"));
+    let (engine, mut chart) = (by_url(&server, ":engine"), config(&format!("oci://{}/team", server.host)));
+    chart.source.plain_http = true;
+    let sources = BTreeMap::from([
+        (PluginSourceRef::new("manifests", &engine.source.url, "", ""), Ok(engine)),
+        (PluginSourceRef::new("web", "", &chart.source.repository, ""), Ok(chart)),
+    ]);
+    host.puller.set_sources(sources.clone(), &BTreeMap::new()).await;
+    server.until_count("HEAD /v2/team/web/manifests/engine", 1).await;
+    host.puller.set_sources(sources, &[("web".into(), ["1.0.0".into()].into())].into()).await;
+    let first = host.watched.until(|snapshot| !snapshot.releases("web").is_empty()).await;
+    assert_eq!(releases(&first, "manifests").len(), 2);
 }
 
 #[tokio::test]

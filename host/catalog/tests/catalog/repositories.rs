@@ -186,6 +186,38 @@ async fn a_version_is_not_done_until_every_repository_has_answered() {
 }
 
 #[tokio::test]
+async fn a_replaced_repository_gives_way_once_another_has_the_version_though_a_third_lacks_it() {
+    let mut servers = [Server::start().await, Server::start().await, Server::start().await];
+    servers.sort_by_key(|server| server.url("/"));
+    let ([old, new, empty], mut host) = (&servers, Host::start().await);
+    publish(old, &[("web", "1.0.0", "faulty")]);
+    publish(new, &[]);
+    publish(empty, &[]);
+    let [from_old, from_new, from_empty] = servers.each_ref().map(|server| config(&server.url("")));
+    host.want(&[("web", &from_old), ("web", &from_empty)], &["1.0.0"]).await;
+    host.until_fetch("web", "1.0.0", "Done").await;
+    host.want(&[("web", &from_new), ("web", &from_empty)], &["1.0.0"]).await;
+    new.until_count("index.yaml", 3).await;
+    assert_eq!(note(&host.watched.now(), "web", "1.0.0").await.as_deref(), Some("faulty"));
+    publish(new, &[("web", "1.0.0", "corrected")]);
+    host.until_note("web", "1.0.0", "corrected").await;
+}
+
+#[tokio::test]
+async fn repositories_that_differ_only_in_their_query_are_loaded_apart() {
+    let (server, mut host) = (Server::start().await, Host::start().await);
+    server.put("/index.yaml", index(json!({"web": [{"version": "1.0.0", "urls": ["web.tgz"]}]})));
+    server.intercept(|request| {
+        let note = request.uri.query().filter(|_| request.uri.path() == "/web.tgz")?;
+        Some(bundle("web", "1.0.0", note).into_response())
+    });
+    host.want(&[("web", &config(&server.url("/?b"))), ("web", &config(&server.url("/?a")))], &["1.0.0"])
+        .await;
+    host.until_fetch("web", "1.0.0", "Done").await;
+    assert_eq!(note(&host.watched.now(), "web", "1.0.0").await.as_deref(), Some("a"));
+}
+
+#[tokio::test]
 async fn credentials_go_to_the_repository_and_to_no_other_host() {
     let (server, other) = (Server::start().await, Server::start().await);
     server.put("/stable/web.tgz", "own");
@@ -274,8 +306,10 @@ async fn a_single_pull_gives_what_a_host_would_serve_and_the_cause_for_the_rest(
         versions: ["1.0.0", "2.0.0", "3.0.0", "^1", ""].map(String::from).into(),
         secrets: [("login".into(), secret())].into(),
     };
+    let mut twice = PluginRequest { name: "twice".into(), ..plugin.clone() };
+    twice.spec.sources.extend(plugin.spec.sources.clone());
     let snapshot =
-        davit_catalog::pull_once(&[plugin], vec![engines.path("")], &Default::default(), options())
+        davit_catalog::pull_once(&[plugin, twice], vec![engines.path("")], &Default::default(), options())
             .await
             .unwrap();
     assert_eq!(note(&snapshot, "web", "1.0.0").await.as_deref(), Some("first"));
@@ -290,4 +324,5 @@ async fn a_single_pull_gives_what_a_host_would_serve_and_the_cause_for_the_rest(
         assert!(fetch.starts_with(state) && fetch.contains(words), "{version}: {fetch}");
     }
     assert_eq!(snapshot.fetch("manifests", "1.0.0"), None);
+    assert!(refusals(&snapshot, "twice").contains("listed twice"), "{}", refusals(&snapshot, "twice"));
 }

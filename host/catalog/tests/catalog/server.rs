@@ -99,7 +99,10 @@ impl State {
     fn answer(&mut self, request: Request) -> Response {
         let ruled = self.rule.as_ref().and_then(|rule| rule(&request));
         let response = ruled.unwrap_or_else(|| {
-            let Some(content) = self.files.get(request.uri.path()) else { return status(404, &[]) };
+            let Some(content) = self.files.get(request.uri.path()) else {
+                let errors = r#"{"errors": [{"code": "MANIFEST_UNKNOWN", "message": "manifest unknown"}]}"#;
+                return (StatusCode::NOT_FOUND, errors).into_response();
+            };
             let (digest, etag) = (digest(content), format!("{:?}", digest(content)));
             if request.header("if-none-match") == etag {
                 return status(304, &[]);

@@ -112,3 +112,24 @@ fn what_is_no_index_is_refused_with_the_cause() {
     let why = Index::read(YAML.as_bytes(), Selection::new(), Size(100)).err().unwrap();
     assert!(why.contains("raise maxSizeMiB"), "{why}");
 }
+
+#[test]
+fn only_the_first_url_of_an_entry_is_read() {
+    let index = json!({"apiVersion": "v1", "entries": {"web": [{"version": "1", "urls": ["a.tgz", 2, {}]}]}});
+    assert_eq!(read(index.to_string(), &[]).unwrap().find("web", "1").unwrap().url.as_deref(), Some("a.tgz"));
+}
+
+#[test]
+fn one_value_may_be_long_but_not_endless() {
+    let forms = [
+        "apiVersion: v1\nicon: TEXT\nnext: TEXT",
+        "apiVersion: v1\nicon: |\n  TEXT\n",
+        r#"{"apiVersion": "v1", "\"TEXT": "TEXT"}"#,
+        r#"{"apiVersion": "v1", "entries": {"web": [{"digest": "TEXT"}]}}"#,
+    ];
+    for form in forms {
+        let with = |kib: usize| read(form.replace("TEXT", &"abcdef,g".repeat(kib << 7)), &[]).err();
+        assert_eq!(with(1100), None, "{form}");
+        assert!(with(2200).is_some_and(|why| why.contains("a value of more than")), "{form}");
+    }
+}

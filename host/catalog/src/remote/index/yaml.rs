@@ -1,23 +1,26 @@
 //! Streams an index in YAML, from the parser's events.
 
+use std::cell::Cell;
 use std::io::{self, BufRead};
 
 use serde_saphyr::granit_parser::{BufferedInput, Event, Options, Parser, ScalarStyle};
 
-use super::{Index, RawEntry};
+use super::{Index, RawEntry, check_value_length};
 
 pub(super) fn read(text: impl BufRead, index: &mut Index) -> Result<(), String> {
     let mut options = Options::default();
     options.set_emit_comments(false);
-    let mut failure = None;
-    let characters =
-        decode(text).map_while(|chunk| chunk.map_err(|error| failure = Some(error)).ok()).flatten();
-    let result = Reader(Parser::new_from_iter_with_options(characters, options)).index(index);
+    let (mut failure, unparsed) = (None, Cell::new(0));
+    let characters = decode(text, &unparsed)
+        .map_while(|chunk| chunk.map_err(|error| failure = Some(error)).ok())
+        .flatten();
+    let parser = Parser::new_from_iter_with_options(characters, options);
+    let result = Reader { parser, unparsed: &unparsed }.index(index);
     failure.map_or(result, |error| Err(error.to_string()))
 }
 
 /// The characters, a buffer at a time. They are UTF-8 unless a byte-order mark says otherwise.
-fn decode(mut text: impl BufRead) -> impl Iterator<Item = io::Result<Vec<char>>> {
+fn decode(mut text: impl BufRead, unparsed: &Cell<usize>) -> impl Iterator<Item = io::Result<Vec<char>>> {
     let mut decoder = encoding_rs::UTF_8.new_decoder();
     std::iter::from_fn(move || {
         let bytes = match text.fill_buf() {
@@ -28,16 +31,21 @@ fn decode(mut text: impl BufRead) -> impl Iterator<Item = io::Result<Vec<char>>>
         let mut decoded = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len())?);
         let (_, read, _) = decoder.decode_to_string(bytes, &mut decoded, false);
         text.consume(read);
-        Some(Ok(decoded.chars().collect()))
+        unparsed.set(unparsed.get() + read);
+        Some(check_value_length(unparsed.get()).map(|()| decoded.chars().collect()))
     })
 }
 
 type Node = Event<'static>;
 
 /// Each method that takes a node's first event consumes the rest of that node.
-struct Reader<I: Iterator<Item = char>>(Parser<'static, BufferedInput<I>>);
+struct Reader<'a, I: Iterator<Item = char>> {
+    parser: Parser<'static, BufferedInput<I>>,
+    /// The bytes that have been read since the last event, all of which the parser may be holding.
+    unparsed: &'a Cell<usize>,
+}
 
-impl<I: Iterator<Item = char>> Reader<I> {
+impl<I: Iterator<Item = char>> Reader<'_, I> {
     fn index(mut self, index: &mut Index) -> Result<(), String> {
         let Some(root) = self.next()? else { return Ok(()) };
         self.map(root, |this, key, value| {
@@ -63,7 +71,7 @@ impl<I: Iterator<Item = char>> Reader<I> {
                 "created" if !value.is_alias() => entry.created = this.text(value)?,
                 "urls" => this.list(value, |this, url| {
                     let url = this.text(url)?;
-                    entry.urls.get_or_insert_with(|| url.into_iter().collect());
+                    entry.url.get_or_insert(url.unwrap_or_default());
                     Ok(())
                 })?,
                 _ => this.skip(value)?,
@@ -76,7 +84,8 @@ impl<I: Iterator<Item = char>> Reader<I> {
     /// The start of the next node. None at the end of a list, a map or the input.
     fn next(&mut self) -> Result<Option<Node>, String> {
         loop {
-            match self.0.next_event().transpose().map_err(|error| error.to_string())? {
+            self.unparsed.set(0);
+            match self.parser.next_event().transpose().map_err(|error| error.to_string())? {
                 None | Some((Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _)) => return Ok(None),
                 Some((event, _)) if event.is_node() => return Ok(Some(event)),
                 Some(_) => {}

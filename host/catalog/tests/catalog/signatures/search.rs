@@ -62,7 +62,8 @@ async fn the_referrers_api_is_read_page_by_page_up_to_a_limit() {
     let with_pages = |pages: Vec<Vec<Value>>| {
         move |path: &str| {
             if !path.contains("/referrers/") {
-                return path.contains("/manifests/sha256-").then(|| StatusCode::NOT_FOUND.into_response());
+                let unknown = (StatusCode::NOT_FOUND, r#"{"errors": [{"code": "MANIFEST_UNKNOWN"}]}"#);
+                return path.contains("/manifests/sha256-").then(|| unknown.into_response());
             }
             let page = path.split_once("?page=").map_or(0, |(_, page)| page.parse().unwrap());
             let link =
