@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use davit_engine::plugin::Plugin;
@@ -11,21 +11,31 @@ use davit_sandbox::{Release, Sandbox};
 use crate::content::{self, SourceContent};
 use crate::policy::{Policy, PolicyFile};
 use crate::pulled::{ArtifactRef, PulledLayer};
-use crate::source::{ChangeStamp, ListedSource, SourceKind};
+use crate::source::{ChangeStamp, ListedSource, PulledSource, SourceKind};
 
 /// What a load needs from the other sources: the policy and the engines.
 #[derive(Default)]
 pub(crate) struct LoadContext {
     pub(crate) policy: Policy,
+    /// A policy file that has never loaded.
+    pub(crate) broken_policy: Option<PathBuf>,
     /// The engines that some bundle names. No other engine is compiled.
     pub(crate) wanted_engines: BTreeSet<String>,
-    engines: BTreeMap<String, Release>,
+    engines: BTreeMap<String, Engine>,
+}
+
+#[derive(Clone)]
+struct Engine {
+    release: Release,
+    /// What it was loaded from, if that was pulled.
+    source: Option<PulledSource>,
 }
 
 /// A summary of a [`LoadContext`], kept to detect changes. It holds only digests, so it keeps no compiled
 /// code alive.
 pub(crate) struct LoadFingerprint {
     pub(crate) policy: Policy,
+    pub(crate) broken_policy: Option<PathBuf>,
     pub(crate) wanted_engines: BTreeSet<String>,
     pub(crate) engine_to_digest: BTreeMap<String, String>,
 }
@@ -53,6 +63,8 @@ pub(crate) enum LoadedSource {
         engine: Option<String>,
         /// What it was loaded from, if that was pulled.
         layer: Option<Arc<PulledLayer>>,
+        /// What a bundle's engine was loaded from, if that was pulled. The release holds that engine's code.
+        engine_source: Option<Box<PulledSource>>,
     },
 }
 
@@ -79,6 +91,11 @@ impl LoadJob {
                 None,
                 file.map_or_else(|outcome| *outcome, |file| LoadOutcome::Loaded(LoadedSource::Policy(file))),
             );
+        }
+        // The file may be meant to require verification.
+        if let (Some(_), Some(policy)) = (pulled, &self.context.broken_policy) {
+            let why = format!("it is not loaded until {} is corrected or removed", policy.display());
+            return (None, LoadOutcome::Refused(why));
         }
         if let Some(why) = pulled.as_ref().and_then(|it| it.objection(&it.layer, &self.context.policy)) {
             return (None, LoadOutcome::Refused(why));
@@ -110,7 +127,9 @@ impl LoadJob {
                         None => release,
                     };
                     let layer = pulled.as_ref().map(|pulled| Arc::clone(&pulled.layer));
-                    Ok(LoadedSource::Release { release, engine, layer })
+                    let code = engine.as_ref().and_then(|name| self.context.engines.get(name));
+                    let engine_source = code.and_then(|code| code.source.clone()).map(Box::new);
+                    Ok(LoadedSource::Release { release, engine, layer, engine_source })
                 });
                 loaded.map_or_else(LoadOutcome::Refused, LoadOutcome::Loaded)
             }
@@ -164,11 +183,11 @@ impl LoadContext {
     }
 
     /// Adds a release of an engine. The highest version is used; between equal versions, the one added first.
-    pub(crate) fn offer_engine(&mut self, release: &Release) {
-        let offered = release.description();
-        let chosen = self.engines.entry(offered.name.clone()).or_insert_with(|| release.clone());
-        if offered.plugin_version > chosen.description().plugin_version {
-            *chosen = release.clone();
+    pub(crate) fn offer_engine(&mut self, release: &Release, source: Option<PulledSource>) {
+        let (offered, engine) = (release.description(), Engine { release: release.clone(), source });
+        let chosen = self.engines.entry(offered.name.clone()).or_insert_with(|| engine.clone());
+        if offered.plugin_version > chosen.release.description().plugin_version {
+            *chosen = engine;
         }
     }
 
@@ -198,7 +217,7 @@ impl LoadContext {
                 let code = self.engines.get(&engine).ok_or_else(|| {
                     format!("it needs the engine `{engine}`, which is not loaded; check that name, or put {engine}.wasm in a directory given by --plugins")
                 })?;
-                let release = code.program().describe(Some(bundle), self.policy.limits(&[&engine]));
+                let release = code.release.program().describe(Some(bundle), self.policy.limits(&[&engine]));
                 Ok((release.map_err(|error| error.to_string())?, Some(engine)))
             }
             SourceContent::Other(why) => Err(why.into()),
@@ -208,11 +227,12 @@ impl LoadContext {
     pub(crate) fn fingerprint(&self) -> LoadFingerprint {
         LoadFingerprint {
             policy: self.policy.clone(),
+            broken_policy: self.broken_policy.clone(),
             wanted_engines: self.wanted_engines.clone(),
             engine_to_digest: self
                 .engines
                 .iter()
-                .map(|(name, code)| (name.clone(), code.digest().into()))
+                .map(|(name, code)| (name.clone(), code.release.digest().into()))
                 .collect(),
         }
     }

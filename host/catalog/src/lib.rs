@@ -40,7 +40,7 @@ use self::pulled::PulledArtifacts;
 pub use self::pulled::{PluginSourceRef, PluginVersions};
 pub use self::puller::Puller;
 use self::reload::Reloader;
-pub use self::remote::PullConfig;
+pub use self::remote::{PullConfig, UnusableSource};
 pub use self::secret::SecretData;
 pub use self::signature::{TrustedRoot, check_public_key};
 pub use self::snapshot::Snapshot;

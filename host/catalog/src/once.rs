@@ -10,7 +10,7 @@ use davit_sandbox::Options;
 use crate::Catalog;
 use crate::error::Error;
 use crate::pulled::{PluginSourceRef, PluginVersions};
-use crate::remote::PullConfig;
+use crate::remote::{PullConfig, UnusableSource};
 use crate::secret::SecretData;
 use crate::signature::TrustedRoot;
 use crate::snapshot::Snapshot;
@@ -52,9 +52,13 @@ pub async fn pull_once(
                 trusted_root: trusted_root.clone(),
             };
             // The API server refuses this, but a file has not been through it.
+            let listed_twice = || UnusableSource {
+                cause: "it is listed twice in spec.sources; remove one".into(),
+                known: Box::new(config.clone()),
+            };
             configs
                 .entry(PluginSourceRef::of(&plugin.name, source))
-                .and_modify(|first| *first = Err("it is listed twice in spec.sources; remove one".into()))
+                .and_modify(|first| *first = Err(listed_twice()))
                 .or_insert(Ok(config));
         }
     }

@@ -130,7 +130,7 @@ impl LoadPlanner {
         let policy = self.policy();
         // If a policy file has never loaded, withhold every plugin: any of them might get more than the
         // operator intended.
-        let broken_policy = self.policies().find(|state| state.last_good.is_none());
+        let broken_policy = self.broken_policy();
         let mut snapshot = Snapshot::default();
         for state in self.by_precedence() {
             let path = &state.source.path;
@@ -187,6 +187,10 @@ impl LoadPlanner {
         self.states.values().filter(|state| state.source.kind == SourceKind::Policy)
     }
 
+    fn broken_policy(&self) -> Option<&SourceState> {
+        self.policies().find(|state| state.last_good.is_none())
+    }
+
     fn policy_is_known(&self) -> bool {
         self.policies().all(|state| !state.present || state.is_read())
     }
@@ -201,13 +205,14 @@ impl LoadPlanner {
 
     fn context(&self) -> LoadContext {
         let mut context = LoadContext::new(self.policy());
+        context.broken_policy = self.broken_policy().map(|state| state.source.path.clone());
         for state in self.by_precedence() {
             match (&state.role, state.release()) {
                 (SourceRole::Bundle(engine), _) => drop(context.wanted_engines.insert(engine.clone())),
                 (SourceRole::Engine(name), Some((release, _)))
                     if release.description().name == *name && state.objection(&context.policy).is_none() =>
                 {
-                    context.offer_engine(release)
+                    context.offer_engine(release, state.loaded_source())
                 }
                 _ => {}
             }

@@ -95,7 +95,7 @@ pub(crate) struct PullState {
     /// an outage does not put it in doubt.
     pub(crate) not_found: Option<String>,
     /// What the source asked for at the last pull. A new `verify` counts only once a pull has tried it, so
-    /// that a release which passes it is never withheld.
+    /// that a release which passes it is never withheld. If the source cannot be pulled, it counts at once.
     pub(crate) requirement: Requirement,
 }
 

@@ -8,10 +8,11 @@ use std::time::Duration;
 use davit_api::Backoff;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::pulled::{ArtifactRef, PluginSourceRef, PluginVersions, PulledArtifacts};
-use crate::remote::{PullConfig, PullError, RETRY_BACKOFF, Remote, Remotes, version};
+use crate::remote::{PullConfig, PullError, RETRY_BACKOFF, Remote, Remotes, UnusableSource, version};
+use crate::signature::Requirement;
 use crate::snapshot::Snapshot;
 
 /// The shortest wait between two pulls of an artifact, whatever its `interval`.
@@ -27,7 +28,7 @@ pub struct Puller {
     has_started: bool,
     remotes: Remotes,
     /// Each `JoinSet` holds at most one task, and aborts it when dropped.
-    tasks: BTreeMap<ArtifactRef, (Result<PullConfig, String>, JoinSet<()>)>,
+    tasks: BTreeMap<ArtifactRef, (Result<PullConfig, UnusableSource>, JoinSet<()>)>,
 }
 
 impl Puller {
@@ -38,15 +39,15 @@ impl Puller {
         Self { artifacts, snapshots, has_started: false, remotes: Remotes::default(), tasks: BTreeMap::new() }
     }
 
-    /// Replaces the set of sources to pull, and the `versions` to fetch from those that are repositories. An
-    /// `Err` gives the reason why that source cannot be pulled for now. This does not wait for any registry.
+    /// Replaces the set of sources to pull, and the `versions` to fetch from those that are repositories. This
+    /// does not wait for any registry.
     ///
     /// Once the first call returns, each plugin named in it is withheld until every `url` of it has loaded.
     /// Otherwise a restart during a registry outage would move its Addons to an older release from a
     /// directory.
     pub async fn set_sources(
         &mut self,
-        sources: BTreeMap<PluginSourceRef, Result<PullConfig, String>>,
+        sources: BTreeMap<PluginSourceRef, Result<PullConfig, UnusableSource>>,
         versions: &PluginVersions,
     ) {
         let is_first = !std::mem::replace(&mut self.has_started, true);
@@ -55,7 +56,14 @@ impl Puller {
                 artifacts_of(source, versions).into_iter().map(move |it| (it, config))
             })
             .collect();
-        self.tasks.retain(|artifact, (config, _)| configs.get(artifact) == Some(&&*config));
+        let outdated: Vec<_> = self
+            .tasks
+            .extract_if(.., |artifact, (config, _)| configs.get(artifact) != Some(&&*config))
+            .collect();
+        // A task that is only aborted may still write its result, and with it an outdated requirement.
+        for (_, (_, mut task)) in outdated {
+            task.shutdown().await;
+        }
         // A chart that no Addon names yet counts too, or the index would be read again when one does.
         let bare: Vec<_> = sources.keys().map(|source| ArtifactRef::new(source, "")).collect();
         let planned = configs
@@ -68,13 +76,14 @@ impl Puller {
             pulled.artifacts.retain(|artifact, _| !is_first && configs.contains_key(artifact));
             for (artifact, config) in &configs {
                 let state = pulled.artifacts.entry(artifact.clone()).or_default();
-                if let Err(why) = config {
-                    state.error = Some(why.clone());
+                if let Err(UnusableSource { cause, known }) = config {
+                    state.error = Some(cause.clone());
+                    state.requirement = known.requirement().after(&state.requirement);
                 }
             }
             let repositories = sources.iter().filter(|(source, _)| source.chart.is_some());
-            let problem = |config: &Result<PullConfig, String>| {
-                config.as_ref().map_or_else(|why| Some(why.clone()), |config| config.trust().err())
+            let problem = |config: &Result<PullConfig, UnusableSource>| {
+                config.as_ref().map_or_else(|it| Some(it.cause.clone()), |config| config.trust().err())
             };
             pulled.repositories =
                 repositories.clone().map(|(source, config)| (source.clone(), problem(config))).collect();
@@ -87,7 +96,8 @@ impl Puller {
                 let mut task = JoinSet::new();
                 if let Ok(config) = config {
                     let (remote, interval) = (self.remotes.open(artifact, config), config.source.interval.0);
-                    task.spawn(keep_pulled(artifact.clone(), remote, interval, self.artifacts.clone()));
+                    let (requirement, pulled) = (config.requirement(), self.artifacts.clone());
+                    task.spawn(keep_pulled(artifact.clone(), remote, requirement, interval, pulled));
                 }
                 (config.clone(), task)
             });
@@ -109,13 +119,20 @@ fn artifacts_of(source: &PluginSourceRef, versions: &PluginVersions) -> Vec<Arti
 async fn keep_pulled(
     artifact: ArtifactRef,
     remote: Remote,
+    requirement: Requirement,
     interval: Duration,
     pulled: watch::Sender<PulledArtifacts>,
 ) {
     let mut failures = 0;
     loop {
         let current = pulled.borrow().artifacts.get(&artifact).and_then(|state| state.layer.clone());
-        let result = remote.pull(current).await;
+        let start = Instant::now();
+        let result = remote.pull(current.clone()).await;
+        // The tag may have moved or gone, while what it named before has a signature that passes a new `verify`.
+        let verified = match (&current, &result) {
+            (Some(current), Err(failure)) => remote.verify_again(current, failure, start.elapsed()).await,
+            _ => None,
+        };
         let pause = match &result {
             Ok(pulled) => pulled.age.map(|age| interval.saturating_sub(age)),
             Err(PullError::NotFound(_)) => Some(interval.min(NOT_FOUND_BACKOFF.delay(failures))),
@@ -126,7 +143,10 @@ async fn keep_pulled(
         failures = if result.is_ok() { 0 } else { failures.saturating_add(1) };
         pulled.send_modify(|pulled| {
             let Some(state) = pulled.artifacts.get_mut(&artifact) else { return };
-            state.requirement.update(&remote.trust);
+            state.requirement = requirement.after(&state.requirement);
+            if let Some(layer) = verified {
+                state.layer = Some(Arc::new(layer));
+            }
             match result {
                 Ok(pulled) => (state.layer, state.error, state.not_found) = (Some(pulled.layer), None, None),
                 Err(PullError::Unverified(why)) => (state.error, state.not_found) = (Some(why), None),

@@ -20,7 +20,7 @@ use self::shared_index::{IndexKey, IndexNeeds, SharedIndex};
 use crate::http::Throttle;
 use crate::pulled::{ArtifactRef, PluginSourceRef, PulledLayer};
 use crate::secret::SecretData;
-use crate::signature::{Trust, TrustedRoot};
+use crate::signature::{Requirement, Trust, TrustedRoot};
 
 /// The wait after a failed pull, unless the source's `interval` is shorter.
 pub(crate) const RETRY_BACKOFF: Backoff =
@@ -52,9 +52,23 @@ impl PullConfig {
         Trust::new(verify, public_keys.as_ref(), trusted_root).map(Some)
     }
 
+    pub(crate) fn requirement(&self) -> Requirement {
+        let Some(verify) = &self.source.verify else { return Requirement::None };
+        Requirement::new(verify, self.public_keys.as_ref(), self.trust().ok().flatten())
+    }
+
     fn max_size(&self) -> Size {
         Size::mib(self.source.max_size_mib.into())
     }
+}
+
+/// A source that cannot be pulled for now.
+#[derive(Clone, PartialEq)]
+pub struct UnusableSource {
+    /// The reason, for its status.
+    pub cause: String,
+    /// As much of its config as could be read. The `verify` in it still applies to what was pulled earlier.
+    pub known: Box<PullConfig>,
 }
 
 /// Where one artifact comes from.
@@ -62,6 +76,12 @@ impl PullConfig {
 trait Source: Send + Sync {
     /// The artifact's content, verified against its digest. If that is still `current`, nothing is downloaded.
     async fn pull(&self, current: Option<Arc<PulledLayer>>) -> Result<Pulled, PullError>;
+
+    /// `current` with a signer that `verify` accepts, if it had none and the source has such a signature.
+    /// `failure` is the result of the pull that has just ended.
+    async fn verify_again(&self, _current: &PulledLayer, _failure: &PullError) -> Option<PulledLayer> {
+        None
+    }
 }
 
 pub(crate) struct Pulled {
@@ -93,7 +113,7 @@ impl<T: Into<String>> From<T> for PullError {
 pub(crate) struct Remote {
     source: Box<dyn Source>,
     timeout: Interval,
-    pub(crate) trust: Result<Option<Trust>, String>,
+    trust: Result<Option<Trust>, String>,
 }
 
 impl Remote {
@@ -103,6 +123,17 @@ impl Remote {
             Err(format!("it took more than {}; if the server is only slow, raise timeout", self.timeout)
                 .into())
         })
+    }
+
+    /// See [`Source::verify_again`]. It shares one timeout with the failed pull, which took the time `spent`.
+    pub(crate) async fn verify_again(
+        &self,
+        current: &PulledLayer,
+        failure: &PullError,
+        spent: Duration,
+    ) -> Option<PulledLayer> {
+        let left = self.timeout.0.checked_sub(spent)?;
+        tokio::time::timeout(left, self.source.verify_again(current, failure)).await.ok()?
     }
 }
 

@@ -80,8 +80,9 @@ impl Trust {
                         "there is no Secret {name} with its public keys; in the host's namespace, {remedy}"
                     )
                 })?;
-                let files = secret.0.iter().filter(|(file, _)| file.ends_with(".pub"));
-                match keys::parse_all(files).map_err(|why| format!("in the Secret {name}, {why}"))? {
+                match keys::parse_all(key_files(secret))
+                    .map_err(|why| format!("in the Secret {name}, {why}"))?
+                {
                     keys if keys.is_empty() => {
                         Err(format!("the Secret {name} has no key whose name ends in .pub; {remedy}"))
                     }
@@ -148,6 +149,10 @@ impl Rejection {
     pub(crate) fn attestation(predicate_type: &str) -> Self {
         Self::Attestation(quote(predicate_type))
     }
+}
+
+fn key_files(secret: &SecretData) -> impl Iterator<Item = (&String, &Vec<u8>)> {
+    secret.0.iter().filter(|(file, _)| file.ends_with(".pub"))
 }
 
 fn quote(text: impl fmt::Display) -> String {

@@ -60,7 +60,7 @@ pub(crate) fn load(
             {
                 let (engine, _) =
                     context.load(&sandbox, code).map_err(|message| Error::at(&source.path, message))?;
-                context.offer_engine(&engine);
+                context.offer_engine(&engine, None);
             }
         }
     }

@@ -48,6 +48,17 @@ impl PulledSource {
             objection => objection,
         }
     }
+
+    /// Puts content that its AddonPlugin no longer lists under the `verify` of what is listed in its place.
+    /// Of several, one that rejects the content wins. If none has a `verify`, the earlier one stays in force.
+    pub(crate) fn inherit<'a>(&mut self, successors: impl Iterator<Item = &'a Requirement>) {
+        let successors =
+            successors.filter(|it| **it != Requirement::None).map(|it| it.after(&self.requirement));
+        let signer = self.layer.origin.signer.as_ref();
+        if let Some(strictest) = successors.max_by_key(|it| it.objection(signer).is_some()) {
+            self.requirement = strictest;
+        }
+    }
 }
 
 impl ListedSource {

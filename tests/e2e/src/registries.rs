@@ -300,7 +300,12 @@ async fn a_host_verifies_by_the_keys_of_a_secret_or_against_its_trusted_root() -
     rig.hub.delete(CONFIG_MAP).await?;
     assert_eq!(rig.hub.wait_for(CONFIG_MAP, |_| true).await?["data"]["is"], "1.1.0");
     cosign.sign_keyless(&sigstore.certify(identity[0], identity[1])?, SignatureFormat::Bundle, &second)?;
-    rendered_by(&rig, "1.2.0").await.map(drop)
+    rendered_by(&rig, "1.2.0").await?;
+
+    let mut unusable = verified(json!({"publicKeysSecretRef": {"name": "cosign"}}));
+    unusable[0]["pullSecretRef"] = json!({"name": "absent"});
+    set_sources(&rig, unusable).await?;
+    refused(&rig, "it is withheld: it was signed by release@example.com").await.map(drop)
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use davit_sandbox::printable;
 
 use super::LoadPlanner;
 use super::source_state::SourceState;
-use crate::job::SourceRole;
+use crate::job::{LoadedSource, SourceRole};
 use crate::policy::Policy;
 use crate::pulled::{ArtifactRef, PullState, PulledArtifacts};
 use crate::snapshot::{Fetches, Snapshot};
@@ -82,7 +82,7 @@ impl LoadPlanner {
                 && state.source.artifact().is_some_and(is_replaced)
                 && sources.iter().all(|source| source.identity() != state.source.identity())
         });
-        let replaced: Vec<_> = replaced.map(|state| state.source.clone()).collect();
+        let replaced: Vec<_> = replaced.filter_map(|state| self.under_successors(state, pulled)).collect();
         sources.extend(replaced);
         self.observe(PULLED_DIRECTORY, sources, now);
 
@@ -95,7 +95,7 @@ impl LoadPlanner {
         let urls = distrusted.iter().filter(|artifact| artifact.version.is_empty());
         withheld.extend(urls.map(|artifact| artifact.source.plugin.clone()));
         self.pulls.withheld = withheld;
-        self.unload_bundles_of_distrusted_engines(&policy);
+        self.unload_bundles_of_distrusted_engines(pulled, &policy);
         self.pulls.errors = failures(pulled, &distrusted, &policy);
         self.pulls.fetches = self.fetches(pulled, &policy);
         self.pulls.is_unanswered =
@@ -123,16 +123,45 @@ impl LoadPlanner {
         self.states.get(&(PULLED_DIRECTORY, source.identity()))
     }
 
-    /// A bundle's release holds its engine's code, and would stay in use after the engine's source is removed.
-    fn unload_bundles_of_distrusted_engines(&mut self, policy: &Policy) {
-        let program = |state: &SourceState| Some(state.release()?.0.program().digest().to_owned());
-        let (mut distrusted, mut trusted) = (BTreeSet::new(), BTreeSet::new());
-        for state in self.states.values().filter(|state| matches!(state.role, SourceRole::Engine(_))) {
-            let programs = if state.objection(policy).is_some() { &mut distrusted } else { &mut trusted };
-            programs.extend(program(state));
-        }
-        for state in self.states.values_mut().filter(|state| matches!(state.role, SourceRole::Bundle(_))) {
-            if program(state).is_some_and(|it| distrusted.contains(&it) && !trusted.contains(&it)) {
+    /// Lists a replaced source again, under the `verify` of the sources that it is standing in for.
+    fn under_successors(&self, state: &SourceState, pulled: &PulledArtifacts) -> Option<ListedSource> {
+        let listed = state.source.pulled.as_ref()?;
+        let ArtifactRef { source, version } = &listed.artifact;
+        let successors = pulled.artifacts.iter().filter(|(other, pull)| {
+            other.source.plugin == source.plugin
+                && (other.version.is_empty() || other.version == *version)
+                && !self.state_of(other, pull).is_some_and(SourceState::has_loaded)
+        });
+        let mut loaded = state.loaded_source().unwrap_or_else(|| listed.clone());
+        loaded.inherit(successors.map(|(_, pull)| &pull.requirement));
+        Some(ListedSource::from_layer(&listed.artifact, &listed.layer, &loaded.requirement))
+    }
+
+    /// A bundle's release holds its engine's code, and keeps it after the engine's source has moved on to a
+    /// release that the bundle does not load with, or has been removed.
+    fn unload_bundles_of_distrusted_engines(&mut self, pulled: &PulledArtifacts, policy: &Policy) {
+        let mut engines: Vec<_> =
+            self.states.values().filter(|state| matches!(state.role, SourceRole::Engine(_))).collect();
+        // Where several have the same code, the last counts: one that is trusted, and best from a directory.
+        engines.sort_by_key(|state| (state.objection(policy).is_none(), state.source.pulled.is_none()));
+        let program_to_source: BTreeMap<_, _> = (engines.iter())
+            .filter_map(|it| Some((it.release()?.0.program().digest().to_owned(), it.loaded_source())))
+            .collect();
+        for state in self.states.values_mut() {
+            let Some(LoadedSource::Release { release, engine_source, .. }) = &mut state.last_good else {
+                continue;
+            };
+            let Some(engine) = engine_source else { continue };
+            if let Some(source) = program_to_source.get(release.program().digest()) {
+                *engine_source = source.clone().map(Box::new);
+            } else if let Some(pull) = pulled.artifacts.get(&engine.artifact) {
+                engine.inherit([&pull.requirement].into_iter());
+            } else {
+                let plugin = engine.artifact.source.plugin.clone();
+                let successors = pulled.artifacts.iter().filter(|(other, _)| other.source.plugin == plugin);
+                engine.inherit(successors.map(|(_, pull)| &pull.requirement));
+            }
+            if engine_source.as_ref().is_some_and(|it| it.objection(&it.layer, policy).is_some()) {
                 (state.last_good, state.last_attempt) = (None, None);
             }
         }

@@ -8,7 +8,7 @@ use davit_sandbox::Release;
 use crate::job::{LoadFingerprint, LoadedSource, SourceRole};
 use crate::policy::Policy;
 use crate::pulled::PulledLayer;
-use crate::source::{ChangeStamp, ListedSource};
+use crate::source::{ChangeStamp, ListedSource, PulledSource};
 
 pub(super) struct SourceState {
     pub(super) source: ListedSource,
@@ -63,11 +63,16 @@ impl SourceState {
     }
 
     /// The layer that the release was loaded from. The source may have moved on to one that did not load.
-    pub(super) fn loaded_layer(&self) -> Option<&PulledLayer> {
+    pub(super) fn loaded_layer(&self) -> Option<&Arc<PulledLayer>> {
         match &self.last_good {
-            Some(LoadedSource::Release { layer, .. }) => layer.as_deref(),
+            Some(LoadedSource::Release { layer, .. }) => layer.as_ref(),
             _ => None,
         }
+    }
+
+    /// The source, with the layer that the release was loaded from.
+    pub(super) fn loaded_source(&self) -> Option<PulledSource> {
+        Some(PulledSource { layer: Arc::clone(self.loaded_layer()?), ..self.source.pulled.clone()? })
     }
 
     /// Why the release may no longer be served, although it has loaded.
@@ -99,9 +104,11 @@ impl SourceState {
     /// Whether an input of the last load has changed, so that the source must be loaded again.
     pub(super) fn is_stale(&self, current: &LoadFingerprint) -> bool {
         let Some((stamp, previous)) = &self.last_attempt else { return true };
+        let is_new_policy =
+            previous.policy != current.policy || previous.broken_policy != current.broken_policy;
         *stamp != self.source.stamp
             // A new policy may have raised the limit that refused it.
-            || (self.refusal.is_some() && previous.policy != current.policy)
+            || (self.refusal.is_some() && is_new_policy)
             || match &self.role {
                 SourceRole::Plain => false,
                 SourceRole::Engine(name) => {

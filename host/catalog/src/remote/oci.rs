@@ -44,6 +44,21 @@ impl Source for OciArtifact {
             };
         Ok(Pulled { layer, age: (!address.is_pinned()).then_some(Duration::ZERO) })
     }
+
+    async fn verify_again(&self, current: &PulledLayer, failure: &PullError) -> Option<PulledLayer> {
+        let Self { artifact, config, throttle, last_manifest } = self;
+        let (trust, digest) = (config.trust().ok()??, &current.origin.oci_digest);
+        let has_just_failed = matches!(failure, PullError::Unverified(_)) && last_manifest.is(digest);
+        if has_just_failed || current.origin.under(Some(&trust)).is_some() {
+            return None;
+        }
+        let address: Address = artifact.to_string().parse().ok()?;
+        let credentials = Credentials::required(config.pull_secret.as_ref(), &address.location()).ok()?;
+        let registry = connect(&address, credentials, config, throttle).await.ok()?;
+        let signer = registry.verify(digest, &trust).await.ok()?;
+        let origin = Origin { oci_digest: digest.clone(), signer: Some(signer) };
+        Some(PulledLayer { origin, ..current.clone() })
+    }
 }
 
 /// The manifest that was last read, with its reference. With it, a pull that keeps failing after that step
@@ -52,6 +67,10 @@ impl Source for OciArtifact {
 pub(super) struct LastManifest(Mutex<Option<(String, Manifest)>>);
 
 impl LastManifest {
+    fn is(&self, digest: &str) -> bool {
+        self.0.lock().as_ref().is_some_and(|(_, last)| last.digest == digest)
+    }
+
     async fn get(&self, registry: &Registry, reference: &str) -> Result<Manifest, PullError> {
         let last = self.0.lock().clone();
         if let Some((_, last)) = last.filter(|(named, _)| named == reference)

@@ -1,6 +1,7 @@
 //! Signatures that the real cosign makes, in a real registry.
 
 mod changes;
+mod revocation;
 mod search;
 
 use std::collections::BTreeMap;

@@ -62,8 +62,7 @@ async fn the_referrers_api_is_read_page_by_page_up_to_a_limit() {
     let with_pages = |pages: Vec<Vec<Value>>| {
         move |path: &str| {
             if !path.contains("/referrers/") {
-                let unknown = (StatusCode::NOT_FOUND, r#"{"errors": [{"code": "MANIFEST_UNKNOWN"}]}"#);
-                return path.contains("/manifests/sha256-").then(|| unknown.into_response());
+                return path.contains("/manifests/sha256-").then(|| "{}".into_response());
             }
             let page = path.split_once("?page=").map_or(0, |(_, page)| page.parse().unwrap());
             let link =
@@ -78,12 +77,47 @@ async fn the_referrers_api_is_read_page_by_page_up_to_a_limit() {
     let before_others = |count: usize, kind: &str| {
         let others =
             (0..count).map(|index| json!({"digest": format!("sha256:{index:064}"), "artifactType": kind}));
-        with_pages(vec![[signature.clone()].into_iter().chain(others).collect()])
+        with_pages(vec![vec![signature.clone()], others.collect()])
     };
     let bundle = "application/vnd.dev.sigstore.bundle.v0.3+json";
-    assert!(pull_through(&fixture, before_others(31, bundle)).await.is_ok());
-    assert_says(&pull_through(&fixture, before_others(32, bundle)).await.unwrap_err(), "more than 32");
-    assert!(pull_through(&fixture, before_others(100, "application/spdx+json")).await.is_ok());
+    assert!(pull_through(&fixture, before_others(127, bundle)).await.is_ok());
+    assert_says(&pull_through(&fixture, before_others(128, bundle)).await.unwrap_err(), "more than 128");
+    assert!(pull_through(&fixture, before_others(200, "application/spdx+json")).await.is_ok());
+
+    let without_digests = with_pages(vec![vec![json!({}); 1000]]);
+    assert_says(&pull_through(&fixture, without_digests).await.unwrap_err(), "a manifest that is not valid");
+}
+
+#[tokio::test]
+async fn every_layer_of_a_referrer_is_checked_and_only_signatures_count_toward_the_limit() {
+    let Some(fixture) = Fixture::new().await else { return };
+    let artifact = fixture.push_signed("app:1", b"content".into(), "ours", SignatureFormat::Bundle).await;
+    let index = fixture.manifest(&signatures_of(&artifact, SignatureFormat::Bundle));
+    let referrer = artifact.replace(digest(&artifact), index["manifests"][0]["digest"].as_str().unwrap());
+    let good = fixture.manifest(&referrer)["layers"][0].take();
+    let mut bad = good.clone();
+    bad["size"] = json!(1 << 20);
+
+    // As in cosign's own index, the entries do not say what they are.
+    let with_referrers = |manifests: Vec<Value>| {
+        let manifests: Vec<_> = manifests.iter().map(Value::to_string).collect();
+        let digests: Vec<_> = manifests.iter().map(|it| crate::server::digest(it.as_bytes())).collect();
+        let entries: Vec<_> = digests.iter().map(|digest| json!({"digest": digest})).collect();
+        let mut files: BTreeMap<_, _> = digests.into_iter().zip(manifests).collect();
+        files.insert(digest(&artifact).replace(':', "-"), json!({"manifests": entries}).to_string());
+        move |path: &str| Some(files.get(path.strip_prefix("/v2/app/manifests/")?)?.clone().into_response())
+    };
+    let attestations = (0..100).map(|index| {
+        json!({"annotations": {"dev.sigstore.bundle.predicateType": index.to_string()}, "layers": [bad]})
+    });
+    let signed_first = [json!({"layers": [good]})].into_iter().chain(attestations).collect();
+    assert!(pull_through(&fixture, with_referrers(signed_first)).await.is_ok());
+
+    let before_bad = |count| {
+        with_referrers(vec![json!({"layers": [bad, good, bad]}), json!({"layers": vec![&bad; count]})])
+    };
+    assert!(pull_through(&fixture, before_bad(30)).await.is_ok());
+    assert_says(&pull_through(&fixture, before_bad(31)).await.unwrap_err(), "more than 32");
 }
 
 #[tokio::test]
@@ -91,10 +125,13 @@ async fn an_attestation_or_a_broken_signature_neither_counts_nor_hides_a_good_on
     let Some(fixture) = Fixture::new().await else { return };
     let artifact = fixture.push("app:1", b"content".into()).await;
     let refusal = async || pull(fixture.with_keys("app:1", &["ours"])).await.unwrap_err();
-    for format in SignatureFormat::ALL {
-        fixture.cosign.attest("ours", format, &artifact).unwrap();
-        assert_says(&refusal().await, "an attestation of the type https://example.com/tests");
-    }
+    fixture.cosign.attest("ours", SignatureFormat::Bundle, &artifact).unwrap();
+    assert_says(&refusal().await, "an attestation of the type https://example.com/tests");
+
+    // cosign 2 keeps attestations under a tag of their own, which is not read.
+    let other = fixture.push("other:1", b"other content".into()).await;
+    fixture.cosign.attest("ours", SignatureFormat::Legacy, &other).unwrap();
+    assert_says(&pull(fixture.with_keys("other:1", &["ours"])).await.unwrap_err(), "is not signed");
 
     // The same attestation without the annotation that gives it away.
     let index = fixture.manifest(&signatures_of(&artifact, SignatureFormat::Bundle));

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use davit_api::{API_VERSION, PluginSource};
-use davit_catalog::{PluginSourceRef, PullConfig, Puller, SecretData};
+use davit_api::{API_VERSION, PluginSource, SignatureVerification};
+use davit_catalog::{PluginSourceRef, PullConfig, Puller, SecretData, UnusableSource};
 use davit_engine::k8s::{ObjectRef, Query};
 use davit_engine::ports::Cluster;
 use jiff::Timestamp;
@@ -90,11 +90,31 @@ async fn pull_config(
     ctx: &ReconcileContext,
     options: &Options,
     source: &Value,
-) -> Result<PullConfig, String> {
-    let source = PluginSource::deserialize(source).map_err(|error| error.to_string())?;
-    let secret = |name: &str| ObjectRef::new("v1", "Secret", &options.settings.namespace, name);
+) -> Result<PullConfig, UnusableSource> {
     let mut config = PullConfig { trusted_root: options.trusted_root.clone(), ..PullConfig::default() };
-    if let Some(reference) = &source.pull_secret_ref {
+    match fill_config(&mut config, hub, ctx, &options.settings.namespace, source).await {
+        Ok(()) => Ok(config),
+        Err(cause) => Err(UnusableSource { cause, known: Box::new(config) }),
+    }
+}
+
+/// `verify` and its keys come first, because they apply to the loaded release even if the rest is unusable.
+async fn fill_config(
+    config: &mut PullConfig,
+    hub: &ClusterClient,
+    ctx: &ReconcileContext,
+    namespace: &str,
+    source: &Value,
+) -> Result<(), String> {
+    let secret = |name: &str| ObjectRef::new("v1", "Secret", namespace, name);
+    // One that cannot be parsed becomes an empty one, which accepts no signer.
+    config.source.verify =
+        source.get("verify").map(|it| SignatureVerification::deserialize(it).unwrap_or_default());
+    if let Some(name) = config.source.public_keys_secret() {
+        config.public_keys = read_secret(hub, ctx, &secret(name)).await?;
+    }
+    config.source = PluginSource::deserialize(source).map_err(|error| error.to_string())?;
+    if let Some(reference) = &config.source.pull_secret_ref {
         let target = secret(&reference.name);
         config.pull_secret = Some(read_secret(hub, ctx, &target).await?.ok_or_else(|| {
             format!(
@@ -103,10 +123,7 @@ async fn pull_config(
             )
         })?);
     }
-    if let Some(name) = source.public_keys_secret() {
-        config.public_keys = read_secret(hub, ctx, &secret(name)).await?;
-    }
-    Ok(PullConfig { source, ..config })
+    Ok(())
 }
 
 async fn read_secret(
