@@ -30,25 +30,20 @@ pub struct AddonPluginSpec {
     /// Where to pull releases of this plugin from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), extend(
-        "x-kubernetes-list-type" = "atomic",
-        "x-kubernetes-validations" = ["url", "repository"].map(unique),
+        "x-kubernetes-list-type" = "map",
+        "x-kubernetes-list-map-keys" = ["url"],
+        "x-kubernetes-validations" = [
+            {"rule": "self.filter(it, has(it.repository)).size() <= 1", "message": "give only one repository"},
+        ],
     ))]
     pub sources: Vec<PluginSource>,
-}
-
-/// The rule that no two sources have the same value in `field`.
-fn unique(field: &str) -> serde_json::Value {
-    serde_json::json!({
-        "rule": format!("self.all(a, !has(a.{field}) || self.exists_one(b, has(b.{field}) && b.{field} == a.{field}))"),
-        "message": format!("two sources have the same {field}; remove one"),
-    })
 }
 
 /// One artifact in an OCI registry, or a repository that has the plugin in many versions.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.url) != has(self.repository)", "message": "give either url or repository"},
+    {"rule": "(self.url != '') != has(self.repository)", "message": "give either url or repository"},
     {"rule": "!has(self.chart) || has(self.repository)", "message": "chart goes with repository, not with url"},
     {
         "rule": "!has(self.verify) || !has(self.repository) || self.repository.startsWith('oci://')",
@@ -59,7 +54,8 @@ pub struct PluginSource {
     /// oci://HOST/REPOSITORY:TAG, or oci://HOST/REPOSITORY@DIGEST for content that never changes. The
     /// plugin's name must equal this object's name.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(length(max = 512), pattern(r"^oci://[^/@\s]+/\S+:\S+$"))]
+    // The key of a list needs a default. So the one source without a url is the repository.
+    #[schemars(length(max = 512), pattern(r"^(oci://[^/@\s]+/\S+:\S+)?$"), extend("default" = ""))]
     pub url: String,
     /// In place of url: a Helm repository, such as https://charts.example.com, or oci://HOST/PATH, the folder
     /// above the chart. Davit fetches whichever versions Addons name.

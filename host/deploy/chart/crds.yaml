@@ -855,11 +855,12 @@ spec:
                       pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                       type: string
                     url:
+                      default: ""
                       description: |-
                         oci://HOST/REPOSITORY:TAG, or oci://HOST/REPOSITORY@DIGEST for content that never changes. The
                         plugin's name must equal this object's name.
                       maxLength: 512
-                      pattern: ^oci://[^/@\s]+/\S+:\S+$
+                      pattern: ^(oci://[^/@\s]+/\S+:\S+)?$
                       type: string
                     verify:
                       description: If set, only content with a cosign signature by one of these signers is loaded.
@@ -911,7 +912,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: give either url or repository
-                    rule: has(self.url) != has(self.repository)
+                    rule: (self.url != '') != has(self.repository)
                   - message: chart goes with repository, not with url
                     rule: "!has(self.chart) || has(self.repository)"
                   - message: >-
@@ -920,14 +921,12 @@ spec:
                     rule: "!has(self.verify) || !has(self.repository) || self.repository.startsWith('oci://')"
                 maxItems: 16
                 type: array
-                x-kubernetes-list-type: atomic
+                x-kubernetes-list-map-keys:
+                - url
+                x-kubernetes-list-type: map
                 x-kubernetes-validations:
-                - message: two sources have the same url; remove one
-                  rule: self.all(a, !has(a.url) || self.exists_one(b, has(b.url) && b.url == a.url))
-                - message: two sources have the same repository; remove one
-                  rule: >-
-                    self.all(a, !has(a.repository) || self.exists_one(b, has(b.repository) &&
-                    b.repository == a.repository))
+                - message: give only one repository
+                  rule: self.filter(it, has(it.repository)).size() <= 1
             type: object
           status:
             description: The releases of the plugin that are loaded, and the sources that were refused.

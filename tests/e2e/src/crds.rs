@@ -60,3 +60,21 @@ async fn values_are_stored_as_they_are_written() -> Result<()> {
     assert_eq!(stored["spec"], json!({"plugin": "a", "values": values}));
     Ok(())
 }
+
+#[tokio::test]
+async fn managers_each_own_their_sources_of_a_plugin_of_which_one_may_be_a_repository() -> Result<()> {
+    let cluster = Cluster::acquire().await?;
+    let plugin = |source: Value| {
+        let metadata = json!({"name": "app", "namespace": davit_testbed::Host::NAMESPACE});
+        json!({"apiVersion": "davit.dev/v1alpha1", "kind": "AddonPlugin", "metadata": metadata, "spec": {"sources": [source]}})
+    };
+    cluster.apply_as("one", &plugin(json!({"url": "oci://registry.example/app:1"}))).await?;
+    cluster.apply_as("two", &plugin(json!({"url": "oci://registry.example/app:2"}))).await?;
+    let stored = cluster.apply_as("three", &plugin(json!({"repository": "https://a.example"}))).await?;
+    assert_eq!(stored["spec"]["sources"].as_array().map(Vec::len), Some(3));
+
+    let sources = json!([{"repository": "https://a.example"}, {"repository": "https://b.example"}]);
+    let refusal = cluster.merge(&path_of(&stored), json!({"spec": {"sources": sources}})).await.unwrap_err();
+    assert_mentions(&format!("{refusal:#}"), &["only one repository"]);
+    Ok(())
+}

@@ -69,7 +69,7 @@ fn wrapped(bullet: &str, text: &str) -> Vec<String> {
 
 fn is_same_source(one: &Value, other: &Value) -> bool {
     let address =
-        |source: &Value, field| source[field].as_str().map(|it| it.trim_end_matches('/').to_owned());
+        |source: &Value, field| source[field].as_str().unwrap_or_default().trim_end_matches('/').to_owned();
     ["url", "repository"].into_iter().all(|field| address(one, field) == address(other, field))
 }
 
