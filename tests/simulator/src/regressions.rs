@@ -70,6 +70,14 @@ fn a_return_to_a_stored_revision_waits_for_the_window() {
 }
 
 #[test]
+fn a_set_does_not_take_back_an_install_that_a_deleted_addon_has_begun() {
+    assert_passes(
+        &[Fleet, Repository],
+        &[(AfterWrites(7), SlowFetch(On)), (LATER, DeleteAddon), (LATER, TargetOutage(On))],
+    );
+}
+
+#[test]
 fn a_repair_that_waits_for_a_kind_that_is_gone_stalls() {
     assert_passes(
         &[ApiGate, AggregatedObject],

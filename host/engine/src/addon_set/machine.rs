@@ -210,7 +210,8 @@ impl<'a> BatchMachine<'a> {
         // The change itself may have made these clusters unreachable. They are not known to have failed, but
         // they must not count as healthy.
         let is_harmless = |entry: &MovingCluster, member: &RolloutMember| {
-            entry.origin.is_some() && is_untouched(entry, member)
+            entry.origin.is_some_and(|it| it != Origin::Absent || member.can_revert)
+                && is_untouched(entry, member)
         };
         let mut lost = self.moving(|entry, member| is_interrupted(member) && !is_harmless(entry, member));
         if *kind == RolloutKind::NewRevision {

@@ -36,8 +36,10 @@ impl Rollout<'_> {
         let has_had_it = standing.record.is_behind && member.state != MemberState::Pending;
         member.is_affected =
             !has_had_it && completed.is_none_or(|completed| !target.is_same_under(completed, self.revision));
-        member.can_revert = entry.and_then(|entry| entry.origin).is_some_and(|origin| {
-            origin == Origin::Absent || self.revision_at(origin, standing).is_some_and(|it| !target.is_at(it))
+        member.can_revert = entry.and_then(|entry| entry.origin).is_some_and(|origin| match origin {
+            // An Addon that was deleted since may have installed the change, of which its successor knows nothing.
+            Origin::Absent => self.history.find(&standing.record.has).is_none(),
+            _ => self.revision_at(origin, standing).is_some_and(|it| !target.is_at(it)),
         });
         if let Some(failure) =
             standing.record.failure.as_ref().filter(|_| member.state == MemberState::Failed)
