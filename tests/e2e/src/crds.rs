@@ -64,10 +64,7 @@ async fn values_are_stored_as_they_are_written() -> Result<()> {
 #[tokio::test]
 async fn managers_each_own_their_sources_of_a_plugin_of_which_one_may_be_a_repository() -> Result<()> {
     let cluster = Cluster::acquire().await?;
-    let plugin = |source: Value| {
-        let metadata = json!({"name": "app", "namespace": davit_testbed::Host::NAMESPACE});
-        json!({"apiVersion": "davit.dev/v1alpha1", "kind": "AddonPlugin", "metadata": metadata, "spec": {"sources": [source]}})
-    };
+    let plugin = |source: Value| json!({"apiVersion": "davit.dev/v1alpha1", "kind": "AddonPlugin", "metadata": {"name": "app"}, "spec": {"sources": [source]}});
     cluster.apply_as("one", &plugin(json!({"url": "oci://registry.example/app:1"}))).await?;
     cluster.apply_as("two", &plugin(json!({"url": "oci://registry.example/app:2"}))).await?;
     let stored = cluster.apply_as("three", &plugin(json!({"repository": "https://a.example"}))).await?;
