@@ -68,6 +68,7 @@ pub(crate) fn apply_remedy(
     let list_at_fault =
         ["healthChecks", "patches"].into_iter().find(|it| message.contains(&format!("{it}[0]")));
     let retry = scene.next_serial().to_string();
+    let undo_rollback = message.contains("it was asked for").then_some((keys::RETRY, retry.as_str()));
     world.note(format!("the remedy for {}", describe(live)));
     Ok(match reason {
         "Held" => annotate(world, &target, keys::HOLD, Value::Null),
@@ -142,7 +143,7 @@ pub(crate) fn apply_remedy(
             annotate(world, &target, key, value)
         }
         // The set has put the Addon back, so only its own message still says what that Addon needs.
-        "RolledBack" if is_set && let Some((key, value)) = advice => {
+        "RolledBack" if is_set && let Some((key, value)) = advice.or(undo_rollback) => {
             let addon = format!("{}-{}", live.name(), word_after(message, "failed on ").unwrap_or_default());
             annotate(world, &resource("Addon", &addon), key, value).and(annotate(
                 world,
