@@ -1,4 +1,4 @@
-//! The plugin contract in the core's own types. `wit/addon.wit` documents what each part means.
+//! The plugin contract in the core's own types. `wit/1.1.0/addon.wit` documents what each part means.
 
 mod context;
 mod description;

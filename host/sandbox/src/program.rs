@@ -6,7 +6,7 @@ use davit_engine::plugin::{CallError, Context};
 use wasmtime::Store;
 use wasmtime::component::{Component, Instance, InstancePre, Resource};
 
-use crate::bindings::{PACKAGE, VERSION, describe, health, render, upgrade};
+use crate::bindings::{PACKAGE, SUPPORTED_VERSIONS, VERSION, describe, health, render, upgrade};
 use crate::bundle::Bundle;
 use crate::error::{LoadError, cause};
 use crate::guest::{CallInput, Export, GuestState};
@@ -112,7 +112,7 @@ impl Program {
     }
 }
 
-/// The version of the contract that a component uses, if it differs from this host's.
+/// The version of the contract that a component uses, if this host does not implement it.
 fn other_contract(component: &Component) -> Option<String> {
     let (engine, signature) = (component.engine(), component.component_type());
     let names = signature
@@ -122,7 +122,7 @@ fn other_contract(component: &Component) -> Option<String> {
     let mut versions =
         names.filter_map(|name| Some(name.strip_prefix(PACKAGE)?.strip_prefix('/')?.split_once('@')?.1));
     versions
-        .find(|version| *version != VERSION)
+        .find(|version| !SUPPORTED_VERSIONS.contains(version))
         .map(|version| text::printable(version, text::MAX_NAME_LENGTH))
 }
 

@@ -16,9 +16,9 @@ fn a_file_that_is_not_a_plugin_is_refused_with_the_cause() {
         (Vec::new(), "it is not a WebAssembly component"),
         (b"apiVersion: v1".to_vec(), "it is not a WebAssembly component"),
         (b"\0asm\x01\0\0\0".to_vec(), "it is a core WebAssembly module"),
-        (b"\0asm\x0d\0\x01\0".to_vec(), "it does not export davit:addon/describe@1.0.0"),
+        (b"\0asm\x0d\0\x01\0".to_vec(), "it does not export davit:addon/describe@1.1.0"),
         (whole[..whole.len() / 2].to_vec(), "may be cut short"),
-        (guest("future"), "it implements davit:addon@2.0.0, but this host implements davit:addon@1.0.0"),
+        (guest("future"), "it implements davit:addon@2.0.0, but this host implements davit:addon@1.1.0"),
         (guest("stranger"), "example:stranger/oracle"),
     ];
     for (bytes, expected) in cases {
