@@ -5,4 +5,4 @@ pub(crate) mod archive;
 pub(crate) mod folder;
 mod layout;
 
-pub(crate) use self::layout::{BundleFiles, engine};
+pub(crate) use self::layout::{BundleFiles, Engines};

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use davit_sandbox::{Bundle, Size};
 
-use crate::bundle::{self, BundleFiles, archive, folder};
+use crate::bundle::{BundleFiles, Engines, archive, folder};
 use crate::file::{open, read_file, too_large};
 
 pub(crate) const WASM: &[u8] = b"\0asm";
@@ -20,7 +20,7 @@ pub(crate) enum SourceContent {
     },
     Bundle {
         bundle: Bundle,
-        engine: String,
+        engines: Engines,
     },
     /// A file of any other kind, with the reason why it is not a plugin.
     Other(&'static str),
@@ -49,7 +49,9 @@ pub(crate) fn from_bytes(bytes: Vec<u8>, limit: Size) -> io::Result<SourceConten
 }
 
 fn from_files(files: BundleFiles) -> io::Result<SourceContent> {
-    Ok(SourceContent::Bundle { engine: bundle::engine(&files)?, bundle: Bundle::new(files) })
+    let engines = Engines::of(&files)?;
+    let bundle = if engines.is_for_chart() { Bundle::chart(files) } else { Bundle::new(files) };
+    Ok(SourceContent::Bundle { bundle, engines })
 }
 
 fn why_not_a_plugin(start: &[u8]) -> Option<&'static str> {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use davit_engine::plugin::Plugin;
-use davit_sandbox::{Release, Sandbox};
+use davit_sandbox::{Program, Release, Sandbox};
 
+use crate::bundle::Engines;
 use crate::content::{self, SourceContent};
 use crate::policy::{Policy, PolicyFile};
 use crate::pulled::{ArtifactRef, PulledLayer};
@@ -51,20 +52,20 @@ pub(crate) enum SourceRole {
     Plain,
     /// It is the engine of this name.
     Engine(String),
-    /// It needs the engine of this name.
-    Bundle(String),
+    /// It needs these engines.
+    Bundle(Engines),
 }
 
 pub(crate) enum LoadedSource {
     Policy(PolicyFile),
-    /// A plugin's release, with the name of its engine if it is a bundle.
+    /// A plugin's release, with the names of its engines if it is a bundle.
     Release {
         release: Release,
-        engine: Option<String>,
+        engines: Option<Engines>,
         /// What it was loaded from, if that was pulled.
         layer: Option<Arc<PulledLayer>>,
-        /// What a bundle's engine was loaded from, if that was pulled. The release holds that engine's code.
-        engine_source: Option<Box<PulledSource>>,
+        /// What a bundle's pulled engines were loaded from, by the digest of their code, which the release holds.
+        engine_sources: BTreeMap<String, PulledSource>,
     },
 }
 
@@ -114,22 +115,24 @@ impl LoadJob {
         };
         let role = match &content {
             SourceContent::Code { engine: Some(name), .. } => SourceRole::Engine(name.clone()),
-            SourceContent::Bundle { engine, .. } => SourceRole::Bundle(engine.clone()),
+            SourceContent::Bundle { engines, .. } => SourceRole::Bundle(engines.clone()),
             SourceContent::Code { engine: None, .. } => SourceRole::Plain,
             SourceContent::Other(why) => return (None, LoadOutcome::Refused((*why).into())),
         };
         let outcome = match &role {
             SourceRole::Engine(name) if !self.context.wanted_engines.contains(name) => LoadOutcome::NotNeeded,
             _ => {
-                let loaded = self.context.load(sandbox, content).and_then(|(release, engine)| {
+                let loaded = self.context.load(sandbox, content).and_then(|(release, engines)| {
                     let release = match self.source.artifact() {
                         Some(artifact) => as_pulled(release, artifact)?,
                         None => release,
                     };
                     let layer = pulled.as_ref().map(|pulled| Arc::clone(&pulled.layer));
-                    let code = engine.as_ref().and_then(|name| self.context.engines.get(name));
-                    let engine_source = code.and_then(|code| code.source.clone()).map(Box::new);
-                    Ok(LoadedSource::Release { release, engine, layer, engine_source })
+                    let engine_sources = (engines.iter().flat_map(Engines::names))
+                        .filter_map(|name| self.context.engines.get(name))
+                        .filter_map(|it| Some((it.release.program().digest().into(), it.source.clone()?)))
+                        .collect();
+                    Ok(LoadedSource::Release { release, engines, layer, engine_sources })
                 });
                 loaded.map_or_else(LoadOutcome::Refused, LoadOutcome::Loaded)
             }
@@ -195,12 +198,12 @@ impl LoadContext {
         self.engines.retain(|name, _| !is_withdrawn(name));
     }
 
-    /// Returns the release, before the policy is applied to it, and the name of its engine if it is a bundle.
+    /// Returns the release, before the policy is applied to it, and the names of its engines if it is a bundle.
     pub(crate) fn load(
         &self,
         sandbox: &Sandbox,
         content: SourceContent,
-    ) -> Result<(Release, Option<String>), String> {
+    ) -> Result<(Release, Option<Engines>), String> {
         match content {
             SourceContent::Code { bytes, engine } => {
                 let limits = self.policy.limits(engine.as_deref().as_slice());
@@ -213,15 +216,26 @@ impl LoadContext {
                     None => Ok((release, None)),
                 }
             }
-            SourceContent::Bundle { bundle, engine } => {
-                let code = self.engines.get(&engine).ok_or_else(|| {
-                    format!("it needs the engine `{engine}`, which is not loaded; check that name, or put {engine}.wasm in a directory given by --plugins")
-                })?;
-                let release = code.release.program().describe(Some(bundle), self.policy.limits(&[&engine]));
-                Ok((release.map_err(|error| error.to_string())?, Some(engine)))
+            SourceContent::Bundle { bundle, engines } => {
+                let renderer = self.program(&engines.renderer)?;
+                let rules = engines.rules.map(|name| self.program(name)).transpose()?;
+                let mut release = renderer.describe(Some(bundle), self.policy.limits(&[&engines.renderer]));
+                if let Some(rules) = rules {
+                    release = release.and_then(|chart| chart.with_rules(rules));
+                }
+                Ok((release.map_err(|error| error.to_string())?, Some(engines)))
             }
             SourceContent::Other(why) => Err(why.into()),
         }
+    }
+
+    fn program(&self, engine: &str) -> Result<&Arc<Program>, String> {
+        self.engines.get(engine).map(|code| code.release.program()).ok_or_else(|| {
+            format!(
+                "it needs the engine `{engine}`, which is not loaded; check that name, or put {engine}.wasm in a \
+                 directory given by --plugins"
+            )
+        })
     }
 
     pub(crate) fn fingerprint(&self) -> LoadFingerprint {

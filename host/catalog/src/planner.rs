@@ -13,6 +13,7 @@ use davit_engine::plugin::Plugin;
 
 use self::pulls::PullProgress;
 use self::source_state::SourceState;
+use crate::bundle::Engines;
 use crate::job::{LoadContext, LoadJob, LoadOutcome, LoadedSource, SourceRole};
 use crate::policy::Policy;
 use crate::snapshot::Snapshot;
@@ -85,7 +86,7 @@ impl LoadPlanner {
                 && (state.is_stale(&fingerprint) || state.retry_at.is_some_and(|time| now >= time))
         });
         due.map(|(key, state)| {
-            if state.missing_engine().is_some_and(|name| fingerprint.engine_to_digest.contains_key(name)) {
+            if state.missing_engines().any(|name| fingerprint.engine_to_digest.contains_key(name)) {
                 state.refusal = None;
             }
             (state.loading, state.retry_at) = (true, None);
@@ -137,7 +138,9 @@ impl LoadPlanner {
             let release = state.release();
             let name = release.map(|(release, _)| release.description().name.as_str());
             let name = name.or(state.source.plugin());
-            let mut needs = name.into_iter().chain(release.and_then(|(_, engine)| engine));
+            let mut needs = name
+                .into_iter()
+                .chain(release.and_then(|(_, engines)| engines).into_iter().flat_map(Engines::names));
             let withheld = needs.find(|plugin| self.pulls.withheld.contains(*plugin));
             let objection = state.objection(&policy);
             match (release, broken_policy) {
@@ -150,9 +153,9 @@ impl LoadPlanner {
                     snapshot.refuse(path, name, &why);
                     snapshot.withhold(name, plugin);
                 }
-                (Some((release, engine)), None) => {
+                (Some((release, engines)), None) => {
                     let origin = state.loaded_layer().map(|layer| layer.origin.clone()).unwrap_or_default();
-                    snapshot.add(path, origin, policy.apply(release, engine));
+                    snapshot.add(path, origin, policy.apply(release, engines));
                 }
                 (Some(_), Some(broken)) => {
                     let why = format!(
@@ -208,7 +211,9 @@ impl LoadPlanner {
         context.broken_policy = self.broken_policy().map(|state| state.source.path.clone());
         for state in self.by_precedence() {
             match (&state.role, state.release()) {
-                (SourceRole::Bundle(engine), _) => drop(context.wanted_engines.insert(engine.clone())),
+                (SourceRole::Bundle(engines), _) => {
+                    context.wanted_engines.extend(engines.names().map(Into::into))
+                }
                 (SourceRole::Engine(name), Some((release, _)))
                     if release.description().name == *name && state.objection(&context.policy).is_none() =>
                 {
@@ -227,12 +232,12 @@ impl LoadPlanner {
         self.states.values().any(|state| state.is_uncompiled_engine(engine))
     }
 
-    /// Whether `state` is a bundle that was refused only because its engine has not finished loading.
+    /// Whether `state` is a bundle that will be loaded again once one of its engines has finished loading.
     fn awaits_engine(&self, state: &SourceState) -> bool {
-        let Some(name) = state.missing_engine() else { return false };
-        self.states
-            .values()
-            .any(|other| other.role == SourceRole::Engine(name.clone()) && other.refusal.is_none())
+        state.missing_engines().any(|name| {
+            let role = SourceRole::Engine(name.into());
+            self.states.values().any(|other| other.role == role && other.refusal.is_none())
+        })
     }
 }
 

@@ -13,6 +13,7 @@ use davit_sandbox::{Limits, Release, Size};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::bundle::Engines;
 use crate::file::{invalid, read_file};
 use crate::pulled::PluginSourceRef;
 
@@ -121,7 +122,8 @@ impl Policy {
 
     /// Returns `release` with this policy's limits and permissions. For a bundle, `engine` names its engine,
     /// whose policy entry supplies whatever the bundle's own entry does not set.
-    pub(crate) fn apply(&self, release: &Release, engine: Option<&str>) -> Release {
+    pub(crate) fn apply(&self, release: &Release, engines: Option<&Engines>) -> Release {
+        let engine = engines.map(|engines| engines.renderer.as_str());
         let names: Vec<_> = [release.description().name.as_str()].into_iter().chain(engine).collect();
         release.with_policy(self.limits(&names), self.permissions(&names))
     }

@@ -51,12 +51,12 @@ pub(crate) fn load(
     })?;
 
     let sandbox = Sandbox::new(options)?;
-    if let SourceContent::Bundle { engine: wanted, .. } = &content {
-        // Load only the engine that the bundle needs. Errors in other files do not concern this command, so
+    if let SourceContent::Bundle { engines, .. } = &content {
+        // Load only the engines that the bundle needs. Errors in other files do not concern this command, so
         // ignore them.
         for source in sources.iter().filter(|source| source.kind == SourceKind::File) {
             if let Ok(code) = content::read(&source.location, limit)
-                && matches!(&code, SourceContent::Code { engine: Some(name), .. } if name == wanted)
+                && matches!(&code, SourceContent::Code { engine: Some(name), .. } if engines.names().any(|it| it == name))
             {
                 let (engine, _) =
                     context.load(&sandbox, code).map_err(|message| Error::at(&source.path, message))?;
@@ -64,8 +64,8 @@ pub(crate) fn load(
             }
         }
     }
-    let (release, engine) = context.load(&sandbox, content).map_err(refused)?;
-    Ok(context.policy.apply(&release, engine.as_deref()))
+    let (release, engines) = context.load(&sandbox, content).map_err(refused)?;
+    Ok(context.policy.apply(&release, engines.as_ref()))
 }
 
 /// Lists the sources of all directories, later directories first, because those take precedence.

@@ -9,8 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use davit_api::{API_VERSION, AddonPluginSpec, PluginSource};
 use davit_catalog::{Options, PluginRequest, SecretData, Snapshot, TrustedRoot};
 use davit_engine::k8s::{Object, ObjectRef, Query};
-use davit_engine::plugin::{Fetch, Plugin};
+use davit_engine::plugin::{Fetch, Plugin, WrappedRef};
 use davit_engine::ports::{Cluster, ClusterError, Settings};
+use davit_engine::render::wrapping;
 
 use crate::flags::TrustedRootFile;
 use crate::resource_files::ResourceFiles;
@@ -67,17 +68,48 @@ impl LocalPlugins {
         hub: &dyn Cluster,
         settings: &Settings,
     ) -> Result<()> {
-        let mut requests = Vec::new();
-        for (name, versions) in wanted(subjects) {
-            if self.replaced() != Some(&name) {
-                requests.push(request(name, versions, files, hub, settings).await?);
+        let mut wanted = wanted(subjects);
+        let mut names: BTreeSet<_> = wanted.keys().cloned().collect();
+        // Each round loads what the plugins of the round before wrap.
+        for _ in 0..wrapping::MAX_CHAIN {
+            let mut requests = Vec::new();
+            for (name, versions) in wanted.iter().filter(|(name, _)| names.contains(*name)) {
+                if self.replaced() != Some(name) {
+                    requests.push(request(name.clone(), versions.clone(), files, hub, settings).await?);
+                }
             }
+            self.load_requested(requests, files).await?;
+            let wrapped: Vec<_> =
+                names.iter().flat_map(|name| self.wrapped_by(name, &wanted[name])).collect();
+            let is_new =
+                |it: &WrappedRef| wanted.entry(it.plugin.clone()).or_default().insert(it.version.clone());
+            names = wrapped.into_iter().filter(is_new).map(|it| it.plugin).collect();
         }
+        Ok(())
+    }
+
+    /// What the releases of `plugin` wrap at `versions`, and at their default versions.
+    fn wrapped_by(&self, plugin: &str, versions: &BTreeSet<String>) -> Vec<WrappedRef> {
+        let mut wrapped = Vec::new();
+        for release in self.releases(plugin) {
+            let description = release.description();
+            let offered =
+                versions.iter().chain([&description.default_version]).filter(|it| release.offers(it));
+            wrapped.extend(offered.flat_map(|version| description.wrapped_at(version)));
+        }
+        wrapped
+    }
+
+    async fn load_requested(
+        &mut self,
+        mut requests: Vec<PluginRequest>,
+        files: &ResourceFiles,
+    ) -> Result<()> {
         if requests.is_empty() {
             return Ok(());
         }
         let pulled = self.pull(&requests).await?;
-        self.loaded = requests.iter().map(|request| (request.name.clone(), pulled.clone())).collect();
+        self.loaded.extend(requests.iter().map(|request| (request.name.clone(), pulled.clone())));
 
         // This machine may not reach a source that the hub does. One in the files is what is under review.
         let is_in_files =
@@ -114,17 +146,29 @@ impl LocalPlugins {
         self.loaded.get(plugin)?.fetch(plugin, version)
     }
 
-    /// Fails if no release of the plugin of the Addon or AddonSet `subject` is loaded.
+    /// Fails if no release of the plugin of the Addon or AddonSet `subject` is loaded, or none of what it wraps.
     pub(crate) fn check(&self, subject: &Object) -> Result<()> {
         let (target, spec) = (subject.reference(), spec_of(subject));
-        let plugin = &spec.plugin;
+        self.check_loaded(&target, &spec.plugin, &spec.version)?;
+        let version = version_of(subject);
+        let preferred =
+            self.releases(&spec.plugin).into_iter().find(|it| version.is_empty() || it.offers(&version));
+        let Some(description) = preferred.as_deref().map(Plugin::description) else { return Ok(()) };
+        let version = if version.is_empty() { &description.default_version } else { &version };
+        description
+            .wrapped_at(version)
+            .iter()
+            .try_for_each(|it| self.check_loaded(&target, &it.plugin, &it.version))
+    }
+
+    fn check_loaded(&self, target: &ObjectRef, plugin: &str, version: &str) -> Result<()> {
         if !self.releases(plugin).is_empty() {
             return Ok(());
         }
         let mut causes =
             self.loaded.get(plugin).map(|snapshot| refusals(snapshot, plugin)).unwrap_or_default();
         if let (Some(Fetch::Failed(why) | Fetch::NotFound(why)), []) =
-            (self.fetch(plugin, &spec.version), &causes[..])
+            (self.fetch(plugin, version), &causes[..])
         {
             causes.push(why);
         }
@@ -142,14 +186,19 @@ impl LocalPlugins {
 fn wanted(subjects: &[Object]) -> BTreeMap<String, BTreeSet<String>> {
     let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
     for subject in subjects {
-        let named = spec_of(subject).version;
-        let own = if named.is_empty() { subject.text("/status/version") } else { &named };
+        let own = version_of(subject);
         let overriding =
             subject.items("/spec/overrides").iter().filter_map(|entry| entry["version"].as_str());
-        let versions = overriding.chain([own]).filter(|version| !version.is_empty());
+        let versions = overriding.chain([own.as_str()]).filter(|version| !version.is_empty());
         wanted.entry(plugin_of(subject)).or_default().extend(versions.map(str::to_owned));
     }
     wanted
+}
+
+/// The version that `subject` names, or else stays at. Empty if it is to get its plugin's default.
+fn version_of(subject: &Object) -> String {
+    let named = spec_of(subject).version;
+    if named.is_empty() { subject.text("/status/version").into() } else { named }
 }
 
 /// It has no sources if there is no such AddonPlugin. What the user may not read is done without.

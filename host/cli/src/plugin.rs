@@ -9,6 +9,7 @@ mod render;
 mod source;
 mod test;
 mod verify;
+mod wrapped;
 
 use std::process::ExitCode;
 

@@ -5,6 +5,7 @@ mod description;
 mod fetch;
 pub mod permissions;
 mod verdict;
+mod wrapping;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -20,6 +21,7 @@ pub use self::description::{AddonVersion, Description, Example};
 pub use self::fetch::{Fetch, is_same_chart_version};
 use self::permissions::Permissions;
 pub use self::verdict::{HealthStatus, Verdict};
+pub use self::wrapping::{Composition, WrappedRef, WrappedRender, WrappedRequest, WrapsEntry};
 use crate::k8s::{Object, ObjectRef, Query};
 
 /// One loaded release of a plugin. Every call is a pure function of its arguments.
@@ -43,6 +45,11 @@ pub trait Plugin: Send + Sync {
     /// Whether it is a Helm chart, whose values files are read as Helm reads them, and which takes `spec.crds`.
     fn is_chart(&self) -> bool {
         false
+    }
+
+    /// What it consists of, if it is a wrapper that has been composed with the plugins that it wraps.
+    fn composition(&self) -> Option<&Composition> {
+        None
     }
 
     /// Whether it can render `version`.
@@ -188,6 +195,16 @@ pub enum CallError {
     /// The plugin made a lookup whose result is not in the context. The core fetches it and calls again.
     #[error("it looked up {0}, which is not in the snapshot")]
     MissingLookup(Query),
+    /// A wrapper asked for a render that is not in the context. Its composition renders that and calls again,
+    /// so the core sees this error only if the wrapper may not ask for it.
+    #[error("it asks for the render of {}, which its description does not list in `wraps`", .0.target)]
+    MissingRender(Box<WrappedRequest>),
+    /// The call of a wrapped plugin ended in this error.
+    #[error("the wrapped plugin {0}: {1}")]
+    Wrapped(WrappedRef, Box<CallError>),
+    /// The values that a wrapper gave do not satisfy the wrapped plugin's schema.
+    #[error("{0}")]
+    InvalidValues(String),
     /// The plugin returned an error.
     #[error("{0}")]
     Refused(Box<Refusal>),

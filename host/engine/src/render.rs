@@ -10,6 +10,7 @@ pub(crate) mod release;
 pub mod values;
 pub mod values_path;
 pub(crate) mod values_snapshot;
+pub mod wrapping;
 
 pub use self::manifest::Manifest;
 pub use self::manifest::options::holds_data;

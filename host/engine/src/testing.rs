@@ -28,6 +28,7 @@ pub(crate) fn revision_after(
     let render = Render {
         plugin_version: semver::Version::new(1, 0, 0),
         plugin_digest: String::new(),
+        wrapped: Vec::new(),
         context: Context { version: "v1".into(), ..Context::default() },
         manifest: Manifest { objects, hooks, created_by_workload: Vec::new() },
         given_values: String::new(),

@@ -17,7 +17,7 @@ use self::recorder::{CaseOutcome, Check, CheckRecorder};
 use crate::report::{TestFailure, TestResult};
 use crate::schema;
 
-pub(crate) async fn run(plugin: &Arc<dyn Plugin>) -> Vec<TestResult> {
+pub(crate) async fn run(plugin: &Arc<dyn Plugin>, wrapped: &[Arc<dyn Plugin>]) -> Vec<TestResult> {
     let description = plugin.description();
     let defaults = [Example { name: "defaults".into(), values: Default::default(), objects: Vec::new() }];
     let examples = if description.examples.is_empty() { &defaults[..] } else { &description.examples };
@@ -25,6 +25,7 @@ pub(crate) async fn run(plugin: &Arc<dyn Plugin>) -> Vec<TestResult> {
     for example in examples {
         let all = description.versions.iter().map(|offered| CheckCase {
             plugin,
+            wrapped,
             example,
             version: &offered.version,
         });

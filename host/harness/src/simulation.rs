@@ -28,6 +28,7 @@ type Result<T, E = SimulationError> = std::result::Result<T, E>;
 pub struct Simulation {
     world: MemoryWorld,
     injector: Arc<FaultInjector>,
+    wrapped: Vec<Arc<dyn Plugin>>,
 }
 
 impl Default for Simulation {
@@ -53,16 +54,21 @@ impl Simulation {
         // A scenario sets the status of a rendered WorkloadRollout itself, like that of any custom resource.
         world.run_only(&[Reconciler::Addon]);
         world.run_no_operators();
-        Self { world, injector }
+        Self { world, injector, wrapped: Vec::new() }
     }
 
     fn backend(&self) -> &Backend {
         self.world.hub().backend()
     }
 
+    /// The same, with plugins for others to wrap. They are loaded beside whatever [`Self::set_plugins`] loads.
+    pub(crate) fn with_wrapped(self, wrapped: &[Arc<dyn Plugin>]) -> Self {
+        Self { wrapped: wrapped.to_vec(), ..self }
+    }
+
     /// Replaces the loaded plugins.
     pub fn set_plugins(&self, plugins: impl IntoIterator<Item = Arc<dyn Plugin>>) {
-        self.world.set_plugins(plugins);
+        self.world.set_plugins(plugins.into_iter().chain(self.wrapped.iter().cloned()));
     }
 
     /// Decides the state of pods from now on. The latest rule that matches a pod wins.

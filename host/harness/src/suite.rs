@@ -24,6 +24,8 @@ pub struct TestSuite {
     pub plugin: Arc<dyn Plugin>,
     /// The plugins loaded from the [`Scenario::plugin_files`], by path.
     pub others: BTreeMap<PathBuf, Arc<dyn Plugin>>,
+    /// The plugins that it wraps, and those that they wrap.
+    pub wrapped: Vec<Arc<dyn Plugin>>,
     /// Writes snapshots instead of comparing them.
     pub update_snapshots: bool,
     /// Reruns each offline scenario that passes with the host killed after each write in turn.
@@ -33,12 +35,18 @@ pub struct TestSuite {
 impl TestSuite {
     /// A suite with no other plugins, and all options off.
     pub fn new(plugin: Arc<dyn Plugin>) -> Self {
-        Self { plugin, others: BTreeMap::new(), update_snapshots: false, crash_everywhere: false }
+        Self {
+            plugin,
+            others: BTreeMap::new(),
+            wrapped: Vec::new(),
+            update_snapshots: false,
+            crash_everywhere: false,
+        }
     }
 
     /// Runs the checks that every plugin gets.
     pub async fn check(&self) -> Vec<TestResult> {
-        checks::run(&self.plugin).await
+        checks::run(&self.plugin, &self.wrapped).await
     }
 
     /// Runs a scenario on the in-memory API server.
@@ -79,7 +87,7 @@ impl TestSuite {
     }
 
     fn plugins(&self) -> ScenarioPlugins<'_> {
-        ScenarioPlugins { tested: &self.plugin, others: &self.others }
+        ScenarioPlugins { tested: &self.plugin, others: &self.others, wrapped: &self.wrapped }
     }
 
     async fn run_in(&self, scenario: &Scenario, simulation: Simulation) -> TestResult {

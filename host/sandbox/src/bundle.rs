@@ -10,6 +10,7 @@ use crate::digest::digest_of;
 pub struct Bundle {
     pub(crate) files: BTreeMap<String, Vec<u8>>,
     pub(crate) digest: String,
+    pub(crate) is_chart: bool,
 }
 
 impl Bundle {
@@ -20,7 +21,12 @@ impl Bundle {
             hasher.update((part.len() as u64).to_le_bytes());
             hasher.update(part);
         }
-        Self { files, digest: digest_of(hasher) }
+        Self { files, digest: digest_of(hasher), is_chart: false }
+    }
+
+    /// Like [`Self::new`], for the files of a Helm chart.
+    pub fn chart(files: BTreeMap<String, Vec<u8>>) -> Self {
+        Self { is_chart: true, ..Self::new(files) }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use davit_engine::plugin::Description;
-use davit_engine::plugin::permissions::TARGET_NAMESPACE;
+use davit_engine::plugin::permissions::{Permissions, TARGET_NAMESPACE};
+use davit_engine::plugin::{Description, WrapsEntry};
 use serde_json::Value;
 
 use crate::convert::{self, ResultBudget};
@@ -12,6 +12,8 @@ use crate::text::{MAX_MESSAGE_LENGTH, MAX_NAME_LENGTH, printable};
 
 /// Limits the size of the AddonPlugin's status, which lists every version.
 const MAX_VERSIONS: usize = 1000;
+/// The host fetches and loads every entry of `wraps`, whether or not the plugin asks for its render.
+const MAX_WRAPPED: usize = 8;
 
 /// What a description describes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,14 +38,23 @@ pub(crate) fn parse(json: &str, subject: DescriptionOf, limits: Limits) -> Resul
     Ok(description)
 }
 
-fn check(description: &Description, subject: DescriptionOf) -> Result<(), String> {
-    let name = &description.name;
-    if name.len() > 63 || !name.split('.').all(davit_api::is_dns_label) {
-        let name = printable(name, 80);
-        return Err(format!(
-            "name `{name}` must be 1 to 63 lower-case letters, digits, and inner hyphens and dots"
-        ));
+/// Combines a chart's description with the `settings` of its `plugin.yaml`. The chart still gives the version,
+/// what it may read, and whatever `settings` leave out.
+pub(crate) fn of_chart(chart: Description, settings: Description) -> Description {
+    let has_version = settings.plugin_version != semver::Version::new(0, 0, 0);
+    Description {
+        plugin_version: if has_version { settings.plugin_version } else { chart.plugin_version },
+        summary: if settings.summary.is_empty() { chart.summary } else { settings.summary },
+        versions: chart.versions,
+        default_version: chart.default_version,
+        permissions: Permissions { read: chart.permissions.read, ..settings.permissions },
+        ..settings
     }
+}
+
+fn check(description: &Description, subject: DescriptionOf) -> Result<(), String> {
+    require_plugin_name("name", &description.name)?;
+    check_wraps(description)?;
     description
         .default_namespace
         .iter()
@@ -92,6 +103,38 @@ fn check_versions(description: &Description, subject: DescriptionOf) -> Result<(
     }
 }
 
+fn check_wraps(description: &Description) -> Result<(), String> {
+    let of_versions = description.versions.iter().filter_map(|offered| offered.wraps.as_ref());
+    for entries in of_versions.chain([&description.wraps]) {
+        if entries.len() > MAX_WRAPPED {
+            return Err(format!(
+                "`wraps` has more than {MAX_WRAPPED} entries; give each version a list of its own"
+            ));
+        }
+        for WrapsEntry { plugin, version } in entries {
+            require_plugin_name("the wrapped plugin", plugin)?;
+            convert::require_names(version.as_deref()).map_err(|error| error.to_string())?;
+            if version.as_deref() == Some("") {
+                return Err(format!(
+                    "the version of the wrapped plugin {plugin} is empty; name one, or leave it out"
+                ));
+            }
+            if *plugin == description.name {
+                return Err(format!("{plugin} wraps itself; give the wrapper a name of its own"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn require_plugin_name(what: &str, name: &str) -> Result<(), String> {
+    if name.len() <= 63 && name.split('.').all(davit_api::is_dns_label) {
+        return Ok(());
+    }
+    let name = printable(name, 80);
+    Err(format!("{what} `{name}` must be 1 to 63 lower-case letters, digits, and inner hyphens and dots"))
+}
+
 fn check_schema(what: &str, schema: Option<&Value>) -> Result<(), String> {
     match schema.map(|schema| jsonschema::options().offline().build(schema)) {
         Some(Err(error)) => Err(format!("{what} is not a self-contained JSON Schema: {error}")),
@@ -134,6 +177,11 @@ mod tests {
             ("versions", json!([{"version": "v1"}, {"version": "v1"}]), "listed twice"),
             ("versions", json!([{"version": "v1\u{1b}"}]), "control characters"),
             ("versions", json!([{"version": "v1", "valuesSchema": 3}]), "the valuesSchema of v1 is not"),
+            ("wraps", json!([{"plugin": "a"}]), "a wraps itself"),
+            ("wraps", json!([{"plugin": "../b"}]), "the wrapped plugin `../b` must be"),
+            ("wraps", json!([{"plugin": "b", "version": ""}]), "is empty"),
+            ("wraps", json!(vec![json!({"plugin": "b"}); 9]), "more than 8 entries"),
+            ("versions", json!([{"version": "v1", "wraps": [{"plugin": "a"}]}]), "a wraps itself"),
             ("valuesSchema", json!({"type": "thing"}), "valuesSchema is not"),
             ("valuesSchema", json!({"$ref": "file:///no/such/schema.json"}), "self-contained"),
             ("permissions", json!({"write": [{"kinds": ["*"], "namespaces": ["*"]}]}), "namespace `*`"),

@@ -35,6 +35,8 @@ pub struct Release {
 #[derive(Clone)]
 struct ReleaseInner {
     program: Arc<Program>,
+    /// The code of `health` and `upgrade`. It differs from `program` only for a chart with a `plugin.yaml`.
+    rules: Arc<Program>,
     bundle: Option<Arc<Bundle>>,
     digest: String,
     description: Description,
@@ -57,7 +59,14 @@ impl Program {
         let json = self.call_describe(&digest, bundle.clone(), limits).map_err(LoadError::Describe)?;
         let description = description::parse(&json, subject, limits).map_err(LoadError::Description)?;
         let call_permits = Arc::new(Semaphore::new(self.runtime.calls_per_release));
-        let inner = ReleaseInner { program: Arc::clone(self), bundle, digest, description, call_permits };
+        let inner = ReleaseInner {
+            program: Arc::clone(self),
+            rules: Arc::clone(self),
+            bundle,
+            digest,
+            description,
+            call_permits,
+        };
         Ok(Release { inner: Arc::new(inner), limits, policy: None })
     }
 }
@@ -66,6 +75,20 @@ impl Release {
     /// The same release under an operator's limits and permissions.
     pub fn with_policy(&self, limits: Limits, policy: Option<Permissions>) -> Self {
         Self { inner: Arc::clone(&self.inner), limits, policy }
+    }
+
+    /// This chart with the settings of its `plugin.yaml`, which `engine` reads and then carries out in `health`
+    /// and `upgrade`. It blocks, like [`Program::describe`].
+    pub fn with_rules(&self, engine: &Arc<Program>) -> Result<Self, LoadError> {
+        let mut inner = ReleaseInner::clone(&self.inner);
+        inner.digest = digest_of(Sha256::new().chain_update(&inner.digest).chain_update(engine.digest()));
+        let json = engine.call_describe(&inner.digest, inner.bundle.clone(), self.limits);
+        let settings =
+            description::parse(&json.map_err(LoadError::Describe)?, DescriptionOf::Component, self.limits);
+        inner.description =
+            description::of_chart(inner.description, settings.map_err(LoadError::Description)?);
+        inner.rules = Arc::clone(engine);
+        Ok(Self { inner: Arc::new(inner), ..self.clone() })
     }
 
     /// The same release as the plugin `name`, offering only its default version or, if it has that, `version`.
@@ -83,11 +106,6 @@ impl Release {
     /// The code that it runs.
     pub fn program(&self) -> &Arc<Program> {
         &self.inner.program
-    }
-
-    /// Whether it is a bundle that has this file.
-    fn has_file(&self, path: &str) -> bool {
-        self.inner.bundle.as_ref().is_some_and(|bundle| bundle.files.contains_key(path))
     }
 
     /// What each call may use.
@@ -114,7 +132,8 @@ impl Release {
         let thread = tokio::task::spawn_blocking(move || {
             let (_permits, _span, start) = (permits, span.enter(), Instant::now());
             let name = &inner.description.name;
-            let result = work(&inner.program, name, call);
+            let result =
+                work(if export == Export::Render { &inner.program } else { &inner.rules }, name, call);
             if let Some(observer) = &inner.program.runtime.observer {
                 observer.called(name, export.name(), outcome(&result), start.elapsed());
             }
@@ -145,7 +164,7 @@ impl Plugin for Release {
     }
 
     fn is_chart(&self) -> bool {
-        self.has_file("Chart.yaml") && !self.has_file("plugin.yaml")
+        self.inner.bundle.as_ref().is_some_and(|bundle| bundle.is_chart)
     }
 
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {
@@ -159,7 +178,7 @@ impl Plugin for Release {
     }
 
     async fn health(&self, context: &Context, objects: &[Observation]) -> Result<HealthReport, CallError> {
-        let Some(export) = self.inner.program.health.clone() else { return Ok(HealthReport::default()) };
+        let Some(export) = self.inner.rules.health.clone() else { return Ok(HealthReport::default()) };
         let objects = objects.to_vec();
         self.call(Export::Health, context, move |program, name, call| {
             let objects: Vec<_> = objects.iter().map(Into::into).collect();
@@ -177,7 +196,7 @@ impl Plugin for Release {
         previous: &Previous,
         live: &[Object],
     ) -> Result<Vec<Step>, CallError> {
-        let Some(export) = self.inner.program.upgrade.clone() else { return Ok(Vec::new()) };
+        let Some(export) = self.inner.rules.upgrade.clone() else { return Ok(Vec::new()) };
         let previous =
             upgrade::Previous { version: previous.version.clone(), values: previous.values.to_string() };
         let live = live.to_vec();
@@ -196,8 +215,8 @@ impl Plugin for Release {
 fn outcome<T>(result: &Result<T, CallError>) -> &'static str {
     match result {
         Ok(_) => "ok",
-        Err(CallError::MissingLookup(_)) => "lookup",
-        Err(CallError::Refused(_)) => "refused",
+        Err(CallError::MissingLookup(_) | CallError::MissingRender(_)) => "lookup",
+        Err(CallError::Refused(_) | CallError::InvalidValues(_) | CallError::Wrapped(..)) => "refused",
         Err(CallError::OutOfTime(_)) => "timeout",
         Err(CallError::Trapped(_)) => "trap",
         Err(CallError::BadResult(_)) => "bad_result",

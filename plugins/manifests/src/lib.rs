@@ -1,4 +1,6 @@
 //! The engine for bundles: a `plugin.yaml`, and a folder of manifests for each version.
+//!
+//! It also carries out the `plugin.yaml` of a Helm chart, whose objects the Helm engine renders.
 
 mod errors;
 mod health;
@@ -41,7 +43,11 @@ impl Plugin for Manifests {
     }
 
     fn describe_bundle(bundle: &Bundle) -> Result<Description> {
-        let (settings, layout) = (Settings::read(bundle)?, Layout::read(bundle)?);
+        let settings = Settings::read(bundle)?;
+        if settings.is_for_chart() {
+            return settings.describe(&[]);
+        }
+        let layout = Layout::read(bundle)?;
         let mut unchecked = CHECKED_AT_LOAD;
         for version in layout.versions().into_iter().rev() {
             Templates::read(bundle, &layout, version)?;

@@ -2,7 +2,6 @@
 
 use davit_sdk::Bundle;
 use davit_sdk::prelude::*;
-use serde::de::IgnoredAny;
 use serde_json::Map;
 
 use crate::errors::{bundle_error, yaml_error};
@@ -14,9 +13,7 @@ const FILE: &str = "plugin.yaml";
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Settings {
     name: String,
-    /// Only the host uses this, to choose the engine.
-    #[serde(rename = "engine")]
-    _engine: IgnoredAny,
+    engine: String,
     plugin_version: Option<String>,
     #[serde(default)]
     summary: String,
@@ -69,8 +66,25 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Whether the Helm engine renders the objects, so that this one gives only the description, health and steps.
+    pub(crate) fn is_for_chart(&self) -> bool {
+        self.engine == "helm"
+    }
+
     /// An error is a JSON pointer and what is wrong there.
     fn check(&self) -> Result<(), (String, String)> {
+        let not_for_charts = [
+            ("defaultVersion", self.default_version.is_some(), "Chart.yaml gives the only version"),
+            ("generated", !self.generated.is_empty(), "what its templates generate is kept already"),
+        ];
+        if let Some((key, _, why)) =
+            not_for_charts.iter().find(|(_, is_set, _)| *is_set && self.is_for_chart())
+        {
+            return Err((
+                format!("/{key}"),
+                format!("`{key}` has no meaning for a chart, since {why}; remove it"),
+            ));
+        }
         let at = |list: &'static str, index: usize| move |why: String| (format!("/{list}/{index}"), why);
         self.health
             .iter()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Error, Object, ObjectRef, Result};
+use crate::{Error, Object, ObjectRef, Result, Value};
 
 /// What a [`Context`] needs from the host. It is implemented for the real host and for `testing::Host`.
 pub(crate) trait Source {
@@ -22,6 +22,7 @@ pub(crate) trait Source {
     fn kept(&self, key: &str) -> Option<String>;
     fn keep(&self, key: &str, value: &str);
     fn random_bytes(&self, label: &str, length: u32) -> Vec<u8>;
+    fn render_wrapped(&self, plugin: &str, version: &str, values: &Value) -> Vec<Object>;
 }
 
 /// The Addon and its cluster, as one call sees them.
@@ -127,6 +128,14 @@ impl Context<'_> {
     /// the same across revisions, use [`kept_or_else`](Self::kept_or_else).
     pub fn random_bytes(&self, label: &str, length: u16) -> Vec<u8> {
         self.0.random_bytes(label, length.into())
+    }
+
+    /// The objects that another plugin, such as a chart, renders at `version` with `values`. The description
+    /// must name both, as with [`wraps`](crate::Description::wraps).
+    ///
+    /// It works in `render` and `upgrade`. If the other plugin fails, the host ends this call with its error.
+    pub fn render_wrapped(&self, plugin: &str, version: &str, values: &Value) -> Vec<Object> {
+        self.0.render_wrapped(plugin, version, values)
     }
 }
 

@@ -29,16 +29,27 @@ pub struct Description {
     #[serde(skip_serializing_if = "Option::is_none")]
     values_schema: Option<Value>,
     permissions: Permissions,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    wraps: Vec<Wrapped>,
     examples: Vec<Example>,
     always_managed: bool,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct AddonVersion {
     version: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     values_schema: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wraps: Option<Vec<Wrapped>>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+struct Wrapped {
+    plugin: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -77,13 +88,17 @@ impl Description {
     /// Offers these versions of the addon, oldest first.
     pub fn versions(mut self, versions: impl IntoIterator<Item: Into<String>>) -> Self {
         let offered = strings(versions).into_iter();
-        self.versions.extend(offered.map(|version| AddonVersion { version, values_schema: None }));
+        self.versions.extend(offered.map(|version| AddonVersion { version, ..Default::default() }));
         self
     }
 
     /// Offers one more version, whose values follow a JSON Schema of their own.
     pub fn version_with_schema(mut self, version: impl Into<String>, schema: Value) -> Self {
-        self.versions.push(AddonVersion { version: version.into(), values_schema: Some(schema) });
+        self.versions.push(AddonVersion {
+            version: version.into(),
+            values_schema: Some(schema),
+            wraps: None,
+        });
         self
     }
 
@@ -111,6 +126,33 @@ impl Description {
     /// Allows looking such objects up.
     pub fn reads(mut self, rule: Rule) -> Self {
         self.permissions.read.push(rule);
+        self
+    }
+
+    /// Allows [rendering](crate::Context::render_wrapped) `plugin` at the Addon's own version.
+    pub fn wraps(mut self, plugin: impl Into<String>) -> Self {
+        self.wraps.push(Wrapped { plugin: plugin.into(), version: None });
+        self
+    }
+
+    /// Allows [rendering](crate::Context::render_wrapped) `plugin` at `version`, whatever the Addon's version.
+    pub fn wraps_version(mut self, plugin: impl Into<String>, version: impl Into<String>) -> Self {
+        self.wraps.push(Wrapped { plugin: plugin.into(), version: Some(version.into()) });
+        self
+    }
+
+    /// Offers one more version, which wraps these pairs of a plugin and its version, and nothing else.
+    pub fn version_wrapping<'a>(
+        mut self,
+        version: impl Into<String>,
+        wrapped: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Self {
+        let entry = |(plugin, version): (&str, &str)| Wrapped {
+            plugin: plugin.into(),
+            version: Some(version.into()),
+        };
+        let wraps = Some(wrapped.into_iter().map(entry).collect());
+        self.versions.push(AddonVersion { version: version.into(), values_schema: None, wraps });
         self
     }
 
@@ -211,6 +253,21 @@ mod tests {
             "alwaysManaged": true,
         });
         assert_eq!(json!(description.with_default_version()), expected);
+    }
+
+    #[test]
+    fn a_version_may_wrap_other_plugins_than_the_rest() {
+        let description = Description::new("a", "1.0.0")
+            .versions(["v1"])
+            .version_wrapping("v2", [("b", "2.1")])
+            .wraps("b")
+            .wraps_version("c", "3");
+        let description = json!(description);
+        assert_eq!(description["wraps"], json!([{"plugin": "b"}, {"plugin": "c", "version": "3"}]));
+        assert_eq!(
+            description["versions"],
+            json!([{"version": "v1"}, {"version": "v2", "wraps": [{"plugin": "b", "version": "2.1"}]}])
+        );
     }
 
     #[test]

@@ -50,6 +50,10 @@ pub struct Host {
     pub files: BTreeMap<String, Vec<u8>>,
     /// What renders have kept.
     pub kept: RefCell<BTreeMap<String, String>>,
+    /// By the name of each wrapped plugin, what it renders, whatever the version and values.
+    pub wrapped: BTreeMap<String, Vec<Object>>,
+    /// The plugin, version and values of each wrapped render that was asked for.
+    pub wrapped_requests: RefCell<Vec<(String, String, Value)>>,
     seed: RandomState,
 }
 
@@ -69,6 +73,8 @@ impl Host {
             objects: Vec::new(),
             files: BTreeMap::new(),
             kept: RefCell::default(),
+            wrapped: BTreeMap::new(),
+            wrapped_requests: RefCell::default(),
             seed: RandomState::new(),
         }
     }
@@ -84,6 +90,13 @@ impl Host {
     #[must_use]
     pub fn given(mut self, object: Object) -> Self {
         self.objects.push(object);
+        self
+    }
+
+    /// Says what the wrapped plugin of this name renders.
+    #[must_use]
+    pub fn wrapping(mut self, plugin: &str, objects: impl IntoIterator<Item = Object>) -> Self {
+        self.wrapped.insert(plugin.into(), objects.into_iter().collect());
         self
     }
 
@@ -169,6 +182,15 @@ impl Source for Host {
     fn random_bytes(&self, label: &str, length: u32) -> Vec<u8> {
         (0..length).map(|index| self.seed.hash_one((self.revision, label, index)).to_le_bytes()[0]).collect()
     }
+
+    fn render_wrapped(&self, plugin: &str, version: &str, values: &Value) -> Vec<Object> {
+        assert!(
+            self.wrapped.contains_key(plugin),
+            "the test must say what {plugin} renders, with `Host::wrapping`"
+        );
+        self.wrapped_requests.borrow_mut().push((plugin.into(), version.into(), values.clone()));
+        self.wrapped[plugin].clone()
+    }
 }
 
 impl Files for BTreeMap<String, Vec<u8>> {
@@ -235,6 +257,13 @@ mod tests {
         let bundle = cx.bundle().unwrap();
         assert!(bundle.text("a.yaml").unwrap_err().to_string().starts_with("a.yaml: the file is not UTF-8"));
         assert_eq!(bundle.text("b").unwrap_err().to_string(), "b: the bundle has no such file");
+    }
+
+    #[test]
+    fn a_wrapped_render_is_what_the_test_gives_and_the_request_is_recorded() {
+        let host = Host::of::<Database>().wrapping("chart", [object!({"kind": "Service"})]);
+        assert_eq!(host.context().render_wrapped("chart", "v1", &json!({"a": 1}))[0].kind(), "Service");
+        assert_eq!(host.wrapped_requests.take(), [("chart".into(), "v1".into(), json!({"a": 1}))]);
     }
 
     #[test]

@@ -244,6 +244,9 @@ impl Plan {
             }
         }
         features.extend(random.chance(10).then_some(Feature::Mirrored));
+        // The digest of a wrapper with its part holds for only one version, so only sets pin those here.
+        features
+            .extend((random.chance(15) && !features.contains(&Feature::Pinned)).then_some(Feature::Wrapped));
         Self { features, disturbances }
     }
 }

@@ -29,6 +29,7 @@ mod run;
 mod scene;
 mod shrink;
 mod violation;
+mod wrapper;
 
 pub use self::plan::Plan;
 pub use self::run::{Detail, check, replay};

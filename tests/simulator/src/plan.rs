@@ -75,6 +75,8 @@ pub(crate) enum Feature {
     Mirrored,
     /// The plugin's versions come from a repository.
     Repository,
+    /// The Addon's plugin is a wrapper that never changes. What is loaded and fetched is the plugin that it wraps.
+    Wrapped,
 }
 
 #[derive(Debug, Clone, Copy)]

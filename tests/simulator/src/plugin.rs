@@ -190,6 +190,13 @@ pub(crate) struct PluginState {
     pub(crate) has_installed_without_api: AtomicBool,
 }
 
+impl PluginState {
+    /// The name of the plugin that renders the objects.
+    pub(crate) fn name(&self) -> &'static str {
+        if self.features.contains(&Feature::Wrapped) { "wrapped-app" } else { NAME }
+    }
+}
+
 pub(crate) struct SimulatedPlugin {
     state: Arc<PluginState>,
     release: Release,
@@ -212,7 +219,7 @@ impl Release {
 impl SimulatedPlugin {
     pub(crate) fn load(state: &Arc<PluginState>, release: Release) -> Option<Arc<dyn Plugin>> {
         let description = json!({
-            "name": NAME,
+            "name": state.name(),
             "pluginVersion": format!("{}.0.0", release.version),
             "versions": [{"version": "v1"}, {"version": "v2"}, {"version": "v3"}],
             "defaultVersion": "v1",

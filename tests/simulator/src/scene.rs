@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use crate::faults::{RequestFaults, VALUES_SECRET};
 use crate::plan::{Feature, Features, Release};
 use crate::plugin::{self, PluginState, SimulatedPlugin};
+use crate::wrapper::Wrapper;
 
 pub(crate) const HUB_NAMESPACE: &str = "davit-system";
 /// The label of an object that somebody else has created.
@@ -198,7 +199,10 @@ impl Scene {
     pub(crate) fn load(&mut self, world: &MemoryWorld, releases: &'static [Release]) {
         self.loaded = releases;
         let available = releases.iter().filter(|_| !self.is_fetching);
-        world.set_plugins(available.filter_map(|release| SimulatedPlugin::load(&self.plugin, *release)));
+        let available = available.filter_map(|release| SimulatedPlugin::load(&self.plugin, *release));
+        world.set_plugins(
+            available.chain(self.has(Feature::Wrapped).then(|| Wrapper::load(&self.plugin)).flatten()),
+        );
     }
 
     fn set_fetches(&mut self, world: &MemoryWorld, fetch: Fetch) {
@@ -206,7 +210,7 @@ impl Scene {
             return;
         }
         for version in ["v1", "v2", "v3"] {
-            world.set_fetch(plugin::NAME, version, Some(fetch.clone()));
+            world.set_fetch(self.plugin.name(), version, Some(fetch.clone()));
         }
         self.is_fetching = fetch != Fetch::Done;
         self.load(world, self.loaded);

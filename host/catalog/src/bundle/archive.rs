@@ -187,7 +187,7 @@ mod tests {
             for path in files.keys() {
                 assert!(path.split('/').all(|part| !matches!(part, "" | "." | "..")), "{path:?}");
             }
-            crate::bundle::layout::engine(&files).is_ok()
+            crate::bundle::Engines::of(&files).is_ok()
         };
         davit_fuzz::bytes(2000, samples, read).unwrap();
     }

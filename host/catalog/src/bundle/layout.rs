@@ -11,20 +11,43 @@ pub(crate) type BundleFiles = BTreeMap<String, Vec<u8>>;
 pub(super) const BUNDLE_FILE: &str = "plugin.yaml";
 pub(super) const CHART_FILE: &str = "Chart.yaml";
 const CHART_ENGINE: &str = "helm";
+const RULES_ENGINE: &str = "manifests";
 /// The most files and folders in one bundle.
 pub(super) const MAX_ENTRIES: usize = 10_000;
 
-/// The name of the engine that renders these files. Validating anything else in them is left to that engine.
-pub(crate) fn engine(files: &BundleFiles) -> io::Result<String> {
-    match files.get(BUNDLE_FILE) {
-        Some(yaml) => {
-            let settings =
-                davit_yaml::value(yaml).map_err(|error| invalid(format!("{BUNDLE_FILE}: {error}")))?;
-            let engine = settings["engine"].as_str().map(|engine| davit_sandbox::printable(engine, 63));
-            engine.ok_or_else(|| invalid(format!("{BUNDLE_FILE} names no engine; add `engine: manifests`")))
-        }
-        None if files.contains_key(CHART_FILE) => Ok(CHART_ENGINE.into()),
-        None => Err(not_a_bundle()),
+/// The names of the engines that a bundle needs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Engines {
+    pub(crate) renderer: String,
+    /// For a chart, the engine that carries out the settings of its `plugin.yaml`, if that has any.
+    pub(crate) rules: Option<&'static str>,
+}
+
+impl Engines {
+    /// Validating anything else in `files` is left to the engines.
+    pub(crate) fn of(files: &BundleFiles) -> io::Result<Self> {
+        let Some(yaml) = files.get(BUNDLE_FILE) else {
+            let chart = Self { renderer: CHART_ENGINE.into(), rules: None };
+            return files.contains_key(CHART_FILE).then_some(chart).ok_or_else(not_a_bundle);
+        };
+        let settings = davit_yaml::value(yaml).map_err(|error| invalid(format!("{BUNDLE_FILE}: {error}")))?;
+        let renderer = settings["engine"].as_str().map(|engine| davit_sandbox::printable(engine, 63));
+        let renderer = renderer.ok_or_else(|| {
+            let engine = if files.contains_key(CHART_FILE) { CHART_ENGINE } else { RULES_ENGINE };
+            invalid(format!("{BUNDLE_FILE} names no engine; add `engine: {engine}`"))
+        })?;
+        // In Davit 0.1.0, a file with only these two keys loaded with no second engine, under the chart's name.
+        let mut keys = settings.as_object().into_iter().flat_map(|settings| settings.keys());
+        let has_rules = renderer == CHART_ENGINE && keys.any(|key| key != "name" && key != "engine");
+        Ok(Self { renderer, rules: has_rules.then_some(RULES_ENGINE) })
+    }
+
+    pub(crate) fn is_for_chart(&self) -> bool {
+        self.renderer == CHART_ENGINE
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        [self.renderer.as_str()].into_iter().chain(self.rules)
     }
 }
 

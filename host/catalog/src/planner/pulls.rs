@@ -148,20 +148,23 @@ impl LoadPlanner {
             .filter_map(|it| Some((it.release()?.0.program().digest().to_owned(), it.loaded_source())))
             .collect();
         for state in self.states.values_mut() {
-            let Some(LoadedSource::Release { release, engine_source, .. }) = &mut state.last_good else {
-                continue;
-            };
-            let Some(engine) = engine_source else { continue };
-            if let Some(source) = program_to_source.get(release.program().digest()) {
-                *engine_source = source.clone().map(Box::new);
-            } else if let Some(pull) = pulled.artifacts.get(&engine.artifact) {
-                engine.inherit([&pull.requirement].into_iter());
-            } else {
-                let plugin = engine.artifact.source.plugin.clone();
-                let successors = pulled.artifacts.iter().filter(|(other, _)| other.source.plugin == plugin);
-                engine.inherit(successors.map(|(_, pull)| &pull.requirement));
-            }
-            if engine_source.as_ref().is_some_and(|it| it.objection(&it.layer, policy).is_some()) {
+            let Some(LoadedSource::Release { engine_sources, .. }) = &mut state.last_good else { continue };
+            engine_sources.retain(|program, engine| {
+                match (program_to_source.get(program), pulled.artifacts.get(&engine.artifact)) {
+                    // The same code is now in a directory, which needs no signature.
+                    (Some(None), _) => return false,
+                    (Some(Some(source)), _) => engine.clone_from(source),
+                    (None, Some(pull)) => engine.inherit([&pull.requirement].into_iter()),
+                    (None, None) => {
+                        let plugin = engine.artifact.source.plugin.clone();
+                        let successors =
+                            pulled.artifacts.iter().filter(|(other, _)| other.source.plugin == plugin);
+                        engine.inherit(successors.map(|(_, pull)| &pull.requirement));
+                    }
+                }
+                true
+            });
+            if engine_sources.values().any(|it| it.objection(&it.layer, policy).is_some()) {
                 (state.last_good, state.last_attempt) = (None, None);
             }
         }
@@ -169,8 +172,9 @@ impl LoadPlanner {
 
     /// Whether a bundle has yet to be loaded with the newest release of this engine.
     fn is_changing_engine(&self, engine: &str) -> bool {
-        let (role, fingerprint) = (SourceRole::Bundle(engine.into()), self.context().fingerprint());
-        let mut bundles = self.states.values().filter(|state| state.present && state.role == role);
+        let fingerprint = self.context().fingerprint();
+        let needs_it = |state: &&SourceState| state.present && state.needed_engines().any(|it| it == engine);
+        let mut bundles = self.states.values().filter(needs_it);
         let is_compiling = self.is_compiling(engine);
         bundles.any(|state| is_compiling || state.loading || state.is_stale(&fingerprint))
     }

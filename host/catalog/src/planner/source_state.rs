@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use davit_sandbox::Release;
 
+use crate::bundle::Engines;
 use crate::job::{LoadFingerprint, LoadedSource, SourceRole};
 use crate::policy::Policy;
 use crate::pulled::PulledLayer;
@@ -43,9 +44,9 @@ impl SourceState {
         }
     }
 
-    pub(super) fn release(&self) -> Option<(&Release, Option<&str>)> {
+    pub(super) fn release(&self) -> Option<(&Release, Option<&Engines>)> {
         match &self.last_good {
-            Some(LoadedSource::Release { release, engine, .. }) => Some((release, engine.as_deref())),
+            Some(LoadedSource::Release { release, engines, .. }) => Some((release, engines.as_ref())),
             _ => None,
         }
     }
@@ -80,12 +81,17 @@ impl SourceState {
         self.source.pulled.as_ref()?.objection(self.loaded_layer()?, policy)
     }
 
-    /// The engine that this bundle needs, if that engine was not loaded at the last attempt.
-    pub(super) fn missing_engine(&self) -> Option<&String> {
-        let (SourceRole::Bundle(name), Some((_, last_attempt))) = (&self.role, &self.last_attempt) else {
-            return None;
-        };
-        (!last_attempt.engine_to_digest.contains_key(name)).then_some(name)
+    /// The engines that it needs, if it is a bundle.
+    pub(super) fn needed_engines(&self) -> impl Iterator<Item = &str> {
+        let engines = if let SourceRole::Bundle(engines) = &self.role { Some(engines) } else { None };
+        engines.into_iter().flat_map(Engines::names)
+    }
+
+    /// Those of them that were not loaded at the last attempt.
+    pub(super) fn missing_engines(&self) -> impl Iterator<Item = &str> {
+        self.needed_engines().filter(|name| {
+            self.last_attempt.as_ref().is_some_and(|(_, it)| !it.engine_to_digest.contains_key(*name))
+        })
     }
 
     pub(super) fn is_uncompiled_engine(&self, engine: &str) -> bool {
@@ -114,8 +120,8 @@ impl SourceState {
                 SourceRole::Engine(name) => {
                     previous.wanted_engines.contains(name) != current.wanted_engines.contains(name)
                 }
-                SourceRole::Bundle(name) => {
-                    previous.engine_to_digest.get(name) != current.engine_to_digest.get(name)
+                SourceRole::Bundle(engines) => {
+                    engines.names().any(|name| previous.engine_to_digest.get(name) != current.engine_to_digest.get(name))
                 }
             }
     }

@@ -32,6 +32,10 @@ impl AccessArgs {
         self.username.is_some() || self.plain_http || self.ca_file.is_some()
     }
 
+    pub(super) fn forget_transport(&mut self) {
+        (self.plain_http, self.ca_file) = (false, None);
+    }
+
     /// The credentials in the form of a pull Secret. Docker's are used only for a registry that they name.
     pub(super) fn secret(&self, registry: Option<&Address>) -> anyhow::Result<Option<SecretData>> {
         if let Some(username) = self.username.clone() {

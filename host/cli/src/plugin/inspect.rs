@@ -70,6 +70,7 @@ fn print_text(plugin: &Release) {
     field("Digest", [plugin.content_digest().to_owned()]);
     field("Versions", [versions(description)]);
     field("Namespace", description.default_namespace.clone());
+    field("Wraps", wrapped(description));
     field("Writes", rules(&description.permissions.write));
     field("Reads", rules(&description.permissions.read));
     if let Some(policy) = plugin.policy() {
@@ -108,6 +109,15 @@ fn versions(description: &Description) -> String {
     offered
         .reduce(|all, next| format!("{all}, {next}"))
         .unwrap_or_else(|| "none; it is an engine for bundles".into())
+}
+
+/// A line for each version that wraps anything.
+fn wrapped(description: &Description) -> impl Iterator<Item = String> {
+    description.versions.iter().filter_map(|offered| {
+        let wrapped: Vec<_> =
+            description.wrapped_at(&offered.version).iter().map(ToString::to_string).collect();
+        (!wrapped.is_empty()).then(|| format!("{} at {}", wrapped.join(", "), offered.version))
+    })
 }
 
 fn rules(rules: &[PermissionRule]) -> Vec<String> {

@@ -4,15 +4,17 @@ mod set;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use davit_engine::k8s::Discovery;
 use davit_engine::plugin::Plugin;
-use davit_engine::render::offline;
 use davit_engine::render::values::{self, ValuesSyntax};
+use davit_engine::render::{offline, wrapping};
 use serde_json::Map;
 
 use super::source::PluginArgs;
+use super::wrapped::WrappedArgs;
 use crate::flags::ManifestFormat;
 use crate::{assumed_cluster, input};
 
@@ -20,6 +22,8 @@ use crate::{assumed_cluster, input};
 pub(crate) struct Args {
     #[command(flatten)]
     source: PluginArgs,
+    #[command(flatten)]
+    wrapped: WrappedArgs,
     /// A YAML file of values; - is standard input; later ones are merged over earlier ones
     #[arg(short = 'f', long, value_name = "FILE")]
     values: Vec<PathBuf>,
@@ -40,10 +44,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    let plugin = args.source.load().await?;
+    let plugin: Arc<dyn Plugin> = args.wrapped.load_wrapper(&args.source).await?;
     let request = args.request(if plugin.is_chart() { ValuesSyntax::Helm } else { ValuesSyntax::Strict })?;
     // Print a chart's objects as written, so that the output can be compared with that of `helm template`.
     let request = offline::OfflineRequest { as_written: plugin.is_chart(), ..request };
+    let version = request.version.as_ref().unwrap_or(&plugin.description().default_version);
+    let wrapper = plugin.offers(version).then_some((&*plugin, version.as_str()));
+    let plugin =
+        wrapping::compose(&plugin, version, &args.wrapped.load(&args.source, wrapper).await?.all()?)?;
     let objects = offline::render(&*plugin, request).await?;
     match args.output {
         ManifestFormat::Json => println!("{}", serde_json::to_string_pretty(&objects)?),

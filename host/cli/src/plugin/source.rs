@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use davit_api::PluginSource;
 use davit_catalog::{Options, Package, PullConfig, Release};
-use davit_engine::plugin::Plugin;
+use davit_engine::plugin::{Plugin, WrappedRef};
 
 use super::access::AccessArgs;
 use super::verify::VerifyArgs;
@@ -42,6 +42,33 @@ impl PluginArgs {
     pub(super) async fn load_file(&self, file: &Path) -> Result<Arc<Release>> {
         let release = davit_catalog::load_release(file, &self.directories()?, Options::from_env()).await?;
         addon_plugin(release, file)
+    }
+
+    /// Another plugin with the same engines and policy: the one at `location`, or else `chart` from the repository
+    /// there. The password and the signer are this plugin's, and do not apply to it.
+    pub(super) fn beside(&self, location: &str, chart: Option<&WrappedRef>) -> Self {
+        let mut access = self.access.clone();
+        access.username = None;
+        if !location.contains("://") {
+            access.forget_transport();
+        }
+        Self {
+            plugin: chart.map_or(location, |chart| &chart.plugin).into(),
+            directories: self.directories.clone(),
+            repo: chart.map(|_| location.into()),
+            version: chart.map(|chart| chart.version.clone()),
+            access,
+            verify: VerifyArgs::default(),
+        }
+    }
+
+    /// The same, but for a local file without `--plain-http` and `--ca-file`, which would be refused as unused.
+    pub(super) fn without_unused_transport_flags(&self) -> Result<Self> {
+        let mut args = self.clone();
+        if self.source()?.is_none() {
+            args.access.forget_transport();
+        }
+        Ok(args)
     }
 
     /// Loads a plugin or an engine.
@@ -112,9 +139,7 @@ impl PluginArgs {
                 bail!("only a plugin in a registry has a signature to verify; give its oci:// URL")
             }
             (None, None) => return Ok(None),
-            (None, Some(("oci", rest)))
-                if rest.split_once('/').is_none_or(|(_, path)| path.contains(':')) =>
-            {
+            (None, Some(("oci", rest))) if !rest.contains('/') || has_tag(rest) => {
                 return Ok(Some(PluginSource { url: plugin.into(), verify, ..PluginSource::default() }));
             }
             (None, Some(("oci", _))) => {
@@ -132,9 +157,19 @@ impl PluginArgs {
         }))
     }
 
-    fn directories(&self) -> Result<Vec<PathBuf>> {
+    pub(super) fn directories(&self) -> Result<Vec<PathBuf>> {
         crate::directories::or_default(&self.directories)
     }
+}
+
+/// Whether `location` is a repository of charts, rather than one plugin.
+pub(super) fn is_repository(location: &str) -> bool {
+    location.split_once("://").is_some_and(|(scheme, rest)| scheme != "oci" || !has_tag(rest))
+}
+
+/// Whether `HOST/PATH` ends in a tag or a digest. The host may have a port.
+fn has_tag(reference: &str) -> bool {
+    reference.split_once('/').is_some_and(|(_, path)| path.contains(':'))
 }
 
 fn addon_plugin(release: Release, path: &Path) -> Result<Arc<Release>> {

@@ -16,6 +16,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinError;
 
 use super::source::PluginArgs;
+use super::wrapped::WrappedArgs;
+use crate::table::sanitize;
 
 const DEFAULT_FOLDER: &str = "scenarios";
 
@@ -23,6 +25,8 @@ const DEFAULT_FOLDER: &str = "scenarios";
 pub(crate) struct Args {
     #[command(flatten)]
     source: PluginArgs,
+    #[command(flatten)]
+    wrapped: WrappedArgs,
     /// Scenario files, or folders of them [default: ./scenarios, if it exists]
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
@@ -109,13 +113,24 @@ fn read_scenarios(paths: &[PathBuf]) -> Result<Vec<Scenario>> {
 
 async fn load(args: &Args, scenarios: &[Scenario]) -> Result<TestSuite> {
     args.source.check_version_is_fetched()?;
-    let mut suite = TestSuite::new(args.source.load().await?);
+    let mut suite = TestSuite::new(args.wrapped.load_wrapper(&args.source).await?);
     (suite.update_snapshots, suite.crash_everywhere) = (args.update, args.crash_everywhere);
     for file in scenarios.iter().flat_map(Scenario::plugin_files) {
         let other =
             args.source.load_file(&file).await.context("a scenario's `plugin` step names a bad file")?;
         suite.others.insert(file, other);
     }
+    let every_version = suite.others.values().chain([&suite.plugin]).flat_map(|plugin| {
+        plugin.description().versions.iter().map(|offered| (&**plugin, offered.version.as_str()))
+    });
+    let found = args.wrapped.load(&args.source, every_version).await?;
+    // The checks install every version. A scenario needs only those that it names.
+    suite.wrapped = if args.no_checks {
+        found.missing.iter().for_each(|message| eprintln!("warning: {}", sanitize(message)));
+        found.loaded
+    } else {
+        found.all()?
+    };
     Ok(suite)
 }
 

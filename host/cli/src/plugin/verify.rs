@@ -5,7 +5,7 @@ use davit_catalog::{PullConfig, SecretData};
 
 use crate::flags::TrustedRootFile;
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub(super) struct VerifyArgs {
     /// Pull only what has a cosign signature by this public key; may repeat
     #[arg(long = "key", value_name = "FILE", value_parser = read_key, conflicts_with = "subject")]

@@ -19,6 +19,7 @@ use crate::digest::digest;
 use crate::k8s::{Object, group_of};
 use crate::plugin::{ClusterFacts, Context, Operation, Plugin, RenderOptions, Seed};
 use crate::render::customize::{Customization, Unmatched};
+use crate::render::wrapping::{self, WrappedRelease};
 use crate::render::{Manifest, call, values};
 use crate::time::after;
 
@@ -118,6 +119,7 @@ impl RenderRequest {
         Ok(Comparison::Changed(Box::new(Render {
             plugin_version: plugin.description().plugin_version.clone(),
             plugin_digest: plugin.digest().into(),
+            wrapped: WrappedRelease::all_of(plugin.as_ref()),
             given_values: digest(given_values),
             secret_values: secret_values.clone(),
             kept: context.kept.clone().into_iter().chain(kept).collect(),
@@ -147,7 +149,9 @@ pub(crate) struct Inputs {
 impl Inputs {
     /// Changes whenever anything here does.
     pub(crate) fn fingerprint(&self) -> String {
-        let plugin = (self.plugin.digest(), self.plugin.policy());
+        let parts = wrapping::all_parts(self.plugin.as_ref());
+        let policies_of_parts: Vec<_> = parts.iter().map(|(_, part)| part.policy()).collect();
+        let plugin = (self.plugin.digest(), self.plugin.policy(), policies_of_parts);
         let user = (&self.version, &self.target_namespace, &self.given_values, &self.customization);
         digest(&(plugin, user, &self.cluster))
     }

@@ -6,9 +6,10 @@ mod inventory;
 pub(crate) mod stage_list;
 pub(crate) mod storage;
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
-use davit_api::{AddonSpec, AddonStatus, EquivalentPlugin, Problem, Requests};
+use davit_api::{AddonSpec, AddonStatus, EquivalentPlugin, Problem, Reason, Requests};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,12 +20,14 @@ pub(crate) use self::inventory::{InventoryEntry, PreexistingObject};
 use self::stage_list::StageList;
 use crate::addon::ownership::Mark;
 use crate::k8s::{Object, ObjectRef};
-use crate::plugin::{Context, Plugin, Previous, Step, StepAction};
+use crate::plugin::{Context, Description, Plugin, Previous, Step, StepAction};
 use crate::render::customize::{Customization, Unmatched};
 use crate::render::manifest::helm_hook::HelmHook;
 use crate::render::manifest::options::deletes_itself;
 use crate::render::manifest::order::{ApplyOrder, Tier};
 use crate::render::manifest::{Manifest, WorkloadCreated};
+use crate::render::release;
+use crate::render::wrapping::WrappedRelease;
 
 /// Stored before anything of it is applied, and never changed. It holds secrets, so it has no `Debug`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -159,6 +162,9 @@ pub struct Render {
     pub plugin_version: semver::Version,
     /// Its digest.
     pub plugin_digest: String,
+    /// What it wrapped. The digest covers that too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wrapped: Vec<WrappedRelease>,
     /// Exactly what it was called with.
     pub context: Context,
     /// The objects.
@@ -204,9 +210,38 @@ impl Render {
             && (is_same_release || status.equivalent_plugins.contains(&self.equivalent(spec)))
     }
 
+    /// Why `loaded` may not replace the release that made this render: it is older, or wraps something older, and
+    /// `spec` does not ask for that.
+    pub(crate) fn downgrade_to(&self, loaded: &dyn Plugin, spec: &AddonSpec) -> Option<Problem> {
+        let Description { name, plugin_version, .. } = loaded.description();
+        let message = match self.plugin_version.cmp(plugin_version) {
+            Ordering::Greater if !release::is_pinned(spec) => format!(
+                "release {} of {name} is no longer loaded; to move back to {plugin_version}, set spec.pluginVersion",
+                self.plugin_version
+            ),
+            Ordering::Equal
+                if spec.plugin_digest != loaded.content_digest() && spec.plugin_digest != loaded.digest() =>
+            {
+                let wrapped = WrappedRelease::all_of(loaded);
+                let (newer, older) = WrappedRelease::downgrade(&self.wrapped, &wrapped)?;
+                format!(
+                    "release {} of {}, which {name} wraps, is no longer loaded; to move back to {}, set \
+                     spec.pluginDigest to {}",
+                    newer.plugin_version,
+                    newer.target.plugin,
+                    older.plugin_version,
+                    loaded.content_digest()
+                )
+            }
+            _ => return None,
+        };
+        Some(Reason::PluginMissing.because(message))
+    }
+
     /// Whether both were made from the same release, version, values, patches and image rules.
     pub(crate) fn has_input_of(&self, other: &Self) -> bool {
         (&self.plugin_version, &self.given_values) == (&other.plugin_version, &other.given_values)
+            && self.wrapped == other.wrapped
             && self.customization == other.customization
             && self.context.version == other.context.version
             && self.context.target_namespace == other.context.target_namespace

@@ -123,7 +123,7 @@ impl Resolver<'_> {
             Ok(choice) => {
                 let pin = self.pin(choice.plugin.as_ref());
                 // Removing a plugin file must change no cluster, even if an older release is still loaded.
-                let newer = completed.filter(|it| it.plugin_version > pin.plugin_version);
+                let newer = completed.filter(|it| it.pin().is_newer_than(&pin));
                 let revision = newer.unwrap_or_else(|| Arc::new(self.revision(choice.version, pin)));
                 // Without the pin, the override's clusters would stall, and a second revision would follow.
                 let versions =
@@ -149,9 +149,10 @@ impl Resolver<'_> {
         let AddonSetSpec { template, overrides, cluster_values, .. } = self.spec.clone();
         let versions = overrides.iter().map(|entry| &entry.version).filter(|it| !it.is_empty());
         let pins = versions.filter_map(|it| Some((it.clone(), self.pin_of_override(it)?))).collect();
-        let template = AddonSpec { version, plugin_digest: pin.digest, ..template.spec };
-        let plugin_version = pin.plugin_version;
-        SetRevision { id: String::new(), template, overrides, plugin_version, cluster_values, pins }.with_id()
+        let Pin { digest, plugin_version, wrapped } = pin;
+        let template = AddonSpec { version, plugin_digest: digest, ..template.spec };
+        SetRevision { id: String::new(), template, overrides, plugin_version, wrapped, cluster_values, pins }
+            .with_id()
     }
 
     /// Clusters that are held back keep their release when its file is removed.
@@ -165,7 +166,7 @@ impl Resolver<'_> {
         };
         match (loaded, stored(self.history.completed())) {
             (Some(loaded), Some(completed))
-                if completed.plugin_version > loaded.plugin_version && !release::is_pinned(&wanted) =>
+                if completed.is_newer_than(&loaded) && !release::is_pinned(&wanted) =>
             {
                 Some(completed)
             }
@@ -175,8 +176,7 @@ impl Resolver<'_> {
 
     /// A new engine gives `release` another digest. The old one stays for as long as no render changes.
     fn pin(&self, release: &dyn Plugin) -> Pin {
-        let plugin_version = release.description().plugin_version.clone();
-        let loaded = Pin { digest: release.digest().into(), plugin_version };
+        let loaded = Pin::of(release);
         let revisions = self.history.latest().into_iter().chain(self.history.completed());
         let stored: Vec<_> = revisions.flat_map(|it| it.releases()).map(|(_, pin)| pin).collect();
         if stored.contains(&loaded) || !bundle_pin::has_engine(release) {

@@ -1,5 +1,6 @@
 //! A set's revision: everything that its Addons are made from, but for each cluster's own inputs.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use davit_api::{AddonSpec, Override, ValuesKind, ValuesSource};
@@ -8,6 +9,8 @@ use serde_json::{Map, Value, json};
 
 use super::snapshots::source_key;
 use crate::digest::digest;
+use crate::plugin::Plugin;
+use crate::render::wrapping::WrappedRelease;
 
 /// The same input always gives the same revision.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -18,6 +21,9 @@ pub(super) struct SetRevision {
     pub(super) template: AddonSpec,
     pub(super) overrides: Vec<Override>,
     pub(super) plugin_version: semver::Version,
+    /// What the template's release wraps. The digest covers it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) wrapped: Vec<WrappedRelease>,
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub(super) cluster_values: Map<String, Value>,
     /// For each version that an override names, the release that offers it, if there is one.
@@ -31,6 +37,27 @@ pub(super) struct SetRevision {
 pub(super) struct Pin {
     pub(super) digest: String,
     pub(super) plugin_version: semver::Version,
+    /// What it wraps. The digest covers it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) wrapped: Vec<WrappedRelease>,
+}
+
+impl Pin {
+    pub(super) fn of(release: &dyn Plugin) -> Self {
+        Self {
+            digest: release.digest().into(),
+            plugin_version: release.description().plugin_version.clone(),
+            wrapped: WrappedRelease::all_of(release),
+        }
+    }
+
+    /// Whether `other` is an older release, or the same one around an older release of something that it wraps.
+    pub(super) fn is_newer_than(&self, other: &Self) -> bool {
+        match self.plugin_version.cmp(&other.plugin_version) {
+            Ordering::Equal => WrappedRelease::downgrade(&self.wrapped, &other.wrapped).is_some(),
+            order => order.is_gt(),
+        }
+    }
 }
 
 impl SetRevision {
@@ -99,9 +126,16 @@ impl SetRevision {
 
     /// Each version that some cluster is to run, with its release. The template's comes first.
     pub(super) fn releases(&self) -> impl Iterator<Item = (&str, Pin)> {
-        let pin =
-            Pin { digest: self.template.plugin_digest.clone(), plugin_version: self.plugin_version.clone() };
         let overriding = self.pins.iter().map(|(version, pin)| (version.as_str(), pin.clone()));
-        [(self.template.version.as_str(), pin)].into_iter().chain(overriding)
+        [(self.template.version.as_str(), self.pin())].into_iter().chain(overriding)
+    }
+
+    /// The template's release.
+    pub(super) fn pin(&self) -> Pin {
+        Pin {
+            digest: self.template.plugin_digest.clone(),
+            plugin_version: self.plugin_version.clone(),
+            wrapped: self.wrapped.clone(),
+        }
     }
 }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{WrappedRef, WrappedRender};
 use crate::k8s::{Object, ObjectRef, Query};
 
 /// Everything that a plugin's result may depend on. It holds secrets, so it has no `Debug`.
@@ -39,6 +40,9 @@ pub struct Context {
     /// None for a render with no cluster, and in a revision that Davit 0.1.0 made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub options: Option<RenderOptions>,
+    /// What a wrapper has asked for in this call. It follows from the rest, and so is not stored.
+    #[serde(skip)]
+    pub wrapped_renders: Vec<WrappedRender>,
 }
 
 /// What the Addon asks of a render, beyond its version and values.
@@ -73,7 +77,13 @@ impl Context {
 
     /// The objects that `query` found; None if it has not been fetched yet.
     pub fn answer(&self, query: &Query) -> Option<&[Object]> {
-        self.lookups.iter().find(|answer| answer.query == *query).map(|answer| answer.objects.as_slice())
+        self.answer_for(&[], query)
+    }
+
+    /// Like [`Self::answer`], for the wrapped plugin that `asker` leads to.
+    pub fn answer_for(&self, asker: &[WrappedRef], query: &Query) -> Option<&[Object]> {
+        let answer = self.lookups.iter().find(|answer| answer.asker == asker && answer.query == *query)?;
+        Some(&answer.objects)
     }
 }
 
@@ -84,6 +94,9 @@ pub struct LookupResult {
     pub query: Query,
     /// The objects found, sorted by namespace and name.
     pub objects: Vec<Object>,
+    /// The chain of wrapped plugins down to the one that made the query. Empty for the Addon's own plugin.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asker: Vec<WrappedRef>,
 }
 
 /// Why a revision was rendered.

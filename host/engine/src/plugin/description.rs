@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::k8s::Object;
 use crate::plugin::permissions::Permissions;
+use crate::plugin::{WrappedRef, WrapsEntry};
 
 /// A plugin's name, versions, values schema and permissions.
 ///
@@ -35,6 +36,9 @@ pub struct Description {
     /// The kinds and namespaces that the plugin may write and read.
     #[serde(default)]
     pub permissions: Permissions,
+    /// The plugins whose renders it may ask for, at the versions that have no list of their own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wraps: Vec<WrapsEntry>,
     /// Example inputs for the automatic checks of `davit plugin test`.
     #[serde(default)]
     pub examples: Vec<Example>,
@@ -54,6 +58,21 @@ impl Description {
         let offered = self.versions.iter().find(|offered| offered.version == version);
         offered.and_then(|offered| offered.values_schema.as_ref()).or(self.values_schema.as_ref())
     }
+
+    /// What it may ask for when it renders `version`.
+    pub fn wrapped_at(&self, version: &str) -> Vec<WrappedRef> {
+        let offered = self.versions.iter().find(|offered| offered.version == version);
+        let entries = offered.and_then(|offered| offered.wraps.as_ref()).unwrap_or(&self.wraps);
+        let mut wrapped = Vec::new();
+        for entry in entries {
+            let version = entry.version.as_deref().unwrap_or(version).to_owned();
+            let target = WrappedRef { plugin: entry.plugin.clone(), version };
+            if !wrapped.contains(&target) {
+                wrapped.push(target);
+            }
+        }
+        wrapped
+    }
 }
 
 /// One version of the addon.
@@ -65,6 +84,9 @@ pub struct AddonVersion {
     /// Replaces the plugin's schema for this version.
     #[serde(default)]
     pub values_schema: Option<Value>,
+    /// Replaces the plugin's `wraps` for this version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wraps: Option<Vec<WrapsEntry>>,
 }
 
 /// An input with which the plugin should work.

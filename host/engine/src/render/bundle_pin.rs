@@ -11,7 +11,7 @@ use davit_api::keys;
 use crate::k8s::Object;
 use crate::plugin::permissions::Permissions;
 use crate::plugin::{
-    CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
+    CallError, Composition, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
 };
 
 /// The value of the annotation [`keys::BUNDLE`].
@@ -59,6 +59,10 @@ impl Plugin for StandIn {
 
     fn is_chart(&self) -> bool {
         self.release.is_chart()
+    }
+
+    fn composition(&self) -> Option<&Composition> {
+        self.release.composition()
     }
 
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {

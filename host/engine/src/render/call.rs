@@ -6,9 +6,10 @@
 use davit_api::{Problem, Reason};
 use serde_json::Value;
 
+use super::wrapping;
 use crate::k8s::{Discovery, Object, Query, group_of};
 use crate::plugin::permissions::{PermissionRule, Permissions};
-use crate::plugin::{CallError, Context, Plugin};
+use crate::plugin::{CallError, Context, LookupResult, Plugin, WrappedRef};
 use crate::text::join_first;
 
 /// Lookups are limited because each costs an API request, another plugin call and a watch.
@@ -59,19 +60,40 @@ impl<'a> EffectivePermissions<'a> {
     }
 }
 
+/// A lookup that a call has missed, and may make.
+pub(crate) struct Lookup {
+    /// See [`LookupResult::asker`].
+    pub(crate) asker: Vec<WrappedRef>,
+    /// The query as the plugin made it.
+    pub(crate) asked: Query,
+    /// The query as it should be sent to the cluster.
+    pub(crate) scoped: Query,
+}
+
+impl Lookup {
+    pub(crate) fn answered(self, objects: Vec<Object>) -> LookupResult {
+        LookupResult { query: self.asked, objects, asker: self.asker }
+    }
+}
+
 /// Handles a call that ended in `error`. Returns the lookup to fetch before calling again, or the problem if
 /// another call would not help.
-///
-/// The lookup is returned twice: as the plugin made it, and as it should be sent to the cluster.
 pub(crate) fn after_error(
-    error: CallError,
+    mut error: CallError,
     export: &str,
     plugin: &dyn Plugin,
     context: &Context,
     discovery: &Discovery,
-) -> Result<(Query, Query), Problem> {
+) -> Result<Lookup, Problem> {
+    let mut asker = Vec::new();
+    while let CallError::Wrapped(target, cause) = error {
+        asker.push(target);
+        error = *cause;
+    }
     let failed = |reason: Reason, cause: &dyn std::fmt::Display| {
-        reason.because(format!("{}: {export} failed: {cause}", plugin.description().name))
+        let within: String =
+            asker.iter().map(|target| format!(" in the wrapped plugin {target}")).rev().collect();
+        reason.because(format!("{}: {export} failed{within}: {cause}", plugin.description().name))
     };
     match error {
         CallError::MissingLookup(_) if context.lookups.len() >= MAX_LOOKUPS => Err(failed(
@@ -79,28 +101,35 @@ pub(crate) fn after_error(
             &format!("it makes more than {MAX_LOOKUPS} lookups; list objects instead"),
         )),
         CallError::MissingLookup(asked) => {
-            let scoped = permitted_query(&asked, plugin, context, discovery)?;
-            Ok((asked, scoped))
+            let scoped = permitted_query(&asked, &asker, plugin, context, discovery)?;
+            Ok(Lookup { asker, asked, scoped })
         }
         CallError::Refused(refusal) => {
             let reason =
                 if refusal.values_path.is_some() { Reason::InvalidValues } else { Reason::PluginRefused };
             Err(failed(reason, &format!("{refusal} ({})", refusal.reason)))
         }
+        CallError::InvalidValues(_) => Err(failed(Reason::InvalidValues, &error)),
         CallError::OutOfTime(_) => Err(failed(Reason::PluginTimedOut, &error)),
         CallError::Trapped(_) => Err(failed(Reason::PluginTrapped, &error)),
-        CallError::BadResult(_) => Err(failed(Reason::BadResult, &error)),
+        CallError::BadResult(_) | CallError::MissingRender(_) | CallError::Wrapped(..) => {
+            Err(failed(Reason::BadResult, &error))
+        }
     }
 }
 
-/// Checks that the plugin may read `asked`, and returns it with the namespace cleared if its kind is
-/// cluster-scoped.
+/// Checks that `plugin`, or the part of it that `asker` leads to, may read `asked`. Returns the query with the
+/// namespace cleared if its kind is cluster-scoped.
 pub(crate) fn permitted_query(
     asked: &Query,
+    asker: &[WrappedRef],
     plugin: &dyn Plugin,
     context: &Context,
     discovery: &Discovery,
 ) -> Result<Query, Problem> {
+    let plugin = wrapping::part_at(plugin, asker).ok_or_else(|| {
+        Reason::Forbidden.because(format!("the plugin that read {asked} is no longer wrapped"))
+    })?;
     let mut query = asked.clone();
     if discovery
         .any_version(&query.api_version, &query.kind)

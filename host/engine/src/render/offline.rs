@@ -4,7 +4,7 @@ use davit_api::Problem;
 use serde_json::{Map, Value};
 
 use crate::k8s::{Discovery, Object};
-use crate::plugin::{ClusterFacts, Context, LookupResult, Plugin, Rendered};
+use crate::plugin::{ClusterFacts, Context, Plugin, Rendered};
 use crate::render::call::{self, EffectivePermissions};
 use crate::render::customize::Customization;
 use crate::render::manifest::{Manifest, options};
@@ -35,7 +35,7 @@ pub struct OfflineRequest {
 /// adds on apply are not included.
 ///
 /// The clock and the seed are fixed, so generated values are the same each time and must not be used as
-/// secrets.
+/// secrets. A wrapper must have been [composed](super::wrapping::compose).
 pub async fn render(plugin: &dyn Plugin, request: OfflineRequest) -> Result<Vec<Object>, Problem> {
     let (context, rendered) = call(plugin, &request).await?;
     let permissions = EffectivePermissions::new(plugin, &context);
@@ -75,9 +75,10 @@ pub async fn call(plugin: &dyn Plugin, request: &OfflineRequest) -> Result<(Cont
         match plugin.render(&context).await {
             Ok(rendered) => return Ok((context, rendered)),
             Err(error) => {
-                let (query, scoped) = call::after_error(error, "render", plugin, &context, discovery)?;
-                let found = request.objects.iter().filter(|object| scoped.matches(object)).cloned().collect();
-                context.lookups.push(LookupResult { query, objects: call::normalise_lookup(found) });
+                let lookup = call::after_error(error, "render", plugin, &context, discovery)?;
+                let found =
+                    request.objects.iter().filter(|object| lookup.scoped.matches(object)).cloned().collect();
+                context.lookups.push(lookup.answered(call::normalise_lookup(found)));
             }
         }
     }

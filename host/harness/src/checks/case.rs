@@ -5,7 +5,7 @@ use std::sync::Arc;
 use davit_api::Problem;
 use davit_engine::k8s::Object;
 use davit_engine::plugin::{Example, Plugin};
-use davit_engine::render::offline;
+use davit_engine::render::{offline, wrapping};
 
 use crate::scenario::{create_given, default_namespace};
 use crate::simulation::Simulation;
@@ -26,6 +26,7 @@ pub(super) enum CaseRenderError {
 #[derive(Clone, Copy)]
 pub(super) struct CheckCase<'a> {
     pub(super) plugin: &'a Arc<dyn Plugin>,
+    pub(super) wrapped: &'a [Arc<dyn Plugin>],
     pub(super) example: &'a Example,
     pub(super) version: &'a str,
 }
@@ -37,7 +38,7 @@ impl CheckCase<'_> {
 
     /// An in-memory cluster that has the example's objects.
     pub(super) async fn cluster(&self) -> Result<Simulation, SimulationError> {
-        let simulation = Simulation::default();
+        let simulation = Simulation::default().with_wrapped(self.wrapped);
         for object in &self.example.objects {
             create_given(&simulation, self.plugin.description(), object.clone()).await?;
         }
@@ -55,6 +56,8 @@ impl CheckCase<'_> {
             objects: cluster.objects().await?,
             ..offline::OfflineRequest::default()
         };
-        offline::render(&**self.plugin, request).await.map_err(CaseRenderError::Render)
+        let plugin =
+            wrapping::compose(self.plugin, self.version, self.wrapped).map_err(CaseRenderError::Render)?;
+        offline::render(&*plugin, request).await.map_err(CaseRenderError::Render)
     }
 }

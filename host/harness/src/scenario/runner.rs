@@ -39,6 +39,8 @@ pub(crate) struct ScenarioPlugins<'a> {
     pub(crate) tested: &'a Arc<dyn Plugin>,
     /// Those that `plugin` steps swap in, by path.
     pub(crate) others: &'a BTreeMap<PathBuf, Arc<dyn Plugin>>,
+    /// Those that any of them wraps.
+    pub(crate) wrapped: &'a [Arc<dyn Plugin>],
 }
 
 /// One run of a scenario.
@@ -61,6 +63,7 @@ impl<'a> ScenarioRunner<'a> {
         simulation: Simulation,
         mode: AssertionMode,
     ) -> Self {
+        let simulation = simulation.with_wrapped(plugins.wrapped);
         simulation.set_plugins([plugins.tested.clone()]);
         Self {
             plugins,

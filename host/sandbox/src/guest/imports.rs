@@ -5,9 +5,10 @@
 use std::collections::BTreeMap;
 
 use davit_engine::k8s::{Object, Query};
-use davit_engine::plugin::{CallError, Moment, Operation, Step, StepAction};
+use davit_engine::plugin::{CallError, Moment, Operation, Step, StepAction, WrappedRef, WrappedRequest};
 use rand::rngs::ChaCha20Rng;
 use rand::{Rng, SeedableRng};
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use wasmtime::Result;
 use wasmtime::component::Resource;
@@ -210,6 +211,32 @@ impl host::HostContext for GuestState {
         let mut bytes = vec![0; length as usize];
         ChaCha20Rng::from_seed(seed.into()).fill_bytes(&mut bytes);
         Ok(bytes)
+    }
+
+    fn render_wrapped(
+        &mut self,
+        _: Resource<Context>,
+        plugin: String,
+        version: String,
+        values: String,
+    ) -> Result<Vec<String>> {
+        // It would render a chart at each change of a live object.
+        if self.call.export == Export::Health {
+            return Err(
+                bad_result("it asked for a wrapped render in health; use the observed objects").into()
+            );
+        }
+        convert::require_names([plugin.as_str(), &version])?;
+        let what = format!("the values for {plugin}");
+        let values = match self.budget.parse(&values, &what)? {
+            Value::Object(values) => values,
+            Value::Null => Map::new(),
+            _ => return Err(bad_result(format!("{what} are not a map")).into()),
+        };
+        let request = WrappedRequest { target: WrappedRef { plugin, version }, values };
+        let render = self.call.context.wrapped_renders.iter().find(|render| render.request == request);
+        let objects = &render.ok_or(CallError::MissingRender(Box::new(request)))?.objects;
+        Ok(objects.iter().map(|object| object.json().to_string()).collect())
     }
 
     fn drop(&mut self, _: Resource<Context>) -> Result<()> {

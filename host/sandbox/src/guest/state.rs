@@ -79,7 +79,7 @@ impl GuestState {
         let outcome = outcome.map_err(|error| self.explain(&error));
         // A call that stopped for a lookup is repeated and prints the same lines again, so do not log them
         // now.
-        if !matches!(outcome, Err(CallError::MissingLookup(_))) {
+        if !matches!(outcome, Err(CallError::MissingLookup(_) | CallError::MissingRender(_))) {
             for line in self.output.lines() {
                 tracing::info!(plugin, export = self.call.export.name(), "{line}");
             }

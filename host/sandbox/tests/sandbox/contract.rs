@@ -73,7 +73,7 @@ async fn a_lookup_that_misses_ends_the_call_and_one_that_hits_is_answered() {
     ];
     for query in queries {
         assert_eq!(plugin.render(&context).await, Err(CallError::MissingLookup(query.clone())));
-        context.lookups.push(LookupResult { query, objects: vec![found.clone()] });
+        context.lookups.push(LookupResult { query, objects: vec![found.clone()], asker: Vec::new() });
     }
     let objects = plugin.render(&context).await.unwrap().objects;
     assert_eq!(objects[0].at("/data"), &json!({"x": "y", "found": "true"}));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{from_host, host};
 use crate::context::{Files, Source};
-use crate::{Bundle, Object, ObjectRef, Operation, Query};
+use crate::{Bundle, Object, ObjectRef, Operation, Query, Value};
 
 // Each call below goes to the generated method of the same name, which takes precedence.
 impl Source for host::Context {
@@ -75,6 +75,13 @@ impl Source for host::Context {
 
     fn random_bytes(&self, label: &str, length: u32) -> Vec<u8> {
         self.random_bytes(label, length)
+    }
+
+    fn render_wrapped(&self, plugin: &str, version: &str, values: &Value) -> Vec<Object> {
+        self.render_wrapped(plugin, version, &values.to_string())
+            .iter()
+            .map(|object| from_host(object))
+            .collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Charts in repositories that the real `helm` has written.
 
 mod memory;
+mod wrappers;
 
 use std::pin::pin;
 use std::sync::Arc;

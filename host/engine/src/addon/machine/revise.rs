@@ -17,7 +17,7 @@ use crate::digest::digest;
 use crate::k8s::Discovery;
 use crate::plugin::{ClusterFacts, Operation, RenderOptions};
 use crate::render::customize::Customization;
-use crate::render::{release, values, values_snapshot};
+use crate::render::{release, values, values_snapshot, wrapping};
 use crate::status::redact::Redactor;
 
 type Values = Map<String, Value>;
@@ -125,22 +125,17 @@ impl Machine<'_> {
         };
         let description = choice.plugin.description();
         // Removing a file changes no Addon, even if an older release lies beside it.
-        if let Some(newer) =
-            current.as_ref().filter(|it| it.render.plugin_version > description.plugin_version)
+        if let Some(problem) = current.as_ref().and_then(|it| it.render.downgrade_to(&*choice.plugin, spec))
             && matches_spec(&current)
-            && !release::is_pinned(spec)
         {
-            self.findings.plugin_missing = Some(Reason::PluginMissing.because(format!(
-                "release {} of {} is no longer loaded; to move back to {}, set spec.pluginVersion",
-                newer.render.plugin_version, description.name, description.plugin_version
-            )));
+            self.findings.plugin_missing = Some(problem);
             if let Some(problem) = self.findings.plugin_missing.clone().filter(|_| self.is_taking_over()) {
                 return Err(ReconcileError::Terminal(problem));
             }
             return self.input_matches(InputMatch::Applied);
         }
         if let (Some(policy @ (CrdPolicy::CreateOnly | CrdPolicy::Skip)), false) =
-            (spec.crds, choice.plugin.is_chart())
+            (spec.crds, wrapping::has_chart(&*choice.plugin))
         {
             return Err(ReconcileError::Terminal(Reason::InvalidSpec.because(format!(
                 "spec.crds is {policy:?}, but that is for a Helm chart's crds/ folder, and {} is no chart; remove it",

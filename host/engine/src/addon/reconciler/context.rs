@@ -9,6 +9,7 @@ use crate::addon::config::AddonConfig;
 use crate::addon::machine::{Decision, Machine, Outcome};
 use crate::k8s::{Object, ObjectRef, Query};
 use crate::ports::{Settings, World};
+use crate::render::release;
 
 /// One reconcile of one Addon.
 pub(super) struct AddonReconciler<'a> {
@@ -35,8 +36,7 @@ impl<'a> AddonReconciler<'a> {
     ) -> Self {
         let mut machine = Machine::new(AddonConfig::new(addon.clone(), settings), cache);
         let (spec, healthy) = (&machine.config.spec, &machine.status.version);
-        machine.fetches.request(world, &spec.plugin, [spec.version.as_str(), healthy]);
-        machine.releases = world.releases(&spec.plugin);
+        (machine.releases, machine.fetches) = release::load(world, spec, [spec.version.as_str(), healthy]);
         machine.observing_since = world.observing_since();
         machine.new_lineage = hex::encode(&world.random_seed()[..4]);
         let config = machine.config.clone();
@@ -56,8 +56,10 @@ impl<'a> AddonReconciler<'a> {
     pub(super) fn decide(&mut self, outcome: Outcome) -> Decision {
         let decision = self.machine.next(outcome, self.world.now());
         // The applied revision's release judges its health, even while the spec names another version.
-        let applied = self.machine.revision.as_ref().map(|it| it.render.context.version.as_str());
-        self.machine.fetches.request(self.world, &self.config.spec.plugin, applied);
+        let Machine { revision, fetches, releases, .. } = &mut self.machine;
+        if let Some(applied) = revision {
+            fetches.add(self.world, &self.config.spec, &applied.render.context.version, releases);
+        }
         tracing::debug!(addon = %self.addon.reference(), action = %decision.action, because = decision.why);
         decision
     }

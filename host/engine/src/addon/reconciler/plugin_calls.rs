@@ -7,9 +7,7 @@ use crate::addon::inputs::{self, Comparison, Inputs, RenderRequest};
 use crate::addon::revision::{Render, Revision};
 use crate::digest::digest;
 use crate::k8s::{Object, Query};
-use crate::plugin::{
-    CallError, Context, HealthReport, LookupResult, Observation, Plugin, Rendered, Seed, Step,
-};
+use crate::plugin::{CallError, Context, HealthReport, Observation, Plugin, Rendered, Seed, Step};
 use crate::render::Manifest;
 use crate::render::call::{self, EffectivePermissions};
 use crate::render::customize::{Customization, Unmatched};
@@ -65,7 +63,9 @@ impl AddonReconciler<'_> {
         let mut is_unchanged = plugin.digest() == render.plugin_digest && context == render.context;
         let discovery = self.target.discover().await?;
         for earlier in std::mem::take(&mut context.lookups) {
-            let Ok(query) = call::permitted_query(&earlier.query, plugin, &context, &discovery) else {
+            let Ok(query) =
+                call::permitted_query(&earlier.query, &earlier.asker, plugin, &context, &discovery)
+            else {
                 is_unchanged = false;
                 break;
             };
@@ -173,14 +173,14 @@ impl AddonReconciler<'_> {
         frozen_at: Option<&Render>,
     ) -> Result<()> {
         let discovery = self.target.discover().await?;
-        let (query, scoped) = call::after_error(error, export, plugin, context, &discovery)
+        let lookup = call::after_error(error, export, plugin, context, &discovery)
             .map_err(ReconcileError::from_plugin)?;
-        let mut objects = self.look_up(&scoped).await?;
+        let mut objects = self.look_up(&lookup.scoped).await?;
         if let Some(render) = frozen_at {
-            let earlier = render.context.answer(&query).unwrap_or_default();
+            let earlier = render.context.answer_for(&lookup.asker, &lookup.asked).unwrap_or_default();
             objects = inputs::answer_frozen_at(earlier, &objects, &self.config.owner, render);
         }
-        context.lookups.push(LookupResult { query, objects });
+        context.lookups.push(lookup.answered(objects));
         Ok(())
     }
 

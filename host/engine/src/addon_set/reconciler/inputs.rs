@@ -9,9 +9,8 @@ use crate::addon_set::history::SetHistory;
 use crate::addon_set::snapshots::{CurrentSources, Snapshots, source_key};
 use crate::addon_set::{latest, references};
 use crate::k8s::{Object, Query};
-use crate::render::release::Fetches;
 use crate::render::values::{self, ValuesSyntax};
-use crate::render::values_snapshot;
+use crate::render::{release, values_snapshot};
 
 impl SetReconciler<'_> {
     /// Watches the namespace's TargetClusters, the set's Addons, and any other Addon with a name that the set
@@ -40,9 +39,8 @@ impl SetReconciler<'_> {
         fleet: &mut Fleet<'_>,
         snapshots: &mut Snapshots,
     ) -> Result<Result<(), Problem>, ReconcileError> {
-        let mut fetches = Fetches::default();
-        fetches.request(self.world, &spec.template.spec.plugin, latest::versions(spec, history));
-        let releases = self.world.releases(&spec.template.spec.plugin);
+        let (releases, fetches) =
+            release::load(self.world, &spec.template.spec, latest::versions(spec, history));
         let (syntax, mut shared) = (ValuesSyntax::of(&releases), CurrentSources::new());
         let overriding = spec.overrides.iter().flat_map(|entry| &entry.values_from);
         let sources: Vec<_> = overriding.chain(&spec.template.spec.values_from).collect();

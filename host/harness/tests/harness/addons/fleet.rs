@@ -7,6 +7,7 @@ mod own_inputs;
 mod patches;
 mod repositories;
 mod windows;
+mod wrappers;
 
 use davit_api::{API_VERSION, AddonSetStatus};
 use davit_engine::k8s::ObjectRef;

@@ -1,0 +1,153 @@
+//! Calls a wrapper, and serves its requests for the renders of the plugins that it wraps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::k8s::Object;
+use crate::plugin::permissions::Permissions;
+use crate::plugin::{
+    CallError, Composition, Context, Description, HealthReport, LookupResult, Observation, Plugin, Previous,
+    Rendered, Seed, Step, WrappedRef, WrappedRender, WrappedRequest,
+};
+use crate::render::values;
+
+/// Each render costs a call of the wrapped plugin, and one more of the wrapper.
+const MAX_RENDERS: usize = 8;
+
+type KeptValues = BTreeMap<String, String>;
+
+/// It has the wrapper's name, versions and permissions. So the host checks the final objects against those.
+pub(super) struct Composed {
+    composition: Composition,
+    digest: String,
+    content_digest: String,
+}
+
+impl Composed {
+    pub(super) fn of(
+        wrapper: Arc<dyn Plugin>,
+        wrapped: Vec<(WrappedRef, Arc<dyn Plugin>)>,
+    ) -> Arc<dyn Plugin> {
+        // Sets and revisions store these digests, so the way to compute them must never change.
+        let digest_by = |digest: fn(&dyn Plugin) -> &str| {
+            let parts: Vec<_> =
+                wrapped.iter().map(|(it, part)| [&it.plugin, &it.version, digest(&**part)]).collect();
+            let hash = Sha256::digest(json!([digest(&*wrapper), parts]).to_string());
+            format!("sha256:{}", hex::encode(hash))
+        };
+        let (digest, content_digest) = (digest_by(|it| it.digest()), digest_by(|it| it.content_digest()));
+        Arc::new(Self { composition: Composition { wrapper, wrapped }, digest, content_digest })
+    }
+
+    /// Adds to `context` the render that the wrapper's call missed, and returns the values that the wrapped plugin
+    /// kept. Fails if the call ended for another reason.
+    async fn serve(&self, error: CallError, context: &mut Context) -> Result<KeptValues, CallError> {
+        let CallError::MissingRender(request) = error else { return Err(error) };
+        let Some(release) = self.composition.release_of(&request.target) else {
+            return Err(CallError::MissingRender(request));
+        };
+        if context.wrapped_renders.len() >= MAX_RENDERS {
+            return Err(CallError::BadResult(format!("it asks for more than {MAX_RENDERS} wrapped renders")));
+        }
+        let prefix = kept_prefix(&request.target, context);
+        let render =
+            async { release.render(&wrapped_context(&**release, &request, &prefix, context)?).await };
+        let Rendered { objects, kept } =
+            render.await.map_err(|error| CallError::Wrapped(request.target.clone(), Box::new(error)))?;
+        context.wrapped_renders.push(WrappedRender { request: *request, objects: objects.into() });
+        Ok(kept.into_iter().map(|(key, value)| (format!("{prefix}{key}"), value)).collect())
+    }
+}
+
+/// What the keys of a wrapped plugin's kept values start with: `redis/`, and `redis#2/` for its second render in
+/// one call. It leaves out the version, so that passwords outlast an upgrade.
+fn kept_prefix(target: &WrappedRef, context: &Context) -> String {
+    let WrappedRef { plugin, .. } = target;
+    match context.wrapped_renders.iter().filter(|it| it.request.target.plugin == *plugin).count() {
+        0 => format!("{plugin}/"),
+        earlier => format!("{plugin}#{}/", earlier + 1),
+    }
+}
+
+/// The wrapped plugin sees the same Addon and cluster, but only its own lookups, kept values and random numbers.
+fn wrapped_context(
+    release: &dyn Plugin,
+    WrappedRequest { target, values }: &WrappedRequest,
+    prefix: &str,
+    outer: &Context,
+) -> Result<Context, CallError> {
+    let values = values::resolve(release.description().schema_for(&target.version), values.clone());
+    let own_lookup = |lookup: &LookupResult| {
+        let asker = lookup.asker.strip_prefix(std::slice::from_ref(target))?;
+        Some(LookupResult { asker: asker.to_vec(), ..lookup.clone() })
+    };
+    let own_value =
+        |(key, value): (&String, &String)| Some((key.strip_prefix(prefix)?.into(), value.clone()));
+    Ok(Context {
+        version: target.version.clone(),
+        values: values.map_err(|problem| CallError::InvalidValues(problem.message))?,
+        seed: Seed(Sha256::new().chain_update(prefix).chain_update(outer.seed.0).finalize().into()),
+        lookups: outer.lookups.iter().filter_map(own_lookup).collect(),
+        kept: outer.kept.iter().filter_map(own_value).collect(),
+        wrapped_renders: Vec::new(),
+        ..outer.clone()
+    })
+}
+
+#[async_trait]
+impl Plugin for Composed {
+    fn description(&self) -> &Description {
+        self.composition.wrapper.description()
+    }
+
+    fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    fn content_digest(&self) -> &str {
+        &self.content_digest
+    }
+
+    fn policy(&self) -> Option<&Permissions> {
+        self.composition.wrapper.policy()
+    }
+
+    fn composition(&self) -> Option<&Composition> {
+        Some(&self.composition)
+    }
+
+    async fn render(&self, context: &Context) -> Result<Rendered, CallError> {
+        let (mut context, mut kept) = (context.clone(), KeptValues::new());
+        let mut rendered = loop {
+            match self.composition.wrapper.render(&context).await {
+                Ok(rendered) => break rendered,
+                Err(error) => kept.extend(self.serve(error, &mut context).await?),
+            }
+        };
+        rendered.kept.extend(kept);
+        Ok(rendered)
+    }
+
+    async fn health(&self, context: &Context, objects: &[Observation]) -> Result<HealthReport, CallError> {
+        self.composition.wrapper.health(context, objects).await
+    }
+
+    async fn upgrade(
+        &self,
+        context: &Context,
+        previous: &Previous,
+        live: &[Object],
+    ) -> Result<Vec<Step>, CallError> {
+        let mut context = context.clone();
+        loop {
+            match self.composition.wrapper.upgrade(&context, previous, live).await {
+                Ok(steps) => return Ok(steps),
+                Err(error) => drop(self.serve(error, &mut context).await?),
+            }
+        }
+    }
+}

@@ -1,0 +1,2 @@
+imageTag: 1.0.0
+workers: 1
