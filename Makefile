@@ -37,7 +37,7 @@ dev: kubernetes plugins host ## Run a cluster and a host until Ctrl-C, and print
 
 test: kubernetes tools plugins helm guests ## Run every test
 	$(SETUP) go test
-	cd plugins && $(FOR_GUESTS) cargo test --locked --workspace
+	cd plugins && $(FOR_GUESTS) cargo test --locked --workspace --all-features
 	$(IN_PARALLEL) cargo test --locked --workspace --no-fail-fast
 
 e2e: kubernetes tools plugins helm guests host ## Run the end-to-end tests; ONLY=word picks some by name
@@ -83,7 +83,7 @@ lint: ## Check Rust, Python and Go, licences, duplicate crates, and that the loc
 	deny=$$($(SETUP) cargo-deny) && for workspace in . $(GUEST_WORKSPACES); do \
 		"$$deny" --manifest-path $$workspace/Cargo.toml --locked --log-level error check --config deny.toml licenses bans sources || exit; done
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cd plugins && $(FOR_GUESTS) cargo clippy --locked --workspace --all-targets -- -D warnings
+	cd plugins && $(FOR_GUESTS) cargo clippy --locked --workspace --all-features --all-targets -- -D warnings
 	for workspace in $(GUEST_WORKSPACES); do $(FOR_GUESTS) $(SETUP) clippy $$workspace || exit; done
 
 fmt: ## Format all Rust, Python and Go

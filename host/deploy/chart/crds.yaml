@@ -648,6 +648,10 @@ spec:
                     - message
                     - reason
                     type: object
+                  jobFailures:
+                    description: How often the Job of the current upgrade step has failed.
+                    format: int32
+                    type: integer
                   readyPods:
                     description: >-
                       The highest number of updated, ready pods seen so far. A higher number extends

@@ -128,9 +128,9 @@ pub struct ReportedCondition {
 /// The revision that an upgrade replaces.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Previous {
-    /// Its addon version.
+    /// Its addon version; empty for an adoption.
     pub version: String,
-    /// Its values, defaults included.
+    /// Its values, defaults included; null for an adoption.
     pub values: Value,
 }
 
@@ -173,18 +173,33 @@ pub enum StepAction {
     Delete(ObjectRef),
     /// Deletes an object of the render, and creates it as rendered.
     Recreate(ObjectRef),
+    /// Creates a Job, and waits until it has completed.
+    RunJob {
+        /// The Job.
+        job: Object,
+        /// How often it is created again after it has failed.
+        retries: u32,
+    },
 }
 
 impl StepAction {
     /// The object that the step acts on.
     pub fn target(&self) -> ObjectRef {
         match self {
-            Self::Apply(object) => object.reference(),
+            Self::Apply(object) | Self::RunJob { job: object, .. } => object.reference(),
             Self::JsonPatch(target, _)
             | Self::MergePatch(target, _)
             | Self::WaitUntilHealthy(target)
             | Self::Delete(target)
             | Self::Recreate(target) => target.clone(),
+        }
+    }
+
+    /// The object that the step brings with it, if it has one.
+    pub fn object(&self) -> Option<&Object> {
+        match self {
+            Self::Apply(object) | Self::RunJob { job: object, .. } => Some(object),
+            _ => None,
         }
     }
 }
@@ -194,7 +209,7 @@ impl StepAction {
 pub enum CallError {
     /// The plugin made a lookup whose result is not in the context. The core fetches it and calls again.
     #[error("it looked up {0}, which is not in the snapshot")]
-    MissingLookup(Query),
+    MissingLookup(Box<Query>),
     /// A wrapper asked for a render that is not in the context. Its composition renders that and calls again,
     /// so the core sees this error only if the wrapper may not ask for it.
     #[error("it asks for the render of {}, which its description does not list in `wraps`", .0.target)]

@@ -107,6 +107,8 @@ pub trait Cluster: Send + Sync {
     }
 
     /// Reads objects of any kind, and watches them.
+    ///
+    /// For a query of metadata only, no other change enqueues the resource. The result may still be whole objects.
     async fn watch(&self, query: &Query) -> Result<Vec<Object>, ClusterError>;
 
     /// Reads and watches the Addons whose `dependsOn` names `addon`. The result may also include other Addons

@@ -31,12 +31,13 @@ pub(crate) fn revision_after(
         wrapped: Vec::new(),
         context: Context { version: "v1".into(), ..Context::default() },
         manifest: Manifest { objects, hooks, created_by_workload: Vec::new() },
-        given_values: String::new(),
+        given_values: "digest".into(),
         kept: Default::default(),
         secret_values: Default::default(),
         customization: Default::default(),
         unmatched: Default::default(),
         always_managed: false,
+        upgrade_on_adoption: false,
     };
     let number = previous.map_or(1, |previous| previous.number + 1);
     let basis =

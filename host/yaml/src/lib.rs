@@ -32,8 +32,17 @@ pub fn manifests(bytes: &[u8]) -> Result<Vec<Value>, Error> {
 
 /// Like [`manifests`], with the line on which each object starts.
 pub fn manifests_with_lines(bytes: &[u8]) -> Result<Vec<(usize, Value)>, Error> {
+    manifests_in(&text::decode(bytes)?)
+}
+
+/// Like [`manifests_with_lines`], for text. As with [`value_of_text`], a plugin then needs no decoder.
+pub fn manifests_of_text(text: &str) -> Result<Vec<(usize, Value)>, Error> {
+    manifests_in(&text::prepare(text)?)
+}
+
+fn manifests_in(text: &str) -> Result<Vec<(usize, Value)>, Error> {
     let mut objects = Vec::new();
-    for document in load::documents(&text::decode(bytes)?)? {
+    for document in load::documents(text)? {
         flatten(&document, &mut objects)?;
     }
     Ok(objects)

@@ -92,7 +92,7 @@ impl Plugin for Manifests {
     }
 
     fn upgrade(&self, cx: &Context, previous: &Previous) -> Result<Plan> {
-        Ok(steps::plan(Settings::read(&bundle(cx)?)?.upgrade, &previous.version, &cx.version()))
+        Ok(steps::plan(Settings::read(&bundle(cx)?)?.upgrade, previous, cx))
     }
 }
 

@@ -19,8 +19,7 @@ pub(crate) fn plain_objects(path: &str, bytes: &[u8]) -> Result<Vec<Object>> {
         .collect()
 }
 
-/// Checks that a manifest is a Kubernetes object. The host checks this too, but its error could not name the
-/// file.
+/// Checks that a manifest is a Kubernetes object.
 pub(crate) fn to_object(manifest: Value) -> Result<Object, String> {
     let object = Object::from(manifest);
     if object.text("/apiVersion").starts_with("kustomize.config.k8s.io/") {
@@ -28,11 +27,5 @@ pub(crate) fn to_object(manifest: Value) -> Result<Object, String> {
             "a bundle is not run through kustomize; put the output of `kustomize build` here instead".into(),
         );
     }
-    match ["/apiVersion", "/kind", "/metadata/name"].into_iter().find(|field| object.text(field).is_empty()) {
-        Some(field) => Err(format!(
-            "this is not a Kubernetes object: `{}` must be a non-empty string",
-            field[1..].replace('/', ".")
-        )),
-        None => Ok(object),
-    }
+    object.check_identity().map(|()| object)
 }

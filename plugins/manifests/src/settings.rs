@@ -31,6 +31,8 @@ pub(crate) struct Settings {
     pub(crate) health: Vec<health::Rule>,
     #[serde(default)]
     pub(crate) upgrade: Vec<steps::Step>,
+    #[serde(default)]
+    upgrade_on_adoption: bool,
 }
 
 /// A bundle makes no lookups, so it has no `read` permissions.
@@ -90,10 +92,9 @@ impl Settings {
             .iter()
             .enumerate()
             .try_for_each(|(index, rule)| rule.check().map_err(at("health", index)))?;
-        self.upgrade
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, step)| step.check().map_err(at("upgrade", index)))?;
+        self.upgrade.iter().enumerate().try_for_each(|(index, step)| {
+            step.check(self.upgrade_on_adoption).map_err(at("upgrade", index))
+        })?;
         let mut grants = self.permissions.iter().flat_map(|permissions| &permissions.write);
         match grants.position(|grant| grant.namespaces.as_ref().is_some_and(Vec::is_empty)) {
             Some(index) => Err(at("permissions/write", index)(
@@ -118,6 +119,9 @@ impl Settings {
             .versions(versions.iter().copied())
             .default_version(self.default_version.unwrap_or_default());
         description = self.default_namespace.into_iter().fold(description, Description::default_namespace);
+        if self.upgrade_on_adoption {
+            description = description.upgrade_on_adoption();
+        }
         if self.values_schema.is_some() || !self.values.is_empty() {
             let mut schema = self.values_schema.unwrap_or_default();
             add_defaults(&mut schema, self.values);

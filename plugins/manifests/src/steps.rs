@@ -5,6 +5,9 @@ use serde_json::Map;
 
 use crate::objects::to_object;
 
+/// In `from`, stands for objects that something else has installed.
+const ADOPTION: &str = "$adoption";
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Step {
@@ -24,6 +27,15 @@ pub(crate) struct Step {
     wait_until_healthy: Option<Target>,
     delete: Option<Target>,
     recreate: Option<Target>,
+    run_job: Option<RunJob>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RunJob {
+    job: Value,
+    #[serde(default)]
+    retries: u32,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,7 +63,8 @@ struct Target {
 }
 
 /// A change of values alone runs no steps.
-pub(crate) fn plan(steps: Vec<Step>, from: &str, to: &str) -> Plan {
+pub(crate) fn plan(steps: Vec<Step>, previous: &Previous, cx: &Context) -> Plan {
+    let (from, to) = (if cx.adopting() { ADOPTION } else { &previous.version }, &*cx.version());
     let includes = |versions: &[String], version: &str| {
         versions.is_empty() || versions.iter().any(|listed| listed == version)
     };
@@ -67,13 +80,45 @@ pub(crate) fn plan(steps: Vec<Step>, from: &str, to: &str) -> Plan {
                 .map(|action| if step.irreversible { action.irreversible() } else { action.into() }),
         );
     }
+    if cx.adopting() {
+        drop_steps_on_absent_objects(&mut plan, &previous.live);
+    }
     plan
 }
 
+/// An adoption may find only some of the objects, such as a claim that an uninstall has kept. A patch or a wait
+/// for one of the others could never succeed before the apply.
+fn drop_steps_on_absent_objects(plan: &mut Plan, live: &[Object]) {
+    let mut present: Vec<_> = live.iter().map(Object::reference).collect();
+    plan.before.retain(|step| {
+        match &step.action {
+            Action::JsonPatch(target, _)
+            | Action::MergePatch(target, _)
+            | Action::WaitUntilHealthy(target) => {
+                return present.iter().any(|it| (&it.kind, &it.name) == (&target.kind, &target.name));
+            }
+            Action::Apply(object) | Action::RunJob { job: object, .. } => present.push(object.reference()),
+            Action::Recreate(target) => present.push(target.clone()),
+            _ => {}
+        }
+        true
+    });
+}
+
 impl Step {
-    pub(crate) fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self, upgrade_on_adoption: bool) -> Result<(), String> {
         if self.actions().count() != 1 {
-            return Err("a step has exactly one of jsonPatch, mergePatch, apply, waitUntilHealthy, delete and recreate".into());
+            return Err("a step has exactly one of jsonPatch, mergePatch, apply, waitUntilHealthy, delete, recreate and runJob".into());
+        }
+        if !upgrade_on_adoption && self.from.iter().any(|version| version == ADOPTION) {
+            return Err(format!(
+                "a step from {ADOPTION} never runs without `upgradeOnAdoption: true`; add that"
+            ));
+        }
+        if let Some(RunJob { job, .. }) = &self.run_job
+            && to_object(job.clone())?.kind() != "Job"
+        {
+            return Err("runJob.job must be a Job".into());
         }
         self.apply.iter().try_for_each(|manifest| to_object(manifest.clone()).map(drop))
     }
@@ -90,6 +135,9 @@ impl Step {
             self.wait_until_healthy.as_ref().map(Target::reference).map(Action::WaitUntilHealthy),
             self.delete.as_ref().map(Target::reference).map(Action::Delete),
             self.recreate.as_ref().map(Target::reference).map(Action::Recreate),
+            self.run_job
+                .as_ref()
+                .map(|step| Action::RunJob { job: step.job.clone().into(), retries: step.retries }),
         ];
         actions.into_iter().flatten()
     }

@@ -85,6 +85,16 @@ fn a_faulty_bundle_is_refused_at_load_by_file_and_line() {
         ),
         ("upgrade:\n- {when: after}", ("v1/a.yaml", HEAD), "plugin.yaml:4: a step has exactly one"),
         (
+            "upgrade:\n- runJob: {job: {apiVersion: v1, kind: Pod, metadata: {name: a}}}",
+            ("v1/a.yaml", HEAD),
+            "plugin.yaml:4: runJob.job must be a Job",
+        ),
+        (
+            "upgrade:\n- {from: [$adoption], delete: {apiVersion: v1, kind: Pod, name: a}}",
+            ("v1/a.yaml", HEAD),
+            "plugin.yaml:4: a step from $adoption never runs without",
+        ),
+        (
             "permissions: {write: [{kinds: [A], namespaces: []}]}",
             ("v1/a.yaml", HEAD),
             "`namespaces` is empty",
@@ -232,4 +242,25 @@ upgrade:
     assert_eq!(plan("v0"), always.clone().before_apply(Action::Recreate(service()).irreversible()));
     assert_eq!(plan("v0.5"), always);
     assert_eq!(plan("v1"), Plan::new());
+}
+
+#[test]
+fn an_adoption_runs_the_steps_from_any_version_or_from_it_on_the_objects_that_exist() {
+    let settings = "
+upgradeOnAdoption: true
+upgrade:
+- {from: [$adoption], runJob: {job: {apiVersion: batch/v1, kind: Job, metadata: {name: j}}, retries: 2}}
+- {from: [v0], delete: {apiVersion: v1, kind: Service, name: old}}
+- {waitUntilHealthy: {apiVersion: v1, kind: Service, name: absent}}
+- {waitUntilHealthy: {apiVersion: v1, kind: Service, name: found}}";
+    assert_eq!(describe(settings, &[("v1/a.yaml", HEAD)]).unwrap()["upgradeOnAdoption"], true);
+    let mut host = host(settings, &[]);
+    host.adopting = true;
+    let found = object!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "found"}});
+    let job = object!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}});
+    let expected = Plan::new()
+        .before_apply(Action::RunJob { job, retries: 2 })
+        .before_apply(Action::WaitUntilHealthy(found.reference()));
+    let previous = Previous { live: vec![found], ..Previous::default() };
+    assert_eq!(Manifests(json!({})).upgrade(&host.context(), &previous), Ok(expected));
 }

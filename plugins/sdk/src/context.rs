@@ -19,6 +19,9 @@ pub(crate) trait Source {
     fn bundle(&self) -> Option<Bundle<'_>>;
     fn get(&self, target: &ObjectRef) -> Option<Object>;
     fn list(&self, query: &Query) -> Vec<Object>;
+    fn get_metadata(&self, target: &ObjectRef) -> Option<Object>;
+    fn list_metadata(&self, query: &Query) -> Vec<Object>;
+    fn adopting(&self) -> bool;
     fn kept(&self, key: &str) -> Option<String>;
     fn keep(&self, key: &str, value: &str);
     fn random_bytes(&self, label: &str, length: u32) -> Vec<u8>;
@@ -94,6 +97,24 @@ impl Context<'_> {
     /// Lists objects. As with [`get`](Self::get), this needs permission, and the host watches the result.
     pub fn list(&self, query: &Query) -> Vec<Object> {
         self.0.list(query)
+    }
+
+    /// Like [`get`](Self::get), but the object has only `apiVersion`, `kind` and `metadata`, and only a change
+    /// to those renders again.
+    pub fn get_metadata(&self, target: &ObjectRef) -> Option<Object> {
+        self.0.get_metadata(target)
+    }
+
+    /// Like [`list`](Self::list), with objects like those of [`get_metadata`](Self::get_metadata). Use it for
+    /// Nodes and Pods, which are many and whose status keeps changing.
+    pub fn list_metadata(&self, query: &Query) -> Vec<Object> {
+        self.0.list_metadata(query)
+    }
+
+    /// Whether this call of `upgrade` is for an install that takes over existing objects. Only a plugin with
+    /// [`upgrade_on_adoption`](crate::Description::upgrade_on_adoption) gets such a call.
+    pub fn adopting(&self) -> bool {
+        self.0.adopting()
     }
 
     /// The value that this or an earlier render kept under `key`.

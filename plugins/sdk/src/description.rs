@@ -33,6 +33,8 @@ pub struct Description {
     wraps: Vec<Wrapped>,
     examples: Vec<Example>,
     always_managed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) upgrade_on_adoption: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -166,6 +168,12 @@ impl Description {
     pub fn always_managed(self) -> Self {
         Self { always_managed: true, ..self }
     }
+
+    /// Has `upgrade` called also for a first install that takes over existing objects, so that it can migrate or
+    /// refuse them. [`Context::adopting`](crate::Context::adopting) tells that call from others.
+    pub fn upgrade_on_adoption(self) -> Self {
+        Self { upgrade_on_adoption: true, ..self }
+    }
 }
 
 /// Some kinds in some namespaces.
@@ -238,7 +246,8 @@ mod tests {
             .writes(Rule::kinds(["Secret"]).in_target_namespace().in_namespace("b"))
             .reads(Rule::kinds(["Node"]))
             .example(Example::new("plain"))
-            .always_managed();
+            .always_managed()
+            .upgrade_on_adoption();
         let expected = json!({
             "name": "a",
             "pluginVersion": "1.2.3",
@@ -251,6 +260,7 @@ mod tests {
             },
             "examples": [{"name": "plain", "values": {}, "objects": []}],
             "alwaysManaged": true,
+            "upgradeOnAdoption": true,
         });
         assert_eq!(json!(description.with_default_version()), expected);
     }

@@ -102,6 +102,7 @@ fn add(steps: &host::Plan, when: host::Moment, step: Step) {
         Action::WaitUntilHealthy(target) => steps.wait_until_healthy(when, &target.into()),
         Action::Delete(target) => steps.delete(when, &target.into()),
         Action::Recreate(target) => steps.recreate(when, &target.into()),
+        Action::RunJob { job, retries } => steps.run_job(when, &job.to_string(), retries),
     }
     if step.irreversible {
         steps.mark_irreversible();

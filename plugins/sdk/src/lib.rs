@@ -33,6 +33,15 @@
 //! assert_eq!(objects[0]["data"]["motd"], "Ahoy");
 //! # Ok::<(), Error>(())
 //! ```
+//!
+//! # Features
+//!
+//! Both are off by default, because they make a plugin larger and slower to build.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `yaml` | `include_manifests!` and `Object::from_yaml`, which read YAML as kubectl does |
+//! | `k8s-openapi` | That crate, for Kubernetes 1.34, with `Object::from_typed` and `Object::to_typed` |
 
 mod context;
 mod description;
@@ -46,8 +55,14 @@ mod plan;
 pub mod pod;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
+#[cfg(feature = "k8s-openapi")]
+mod typed;
 mod values;
+#[cfg(feature = "yaml")]
+mod yaml;
 
+#[cfg(feature = "k8s-openapi")]
+pub use k8s_openapi;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 pub use serde_json::{Value, json};
@@ -64,6 +79,8 @@ pub mod prelude {
     pub use schemars::JsonSchema;
     pub use serde::{Deserialize, Serialize};
 
+    #[cfg(feature = "yaml")]
+    pub use crate::include_manifests;
     pub use crate::{
         Action, Condition, Context, Description, Error, Example, Health, Hook, Object, ObjectRef,
         Observation, Plan, Plugin, Previous, Query, Report, Result, Rule, Value, Verdict, description,

@@ -73,6 +73,19 @@ impl Object {
         }
     }
 
+    /// Checks that it has an `apiVersion`, a `kind` and a name. The host checks that too, but cannot say which file
+    /// an object came from.
+    pub fn check_identity(&self) -> Result<(), String> {
+        match ["/apiVersion", "/kind", "/metadata/name"].into_iter().find(|field| self.text(field).is_empty())
+        {
+            Some(field) => Err(format!(
+                "this is not a Kubernetes object: `{}` must be a non-empty string",
+                field[1..].replace('/', ".")
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// Drops every field whose value is null, at any depth.
     pub fn without_nulls(mut self) -> Self {
         drop_nulls(&mut self.0);

@@ -5,6 +5,9 @@ use serde_json::Value;
 use crate::{Object, ObjectRef};
 
 /// The revision that an upgrade replaces.
+///
+/// For [an adoption](crate::Context::adopting) the version is empty, the values are null, and `live` has those
+/// objects of the new render that exist.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Previous {
     /// Its addon version.
@@ -89,6 +92,13 @@ pub enum Action {
     Delete(ObjectRef),
     /// Deletes an object of the render, and creates it as rendered.
     Recreate(ObjectRef),
+    /// Creates a Job, and waits until it has completed. It is pruned when the steps are done.
+    RunJob {
+        /// A Job that is not in the render.
+        job: Object,
+        /// How often it is created again after it has failed. Then the upgrade fails.
+        retries: u32,
+    },
 }
 
 impl Action {

@@ -10,7 +10,9 @@ use std::hash::{BuildHasher, RandomState};
 use serde_json::{Value, json};
 
 use crate::context::{Files, Source};
-use crate::{Bundle, Context, Description, Error, Object, ObjectRef, Operation, Plugin, Query, Result};
+use crate::{
+    Bundle, Context, Description, Error, Object, ObjectRef, Operation, Plan, Plugin, Previous, Query, Result,
+};
 
 /// The description as the host receives it, with the derived schema.
 pub fn description<P: Plugin>() -> Value {
@@ -46,6 +48,8 @@ pub struct Host {
     pub api_versions: BTreeSet<String>,
     /// What lookups find. An object without a namespace counts as cluster-scoped.
     pub objects: Vec<Object>,
+    /// What [`Context::adopting`] says; false by default.
+    pub adopting: bool,
     /// A bundle's files by path. With none, there is no bundle.
     pub files: BTreeMap<String, Vec<u8>>,
     /// What renders have kept.
@@ -71,6 +75,7 @@ impl Host {
             kubernetes_version: "v1.34.0".into(),
             api_versions: BTreeSet::new(),
             objects: Vec::new(),
+            adopting: false,
             files: BTreeMap::new(),
             kept: RefCell::default(),
             wrapped: BTreeMap::new(),
@@ -104,6 +109,29 @@ impl Host {
     pub fn context(&self) -> Context<'_> {
         Context(self)
     }
+
+    /// Renders, and calls `upgrade` as the host does when it adopts those of the rendered objects that are among
+    /// [`objects`](Self::objects). As there, a plugin that has not opted in is not called.
+    pub fn adopt<P: Plugin>(&self, plugin: &P) -> Result<Plan> {
+        let rendered = plugin.render(&self.context())?;
+        let live: Vec<_> = rendered.iter().filter_map(|object| self.get(&object.reference())).collect();
+        if !P::describe().upgrade_on_adoption || live.iter().all(|object| object.kind() == "Namespace") {
+            return Ok(Plan::new());
+        }
+        let host = Self { adopting: true, ..self.clone() };
+        plugin.upgrade(&host.context(), &Previous { live, ..Previous::default() })
+    }
+}
+
+/// What the host leaves of an object for a lookup of metadata.
+fn metadata_of(object: Object) -> Object {
+    let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
+    metadata.retain(|key, _| !["generation", "managedFields", "resourceVersion"].contains(&key.as_str()));
+    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+    }
+    metadata.retain(|key, value| key != "annotations" || *value != json!({}));
+    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata}).into()
 }
 
 impl Source for Host {
@@ -169,6 +197,18 @@ impl Source for Host {
         let mut objects: Vec<_> = self.objects.iter().filter(matches).cloned().collect();
         objects.sort_by_key(|object| (object.reference().namespace, object.name().to_owned()));
         objects
+    }
+
+    fn get_metadata(&self, target: &ObjectRef) -> Option<Object> {
+        self.get(target).map(metadata_of)
+    }
+
+    fn list_metadata(&self, query: &Query) -> Vec<Object> {
+        self.list(query).into_iter().map(metadata_of).collect()
+    }
+
+    fn adopting(&self) -> bool {
+        self.adopting
     }
 
     fn kept(&self, key: &str) -> Option<String> {
@@ -247,6 +287,46 @@ mod tests {
         assert_eq!(cx.get(&ObjectRef::new("v1", "Pod", "p").in_namespace("third")), None);
         assert_eq!(cx.list(&Query::all("v1", "Pod")), [pod("default", "a"), pod("other", "b")]);
         assert_eq!(cx.list(&Query::all("v1", "Pod").labelled("app", "b")), [pod("other", "b")]);
+    }
+
+    fn config_map(name: &str) -> Object {
+        object!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
+    }
+
+    #[test]
+    fn a_lookup_of_metadata_finds_nothing_else() {
+        let mut whole = config_map("a").annotated("kubectl.kubernetes.io/last-applied-configuration", "{}");
+        (whole["data"], whole["metadata"]["generation"]) = (json!({"a": "b"}), json!(2));
+        let host = Host::of::<Database>().given(whole);
+        assert_eq!(host.context().get_metadata(&config_map("a").reference()), Some(config_map("a")));
+        assert_eq!(host.context().list_metadata(&Query::all("v1", "ConfigMap")), [config_map("a")]);
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    struct Adopter<const OPTS_IN: bool> {}
+
+    impl<const OPTS_IN: bool> Plugin for Adopter<OPTS_IN> {
+        fn describe() -> Description {
+            if OPTS_IN { description!().upgrade_on_adoption() } else { description!() }
+        }
+
+        fn render(&self, _: &Context) -> Result<Vec<Object>> {
+            Ok(vec![config_map("a"), config_map("b")])
+        }
+
+        fn upgrade(&self, cx: &Context, previous: &Previous) -> Result<Plan> {
+            let names: Vec<_> = previous.live.iter().map(Object::name).collect();
+            Err(Error::new("Called", format!("{} {names:?}", cx.adopting())))
+        }
+    }
+
+    #[test]
+    fn an_adoption_shows_the_rendered_objects_that_exist_to_a_plugin_that_opts_in() {
+        let host = Host::of::<Adopter<true>>().given(config_map("other"));
+        assert_eq!(host.adopt(&Adopter::<true> {}), Ok(Plan::new()));
+        let host = host.given(config_map("b"));
+        assert_eq!(host.adopt(&Adopter::<true> {}).unwrap_err().message, r#"true ["b"]"#);
+        assert_eq!(host.adopt(&Adopter::<false> {}), Ok(Plan::new()));
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::fs;
 
 use davit_api::{Condition, keys};
 
+use crate::commands::davit;
 use crate::support::objects::*;
 use crate::support::scripted::*;
 use crate::support::*;
@@ -140,5 +141,35 @@ async fn a_failed_adoption_removes_what_it_created_and_nothing_that_it_found() -
     assert_eq!(rig.hub.present(&[&workload, &added]).await?, ["workload"]);
     rig.remove("a").await?;
     assert_eq!(pods_of(&rig.hub, &workload).await?, pods);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_plugin_migrates_what_it_adopts_with_steps_that_diff_shows() -> Result<()> {
+    let rig = Rig::scripted().await?;
+    let (settings, migration) = (config_map("settings"), self_deleting_job("migration", "crashing:1"));
+    helm_install(&rig.hub, &[&settings]).await?;
+    let spec = |job: &Value| {
+        let patch = json!({"target": reference(&settings), "patch": {"data": {"key": "migrated"}}});
+        let steps = json!([{"mergePatch": patch}, {"runJob": {"job": job, "retries": 1}}]);
+        adopting(&[&settings]).with(json!({"retry": {"backoff": "1s"}, "values": {"adoptionSteps": steps}}))
+    };
+    let file = rig.hub.testbed().folder().join("adoption.json");
+    fs::write(&file, addon("a", spec(&migration)).to_string())?;
+    let diff = format!("diff -f {} --plugins {}", file.display(), rig.host.plugins().display());
+    let shown =
+        ["an adoption at v1", "would patch ConfigMap default/settings", "would run Job default/migration"];
+    assert_mentions(&davit(&rig, &diff, 1).await?, &shown);
+
+    let audit = rig.hub.audit();
+    rig.create("a", spec(&migration)).await?;
+    let failure = ["upgrade step 2: Job default/migration failed: BackoffLimitExceeded", "(run 2 of 2)"];
+    assert_mentions(&rig.stalled("a", "StepFailed").await?, &failure);
+    rig.install("a", spec(&self_deleting_job("migration", "mended:1"))).await?;
+    let changes = changes(&audit)?;
+    let run = ["create migration", "delete migration"];
+    assert_eq!(changes[..6], [&["update settings"][..], &run, &run, &["create migration"]].concat());
+    assert_eq!(rig.hub.present(&[&migration]).await?, [""; 0]);
+    assert_eq!(rig.hub.live(&settings).await?["data"], settings["data"]);
     Ok(())
 }

@@ -24,6 +24,7 @@ mod install;
 mod lost_cluster;
 mod manifests;
 mod masking;
+mod metadata;
 mod operations;
 mod order;
 mod orphaning;

@@ -150,6 +150,9 @@ pub struct Progress {
     /// Counts the attempts at this revision. A hook that failed in one attempt runs again in the next.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: i32,
+    /// How often the Job of the current upgrade step has failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub job_failures: i32,
     /// The time at which the current wait times out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Time>,

@@ -41,9 +41,22 @@ const SDK: &[(&str, &str)] = embed![
     "src/plan.rs" => "sdk/src/plan.rs",
     "src/pod.rs" => "sdk/src/pod.rs",
     "src/testing.rs" => "sdk/src/testing.rs",
+    "src/typed.rs" => "sdk/src/typed.rs",
     "src/values.rs" => "sdk/src/values.rs",
+    "src/yaml.rs" => "sdk/src/yaml.rs",
     "wit/addon.wit" => "sdk/addon.wit",
+    "yaml/Cargo.toml" => "yaml/Cargo.toml.in",
+    "yaml/src/error.rs" => "yaml/src/error.rs",
+    "yaml/src/lib.rs" => "yaml/src/lib.rs",
+    "yaml/src/load.rs" => "yaml/src/load.rs",
+    "yaml/src/node.rs" => "yaml/src/node.rs",
+    "yaml/src/scalar.rs" => "yaml/src/scalar.rs",
+    "yaml/src/text.rs" => "yaml/src/text.rs",
+    "yaml/src/typed.rs" => "yaml/src/typed.rs",
 ];
+
+/// How the SDK names the YAML reader in a checkout, and in a new project.
+const YAML_PATH: (&str, &str) = (r#"path = "../../host/yaml""#, r#"path = "yaml""#);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -90,7 +103,9 @@ fn create_new_folder(folder: &Path) -> io::Result<()> {
 
 fn fill(folder: &Path, name: &str) -> anyhow::Result<()> {
     let plugin = PLUGIN.iter().map(|(path, text)| (folder.join(path), text.replace("{{name}}", name)));
-    let sdk = SDK.iter().map(|(path, text)| (folder.join(SDK_FOLDER).join(path), text.to_string()));
+    let sdk = SDK
+        .iter()
+        .map(|(path, text)| (folder.join(SDK_FOLDER).join(path), text.replace(YAML_PATH.0, YAML_PATH.1)));
     for (path, text) in plugin.chain(sdk) {
         let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
         written.with_context(|| format!("cannot write {}", path.display()))?;

@@ -127,7 +127,14 @@ fn the_tutorial_works_as_written() {
 fn lookups_hooks_health_steps_and_bundles_work_through_the_sdk() {
     let workdir = AuthorWorkdir::with_rust();
     let probe = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/authoring/probe");
-    workdir.succeeds(&format!("davit plugin new probe; cp -R '{probe}' .; davit plugin build probe"));
+    workdir.succeeds(&format!("davit plugin new probe; cp -R '{probe}' ."));
+    let with_yaml = r#"+++ Cargo.toml
+@@
+-davit-sdk = { path = "davit-sdk" }
++davit-sdk = { path = "davit-sdk", features = ["yaml"] }
+"#;
+    apply_diff(&workdir.root.path().join("probe"), with_yaml);
+    workdir.succeeds("davit plugin build probe");
     workdir.succeeds("davit plugin test probe/dist/probe.wasm probe/scenarios --no-checks");
 
     let as_engine = "+++ src/lib.rs\n@@\n-export!(Probe);\n+export!(Probe, engine = \"probe\");\n";

@@ -32,13 +32,12 @@ const GRACE_PERIOD: Duration = Duration::from_secs(10);
 /// The deadline of each page of a list while reconciles wait for it. Once the watch has been reported as
 /// failing nobody waits, and a page gets the whole request timeout.
 const AWAITED_PAGE_TIMEOUT: Duration = Duration::from_secs(10);
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 /// Receives the events of a watch.
 #[async_trait]
 pub(crate) trait WatchHandler: Send + Sync + 'static {
     /// The `Accept` header of the watch. By default, only metadata is fetched.
-    const ACCEPT: &str = METADATA;
+    const ACCEPT: &str = read::METADATA;
 
     /// Called before each new watch, also after a failure. Returns the resource version to watch from.
     async fn relist(&self, api: &ApiClient, scope: &QueryScope) -> Result<String, ApiError> {

@@ -2,17 +2,22 @@
 //!
 //! A metadata-only watch over a wider scope invalidates the results. So any number of watched objects share
 //! one watch request, and objects that nobody asked for, above all Secrets, are never held in memory.
+//!
+//! A query for metadata only is compared with each event, and stays valid unless the event changes its result.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
-use davit_engine::k8s::{Object, Query};
-use parking_lot::Mutex;
+use davit_engine::k8s::Query;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::informer::{ObjectChange, WatchHandler};
+use super::informer::{ChangeKind, ObjectChange, WatchHandler};
 use crate::client::write::WriteResult;
 use crate::client::{DecodedObject, ObjectKey, SerializedObject};
 use crate::reconcile_context::{ReconcileContext, Watchers};
+
+/// Bounds the events that are kept for a query whose reads keep failing.
+const MAX_UNCHECKED: usize = 10_000;
 
 #[derive(Default)]
 pub(crate) struct QueryCache {
@@ -31,7 +36,11 @@ pub(crate) struct CachedQuery {
 struct CachedQueryState {
     /// Counts invalidations, so that a read that raced with a change is not cached.
     epoch: u64,
-    objects: Option<Vec<(ObjectKey, SerializedObject)>>,
+    objects: Option<BTreeMap<ObjectKey, SerializedObject>>,
+    /// While no metadata is cached: what the last event of each object says that the result has for it.
+    ///
+    /// If these events invalidated the query, the heartbeats of a few hundred Nodes would outrun every read.
+    unchecked: BTreeMap<ObjectKey, Option<SerializedObject>>,
 }
 
 pub(crate) enum QueryLookup {
@@ -59,11 +68,11 @@ impl QueryCache {
 
     /// Invalidates the results that one of this host's writes affects, so that later reads see the write.
     pub(super) fn record_write(&self, key: &ObjectKey, result: &WriteResult) {
-        let object = match result {
-            WriteResult::Stored(item) => Some(&item.object),
+        let current = match result {
+            WriteResult::Stored(item) => Some(item),
             WriteResult::Gone { .. } => None,
         };
-        self.invalidate_for(key, object);
+        self.for_each_candidate(key, |entry| entry.invalidate_for(key, current));
     }
 
     /// Drops the entries that no reconcile watches.
@@ -74,18 +83,11 @@ impl QueryCache {
         });
     }
 
-    /// Invalidates the results that a change to one object may affect, and enqueues their watchers.
-    fn invalidate_for(&self, key: &ObjectKey, current: Option<&Object>) {
+    /// Visits the queries that could select an object of this name.
+    fn for_each_candidate(&self, key: &ObjectKey, visit: impl Fn(&CachedQuery)) {
         let entries = self.entries.lock();
         let candidates = [Some(key.name.clone()), None].into_iter().filter_map(|name| entries.get(&name));
-        for entry in candidates.flatten().filter_map(Weak::upgrade) {
-            // If no result is cached, assume that the object was in it.
-            let was_in_result =
-                entry.state.lock().objects.as_ref().map(|all| all.iter().any(|(cached, _)| cached == key));
-            if was_in_result.unwrap_or(true) || current.is_some_and(|object| entry.query.matches(object)) {
-                entry.invalidate();
-            }
-        }
+        candidates.flatten().filter_map(Weak::upgrade).for_each(|entry| visit(&entry));
     }
 }
 
@@ -102,32 +104,73 @@ impl CachedQuery {
     pub(crate) fn lookup(&self) -> QueryLookup {
         let state = self.state.lock();
         match &state.objects {
-            Some(objects) => {
-                QueryLookup::Hit(objects.iter().map(|(_, serialized)| serialized.clone()).collect())
-            }
+            Some(objects) => QueryLookup::Hit(objects.values().cloned().collect()),
             None => QueryLookup::Miss(state.epoch),
         }
     }
 
     pub(crate) fn fill(&self, epoch: u64, items: &[DecodedObject]) {
-        let objects = items.iter().map(|item| (ObjectKey::of(&item.object), item.to_serialized())).collect();
+        let objects: BTreeMap<_, _> =
+            items.iter().map(|item| (ObjectKey::of(&item.object), item.to_serialized())).collect();
         let mut state = self.state.lock();
-        if state.epoch == epoch {
-            state.objects = Some(objects);
+        if state.epoch != epoch {
+            return;
+        }
+        let unchecked = std::mem::take(&mut state.unchecked);
+        // Another reconcile may have filled it since, and so used up an event that this read came too early for.
+        let is_outdated = state.objects.as_ref().is_some_and(|cached| *cached != objects)
+            || unchecked.iter().any(|(key, seen)| objects.get(key) != seen.as_ref());
+        if is_outdated { self.invalidate_locked(state) } else { state.objects = Some(objects) }
+    }
+
+    /// Takes in a watch event. `current` is None if the object was deleted.
+    fn observe(&self, key: &ObjectKey, current: Option<&DecodedObject>) {
+        let mut state = self.state.lock();
+        if self.query.metadata_only && state.objects.is_none() && state.unchecked.len() < MAX_UNCHECKED {
+            state.unchecked.insert(key.clone(), self.metadata_of(current));
+        } else {
+            drop(state);
+            self.invalidate_for(key, current);
         }
     }
 
+    /// Invalidates the result if a change to one object may affect it.
+    fn invalidate_for(&self, key: &ObjectKey, current: Option<&DecodedObject>) {
+        let state = self.state.lock();
+        let is_affected = match &state.objects {
+            // Assume that the object was in it.
+            None => true,
+            Some(cached) if self.query.metadata_only => cached.get(key) != self.metadata_of(current).as_ref(),
+            Some(cached) => {
+                cached.contains_key(key) || current.is_some_and(|it| self.query.matches(&it.object))
+            }
+        };
+        if is_affected {
+            self.invalidate_locked(state);
+        }
+    }
+
+    /// What the result of a query for metadata has for this object.
+    fn metadata_of(&self, current: Option<&DecodedObject>) -> Option<SerializedObject> {
+        current.filter(|it| self.query.matches(&it.object)).map(|it| it.to_metadata().to_serialized())
+    }
+
+    /// Drops the result, and enqueues its watchers.
     fn invalidate(&self) {
-        let mut state = self.state.lock();
-        *state = CachedQueryState { epoch: state.epoch + 1, objects: None };
+        self.invalidate_locked(self.state.lock());
+    }
+
+    fn invalidate_locked(&self, mut state: MutexGuard<'_, CachedQueryState>) {
+        *state = CachedQueryState { epoch: state.epoch + 1, ..CachedQueryState::default() };
         drop(state);
         self.watchers.enqueue_all();
     }
 }
 
 impl WatchHandler for QueryCache {
-    fn on_change(&self, change: ObjectChange) {
-        self.invalidate_for(&ObjectKey::of(&change.item.object), Some(&change.item.object));
+    fn on_change(&self, ObjectChange { item, kind }: ObjectChange) {
+        let (key, current) = (ObjectKey::of(&item.object), (kind == ChangeKind::Updated).then_some(&item));
+        self.for_each_candidate(&key, |entry| entry.observe(&key, current));
     }
 
     fn on_gap(&self) {
@@ -137,10 +180,9 @@ impl WatchHandler for QueryCache {
 
 #[cfg(test)]
 mod tests {
-    use davit_engine::k8s::ObjectRef;
+    use davit_engine::k8s::{Object, ObjectRef};
 
     use super::*;
-    use crate::cache::informer::ChangeKind;
     use crate::reconcile_context::{Trigger, take_notification};
 
     fn pod(name: &str, app: &str) -> DecodedObject {
@@ -176,6 +218,51 @@ mod tests {
         let query_cache = QueryCache::default();
         let entry = query_cache.entry(&web_pods());
         query_cache.on_change(ObjectChange { item: pod("a", "db"), kind: ChangeKind::Updated });
+        entry.fill(0, &[pod("a", "web")]);
+        assert!(matches!(entry.lookup(), QueryLookup::Miss(1)));
+    }
+
+    #[test]
+    fn metadata_is_invalidated_only_by_a_change_to_it_whether_that_comes_during_the_read_or_after() {
+        let mut heartbeat = pod("a", "web");
+        heartbeat.object.set(&["metadata", "resourceVersion"], "2");
+        let mut annotated = heartbeat.clone();
+        annotated.object.set(&["metadata", "annotations", "a"], "b");
+        let events = [
+            (heartbeat, ChangeKind::Updated, false),
+            (pod("b", "db"), ChangeKind::Updated, false),
+            (annotated, ChangeKind::Updated, true),
+            (pod("a", "db"), ChangeKind::Updated, true),
+            (pod("b", "web"), ChangeKind::Updated, true),
+            (pod("a", "web"), ChangeKind::Deleted, true),
+        ];
+        for (item, kind, invalidates) in events {
+            for is_during_read in [true, false] {
+                let (query_cache, trigger) = (QueryCache::default(), Trigger::default());
+                let (ctx, entry) =
+                    (ReconcileContext::new(&trigger), query_cache.entry(&web_pods().metadata_only()));
+                entry.watch(&ctx);
+                let fill = || entry.fill(0, &[pod("a", "web")]);
+                let change = || query_cache.on_change(ObjectChange { item: item.clone(), kind });
+                if is_during_read {
+                    (change(), fill())
+                } else {
+                    (fill(), change())
+                };
+
+                assert_eq!(matches!(entry.lookup(), QueryLookup::Miss(_)), invalidates);
+                assert_eq!(take_notification(&trigger), invalidates);
+            }
+        }
+    }
+
+    #[test]
+    fn of_two_reads_of_metadata_the_earlier_does_not_replace_the_later() {
+        let query_cache = QueryCache::default();
+        let entry = query_cache.entry(&web_pods().metadata_only());
+        query_cache.on_change(ObjectChange { item: pod("a", "db"), kind: ChangeKind::Updated });
+        entry.fill(0, &[]);
+        assert!(matches!(entry.lookup(), QueryLookup::Hit(_)));
         entry.fill(0, &[pod("a", "web")]);
         assert!(matches!(entry.lookup(), QueryLookup::Miss(1)));
     }

@@ -52,6 +52,11 @@ impl DecodedObject {
         Err(ClusterError::Invalid(format!("{target} is nested over {MAX_DEPTH} levels deep; flatten it")))
     }
 
+    /// See [`Object::to_metadata`]. It leaves out every field that could have been truncated.
+    pub(crate) fn to_metadata(&self) -> Self {
+        Self { object: self.object.to_metadata(), is_complete: true }
+    }
+
     pub(crate) fn to_serialized(&self) -> SerializedObject {
         let json = serde_json::to_vec(&self.object).unwrap_or_default();
         SerializedObject { json: json.into(), is_complete: self.is_complete }
@@ -59,7 +64,7 @@ impl DecodedObject {
 }
 
 /// An object as JSON text, which takes a fraction of the memory of the parsed form.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct SerializedObject {
     json: std::sync::Arc<[u8]>,
     is_complete: bool,

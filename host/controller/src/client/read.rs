@@ -9,6 +9,8 @@ use super::scope::QueryScope;
 
 /// A whole page is parsed at once, and then takes about 20 kB per object.
 const PAGE_SIZE: &str = "100";
+pub(crate) const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -27,17 +29,18 @@ struct ListPosition {
     r#continue: String,
 }
 
-/// Every object in `scope`.
+/// Every object in `scope`, or its metadata if the query asks only for that.
 pub(crate) async fn objects(api: &ApiClient, scope: &QueryScope) -> Result<Vec<DecodedObject>, ApiError> {
-    let mut items = Vec::new();
-    match scope.key() {
-        Some(key) => match api.fetch::<DepthLimitedJson>(ApiRequest::get(scope.object_path(&key.name))).await
-        {
-            Ok(found) => items.push(found.into_object(scope)?),
+    let (mut items, metadata_only) = (Vec::new(), scope.query.metadata_only);
+    let (one, many) = if metadata_only { (METADATA, METADATA_LIST) } else { (JSON, JSON) };
+    let mut add = |item: DecodedObject| items.push(if metadata_only { item.to_metadata() } else { item });
+    match scope.key().map(|key| ApiRequest::get(scope.object_path(&key.name)).accepting(one)) {
+        Some(request) => match api.fetch::<DepthLimitedJson>(request).await {
+            Ok(found) => add(found.into_object(scope)?),
             Err(failure) if failure.is_missing_object() => {}
             Err(failure) => return Err(failure),
         },
-        None => drop(list(api, scope, |item| items.push(item)).await?),
+        None => drop(list_as(many, api, scope, add).await?),
     }
     items.retain(|item| scope.query.matches(&item.object));
     Ok(items)

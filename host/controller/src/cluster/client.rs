@@ -364,7 +364,8 @@ impl Cluster for ClusterClient {
         }
         let Some(scope) = self.resolve(query).await? else { return Ok(Vec::new()) };
         let is_davit_kind_as_host = self.api.account().is_none() && scope.group() == group_of(API_VERSION);
-        if !is_davit_kind_as_host || scope.key().is_none() && scope.query.namespace.is_empty() {
+        let is_cluster_wide = scope.key().is_none() && scope.query.namespace.is_empty();
+        if !is_davit_kind_as_host || is_cluster_wide || query.metadata_only {
             return self.read_from_query_cache(&scope).await;
         }
         let namespace = &scope.query.namespace;

@@ -126,6 +126,7 @@ impl RenderRequest {
             customization: customization.clone(),
             unmatched,
             always_managed: plugin.description().always_managed,
+            upgrade_on_adoption: plugin.description().upgrade_on_adoption,
             context,
             manifest,
         })))

@@ -33,6 +33,8 @@ pub struct Preview {
     pub uninstalls: bool,
     /// Whether a Helm release would be adopted.
     pub adopts_release: bool,
+    /// Whether any of the actions is one of the plugin's steps.
+    pub has_steps: bool,
     /// Why the spec was rolled back, if it was. The rest is then what a retry would do.
     pub rolled_back: Option<String>,
     /// Where the image rules of the new revision have probably not done all that was meant.
@@ -48,7 +50,7 @@ impl Preview {
     ///
     /// The upgrade hooks of an adopted release do not count, since Helm too runs them when nothing changes.
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && (self.actions.is_empty() || self.adopts_release)
+        self.changes.is_empty() && (self.actions.is_empty() || (self.adopts_release && !self.has_steps))
     }
 
     pub(crate) fn actions_of(stages: Vec<Stage>) -> Vec<String> {
@@ -58,6 +60,7 @@ impl Preview {
                 let verb = match step.action {
                     StepAction::JsonPatch(..) | StepAction::MergePatch(..) => "patch",
                     StepAction::Apply(_) => "apply",
+                    StepAction::RunJob { .. } => "run",
                     StepAction::WaitUntilHealthy(_) => "wait for",
                     StepAction::Delete(_) => "DELETE",
                     StepAction::Recreate(_) => "DELETE and recreate",

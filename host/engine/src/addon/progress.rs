@@ -49,15 +49,15 @@ pub(crate) fn start(status: &mut AddonStatus, activity: Activity) {
 
 /// Gives the applied revision a fresh budget of retries and time.
 pub(crate) fn try_again(status: &mut AddonStatus) {
-    let Some(Progress { activity, stages_done, attempt, .. }) = status.progress else { return };
+    let Some(Progress { activity, stages_done, attempt, job_failures, .. }) = status.progress else { return };
     let (activity, stages_done) = match activity {
         Activity::Withdrawing | Activity::Withdrawn => (Activity::Applying, 0),
         Activity::Halted => (Activity::Applying, stages_done),
         other => (other, stages_done),
     };
     start(status, activity);
-    status.progress =
-        Some(Progress { activity, stages_done, attempt: attempt.saturating_add(1), ..Progress::default() });
+    let attempt = attempt.saturating_add(1);
+    status.progress = Some(Progress { activity, stages_done, attempt, job_failures, ..Progress::default() });
     status.revisions.failed.take_if(|failed| Some(*failed) == status.revisions.applied);
 }
 
@@ -75,7 +75,7 @@ pub(crate) fn resume(status: &mut AddonStatus, now: Timestamp) -> Option<Timesta
 pub(crate) fn finish_stage(status: &mut AddonStatus) {
     let Some(progress) = &mut status.progress else { return };
     progress.stages_done = progress.stages_done.saturating_add(1);
-    (progress.deadline, progress.failure) = (None, None);
+    (progress.deadline, progress.failure, progress.job_failures) = (None, None, 0);
 }
 
 /// Records that all stages have run, those of a removal too.
@@ -100,9 +100,38 @@ pub(crate) fn fail(
     if activity(status) != Some(Activity::Applying) || status.retry_count < spec.retry.limit() {
         return retry_later(status, spec, problem, now);
     }
+    give_up(status, revision, problem);
+}
+
+/// Records that the Job of a `run-job` step has failed. The step's own `retries` count, and not the spec's.
+pub(crate) fn fail_job(
+    status: &mut AddonStatus,
+    revision: &Revision,
+    spec: &AddonSpec,
+    retries: u32,
+    mut problem: Problem,
+    now: Timestamp,
+) {
+    let Some(progress) = &mut status.progress else { return };
+    // The count is in each Job's marker, so `davit retry` does not reset it. It starts another round of runs.
+    let runs = i64::from(retries) + 1;
+    let run = i64::from(progress.job_failures) % runs + 1;
+    progress.job_failures = progress.job_failures.saturating_add(1);
+    if retries > 0 {
+        problem.message += &format!(" (run {run} of {runs})");
+    }
+    if run == runs {
+        give_up(status, revision, problem);
+    } else if let Some(progress) = record_failure(status, problem) {
+        progress.retry_at = Some(Time(after(now, spec.retry.delay(run.try_into().unwrap_or(i32::MAX)))));
+    }
+}
+
+fn give_up(status: &mut AddonStatus, revision: &Revision, problem: Problem) {
     let Some(progress) = record_failure(status, problem) else { return };
-    progress.activity =
-        if revision.purpose == Purpose::Install { Activity::Withdrawing } else { Activity::Halted };
+    // A withdrawn install starts again from its first stage, which would repeat the steps of an adoption.
+    let withdraws = revision.purpose == Purpose::Install && revision.adoption.is_none();
+    progress.activity = if withdraws { Activity::Withdrawing } else { Activity::Halted };
     status.revisions.failed.get_or_insert(revision.number);
 }
 

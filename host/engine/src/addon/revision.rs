@@ -20,7 +20,7 @@ pub(crate) use self::inventory::{InventoryEntry, PreexistingObject};
 use self::stage_list::StageList;
 use crate::addon::ownership::Mark;
 use crate::k8s::{Object, ObjectRef};
-use crate::plugin::{Context, Description, Plugin, Previous, Step, StepAction};
+use crate::plugin::{Context, Description, Plugin, Previous, Step};
 use crate::render::customize::{Customization, Unmatched};
 use crate::render::manifest::helm_hook::HelmHook;
 use crate::render::manifest::options::deletes_itself;
@@ -74,6 +74,9 @@ pub struct Revision {
     /// What the cluster is being moved from. None for a first install.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) base: Option<Base>,
+    /// For a first install that adopts objects with steps: the base of those steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) adoption: Option<Base>,
     /// The newest earlier revision that began an irreversible step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) last_irreversible: Option<i64>,
@@ -106,6 +109,9 @@ pub(crate) struct Base {
     pub(crate) is_irreversible: bool,
     /// The steps that those revisions have begun.
     pub(crate) steps: Vec<StepRecord>,
+    /// Whether it stands for the objects as they were before an adoption.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_baseline: bool,
 }
 
 impl Base {
@@ -116,8 +122,13 @@ impl Base {
             version: context.version.clone(),
             values: context.values.clone(),
             secret_values: secret_values.clone(),
+            is_baseline: revision.render.is_baseline(),
             ..Self::default()
         }
+    }
+
+    pub(crate) fn before_adoption() -> Self {
+        Self { is_baseline: true, ..Self::default() }
     }
 }
 
@@ -184,6 +195,9 @@ pub struct Render {
     /// What the release said, for when it is not loaded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) always_managed: bool,
+    /// What the release said, for when it is not loaded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) upgrade_on_adoption: bool,
 }
 
 impl Render {
@@ -195,6 +209,11 @@ impl Render {
     /// Whether the plugin has generated values, such as passwords, that the host keeps.
     pub fn has_kept_values(&self) -> bool {
         !self.kept.is_empty()
+    }
+
+    /// Whether it is that of revision 0, which no values have gone into.
+    fn is_baseline(&self) -> bool {
+        self.given_values.is_empty()
     }
 
     /// Whether `spec` asks for this render, as far as that can be told without calling the plugin.
@@ -311,6 +330,7 @@ impl Revision {
             cluster: status.cluster_uid.clone(),
             stages: None,
             base: None,
+            adoption: None,
             last_irreversible: None,
             foreign: Vec::new(),
             health_checks_digest: String::new(),
@@ -419,9 +439,20 @@ impl Revision {
         }
     }
 
+    /// What its steps lead away from.
+    pub(crate) fn steps_base(&self) -> Option<&Base> {
+        self.adoption.as_ref().or(self.base.as_ref())
+    }
+
+    /// Whether its steps are those of an adoption. That holds too after a rollback to revision 0.
+    pub(crate) fn is_adopting(&self) -> bool {
+        self.render.upgrade_on_adoption && self.steps_base().is_some_and(|base| base.is_baseline)
+    }
+
     /// What the plugin is told that this revision replaces.
     pub(crate) fn previous(&self) -> Previous {
-        let Base { version, values, .. } = self.base.clone().unwrap_or_default();
+        let base = self.base.clone().filter(|_| !self.is_adopting());
+        let Base { version, values, .. } = base.unwrap_or_default();
         Previous { version, values }
     }
 
@@ -441,10 +472,7 @@ impl Revision {
     }
 
     fn applied_by_steps(&self) -> impl Iterator<Item = &Object> {
-        self.steps.iter().filter_map(|step| match &step.action {
-            StepAction::Apply(object) => Some(object),
-            _ => None,
-        })
+        self.steps.iter().filter_map(|step| step.action.object())
     }
 
     fn wanted(&self) -> Vec<InventoryEntry> {

@@ -108,7 +108,16 @@ pub(crate) fn plan(
     };
     // On a first install, even a hook that runs before everything may need the namespaces and CRDs.
     let is_install = event == Some(HookEvent::Install) || revision.purpose == Purpose::Install;
-    let is_foundation = |object: &&Object| is_install && ApplyOrder::of(object).tier <= Tier::Definition;
+    // But the steps of an adoption must meet a CRD as it was found.
+    let awaits_steps = |crd: &Object| {
+        revision.steps.iter().any(|step| step.when == Moment::Before)
+            && revision.found.iter().any(|found| found.target.refers_to(crd))
+    };
+    let is_foundation = |object: &&Object| match ApplyOrder::of(object).tier {
+        Tier::Namespace => is_install,
+        Tier::Definition => is_install && !awaits_steps(object),
+        _ => false,
+    };
     let foundation = manifest.objects.iter().take_while(is_foundation).count();
 
     let mut apply = waves(&manifest.objects, 0..foundation);

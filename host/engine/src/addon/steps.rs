@@ -1,7 +1,8 @@
 //! Which upgrade steps a revision still has to run, when newer input has replaced an unfinished upgrade.
 //!
 //! The plugin is always asked for the way from the [`Base`], the last revision whose steps all finished. Of
-//! its answer, the steps that an abandoned revision has finished are left out.
+//! its answer, the steps that an abandoned revision has finished are left out. For an adoption, the base is what
+//! was found in the cluster.
 
 use std::collections::BTreeSet;
 
@@ -26,21 +27,36 @@ fn runs_to_completion(object: &Object) -> bool {
         || (object.is("", "Pod") && matches!(object.text("/spec/restartPolicy"), "Never" | "OnFailure"))
 }
 
+/// The Job or Pod that a step starts, if it brings one.
+fn job_of(action: &StepAction) -> Option<&Object> {
+    action.object().filter(|object| runs_to_completion(object))
+}
+
 /// The base of the revision that replaces `current`.
 ///
 /// `base` is that of `current`.
-pub(crate) fn base_after(current: &Revision, mut base: Base, status: &AddonStatus, marks: &Marks) -> Base {
+pub(crate) fn base_after(current: &Revision, base: Base, status: &AddonStatus, marks: &Marks) -> Base {
     let stages = stages::to_apply(current);
     let done = progress::stages_done(status);
     if done >= stages.len() || progress::activity(status) == Some(Activity::Confirming) {
         return Base::at(current);
     }
-    let has_applied = !marks.applied.is_empty();
-    base.has_moved |= has_applied;
-    let mut has_steps_left = false;
-    for (position, stage) in stages.iter().enumerate() {
+    // A revision that has written nothing has not moved the cluster, even if it has no step left.
+    let has_written = !marks.applied.is_empty() || stages.iter().take(done).any(is_writing_step);
+    let has_steps_left = stages.iter().skip(done).any(|stage| matches!(stage, Stage::Step(..)));
+    if has_written && !has_steps_left {
+        Base::at(current)
+    } else {
+        with_progress(current, base, status, marks)
+    }
+}
+
+/// Adds to the `base` of `current` what that revision has done.
+pub(crate) fn with_progress(current: &Revision, mut base: Base, status: &AddonStatus, marks: &Marks) -> Base {
+    let done = progress::stages_done(status);
+    base.has_moved |= !marks.applied.is_empty();
+    for (position, stage) in stages::to_apply(current).iter().enumerate() {
         let Stage::Step(number, step) = stage else { continue };
-        has_steps_left |= position >= done;
         // The stage after the last finished one may have taken effect just before a crash.
         if position <= done {
             base.has_moved |= !matches!(step.action, StepAction::WaitUntilHealthy(_));
@@ -53,9 +69,7 @@ pub(crate) fn base_after(current: &Revision, mut base: Base, status: &AddonStatu
         }
     }
     base.is_irreversible |= has_begun_irreversible(current, status);
-    // A revision that has written nothing has not moved the cluster, even if it has no step left.
-    let has_written = has_applied || stages.iter().take(done).any(is_writing_step);
-    if has_written && !has_steps_left { Base::at(current) } else { base }
+    base
 }
 
 fn is_writing_step(stage: &Stage) -> bool {
@@ -136,14 +150,13 @@ pub(crate) fn has_changed(revision: &Revision, index: usize) -> bool {
 
 /// What an abandoned revision did of the step at `index`.
 fn earlier(revision: &Revision, index: usize) -> Option<&StepRecord> {
-    let records = &revision.base.as_ref()?.steps;
+    let records = &revision.steps_base()?.steps;
     if records.is_empty() {
         return None;
     }
     let id = id(revision, index);
     // The way to a later version may include the very Job that led to an earlier one.
-    let is_job =
-        matches!(&revision.steps.get(index)?.action, StepAction::Apply(it) if runs_to_completion(it));
+    let is_job = job_of(&revision.steps.get(index)?.action).is_some();
     records.iter().find(|record| record.id == id || (is_job && record.content == content(revision, index)))
 }
 
@@ -159,7 +172,8 @@ fn recorded_id(revision: &Revision, index: usize) -> String {
 /// See [`StepRecord::id`].
 fn id(revision: &Revision, index: usize) -> String {
     let Render { context, manifest, .. } = &revision.render;
-    let changes_version = revision.base.as_ref().is_none_or(|base| base.version != context.version);
+    let changes_version =
+        revision.steps_base().is_none_or(|base| base.is_baseline || base.version != context.version);
     let destination = if changes_version { json!(context.version) } else { context.values.clone() };
     if let Some(StepAction::WaitUntilHealthy(target)) = revision.steps.get(index).map(|step| &step.action)
         && let Some((creator, _)) = job_awaited_by(revision, index, target)
@@ -169,6 +183,7 @@ fn id(revision: &Revision, index: usize) -> String {
     digest_among_equals(revision, index, |action| match action {
         // These are the same step, whatever their details, as long as the upgrade leads to the same place.
         StepAction::Apply(job) if runs_to_completion(job) => json!(["run", job.reference(), destination]),
+        StepAction::RunJob { job, .. } => json!(["runJob", job.reference(), destination]),
         StepAction::Recreate(target) => json!(["recreate", target, destination]),
         StepAction::WaitUntilHealthy(target) if !is_job(target) => json!(action),
         // The render undoes it, as it does a patch that scales a workload down for a migration. So another
@@ -180,7 +195,11 @@ fn id(revision: &Revision, index: usize) -> String {
 
 /// See [`StepRecord::content`].
 fn content(revision: &Revision, index: usize) -> String {
-    digest_among_equals(revision, index, |action| json!(action))
+    digest_among_equals(revision, index, |action| match action {
+        // Another number of retries is no reason to replace a Job that is running.
+        StepAction::RunJob { job, .. } => json!(["runJob", job]),
+        _ => json!(action),
+    })
 }
 
 /// A digest of the step's `key`, and of how many steps before it have the same key.

@@ -93,6 +93,11 @@ impl<'r> Task<'r> {
                 None => Self::AwaitObject(target),
             },
             StepAction::Delete(target) => Self::DeleteNamed(target),
+            StepAction::RunJob { job, .. } => {
+                // Only a failure of the Job itself calls for another, so that each is counted.
+                let failures = status.progress.as_ref().map_or(0, |progress| progress.job_failures);
+                Self::Complete(Run::of_job(job, index, revision, failures))
+            }
         }
     }
 }
@@ -170,6 +175,17 @@ fn outcome(live: &Object) -> Option<HealthStatus> {
     let has_ended = !live.is("", "Pod") || matches!(live.text("/status/phase"), "Succeeded" | "Failed");
     let status = health::judge(live, &[]).status;
     (has_ended && matches!(status, HealthStatus::Healthy | HealthStatus::Degraded)).then_some(status)
+}
+
+/// The retries of a `run-job` step, if `error` says that its Job has failed, and not a request about it.
+pub(crate) fn job_retries(stage: &Stage, error: &ReconcileError) -> Option<u32> {
+    match (stage, error) {
+        (
+            Stage::Step(_, Step { action: StepAction::RunJob { retries, .. }, .. }),
+            ReconcileError::Refused(problem),
+        ) if problem.reason == Reason::StepFailed => Some(*retries),
+        _ => None,
+    }
 }
 
 /// The end of a `wait-until-healthy` step. A Job that has failed will never be healthy.

@@ -177,6 +177,22 @@ impl Object {
         ObjectRef::new(self.api_version(), self.kind(), self.namespace(), self.name())
     }
 
+    /// The API version, the kind, and the metadata that stays the same when only the rest of the object changes.
+    pub fn to_metadata(&self) -> Self {
+        let mut metadata = self.0["metadata"].as_object().cloned().unwrap_or_default();
+        metadata.retain(|key, _| !["generation", "managedFields", "resourceVersion"].contains(&key.as_str()));
+        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+            // It is a copy of the whole object, with a Secret's data too.
+            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+            if annotations.is_empty() {
+                metadata.remove("annotations");
+            }
+        }
+        Self(Arc::new(
+            serde_json::json!({"apiVersion": self.api_version(), "kind": self.kind(), "metadata": metadata}),
+        ))
+    }
+
     /// Sets the field at `path`. A parent that is missing or is not a map is replaced by a map.
     pub fn set(&mut self, path: &[&str], value: impl Into<Value>) {
         let slot = path.iter().fold(self.json_mut(), |parent, key| {
@@ -284,6 +300,9 @@ pub struct Query {
     pub name: Option<String>,
     /// Only objects with all of these labels.
     pub labels: BTreeMap<String, String>,
+    /// Whether the result is only [`Object::to_metadata`] of each object.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub metadata_only: bool,
 }
 
 impl Query {
@@ -295,6 +314,7 @@ impl Query {
             namespace: namespace.into(),
             name: None,
             labels: BTreeMap::new(),
+            metadata_only: false,
         }
     }
 
@@ -302,6 +322,16 @@ impl Query {
     pub fn labelled(mut self, key: &str, value: &str) -> Self {
         self.labels.insert(key.into(), value.into());
         self
+    }
+
+    /// Asks only for the metadata of the objects.
+    pub fn metadata_only(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
+    /// The part of each of the `found` objects that the query asks for.
+    pub fn project(&self, found: Vec<Object>) -> Vec<Object> {
+        if self.metadata_only { found.iter().map(Object::to_metadata).collect() } else { found }
     }
 
     /// Whether the query selects `object`.
@@ -350,6 +380,27 @@ mod tests {
         object.set(&["spec"], "text");
         object.set(&["spec", "a"], 1);
         assert_eq!(object.at("/spec"), &json!({"a": 1}));
+    }
+
+    #[test]
+    fn metadata_leaves_out_whatever_follows_the_rest_of_the_object() {
+        let mut secret = Object::named(&ObjectRef::new("v1", "Secret", "ns", "s"));
+        secret.set(&["metadata", "labels", "a"], "b");
+        let expected = secret.clone();
+        secret.set(&["data", "password"], "hunter2");
+        secret
+            .set(&["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"], "hunter2");
+        for field in ["generation", "managedFields", "resourceVersion"] {
+            secret.set(&["metadata", field], 1);
+        }
+        assert_eq!(secret.to_metadata().json(), expected.json());
+    }
+
+    #[test]
+    fn a_query_for_whole_objects_is_stored_as_release_0_1_0_stored_it() {
+        let stored = json!({"apiVersion": "v1", "kind": "Pod", "namespace": "", "name": null, "labels": {}});
+        assert_eq!(json!(Query::all("v1", "Pod", "")), stored);
+        assert_eq!(Query::deserialize(stored).unwrap(), Query::all("v1", "Pod", ""));
     }
 
     #[test]

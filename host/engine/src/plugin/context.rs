@@ -43,6 +43,9 @@ pub struct Context {
     /// What a wrapper has asked for in this call. It follows from the rest, and so is not stored.
     #[serde(skip)]
     pub wrapped_renders: Vec<WrappedRender>,
+    /// Whether this is a call of `upgrade` for an adoption. No render has it set, so it is never stored.
+    #[serde(skip)]
+    pub adopting: bool,
 }
 
 /// What the Addon asks of a render, beyond its version and values.

@@ -45,6 +45,9 @@ pub struct Description {
     /// If true, an Addon may not set `managementState` to `Unmanaged` or `Removed`.
     #[serde(default)]
     pub always_managed: bool,
+    /// If true, `upgrade` is also called for a first install that takes over existing objects.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub upgrade_on_adoption: bool,
 }
 
 impl Description {

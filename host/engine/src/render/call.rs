@@ -102,7 +102,7 @@ pub(crate) fn after_error(
         )),
         CallError::MissingLookup(asked) => {
             let scoped = permitted_query(&asked, &asker, plugin, context, discovery)?;
-            Ok(Lookup { asker, asked, scoped })
+            Ok(Lookup { asker, asked: *asked, scoped })
         }
         CallError::Refused(refusal) => {
             let reason =

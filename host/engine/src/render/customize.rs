@@ -100,7 +100,7 @@ impl Customization {
                 _ => {}
             }
             match &mut step.action {
-                StepAction::Apply(object) => {
+                StepAction::Apply(object) | StepAction::RunJob { job: object, .. } => {
                     let patched = customizer.customize(object.clone(), &namespaces)?;
                     let now = patched.as_ref().map(|it| namespaces.resolve(it.reference()));
                     if now.as_ref() != Some(&named) {

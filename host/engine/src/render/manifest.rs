@@ -108,7 +108,15 @@ impl Manifest {
                 _ => permissions.check_write(&target)?,
             }
             match &mut step.action {
-                StepAction::Apply(object) => {
+                StepAction::RunJob { job, .. } if !job.is("batch", "Job") => {
+                    return Err(refuse("cannot be run: it is no Job of the group batch"));
+                }
+                StepAction::RunJob { .. }
+                    if self.objects.iter().chain(&self.hooks).any(|it| target.refers_to(it)) =>
+                {
+                    return Err(refuse("is rendered too; give the step's Job a name of its own"));
+                }
+                StepAction::Apply(object) | StepAction::RunJob { job: object, .. } => {
                     object.set_namespace(&target.namespace);
                     check_object(object, permissions)?;
                 }

@@ -78,7 +78,8 @@ pub async fn call(plugin: &dyn Plugin, request: &OfflineRequest) -> Result<(Cont
                 let lookup = call::after_error(error, "render", plugin, &context, discovery)?;
                 let found =
                     request.objects.iter().filter(|object| lookup.scoped.matches(object)).cloned().collect();
-                context.lookups.push(lookup.answered(call::normalise_lookup(found)));
+                let found = call::normalise_lookup(lookup.scoped.project(found));
+                context.lookups.push(lookup.answered(found));
             }
         }
     }

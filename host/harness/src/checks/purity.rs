@@ -85,7 +85,7 @@ async fn call_health(
     loop {
         match plugin.health(&context, objects).await {
             Err(CallError::MissingLookup(query)) if context.lookups.len() < MAX_LOOKUPS => {
-                context.lookups.push(LookupResult { query, objects: Vec::new(), asker: Vec::new() });
+                context.lookups.push(LookupResult { query: *query, objects: Vec::new(), asker: Vec::new() });
             }
             outcome => return outcome,
         }

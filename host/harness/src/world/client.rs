@@ -198,7 +198,7 @@ impl ClusterClient {
             if !self.is_served(&query.api_version).await? {
                 return Ok(None);
             }
-            self.cluster.backend().read(query).await.map(Some)
+            Ok(Some(query.project(self.cluster.backend().read(query).await?)))
         };
         found.await.inspect_err(|_| self.context.watches.lock().has_failed_read = true)
     }

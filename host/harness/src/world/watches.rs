@@ -88,7 +88,8 @@ impl Watches {
     ///
     /// Only what such a write changes counts as seen. An edit that came before it still enqueues the resource.
     pub(super) fn saw_own_status(&mut self, cluster: &MemoryCluster, written: &Object) {
-        let of_kind = self.on(cluster).objects.iter_mut().filter(|(query, _)| query.kind == written.kind());
+        let shows_status = |query: &Query| query.kind == written.kind() && !query.metadata_only;
+        let of_kind = self.on(cluster).objects.iter_mut().filter(|(query, _)| shows_status(query));
         for seen in of_kind.flat_map(|(_, seen)| seen).filter(|seen| seen.uid() == written.uid()) {
             seen.set(&["status"], written.at("/status").clone());
             seen.set(&["metadata", "resourceVersion"], written.resource_version());
@@ -142,7 +143,7 @@ impl ClusterWatches {
         let changed = changes.as_deref().map(ChangeSet::of);
         for (query, seen) in &self.objects {
             if changed.as_ref().is_none_or(|changed| changed.may_affect(query))
-                && self.cluster.backend().read(query).await? != *seen
+                && query.project(self.cluster.backend().read(query).await?) != *seen
             {
                 return Ok(true);
             }

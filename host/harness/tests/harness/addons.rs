@@ -1,9 +1,12 @@
 //! The life of an Addon, in so far as it does not rest on a real API server's own behaviour.
 
+mod adoption;
 mod chart_hooks;
 mod fleet;
 mod health_checks;
 mod install;
+mod jobs;
+mod metadata;
 mod order;
 mod patches;
 mod prune;

@@ -70,6 +70,21 @@ pub(crate) fn job(name: &str) -> Value {
     namespaced("batch/v1", "Job", name, json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}}))
 }
 
+/// A Job whose pod runs `image`.
+pub(crate) fn job_of(name: &str, image: &str) -> Value {
+    job(name)
+        .with(json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": image}]}}}}))
+}
+
+/// A step that comes before the apply.
+pub(crate) fn step(action: Value) -> Value {
+    json!({"when": "before", "action": action, "irreversible": false})
+}
+
+pub(crate) fn run_job(job: &Value, retries: u32) -> Value {
+    step(json!({"runJob": {"job": job, "retries": retries}}))
+}
+
 pub(crate) fn hook(name: &str, moments: &str) -> Value {
     job(name).annotated(keys::HOOK, moments)
 }

@@ -58,10 +58,12 @@ struct ChangeLog {
     changes: Mutex<Vec<(String, String)>>,
     refused_kind: Mutex<Option<&'static str>>,
     writes_until_crash: Mutex<Option<usize>>,
+    requests: Mutex<usize>,
 }
 
 impl Interceptor for ChangeLog {
     fn before_request(&self, _: &MemoryWorld, request: &Request<'_>) -> Option<Fault> {
+        *self.requests.lock() += 1;
         let (Some(write), Destination::Target) = (request.write(), request.destination) else { return None };
         let target = write.target();
         let is_refused = *self.refused_kind.lock() == Some(&target.kind);
@@ -128,6 +130,21 @@ impl Rig {
     /// Replaces the host by a new one right after this many writes, on any cluster.
     pub(crate) fn crash_after(&self, writes: usize) {
         *self.log.writes_until_crash.lock() = Some(writes);
+    }
+
+    /// Whether the crash that [`Self::crash_after`] asked for has happened.
+    pub(crate) fn has_crashed(&self) -> bool {
+        self.log.writes_until_crash.lock().is_none()
+    }
+
+    /// How many requests the host has made, reads included.
+    pub(crate) fn requests(&self) -> usize {
+        *self.log.requests.lock()
+    }
+
+    /// How often the host has created an object of this name.
+    pub(crate) fn creations(&self, name: &str) -> usize {
+        self.log.changes.lock().iter().filter(|(_, change)| *change == format!("create {name}")).count()
     }
 
     /// Replaces the plugin with this release of it.

@@ -84,7 +84,7 @@ impl Plugin for SamplePlugin {
 
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {
         let query = context.query_for(&config_map("site"));
-        let site = context.answer(&query).ok_or(CallError::MissingLookup(query))?.first();
+        let site = context.answer(&query).ok_or(CallError::MissingLookup(query.into()))?.first();
         let domain = site.map_or("localhost", |site| site.text("/data/domain"));
         let password =
             context.kept.get("password").cloned().unwrap_or_else(|| hex::encode(&context.seed.0[..8]));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use davit_engine::k8s::Object;
+use davit_engine::k8s::{Object, Query};
 use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
     CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Refusal, Rendered, Step,
@@ -15,7 +15,11 @@ use serde_json::json;
 ///
 /// It renders the value `objects`, in which it replaces `$(version)`, `$(instance)` and `$(release)`. `$(draw)`
 /// is the revision at which the spec last changed. With the value `refuseRender` it refuses, and gives that as the
-/// message. Every upgrade has the value `steps`.
+/// message. Every upgrade has the value `steps`. With the value `lookup`, a query, `$(found)` is the `zone` label of
+/// each object that it finds.
+///
+/// An adoption has the value `adoptionSteps`, in which `$(live)` is the names of the live objects. It is refused
+/// while one of those has the annotation `refuse`.
 pub(crate) struct ScriptedPlugin {
     description: Description,
     digest: String,
@@ -33,13 +37,28 @@ impl ScriptedPlugin {
         Arc::new(Self { is_chart: true, ..Self::new(name, version, "v1") })
     }
 
+    /// A release that has `upgradeOnAdoption`.
+    pub(crate) fn adopter() -> Arc<dyn Plugin> {
+        let mut plugin = Self::new("scripted", "1.0.0", "v1");
+        plugin.description.upgrade_on_adoption = true;
+        Arc::new(plugin)
+    }
+
+    /// A release that may write only this kind.
+    pub(crate) fn writing_only(kind: &str) -> Arc<dyn Plugin> {
+        let mut plugin = Self::new("scripted", "1.1.0", "v1");
+        plugin.description.permissions =
+            serde_json::from_value(json!({"write": [{"kinds": [kind]}]})).unwrap();
+        Arc::new(plugin)
+    }
+
     fn new(name: &str, version: &str, default_version: &str) -> Self {
         let description = json!({
             "name": name,
             "pluginVersion": version,
             "versions": [{"version": "v1"}, {"version": "v2"}, {"version": "v3"}],
             "defaultVersion": default_version,
-            "permissions": {"write": [{"kinds": ["*"]}]},
+            "permissions": {"write": [{"kinds": ["*"]}], "read": [{"kinds": ["ConfigMap"]}]},
         });
         Self {
             description: serde_json::from_value(description).unwrap(),
@@ -69,10 +88,12 @@ impl Plugin for ScriptedPlugin {
 
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {
         if let Some(message) = context.values["refuseRender"].as_str() {
-            let refusal =
-                Refusal { reason: "Scripted".into(), message: message.into(), ..Refusal::default() };
-            return Err(CallError::Refused(Box::new(refusal)));
+            return Err(refusal(message));
         }
+        let found = match serde_json::from_value::<Query>(context.values["lookup"].clone()) {
+            Ok(query) => context.answer(&query).ok_or(CallError::MissingLookup(query.into()))?,
+            Err(_) => &[],
+        };
         let (template, mut kept) = (context.values["objects"].to_string(), BTreeMap::new());
         let draw = match context.kept.get("draw") {
             Some(earlier) if !context.options.is_some_and(|it| it.spec_changed) => earlier.clone(),
@@ -81,6 +102,10 @@ impl Plugin for ScriptedPlugin {
         kept.extend(template.contains("$(draw)").then(|| ("draw".into(), draw.clone())));
         let objects = template
             .replace("$(draw)", &draw)
+            .replace(
+                "$(found)",
+                &found.iter().filter_map(|it| it.label("zone")).collect::<Vec<_>>().join(" "),
+            )
             .replace("$(version)", &context.version)
             .replace("$(instance)", &context.instance_name)
             .replace("$(release)", &self.digest);
@@ -92,8 +117,28 @@ impl Plugin for ScriptedPlugin {
         Ok(HealthReport::default())
     }
 
-    async fn upgrade(&self, context: &Context, _: &Previous, _: &[Object]) -> Result<Vec<Step>, CallError> {
-        let steps: Option<Vec<Step>> = serde_json::from_value(context.values["steps"].clone()).unwrap();
+    async fn upgrade(
+        &self,
+        context: &Context,
+        previous: &Previous,
+        live: &[Object],
+    ) -> Result<Vec<Step>, CallError> {
+        assert_eq!(context.adopting, previous.version.is_empty() && previous.values.is_null());
+        if let Some(message) = live.iter().find_map(|it| it.annotation("refuse")) {
+            return Err(refusal(message));
+        }
+        let names: Vec<_> = live.iter().map(Object::name).collect();
+        let steps = context.values[if context.adopting { "adoptionSteps" } else { "steps" }].to_string();
+        let steps: Option<Vec<Step>> =
+            serde_json::from_str(&steps.replace("$(live)", &names.join(" "))).unwrap();
         Ok(steps.unwrap_or_default())
     }
+}
+
+fn refusal(message: &str) -> CallError {
+    CallError::Refused(Box::new(Refusal {
+        reason: "Scripted".into(),
+        message: message.into(),
+        ..Refusal::default()
+    }))
 }

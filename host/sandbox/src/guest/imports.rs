@@ -32,7 +32,8 @@ const MAX_RANDOM_BYTES: u32 = 1 << 16;
 
 impl GuestState {
     fn look_up(&self, query: Query) -> Result<impl Iterator<Item = String>, CallError> {
-        let objects: &[Object] = self.call.context.answer(&query).ok_or(CallError::MissingLookup(query))?;
+        let objects: &[Object] =
+            self.call.context.answer(&query).ok_or_else(|| CallError::MissingLookup(query.into()))?;
         Ok(objects.iter().map(|object| object.json().to_string()))
     }
 
@@ -49,6 +50,23 @@ impl GuestState {
     fn step_name(&self) -> String {
         format!("step {}", self.steps.len() + 1)
     }
+}
+
+fn list_query(
+    api_version: &str,
+    kind: &str,
+    namespace: Option<String>,
+    labels: Vec<(String, String)>,
+) -> Result<Query, CallError> {
+    let namespace = namespace.unwrap_or_default();
+    convert::require_names([api_version, kind, &namespace])?;
+    convert::require_names(labels.iter().flat_map(|(key, value)| [key.as_str(), value]))?;
+    if api_version.is_empty() || kind.is_empty() || labels.len() > MAX_SELECTOR_LABELS {
+        return Err(bad_result(format!(
+            "a lookup needs an API version, a kind and at most {MAX_SELECTOR_LABELS} labels"
+        )));
+    }
+    Ok(Query { labels: BTreeMap::from_iter(labels), ..Query::all(api_version, kind, &namespace) })
 }
 
 impl monotonic_clock::Host for GuestState {
@@ -160,17 +178,27 @@ impl host::HostContext for GuestState {
         namespace: Option<String>,
         labels: Vec<(String, String)>,
     ) -> Result<Vec<String>> {
-        let namespace = namespace.unwrap_or_default();
-        convert::require_names([api_version.as_str(), &kind, &namespace])?;
-        convert::require_names(labels.iter().flat_map(|(key, value)| [key.as_str(), value]))?;
-        if api_version.is_empty() || kind.is_empty() || labels.len() > MAX_SELECTOR_LABELS {
-            return Err(bad_result(format!(
-                "a lookup needs an API version, a kind and at most {MAX_SELECTOR_LABELS} labels"
-            ))
-            .into());
-        }
-        let labels = BTreeMap::from_iter(labels);
-        Ok(self.look_up(Query { api_version, kind, namespace, name: None, labels })?.collect())
+        Ok(self.look_up(list_query(&api_version, &kind, namespace, labels)?)?.collect())
+    }
+
+    fn get_metadata(&mut self, _: Resource<Context>, target: ObjectRef) -> Result<Option<String>> {
+        let query = self.call.context.query_for(&convert::reference(target)?);
+        Ok(self.look_up(query.metadata_only())?.next())
+    }
+
+    fn list_metadata(
+        &mut self,
+        _: Resource<Context>,
+        api_version: String,
+        kind: String,
+        namespace: Option<String>,
+        labels: Vec<(String, String)>,
+    ) -> Result<Vec<String>> {
+        Ok(self.look_up(list_query(&api_version, &kind, namespace, labels)?.metadata_only())?.collect())
+    }
+
+    fn adopting(&mut self, _: Resource<Context>) -> Result<bool> {
+        Ok(self.call.context.adopting)
     }
 
     fn kept(&mut self, _: Resource<Context>, key: String) -> Result<Option<String>> {
@@ -293,6 +321,12 @@ impl host::HostPlan for GuestState {
 
     fn recreate(&mut self, _: Resource<Plan>, when: host::Moment, target: ObjectRef) -> Result<()> {
         self.add_step(when, StepAction::Recreate(convert::reference(target)?))
+    }
+
+    fn run_job(&mut self, _: Resource<Plan>, when: host::Moment, job: String, retries: u32) -> Result<()> {
+        let name = self.step_name();
+        let job = convert::object(&job, &name, &mut self.budget)?;
+        self.add_step(when, StepAction::RunJob { job, retries })
     }
 
     fn mark_irreversible(&mut self, _: Resource<Plan>) -> Result<()> {

@@ -72,12 +72,27 @@ async fn a_lookup_that_misses_ends_the_call_and_one_that_hits_is_answered() {
         Query::all("v1", "ConfigMap", "").labelled("k", "v"),
     ];
     for query in queries {
-        assert_eq!(plugin.render(&context).await, Err(CallError::MissingLookup(query.clone())));
+        assert_eq!(plugin.render(&context).await, Err(CallError::MissingLookup(query.clone().into())));
         context.lookups.push(LookupResult { query, objects: vec![found.clone()], asker: Vec::new() });
     }
     let objects = plugin.render(&context).await.unwrap().objects;
     assert_eq!(objects[0].at("/data"), &json!({"x": "y", "found": "true"}));
     assert_eq!(objects[1].at("/data"), &json!({"x": "y", "names": "a"}));
+}
+
+#[tokio::test]
+async fn a_lookup_of_metadata_is_a_query_of_its_own() {
+    let one = Query::from(&ObjectRef::new("v1", "Node", "here", "a"));
+    for (name, query) in [(json!("a"), one), (Value::Null, Query::all("v1", "Node", ""))] {
+        let lookup =
+            json!({"apiVersion": "v1", "kind": "Node", "name": name, "metadataOnly": true, "into": "a"});
+        let mut context = context(json!({"lookups": [lookup]}));
+        context.lookups.push(LookupResult { query: query.clone(), objects: Vec::new(), asker: Vec::new() });
+        assert_eq!(
+            release(&SCRIPTED).render(&context).await,
+            Err(CallError::MissingLookup(query.metadata_only().into()))
+        );
+    }
 }
 
 #[tokio::test]
@@ -103,6 +118,7 @@ async fn every_kind_of_step_arrives_in_order() {
         {"waitUntilHealthy": target},
         {"delete": target, "after": true},
         {"recreate": target, "after": true},
+        {"runJob": {"job": object, "retries": 3}, "after": true},
     ]);
     let previous = Previous { version: "v0".into(), values: json!({}) };
     let plan =
@@ -111,10 +127,11 @@ async fn every_kind_of_step_arrives_in_order() {
     let expected = [
         (Moment::Before, StepAction::JsonPatch(target(), json!([])), false),
         (Moment::Before, StepAction::MergePatch(target(), json!({"from": "v0"})), true),
-        (Moment::Before, StepAction::Apply(object.try_into().unwrap()), false),
+        (Moment::Before, StepAction::Apply(object.clone().try_into().unwrap()), false),
         (Moment::Before, StepAction::WaitUntilHealthy(target()), false),
         (Moment::After, StepAction::Delete(target()), false),
         (Moment::After, StepAction::Recreate(target()), false),
+        (Moment::After, StepAction::RunJob { job: object.try_into().unwrap(), retries: 3 }, false),
     ];
     assert_eq!(
         plan.into_iter().map(|step| (step.when, step.action, step.irreversible)).collect::<Vec<_>>(),

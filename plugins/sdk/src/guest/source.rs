@@ -65,6 +65,20 @@ impl Source for host::Context {
         found.iter().map(|object| from_host(object)).collect()
     }
 
+    fn get_metadata(&self, target: &ObjectRef) -> Option<Object> {
+        self.get_metadata(&target.clone().into()).map(|object| from_host(&object))
+    }
+
+    fn list_metadata(&self, query: &Query) -> Vec<Object> {
+        let found =
+            self.list_metadata(&query.api_version, &query.kind, query.namespace.as_deref(), &query.labels);
+        found.iter().map(|object| from_host(object)).collect()
+    }
+
+    fn adopting(&self) -> bool {
+        self.adopting()
+    }
+
     fn kept(&self, key: &str) -> Option<String> {
         self.kept(key)
     }

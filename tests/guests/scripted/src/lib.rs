@@ -6,13 +6,16 @@
 //! lookups:                 # each renders a ConfigMap `into`, which holds the `.data` of what was found
 //!   - {apiVersion: v1, kind: Secret, namespace: a, name: b, into: copy}     # and found: "true" or "false"
 //!   - {apiVersion: v1, kind: ConfigMap, labels: {a: b}, into: list}         # no name: names: "x,y"
+//!   - {apiVersion: v1, kind: Node, metadataOnly: true, into: nodes}         # and metadata: the objects, as JSON
 //! refuseRender: why        # reason Scripted
 //! steps:                   # returned by every call of upgrade; `after` puts one after the apply
 //!   - {jsonPatch: {target: REF, patch: [...]}, irreversible: true}
 //!   - {mergePatch: {target: REF, patch: {...}}, after: true}
 //!   - {apply: OBJECT}
 //!   - {waitUntilHealthy: REF}      # also `delete` and `recreate`
-//! refuseUpgrade: why
+//!   - {runJob: {job: OBJECT, retries: 2}}
+//! adoptionSteps: [...]     # returned in place of those for an adoption
+//! refuseUpgrade: why       # an adoption is never refused
 //! overrides: [{target: REF, status: Degraded, message: why}]
 //! conditions: [{component: Api, type: Available, status: true, reason: R, message: m, forSeconds: 5}]
 //! operands: {api: $(version)}
@@ -52,6 +55,7 @@ impl Plugin for Scripted {
             .default_version("v1")
             .writes(Rule::kinds(["*"]))
             .reads(Rule::kinds(["*"]))
+            .upgrade_on_adoption()
     }
 
     fn render(&self, cx: &Context) -> Result<Vec<Object>> {
@@ -74,11 +78,15 @@ impl Plugin for Scripted {
 
     fn upgrade(&self, cx: &Context, previous: &Previous) -> Result<Plan> {
         let script = self.script(cx, &previous.version)?;
-        refuse(script.refuse_upgrade)?;
+        let steps = if cx.adopting() {
+            script.adoption_steps
+        } else {
+            refuse(script.refuse_upgrade).map(|()| script.steps)?
+        };
         let add = |plan: Plan, step: script::Step| {
             if step.after { plan.after_apply(step) } else { plan.before_apply(step) }
         };
-        Ok(script.steps.into_iter().fold(Plan::new(), add))
+        Ok(steps.into_iter().fold(Plan::new(), add))
     }
 }
 
@@ -140,20 +148,22 @@ fn expand(value: &mut Value, variable: &dyn Fn(&str) -> Option<String>) {
 }
 
 fn copy(cx: &Context, lookup: Lookup) -> Object {
-    let Lookup { api_version, kind, namespace, name, labels, into } = lookup;
+    let Lookup { api_version, kind, namespace, name, labels, metadata_only, into } = lookup;
     let (found, summary) = if let Some(name) = name {
-        let found = cx.get(&ObjectRef { api_version, kind, namespace, name });
+        let target = ObjectRef { api_version, kind, namespace, name };
+        let found = if metadata_only { cx.get_metadata(&target) } else { cx.get(&target) };
         let summary = ("found", found.is_some().to_string());
         (Vec::from_iter(found), summary)
     } else {
         let query = namespace.into_iter().fold(Query::all(api_version, kind), Query::in_namespace);
-        let found =
-            cx.list(&labels.into_iter().fold(query, |query, (key, value)| query.labelled(key, value)));
+        let query = labels.into_iter().fold(query, |query, (key, value)| query.labelled(key, value));
+        let found = if metadata_only { cx.list_metadata(&query) } else { cx.list(&query) };
         let summary = ("names", found.iter().map(Object::name).collect::<Vec<_>>().join(","));
         (found, summary)
     };
     let mut data: serde_json::Map<_, _> =
         found.iter().filter_map(|object| object["data"].as_object().cloned()).flatten().collect();
     data.insert(summary.0.into(), summary.1.into());
+    data.extend(metadata_only.then(|| ("metadata".into(), json!(found).to_string().into())));
     object!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": into}, "data": data})
 }

@@ -13,6 +13,7 @@ pub(crate) struct Script {
     pub(crate) lookups: Vec<Lookup>,
     pub(crate) refuse_render: Option<String>,
     pub(crate) steps: Vec<Step>,
+    pub(crate) adoption_steps: Vec<Step>,
     pub(crate) refuse_upgrade: Option<String>,
     pub(crate) overrides: Vec<Override>,
     pub(crate) conditions: Vec<Condition>,
@@ -30,6 +31,8 @@ pub(crate) struct Lookup {
     pub(crate) name: Option<String>,
     #[serde(default)]
     pub(crate) labels: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(crate) metadata_only: bool,
     pub(crate) into: String,
 }
 
@@ -61,6 +64,7 @@ enum StepAction {
     WaitUntilHealthy(Target),
     Delete(Target),
     Recreate(Target),
+    RunJob { job: Value, retries: u32 },
 }
 
 #[derive(Deserialize)]
@@ -119,6 +123,7 @@ impl From<Step> for davit_sdk::Step {
             StepAction::WaitUntilHealthy(target) => Action::WaitUntilHealthy(target.into()),
             StepAction::Delete(target) => Action::Delete(target.into()),
             StepAction::Recreate(target) => Action::Recreate(target.into()),
+            StepAction::RunJob { job, retries } => Action::RunJob { job: job.into(), retries },
         };
         if step.irreversible { action.irreversible() } else { action.into() }
     }

@@ -219,6 +219,8 @@ pub(crate) struct Candidate {
     pub(crate) trigger: Trigger,
     /// Revision 0, which goes with a first adoption.
     pub(crate) baseline: Option<Revision>,
+    /// Whether the plugin has been asked for its steps.
+    pub(crate) is_planned: bool,
 }
 
 /// Why a candidate was made.

@@ -14,7 +14,7 @@ use crate::addon::error::{ReconcileError, Result};
 use crate::addon::hooks::{FailedHook, HookOrder};
 use crate::addon::observed::Marks;
 use crate::addon::revision::stage_list::StoredStage;
-use crate::addon::revision::{Base, Purpose, Render, Revision, RevisionBasis};
+use crate::addon::revision::{Base, PreexistingObject, Purpose, Render, Revision, RevisionBasis};
 use crate::addon::{progress, stages, steps};
 use crate::k8s::{Object, managed_fields};
 use crate::plugin::{Context, Step};
@@ -45,7 +45,17 @@ impl Machine<'_> {
                     let has_begun = steps::has_begun_irreversible(current, &self.status);
                     if has_begun { Some(current.number) } else { current.last_irreversible }
                 });
-                Revision { base, last_irreversible, ..Revision::new(purpose, render, Vec::new(), basis) }
+                // Until an adoption is applied whole, newer input goes on with its steps.
+                let unfinished = previous.filter(|_| purpose == Purpose::Install);
+                let adoption = unfinished.and_then(|current| {
+                    Some(steps::with_progress(current, current.adoption.clone()?, &self.status, &self.marks))
+                });
+                Revision {
+                    base,
+                    adoption,
+                    last_irreversible,
+                    ..Revision::new(purpose, render, Vec::new(), basis)
+                }
             }
         };
         revision.addon_uid = self.config.addon.uid().into();
@@ -61,7 +71,7 @@ impl Machine<'_> {
             // What this hub last saw healthy is older than what runs.
             revision.healthy_before = None;
         }
-        Box::new(Candidate { revision, trigger, baseline: None })
+        Box::new(Candidate { revision, trigger, baseline: None, is_planned: false })
     }
 
     pub(super) fn dependencies_read(
@@ -125,6 +135,7 @@ impl Machine<'_> {
         mut candidate: Box<Candidate>,
         planned: Result<(Vec<Step>, Unmatched)>,
     ) -> Result<Decision> {
+        let trigger = candidate.trigger.clone();
         let decision = planned.and_then(|(steps, unmatched)| {
             let render = &mut candidate.revision.render;
             render.unmatched.intersect(&unmatched);
@@ -132,10 +143,26 @@ impl Machine<'_> {
             if !self.is_unedited(render) {
                 render.unmatched.check().map_err(ReconcileError::Terminal)?;
             }
-            candidate.revision.steps = steps;
+            // An adoption with no steps is an install like any other.
+            candidate.revision.adoption.take_if(|base| steps.is_empty() && base.steps.is_empty());
+            (candidate.revision.steps, candidate.is_planned) = (steps, true);
             self.preflight(candidate)
         });
-        self.or_keep_revision(decision)
+        decision.or_else(|error| self.candidate_failed(&trigger, error))
+    }
+
+    /// Asks the plugin for the steps of an adoption. Their objects then need a second preflight check.
+    fn plan_adoption(&mut self, mut candidate: Box<Candidate>) -> Result<Decision> {
+        // A new cluster gets the applied render, so the input has chosen no release.
+        let Some(plugin) = self.plugin.clone().or_else(|| self.health_plugin(&candidate.revision)) else {
+            let missing = Reason::PluginMissing.because(format!(
+                "only the plugin can plan the adoption of the objects in this cluster; load {}",
+                self.config.spec.plugin
+            ));
+            return self.candidate_failed(&candidate.trigger, ReconcileError::Waiting(missing));
+        };
+        candidate.revision.adoption.get_or_insert_with(Base::before_adoption);
+        Ok(Action::PlanUpgrade(candidate, plugin).because("the install takes over existing objects"))
     }
 
     pub(super) fn preflight(&self, candidate: Box<Candidate>) -> Result<Decision> {
@@ -155,6 +182,9 @@ impl Machine<'_> {
             Ok(existing) => existing,
             Err(error) => return self.candidate_failed(&candidate.trigger, error),
         };
+        if needs_adoption_plan(&candidate, &found) {
+            return self.plan_adoption(candidate);
+        }
         let revision = &mut candidate.revision;
         revision.found.extend(found);
         revision.foreign.extend(foreign);
@@ -232,6 +262,20 @@ impl Machine<'_> {
     }
 }
 
+/// Whether `candidate` is a first install that takes over objects, of a plugin that wants to plan steps for that.
+/// `found` is what the preflight check has just added. A namespace alone holds nothing to migrate.
+fn needs_adoption_plan(candidate: &Candidate, found: &[PreexistingObject]) -> bool {
+    let Candidate { revision, trigger, is_planned, .. } = candidate;
+    let is_install = revision.purpose == Purpose::Install || *trigger == Trigger::NewCluster;
+    let takes_over = revision.adoption.is_some()
+        || revision
+            .found
+            .iter()
+            .chain(found)
+            .any(|it| (it.target.group(), &*it.target.kind) != ("", "Namespace"));
+    revision.render.upgrade_on_adoption && is_install && takes_over && !is_planned
+}
+
 /// Whether `wanted` returns to the base of an `unfinished` upgrade, or to a version before that upgrade's.
 fn goes_back(wanted: &Context, unfinished: &Context, base: &Base) -> bool {
     if wanted.version == unfinished.version {
@@ -252,9 +296,17 @@ pub(super) fn is_lower(version: &str, than: &str) -> bool {
 fn baseline(first: &Revision, adopted: &[Object]) -> Revision {
     let objects = adopted.iter().map(|live| normalise(&managed_fields::without_controlled(live))).collect();
     let manifest = Manifest { objects, ..Manifest::default() };
-    let (given_values, customization, unmatched) = Default::default();
-    let render = Render { manifest, given_values, customization, unmatched, ..first.render.clone() };
-    Revision { number: 0, purpose: Purpose::Baseline, render, stages: None, ..first.clone() }
+    let (given_values, customization, unmatched, upgrade_on_adoption) = Default::default();
+    let render = Render {
+        manifest,
+        given_values,
+        customization,
+        unmatched,
+        upgrade_on_adoption,
+        ..first.render.clone()
+    };
+    let (steps, stages, adoption) = Default::default();
+    Revision { number: 0, purpose: Purpose::Baseline, render, steps, stages, adoption, ..first.clone() }
 }
 
 #[cfg(test)]

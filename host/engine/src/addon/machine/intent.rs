@@ -9,8 +9,9 @@ use super::state::{Machine, Mode};
 use crate::addon::apply::prune::DeletionScope;
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::preview::Preview;
+use crate::addon::progress;
 use crate::addon::revision::{InventoryEntry, Revision};
-use crate::addon::{progress, stages};
+use crate::addon::stages::{self, Stage};
 
 /// Where the machine is taking the cluster.
 pub(crate) struct Intent {
@@ -43,7 +44,9 @@ impl Machine<'_> {
         let revision = match (action, self.revision.clone()) {
             (Action::Store(candidate), _) => {
                 preview.version = Some(candidate.revision.render.context.version.clone());
-                preview.actions = Preview::actions_of(stages::to_apply(&candidate.revision));
+                let stages = stages::to_apply(&candidate.revision);
+                preview.has_steps = stages.iter().any(|stage| matches!(stage, Stage::Step(..)));
+                preview.actions = Preview::actions_of(stages);
                 preview.adopts_release =
                     candidate.baseline.is_some() && !candidate.revision.helm_releases.is_empty();
                 preview.warnings =

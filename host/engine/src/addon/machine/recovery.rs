@@ -154,7 +154,7 @@ impl Machine<'_> {
         }
         if let Some(progress) = &mut self.status.progress {
             progress.stages_done = done.try_into().unwrap_or(i32::MAX);
-            progress.attempt = checkpoint.attempt;
+            (progress.attempt, progress.job_failures) = (checkpoint.attempt, checkpoint.job_failures);
         }
         let applied = stages::repairable(revision, if is_confirming { usize::MAX } else { done });
         for job in applied.into_iter().filter(|object| deletes_itself(object)) {

@@ -167,7 +167,12 @@ impl Machine<'_> {
             Activity::Withdrawing | Activity::Withdrawn => 0,
             Activity::Confirming | Activity::Removing => return None,
         };
-        let checkpoint = Checkpoint { stages_done, attempt: progress.attempt, status: None };
+        let checkpoint = Checkpoint {
+            stages_done,
+            attempt: progress.attempt,
+            job_failures: progress.job_failures,
+            status: None,
+        };
         let is_needed = revision.stages.is_some() && stages::to_apply(&revision).iter().any(Stage::runs_once);
         (is_needed && self.history().checkpoint(revision.number) != checkpoint)
             .then_some((revision.number, checkpoint))

@@ -102,6 +102,8 @@ impl Machine<'_> {
         let Some(revision) = self.revision.clone() else { return Ok(self.finish()) };
         let stages = self.stages(&revision);
         let stage = stages.get(progress::stages_done(&self.status));
+        let job_retries =
+            stage.zip(result.as_ref().err()).and_then(|(stage, error)| task::job_retries(stage, error));
         let result = result.map_err(|error| match stage {
             Some(Stage::Step(number, _)) => error.map_failure(|problem| task::blame_step(*number, &problem)),
             _ => error,
@@ -122,13 +124,22 @@ impl Machine<'_> {
             Err(error) => error.into_problem(),
         };
         let refusal = problem.message.clone();
-        if self.mode == Mode::Manage && awaits_own_webhook(&revision, &problem) {
+        if self.mode == Mode::Manage && job_retries.is_none() && awaits_own_webhook(&revision, &problem) {
             let has_timed_out = progress::final_failure(&self.status).is_some();
             let due = after(self.now, WEBHOOK_POLL_INTERVAL * if has_timed_out { 12 } else { 1 });
             self.requeue(due);
             (self.cache.webhook_wait, self.awaited) = (Some((due, refusal.clone())), Some(refusal.clone()));
         } else {
-            if is_transient && !last_was_transient {
+            if let Some(retries) = job_retries {
+                progress::fail_job(
+                    &mut self.status,
+                    &revision,
+                    &self.config.spec,
+                    retries,
+                    problem,
+                    self.now,
+                );
+            } else if is_transient && !last_was_transient {
                 // One lost request never fails a revision, even if it has no retries left.
                 progress::retry_later(&mut self.status, &self.config.spec, problem, self.now);
             } else {

@@ -106,16 +106,13 @@ impl AddonReconciler<'_> {
         revision: &Revision,
         plugin: &dyn Plugin,
     ) -> Result<(Vec<Step>, Unmatched)> {
-        let mut live = Vec::new();
-        for target in self.machine.objects_before_upgrade() {
-            match self.target.cached(&target).await {
-                Err(error) if self.machine.may_plan_without(&target, &error) => {}
-                found => live.extend(found?.filter(|live| self.config.owner.is_named_by(live))),
-            }
-        }
-        let live = call::normalise_lookup(live);
+        let live = call::normalise_lookup(self.read_before_steps(revision).await?);
         self.machine.redactor.add_secrets(&live);
         let (previous, mut context) = (revision.previous(), revision.context_after_render());
+        if revision.is_adopting() {
+            // A new cluster is given the applied render, whose lookups were answered by another.
+            (context.adopting, context.lookups) = (true, Vec::new());
+        }
         let steps = loop {
             match plugin.upgrade(&context, &previous, &live).await {
                 Ok(steps) => break steps,
@@ -130,6 +127,24 @@ impl AddonReconciler<'_> {
         let (steps, unmatched) = customized.map_err(ReconcileError::Terminal)?;
         let checked = manifest.check_steps(steps, namespace, &discovery, &permissions);
         Ok((checked.map_err(ReconcileError::Terminal)?, unmatched))
+    }
+
+    /// The live objects that `upgrade` is shown. They are watched, so that a refusal ends once they are corrected.
+    async fn read_before_steps(&self, revision: &Revision) -> Result<Vec<Object>> {
+        let mut live = Vec::new();
+        if revision.adoption.is_some() {
+            for rendered in &revision.render.manifest.objects {
+                live.extend(self.target.watch_one(&rendered.reference()).await?);
+            }
+            return Ok(live);
+        }
+        for target in self.machine.objects_before_upgrade() {
+            match self.target.cached(&target).await {
+                Err(error) if self.machine.may_plan_without(&target, &error) => {}
+                found => live.extend(found?.filter(|live| self.config.owner.is_named_by(live))),
+            }
+        }
+        Ok(live)
     }
 
     pub(super) async fn ask_health(
@@ -191,7 +206,7 @@ impl AddonReconciler<'_> {
         }
         let found = self.target.watch(query).await?;
         self.machine.check_lookup(query, &found, &*self.target.discover().await?)?;
-        let objects = call::normalise_lookup(found);
+        let objects = call::normalise_lookup(query.project(found));
         self.machine.redactor.add_secrets(&objects);
         self.lookups.insert(query.clone(), objects.clone());
         Ok(objects)

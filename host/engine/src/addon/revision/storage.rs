@@ -35,9 +35,15 @@ const MAX_DEPTH: usize = 127;
 pub(crate) struct Checkpoint {
     pub(crate) stages_done: i32,
     pub(crate) attempt: i32,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) job_failures: i32,
     /// The status at the time when another cluster began to answer in place of this revision's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) status: Option<Box<AddonStatus>>,
+}
+
+fn is_zero(count: &i32) -> bool {
+    *count == 0
 }
 
 /// Where one Addon's revisions are kept.

@@ -10,6 +10,7 @@ steps:
         relatedObjects: {$contains: {name: a}}
       objects:
         ConfigMap/hook: {}
+        ConfigMap/second: {data.read: from YAML}
         ConfigMap/state: {metadata.uid: {$remember: first}}
         ConfigMap/facts:
           data: {addon: davit-system/probe v1, revision: Install 1, cluster: '"" {} v1.34.3', peers: a}

@@ -48,7 +48,8 @@ impl Plugin for Probe {
             "peers": peers.join(" "),
         });
         let hook = config_map("hook", json!({})).hook([Hook::PreInstall]);
-        Ok(vec![config_map("facts", facts), config_map("state", json!({})).wave(1), hook])
+        let objects = vec![config_map("facts", facts), config_map("state", json!({})).wave(1), hook];
+        Ok([objects, include_manifests!("static.yaml")?].concat())
     }
 
     fn health(&self, cx: &Context, _: &[Observation]) -> Result<Report> {

@@ -90,7 +90,7 @@ impl Plugin for Layer {
         });
         if let Some(name) = context.values["lookUp"].as_str() {
             let query = Query::from(&reference(&config_map(name)));
-            let found = context.answer(&query).ok_or(CallError::MissingLookup(query))?;
+            let found = context.answer(&query).ok_or(CallError::MissingLookup(query.into()))?;
             data["found"] = found.first().map_or("", |it| it.text("/data/key")).into();
         }
         objects.push(config_map(&self.description.name).with(json!({"data": data})).try_into().unwrap());
