@@ -9,7 +9,7 @@ use crate::invariants::{condition, is_current, is_true, ready};
 use crate::ledger::Ledger;
 use crate::plan::{Feature, Release};
 use crate::plugin::{self, Input};
-use crate::scene::{FOREIGN, Scene, Subject, UserResult, annotate, edit, resource};
+use crate::scene::{FOREIGN, Scene, Subject, UserResult, annotate, edit, node, resource};
 use crate::violation::Invariant::Convergence;
 use crate::violation::{Verdict, Violation};
 
@@ -203,6 +203,12 @@ pub(crate) fn check_clusters(world: &MemoryWorld, scene: &Scene, ledger: &Ledger
                 if scene.has(Feature::ApiGate) && can_render && !follows_api {
                     return Convergence
                         .broken("the render does not follow the cluster's APIs", &subject.addon);
+                }
+                let node = scene.cluster_of(subject).get(&node());
+                let zone = node.as_ref().and_then(|node| node.label(plugin::ZONE)).unwrap_or_default();
+                if can_render && config.is_some_and(|it| Input::shown_by(it).zone != zone) {
+                    return Convergence
+                        .broken("the render does not follow what it looked up", &subject.addon);
                 }
             }
             None if ledger.has_gone_back

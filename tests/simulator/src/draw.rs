@@ -103,8 +103,14 @@ const FETCHES: Kind = (Some(Feature::Repository), |random| {
     (fetch(On), Some(fetch(Off)))
 });
 
+const NODES: Kind =
+    (Some(Feature::NodeLookup), |random| (random.pick(&[Action::Heartbeat, Action::MoveNode]), None));
+
 /// Drawn after the rest of a plan, each for the given percentage of seeds. One more leaves the other seeds as they are.
-const EXTRA_KINDS: &[(Kind, u64)] = &[(PATCHES, 12), (FETCHES, 8)];
+const EXTRA_KINDS: &[(Kind, u64)] = &[(PATCHES, 12), (FETCHES, 8), (NODES, 12)];
+
+/// Drawn last, for the same reason.
+const EXTRA_FEATURES: &[(Feature, u64)] = &[(Feature::RunJob, 40), (Feature::Adoption, 15)];
 
 const KINDS: &[Kind] =
     &[
@@ -247,6 +253,7 @@ impl Plan {
         // The digest of a wrapper with its part holds for only one version, so only sets pin those here.
         features
             .extend((random.chance(15) && !features.contains(&Feature::Pinned)).then_some(Feature::Wrapped));
+        features.extend(EXTRA_FEATURES.iter().filter(|(_, percent)| random.chance(*percent)).map(|it| it.0));
         Self { features, disturbances }
     }
 }

@@ -66,6 +66,8 @@ pub(crate) struct AddonRecord {
 pub(crate) struct Installation {
     /// Whether objects of an earlier Addon were there at first.
     pub(crate) has_predecessor: bool,
+    /// Whether the ConfigMap of another installer was there at first.
+    pub(crate) is_adoption: bool,
     /// Set by a removal or by a restore of an old backup, after which anything may run again. Ready clears it.
     pub(crate) is_reset: bool,
     /// The UIDs of the objects that this Addon has created.
@@ -90,6 +92,8 @@ pub(crate) struct Installation {
     pub(crate) finished_steps: BTreeSet<(u8, String)>,
     /// The name, the revision and the attempt of each hook that was started.
     pub(crate) hook_runs: BTreeSet<(String, String, i64)>,
+    /// How often a step's Job was created: by its name, its revision, the Addon's UID and the last `davit retry`.
+    pub(crate) job_runs: BTreeMap<[String; 4], u32>,
 }
 
 /// The reconcile of an Addon that is under way.
@@ -153,6 +157,9 @@ impl AddonRecord {
                 .objects_on(cluster)
                 .iter()
                 .any(|it| it.annotation(keys::OWNER).or(it.annotation(keys::RELEASED)).is_some()),
+            is_adoption: cluster
+                .get(&plugin::reference("ConfigMap", subject.instance, "config"))
+                .is_some_and(|it| Input::shown_by(&it).version == 0),
             ..Installation::default()
         })
     }
@@ -221,6 +228,7 @@ impl Ledger {
                         installation.observe_jobs(cluster);
                         installation.finished_steps.clear();
                         installation.hook_runs.clear();
+                        installation.job_runs.clear();
                     }
                 }
             }

@@ -77,6 +77,12 @@ pub(crate) enum Feature {
     Repository,
     /// The Addon's plugin is a wrapper that never changes. What is loaded and fetched is the plugin that it wraps.
     Wrapped,
+    /// A migration is one `run-job` step.
+    RunJob,
+    /// The render shows a label of a Node, which it looks up by metadata only.
+    NodeLookup,
+    /// Someone else has installed the ConfigMap. The plugin adopts it with the steps from version 0.
+    Adoption,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -161,6 +167,10 @@ pub(crate) enum Action {
     KeepExtra,
     /// Somebody else takes the name of the optional ConfigMap.
     CreateForeignExtra,
+    /// Changes the Node's status.
+    Heartbeat,
+    /// Changes the label that the render shows.
+    MoveNode,
     /// For pods whose image contains this text.
     SetPods(&'static str, PodState),
 

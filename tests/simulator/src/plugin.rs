@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use davit_api::keys;
-use davit_engine::k8s::{Object, ObjectRef};
+use davit_engine::k8s::{Object, ObjectRef, Query};
 use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
     CallError, Context, Description, HealthReport, Moment, Observation, Operation, Plugin, Previous, Refusal,
@@ -26,6 +26,10 @@ pub(crate) const MISSING_IMAGE: &str = "missing";
 pub(crate) const FOR_VERSION: &str = "simulator/for";
 /// The start of the key that the patch step of a version adds.
 pub(crate) const PATCH_KEY: &str = "patched-for-v";
+/// The retries of a `run-job` step.
+pub(crate) const JOB_RETRIES: u32 = 2;
+/// The label of a Node that the render shows.
+pub(crate) const ZONE: &str = "zone";
 /// The API version and kind of everything that the plugin renders.
 pub(crate) const KINDS: [(&str, &str); 6] = [
     ("v1", "ConfigMap"),
@@ -49,6 +53,8 @@ pub(crate) struct Input {
     pub(crate) password: String,
     /// Starts with the name of the TargetCluster that it is meant for.
     pub(crate) site: String,
+    /// The Node's [`ZONE`].
+    pub(crate) zone: String,
 }
 
 /// 2 for `v2`.
@@ -77,6 +83,7 @@ impl Input {
             release: config.text("/data/release").into(),
             password: String::new(),
             site: config.text("/data/site").into(),
+            zone: config.text("/data/zone").into(),
         }
     }
 
@@ -87,6 +94,7 @@ impl Input {
         let data = json!({
             "version": format!("v{}", self.version), "size": self.size.to_string(), "release": self.release,
             "extra": self.has_extra.to_string(), "api": self.has_api.to_string(), "site": self.site,
+            "zone": self.zone,
         });
         let pod = self.pod(&format!("app:v{}", self.version));
         let deployment = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
@@ -224,7 +232,8 @@ impl SimulatedPlugin {
             "versions": [{"version": "v1"}, {"version": "v2"}, {"version": "v3"}],
             "defaultVersion": "v1",
             "defaultNamespace": NAMESPACE,
-            "permissions": {"write": [{"kinds": ["*"], "namespaces": ["$target"]}]},
+            "permissions": {"write": [{"kinds": ["*"], "namespaces": ["$target"]}], "read": [{"kinds": ["Node"]}]},
+            "upgradeOnAdoption": state.features.contains(&Feature::Adoption),
         });
         let (digest, content_digest) = (release.digest(), Release { engine: 0, ..release }.digest());
         let description = serde_json::from_value(description).ok()?;
@@ -249,7 +258,17 @@ impl SimulatedPlugin {
             release: self.release.output(),
             password: context.values["password"].as_str().unwrap_or_default().into(),
             site: context.values["site"].as_str().unwrap_or_default().into(),
+            zone: if self.has(Feature::NodeLookup) { zone(context)? } else { String::new() },
         })
+    }
+}
+
+fn zone(context: &Context) -> Result<String, CallError> {
+    let query = Query::all("v1", "Node", "").metadata_only();
+    match context.answer(&query) {
+        None => Err(CallError::MissingLookup(query.into())),
+        Some([node]) if node.at("/status").is_null() => Ok(node.label(ZONE).unwrap_or_default().into()),
+        Some(_) => Err(CallError::Trapped("the answer is not the metadata of one Node".into())),
     }
 }
 
@@ -303,6 +322,9 @@ impl Plugin for SimulatedPlugin {
         live: &[Object],
     ) -> Result<Vec<Step>, CallError> {
         let (input, from) = (self.input(context)?, version_number(&previous.version));
+        if context.adopting != (from == 0) {
+            return Err(CallError::Trapped("only an adoption has no previous version".into()));
+        }
         if input.version < from && self.has(Feature::RefusesDowngrade) {
             return Err(refusal("a downgrade is not supported".into()));
         }
@@ -319,11 +341,14 @@ impl Plugin for SimulatedPlugin {
             }
             if self.has(Feature::Migrations) {
                 let job = input.job(&format!("migrate-v{version}"), "migrate");
-                let wait = step(StepAction::WaitUntilHealthy(job.reference()));
-                steps.extend([
-                    Step { irreversible: self.has(Feature::Irreversible), ..step(StepAction::Apply(job)) },
-                    wait,
-                ]);
+                let (start, wait) = if self.has(Feature::RunJob) {
+                    (StepAction::RunJob { job, retries: JOB_RETRIES }, None)
+                } else {
+                    let wait = StepAction::WaitUntilHealthy(job.reference());
+                    (StepAction::Apply(job), Some(wait))
+                };
+                steps.push(Step { irreversible: self.has(Feature::Irreversible), ..step(start) });
+                steps.extend(wait.map(step));
             }
             if version == 2 && self.has(Feature::DeleteStep) && self.has(Feature::KeptObjects) {
                 steps.push(step(StepAction::Delete(reference(

@@ -16,7 +16,7 @@ use crate::invariants::fleet::SetReconcile;
 use crate::invariants::{Checker, ready, secrets, suspension};
 use crate::ledger::{Ledger, Reconcile};
 use crate::logs;
-use crate::plan::{Disturbance, Plan, Trigger};
+use crate::plan::{Action, Disturbance, Plan, Trigger};
 use crate::scene::{self, Scene, UserResult};
 use crate::violation::Invariant::Convergence;
 use crate::violation::{Verdict, Violation};
@@ -174,6 +174,7 @@ impl Driver {
         }
         let writes = self.0.lock().writes;
         self.wait(world, CONVERGENCE_TIME)?;
+        self.check_heartbeat(world)?;
         world.note("the host is restarted at rest");
         world.start_host();
         self.wait(world, CONVERGENCE_TIME)?;
@@ -181,6 +182,19 @@ impl Driver {
             0 => Ok(()),
             more => Convergence.broken("the host writes at rest", format!("{more} times")),
         }
+    }
+
+    fn check_heartbeat(&self, world: &MemoryWorld) -> Verdict {
+        let before = {
+            let RunState { scene, reconcile_number, .. } = &mut *self.0.lock();
+            by_user(scene.disturb(world, &scene.subjects[0].clone(), Action::Heartbeat))?;
+            *reconcile_number
+        };
+        self.wait(world, Duration::ZERO)?;
+        if self.0.lock().reconcile_number != before {
+            return Convergence.broken("a lookup of metadata is woken by a status", scene::node());
+        }
+        Ok(())
     }
 }
 

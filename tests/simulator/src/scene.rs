@@ -37,7 +37,7 @@ pub(crate) fn cluster_options() -> ClusterOptions {
     static DISCOVERY: LazyLock<Arc<Discovery>> = LazyLock::new(|| {
         let mut discovery = Discovery::built_in(Discovery::DEFAULT_VERSION);
         let is_needed = |kind: &str| {
-            ["Namespace", "Pod", "CustomResourceDefinition", "APIService"].contains(&kind)
+            ["Namespace", "Node", "Pod", "CustomResourceDefinition", "APIService"].contains(&kind)
                 || plugin::KINDS.iter().any(|it| it.1 == kind)
         };
         discovery.resources.values_mut().for_each(|kinds| kinds.retain(|kind, _| is_needed(kind)));
@@ -167,6 +167,14 @@ impl Scene {
     fn prepare(&mut self, cluster: &MemoryCluster) -> UserResult {
         self.clusters.push(cluster.clone());
         self.mend_pods(cluster);
+        if self.has(Feature::NodeLookup) {
+            cluster.create(Object::named(&node()))?;
+        }
+        if self.has(Feature::Adoption) {
+            let mut config = Object::named(&plugin::reference("ConfigMap", "a", "config"));
+            config.set(&["data", "version"], "v0");
+            cluster.create(config)?;
+        }
         self.install_api(cluster)
     }
 
@@ -269,6 +277,7 @@ impl Scene {
         for (feature, field, value) in [
             (Feature::Password, "valuesFrom", json!([{"kind": "Secret", "name": secret}])),
             (Feature::Mirrored, "imageRegistries", json!([{"from": "docker.io/library", "to": MIRROR}])),
+            (Feature::Adoption, "adopt", json!(true)),
             (Feature::Stay, "onUpgradeFailure", json!("Stay")),
             (Feature::OneRetry, "retry", json!({"limit": 1})),
             (Feature::ShortTimeout, "timeout", json!("1m")),
@@ -301,6 +310,10 @@ impl Scene {
         }
         spec
     }
+}
+
+pub(crate) fn node() -> ObjectRef {
+    ObjectRef::new("v1", "Node", "", "worker")
 }
 
 fn api_service() -> ObjectRef {

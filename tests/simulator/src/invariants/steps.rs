@@ -1,5 +1,6 @@
 //! A version is never Ready unless every step and hook on the way to it has finished. On one cluster no
-//! finished step runs twice within an upgrade, nor a hook within an attempt.
+//! finished step runs twice within an upgrade, nor a hook within an attempt. The Job of a `run-job` step runs no
+//! more often than its retries allow. An adoption counts as an upgrade from version 0.
 
 use davit_api::keys;
 use davit_engine::k8s::Object;
@@ -16,6 +17,9 @@ use crate::violation::Verdict;
 impl Checker<'_> {
     pub(super) fn job_created(&mut self, job: &Object) -> Verdict {
         let addon = self.world.hub().get(&self.reconcile.subject.addon);
+        if let Some(addon) = addon.as_ref().filter(|_| self.scene.has(Feature::RunJob)) {
+            self.count_run(job, addon)?;
+        }
         let attempt = addon.and_then(|it| it.at("/status/progress/attempt").as_i64()).unwrap_or(0);
         let (role, has_gone_back) = (plugin::split_name(job.name()).1, self.ledger.has_gone_back);
         let installation = self.installation();
@@ -43,10 +47,24 @@ impl Checker<'_> {
         Ok(())
     }
 
+    fn count_run(&mut self, job: &Object, addon: &Object) -> Verdict {
+        if migration_version(plugin::split_name(job.name()).1).is_none() {
+            return Ok(());
+        }
+        let revision = job.annotation(keys::REVISION).unwrap_or_default();
+        let round = [job.name(), revision, addon.uid(), addon.text("/status/handled/retry")];
+        let runs = self.installation().job_runs.entry(round.map(String::from)).or_default();
+        *runs += 1;
+        if *runs > 1 + plugin::JOB_RETRIES {
+            return Steps.broken("a Job runs more often than its retries allow", job.reference());
+        }
+        Ok(())
+    }
+
     pub(super) fn patched(&mut self, write: &Write, before: &Object, after: &Object) -> Verdict {
         let (Write::MergePatch(_, patch) | Write::JsonPatch(_, patch)) = write else { return Ok(()) };
         let installation = self.installation();
-        for version in [2, 3] {
+        for version in 1..=3 {
             let key = format!("{}{version}", plugin::PATCH_KEY);
             let is_step = patch["data"].get(&key).is_some()
                 || (before.at("/data").get(&key).is_none() && after.at("/data").get(&key).is_some());
@@ -107,25 +125,32 @@ impl Checker<'_> {
 /// The steps up to the version `reached` need not have run again.
 fn check_way_to(version: u8, reached: u8, installation: &Installation, scene: &Scene) -> Verdict {
     let has_run = |role: &str| installation.succeeded.iter().any(|(ran, _)| ran == role);
+    let check_steps_from = |from: u8| {
+        for step in from.max(reached) + 1..=version {
+            let lacks_job = scene.has(Feature::Migrations) && !has_run(&format!("migrate-v{step}"));
+            let lacks_patch = scene.has(Feature::Patches)
+                && !installation.has_lost_config
+                && !installation.patched.contains(&step);
+            if lacks_job || lacks_patch {
+                return Steps.broken(
+                    "Ready although a step has not finished",
+                    format!("v{step}, between v{from} and v{version}"),
+                );
+            }
+        }
+        Ok(())
+    };
     let Some(from) = installation.ready_version else {
+        if installation.is_adoption && !installation.has_lost_config {
+            check_steps_from(0)?;
+        }
         let needs_hooks = scene.has(Feature::InstallHooks) && !installation.has_predecessor;
         return match ["pre-install", "post-install"].into_iter().find(|role| needs_hooks && !has_run(role)) {
             Some(role) => Steps.broken("Ready although a hook has not finished", role),
             None => Ok(()),
         };
     };
-    for step in from.max(reached) + 1..=version {
-        let lacks_job = scene.has(Feature::Migrations) && !has_run(&format!("migrate-v{step}"));
-        let lacks_patch = scene.has(Feature::Patches)
-            && !installation.has_lost_config
-            && !installation.patched.contains(&step);
-        if lacks_job || lacks_patch {
-            return Steps.broken(
-                "Ready although a step has not finished",
-                format!("v{step}, between v{from} and v{version}"),
-            );
-        }
-    }
+    check_steps_from(from)?;
     for role in ["pre-upgrade", "post-upgrade"] {
         if from != version
             && scene.has(Feature::UpgradeHooks)

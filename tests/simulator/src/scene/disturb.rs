@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{
     HUB_NAMESPACE, LEFT, Scene, Subject, UserResult, annotate, api_definition, api_service, create_foreign,
-    edit, resource,
+    edit, node, resource,
 };
 use crate::plan::{Action, Feature, Patch, Switch};
 use crate::plugin::{self, AGGREGATED_GROUP};
@@ -134,7 +134,19 @@ impl Scene {
                     json!({"metadata": {"annotations": {keys::PRUNE: "false"}}}),
                 )?;
             }
+            // The spec allows taking it over.
+            Action::CreateForeignExtra if self.has(Feature::Adoption) => {}
             Action::CreateForeignExtra => create_foreign(&cluster, &object("ConfigMap", "extra"))?,
+            Action::Heartbeat | Action::MoveNode if !self.has(Feature::NodeLookup) => {}
+            Action::Heartbeat => {
+                let ready =
+                    json!({"type": "Ready", "status": "True", "message": self.next_serial().to_string()});
+                cluster.set_status(&node(), json!({"conditions": [ready]}))?
+            }
+            Action::MoveNode => {
+                let labels = json!({plugin::ZONE: format!("zone-{}", self.next_serial())});
+                edit(&cluster, &node(), json!({"metadata": {"labels": labels}}))?
+            }
             Action::SetPods(image, state) => {
                 cluster.set_pods(PodRule { image: Some(image.into()), ..state.into() })
             }

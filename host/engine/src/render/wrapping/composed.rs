@@ -94,6 +94,7 @@ fn wrapped_context(
         lookups: outer.lookups.iter().filter_map(own_lookup).collect(),
         kept: outer.kept.iter().filter_map(own_value).collect(),
         wrapped_renders: Vec::new(),
+        adopting: false,
         ..outer.clone()
     })
 }
