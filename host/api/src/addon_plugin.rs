@@ -167,6 +167,9 @@ pub struct PluginRelease {
     pub versions: Vec<String>,
     /// The addon version that is installed when an Addon specifies none.
     pub default_version: String,
+    /// The plugins whose renders the release builds on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wraps: Vec<String>,
     /// The worker name of the Davit instance that reports this entry, if it has one.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub worker: String,

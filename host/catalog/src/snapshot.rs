@@ -196,6 +196,7 @@ impl ServedRelease {
             signer: self.origin.signer.as_ref().map(ToString::to_string).unwrap_or_default(),
             versions: description.versions.iter().map(|offered| offered.version.clone()).collect(),
             default_version: description.default_version.clone(),
+            wraps: description.wrapped_plugins().into_iter().map(Into::into).collect(),
             worker: String::new(),
         }
     }

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use davit_api::{API_VERSION, AddonPluginSpec, AddonSetSpec, AddonSpec, Problem, TargetClusterSpec};
 use davit_engine::addon_set::{self, ClusterPreview};
-use davit_engine::k8s::Object;
+use davit_engine::k8s::{Object, Query};
 use davit_engine::ports::{ClusterError, Settings, Write};
 
 use self::result::DiffResult;
@@ -53,7 +53,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let files = ResourceFiles::read(&args.files, hub.namespace())?;
     let mut world =
         ProposedWorld { hub: ProposedHub::new(hub.world.clone()), plugins: args.plugins.open().await? };
-    let Proposal { mut subjects, inputs } = propose(&hub, &files, &mut world.hub).await?;
+    let Proposal { mut subjects, mut inputs } = propose(&hub, &files, &mut world.hub).await?;
+    inputs.extend(wrappers_of_inputs(&hub, &inputs).await?);
     let mut implied = Vec::new();
     match &args.addon {
         Some(name) => subjects.insert(0, hub.addon_or_set(name).await?),
@@ -173,6 +174,24 @@ async fn check(hub: &Hub, object: &Object) -> Result<()> {
     Ok(())
 }
 
+/// The AddonPlugins that wrap one among `inputs`, each marked as changed if that one is.
+async fn wrappers_of_inputs(hub: &Hub, inputs: &[(Object, bool)]) -> Result<Vec<(Object, bool)>> {
+    let plugins: Vec<_> = inputs.iter().filter(|(input, _)| input.kind() == "AddonPlugin").collect();
+    let stored = if plugins.is_empty() { Vec::new() } else { addon_plugins(hub).await? };
+    let wrappers = plugins.into_iter().flat_map(|(plugin, is_changed)| {
+        subjects::wrappers_of(plugin.name(), &stored)
+            .into_iter()
+            .map(|wrapper| (wrapper.clone(), *is_changed))
+    });
+    Ok(wrappers.collect())
+}
+
+/// None if the user may not list them.
+async fn addon_plugins(hub: &Hub) -> Result<Vec<Object>> {
+    let listed = hub.world.hub().read(&Query::all(API_VERSION, "AddonPlugin", "")).await;
+    or_empty_if_refused(listed.context("cannot list the AddonPlugins"))
+}
+
 /// What to show when no Addon or set is given: the stored ones that use the inputs, or else `--plugin`.
 async fn users(
     hub: &Hub,
@@ -182,7 +201,9 @@ async fn users(
 ) -> Result<Vec<Object>> {
     let mut users = subjects::standalone(hub.list("Addon").await?, hub.sets().await?);
     if let (Some(plugin), []) = (plugins.replaced(), files) {
-        users.retain(|user| plugin_of(user) == plugin);
+        let stored = addon_plugins(hub).await?;
+        let wrappers = subjects::wrappers_of(plugin, &stored);
+        users.retain(|user| plugin_of(user) == plugin || wrappers.iter().any(|it| subjects::uses(user, it)));
         ensure!(!users.is_empty(), "no Addon or AddonSet uses the plugin {plugin}; pass one with -f");
     } else {
         users.retain(|user| inputs.iter().any(|(input, _)| subjects::uses(user, input)));

@@ -151,14 +151,19 @@ impl LocalPlugins {
         let (target, spec) = (subject.reference(), spec_of(subject));
         self.check_loaded(&target, &spec.plugin, &spec.version)?;
         let version = version_of(subject);
-        let preferred =
-            self.releases(&spec.plugin).into_iter().find(|it| version.is_empty() || it.offers(&version));
-        let Some(description) = preferred.as_deref().map(Plugin::description) else { return Ok(()) };
-        let version = if version.is_empty() { &description.default_version } else { &version };
-        description
-            .wrapped_at(version)
-            .iter()
-            .try_for_each(|it| self.check_loaded(&target, &it.plugin, &it.version))
+        let check_parts = |release: &Arc<dyn Plugin>| {
+            let description = release.description();
+            let wrapped = description.wrapped_at(if version.is_empty() {
+                &description.default_version
+            } else {
+                &version
+            });
+            wrapped.iter().try_for_each(|it| self.check_loaded(&target, &it.plugin, &it.version))
+        };
+        // If any release has its parts, it is for the core to say whether the spec may use that one.
+        let releases = self.releases(&spec.plugin);
+        let offering = releases.iter().filter(|it| version.is_empty() || it.offers(&version));
+        offering.map(check_parts).reduce(|first, next| next.or(first)).unwrap_or(Ok(()))
     }
 
     fn check_loaded(&self, target: &ObjectRef, plugin: &str, version: &str) -> Result<()> {

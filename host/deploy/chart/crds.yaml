@@ -990,6 +990,11 @@ spec:
                     worker:
                       description: The worker name of the Davit instance that reports this entry, if it has one.
                       type: string
+                    wraps:
+                      description: The plugins whose renders the release builds on.
+                      items:
+                        type: string
+                      type: array
                   required:
                   - defaultVersion
                   - digest

@@ -38,13 +38,22 @@ pub(crate) fn parse(json: &str, subject: DescriptionOf, limits: Limits) -> Resul
     Ok(description)
 }
 
-/// Combines a chart's description with the `settings` of its `plugin.yaml`. The chart still gives the version,
-/// what it may read, and whatever `settings` leave out.
+/// Combines a chart's description with the `settings` of its `plugin.yaml`. The chart still gives the name,
+/// the version, what it may read, and whatever `settings` leave out.
 pub(crate) fn of_chart(chart: Description, settings: Description) -> Description {
+    // Davit 0.1.0 ignored the file, and an Addon's `spec.plugin` cannot be changed.
+    if settings.name != chart.name {
+        tracing::warn!(
+            "plugin.yaml has the name {}, but a chart keeps its own, {}",
+            settings.name,
+            chart.name
+        );
+    }
     let has_version = settings.plugin_version != semver::Version::new(0, 0, 0);
     Description {
         plugin_version: if has_version { settings.plugin_version } else { chart.plugin_version },
         summary: if settings.summary.is_empty() { chart.summary } else { settings.summary },
+        name: chart.name,
         versions: chart.versions,
         default_version: chart.default_version,
         permissions: Permissions { read: chart.permissions.read, ..settings.permissions },

@@ -36,7 +36,7 @@ impl Engines {
             let engine = if files.contains_key(CHART_FILE) { CHART_ENGINE } else { RULES_ENGINE };
             invalid(format!("{BUNDLE_FILE} names no engine; add `engine: {engine}`"))
         })?;
-        // In Davit 0.1.0, a file with only these two keys loaded with no second engine, under the chart's name.
+        // In Davit 0.1.0, a file with only these two keys loaded with no second engine.
         let mut keys = settings.as_object().into_iter().flat_map(|settings| settings.keys());
         let has_rules = renderer == CHART_ENGINE && keys.any(|key| key != "name" && key != "engine");
         Ok(Self { renderer, rules: has_rules.then_some(RULES_ENGINE) })

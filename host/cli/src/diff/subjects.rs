@@ -1,6 +1,6 @@
 //! Which stored Addons and sets a changed input concerns.
 
-use davit_api::AddonPluginSpec;
+use davit_api::{AddonPluginSpec, AddonPluginStatus};
 use davit_engine::addon_set::is_addon_of;
 use davit_engine::k8s::Object;
 
@@ -21,6 +21,22 @@ pub(super) fn uses(subject: &Object, input: &Object) -> bool {
         "TargetCluster" => subject.kind() == "AddonSet" || subject.text("/spec/clusterName") == input.name(),
         kind => {
             values_sources(subject).any(|it| format!("{:?}", it.kind) == kind && may_name(&it, input.name()))
+        }
+    }
+}
+
+/// Those of the AddonPlugins `stored` that wrap `plugin`, directly or through others.
+pub(super) fn wrappers_of<'a>(plugin: &str, stored: &'a [Object]) -> Vec<&'a Object> {
+    let mut wrappers = Vec::<&Object>::new();
+    loop {
+        let is_reached = |name: &str| name == plugin || wrappers.iter().any(|it| it.name() == name);
+        let wraps_one = |it: &Object| {
+            let releases = it.status::<AddonPluginStatus>().releases;
+            releases.iter().flat_map(|release| &release.wraps).any(|name| is_reached(name))
+        };
+        match stored.iter().find(|it| !is_reached(it.name()) && wraps_one(it)) {
+            Some(wrapper) => wrappers.push(wrapper),
+            None => return wrappers,
         }
     }
 }
@@ -55,6 +71,20 @@ mod tests {
     fn object(kind: &str, namespace: &str, name: &str, spec: Value) -> Object {
         let metadata = json!({"namespace": namespace, "name": name});
         json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec}).try_into().unwrap()
+    }
+
+    #[test]
+    fn a_plugin_is_wrapped_through_a_chain_and_a_cycle_ends() {
+        let stored = [("top", "middle"), ("middle", "chart"), ("chart", "top"), ("apart", "other")].map(
+            |(name, wraps)| {
+                let mut plugin = object("AddonPlugin", "", name, Value::Null);
+                let release = davit_api::PluginRelease { wraps: vec![wraps.into()], ..Default::default() };
+                plugin.set(&["status", "releases"], json!([release]));
+                plugin
+            },
+        );
+        let names: Vec<_> = wrappers_of("chart", &stored).into_iter().map(Object::name).collect();
+        assert_eq!(names, ["middle", "top"]);
     }
 
     #[test]

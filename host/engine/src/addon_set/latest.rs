@@ -123,7 +123,7 @@ impl Resolver<'_> {
             Ok(choice) => {
                 let pin = self.pin(choice.plugin.as_ref());
                 // Removing a plugin file must change no cluster, even if an older release is still loaded.
-                let newer = completed.filter(|it| it.pin().is_newer_than(&pin));
+                let newer = completed.filter(|it| it.pin().would_be_downgraded_to(&pin, template));
                 let revision = newer.unwrap_or_else(|| Arc::new(self.revision(choice.version, pin)));
                 // Without the pin, the override's clusters would stall, and a second revision would follow.
                 let versions =
@@ -149,9 +149,9 @@ impl Resolver<'_> {
         let AddonSetSpec { template, overrides, cluster_values, .. } = self.spec.clone();
         let versions = overrides.iter().map(|entry| &entry.version).filter(|it| !it.is_empty());
         let pins = versions.filter_map(|it| Some((it.clone(), self.pin_of_override(it)?))).collect();
-        let Pin { digest, plugin_version, wrapped } = pin;
+        let Pin { digest, plugin_version, parts } = pin;
         let template = AddonSpec { version, plugin_digest: digest, ..template.spec };
-        SetRevision { id: String::new(), template, overrides, plugin_version, wrapped, cluster_values, pins }
+        SetRevision { id: String::new(), template, overrides, plugin_version, parts, cluster_values, pins }
             .with_id()
     }
 
@@ -165,9 +165,7 @@ impl Resolver<'_> {
             revision?.releases().find(|(offered, _)| *offered == version).map(|(_, pin)| pin)
         };
         match (loaded, stored(self.history.completed())) {
-            (Some(loaded), Some(completed))
-                if completed.is_newer_than(&loaded) && !release::is_pinned(&wanted) =>
-            {
+            (Some(loaded), Some(completed)) if completed.would_be_downgraded_to(&loaded, &wanted) => {
                 Some(completed)
             }
             (loaded, completed) => loaded.or_else(|| stored(self.history.latest())).or(completed),
@@ -203,6 +201,7 @@ impl Resolver<'_> {
         }
         if template.plugin_digest.is_empty()
             || self.history.bundles.get(pinned) == Some(&template.plugin_digest)
+            || revision.parts.as_ref().is_some_and(|parts| parts.wrapper == template.plugin_digest)
         {
             template.plugin_digest.clone_from(pinned);
         }

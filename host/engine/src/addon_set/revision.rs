@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use super::snapshots::source_key;
 use crate::digest::digest;
 use crate::plugin::Plugin;
+use crate::render::release;
 use crate::render::wrapping::WrappedRelease;
 
 /// The same input always gives the same revision.
@@ -21,9 +22,8 @@ pub(super) struct SetRevision {
     pub(super) template: AddonSpec,
     pub(super) overrides: Vec<Override>,
     pub(super) plugin_version: semver::Version,
-    /// What the template's release wraps. The digest covers it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) wrapped: Vec<WrappedRelease>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) parts: Option<PinnedParts>,
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub(super) cluster_values: Map<String, Value>,
     /// For each version that an override names, the release that offers it, if there is one.
@@ -37,25 +37,40 @@ pub(super) struct SetRevision {
 pub(super) struct Pin {
     pub(super) digest: String,
     pub(super) plugin_version: semver::Version,
-    /// What it wraps. The digest covers it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) wrapped: Vec<WrappedRelease>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) parts: Option<PinnedParts>,
+}
+
+/// What the digest of a wrapper with its parts covers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct PinnedParts {
+    /// The wrapper's own digest.
+    pub(super) wrapper: String,
+    wrapped: Vec<WrappedRelease>,
 }
 
 impl Pin {
     pub(super) fn of(release: &dyn Plugin) -> Self {
+        let parts = release.composition().map(|_| PinnedParts {
+            wrapper: release::own_digest(release).into(),
+            wrapped: WrappedRelease::all_of(release),
+        });
         Self {
             digest: release.digest().into(),
             plugin_version: release.description().plugin_version.clone(),
-            wrapped: WrappedRelease::all_of(release),
+            parts,
         }
     }
 
-    /// Whether `other` is an older release, or the same one around an older release of something that it wraps.
-    pub(super) fn is_newer_than(&self, other: &Self) -> bool {
-        match self.plugin_version.cmp(&other.plugin_version) {
-            Ordering::Equal => WrappedRelease::downgrade(&self.wrapped, &other.wrapped).is_some(),
-            order => order.is_gt(),
+    /// Whether `loaded` is older than this, or wraps something older, and `spec` does not ask for that.
+    pub(super) fn would_be_downgraded_to(&self, loaded: &Self, spec: &AddonSpec) -> bool {
+        match (self.plugin_version.cmp(&loaded.plugin_version), &self.parts, &loaded.parts) {
+            (Ordering::Greater, ..) => !release::is_pinned(spec),
+            (Ordering::Equal, Some(stored), Some(loaded)) => {
+                let pins_parts = !spec.plugin_digest.is_empty() && spec.plugin_digest != loaded.wrapper;
+                !pins_parts && WrappedRelease::downgrade(&stored.wrapped, &loaded.wrapped).is_some()
+            }
+            _ => false,
         }
     }
 }
@@ -135,7 +150,7 @@ impl SetRevision {
         Pin {
             digest: self.template.plugin_digest.clone(),
             plugin_version: self.plugin_version.clone(),
-            wrapped: self.wrapped.clone(),
+            parts: self.parts.clone(),
         }
     }
 }

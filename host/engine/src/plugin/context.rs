@@ -83,9 +83,11 @@ impl Context {
         self.answer_for(&[], query)
     }
 
-    /// Like [`Self::answer`], for the wrapped plugin that `asker` leads to.
+    /// Like [`Self::answer`], for the wrapped plugin that `asker` leads to, at whatever version it was wrapped.
     pub fn answer_for(&self, asker: &[WrappedRef], query: &Query) -> Option<&[Object]> {
-        let answer = self.lookups.iter().find(|answer| answer.asker == asker && answer.query == *query)?;
+        let is_asker =
+            |other: &[WrappedRef]| other.iter().map(|it| &it.plugin).eq(asker.iter().map(|it| &it.plugin));
+        let answer = self.lookups.iter().find(|answer| is_asker(&answer.asker) && answer.query == *query)?;
         Some(&answer.objects)
     }
 }

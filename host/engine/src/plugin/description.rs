@@ -1,5 +1,7 @@
 //! A plugin's metadata: the JSON that its `describe` export returns.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -60,6 +62,12 @@ impl Description {
     pub fn schema_for(&self, version: &str) -> Option<&Value> {
         let offered = self.versions.iter().find(|offered| offered.version == version);
         offered.and_then(|offered| offered.values_schema.as_ref()).or(self.values_schema.as_ref())
+    }
+
+    /// The names of the plugins that it wraps at any version.
+    pub fn wrapped_plugins(&self) -> BTreeSet<&str> {
+        let of_versions = self.versions.iter().filter_map(|offered| offered.wraps.as_ref());
+        of_versions.chain([&self.wraps]).flatten().map(|entry| entry.plugin.as_str()).collect()
     }
 
     /// What it may ask for when it renders `version`.

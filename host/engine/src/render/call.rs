@@ -6,7 +6,6 @@
 use davit_api::{Problem, Reason};
 use serde_json::Value;
 
-use super::wrapping;
 use crate::k8s::{Discovery, Object, Query, group_of};
 use crate::plugin::permissions::{PermissionRule, Permissions};
 use crate::plugin::{CallError, Context, LookupResult, Plugin, WrappedRef};
@@ -14,6 +13,9 @@ use crate::text::join_first;
 
 /// Lookups are limited because each costs an API request, another plugin call and a watch.
 const MAX_LOOKUPS: usize = 64;
+
+/// Picks the rules for writing, or those for reading.
+type RulesOf = fn(&Permissions) -> &[PermissionRule];
 
 /// What a plugin may do for one Addon: only what both its own permissions and `policy.yaml` allow.
 pub(crate) struct EffectivePermissions<'a> {
@@ -34,29 +36,36 @@ impl<'a> EffectivePermissions<'a> {
         self.check("read", |permissions| &permissions.read, query)
     }
 
-    fn check(
+    fn check(&self, verb: &str, rules: RulesOf, query: &Query) -> Result<(), Problem> {
+        self.check_rules(
+            verb,
+            "its permissions allow",
+            rules(&self.plugin.description().permissions),
+            query,
+        )?;
+        self.check_policy(verb, rules, query)
+    }
+
+    fn check_policy(&self, verb: &str, rules: RulesOf, query: &Query) -> Result<(), Problem> {
+        self.plugin
+            .policy()
+            .map_or(Ok(()), |policy| self.check_rules(verb, "policy.yaml allows", rules(policy), query))
+    }
+
+    fn check_rules(
         &self,
         verb: &str,
-        rules: fn(&Permissions) -> &[PermissionRule],
+        source: &str,
+        rules: &[PermissionRule],
         query: &Query,
     ) -> Result<(), Problem> {
-        let description = self.plugin.description();
-        let sources = [
-            ("its permissions allow", Some(&description.permissions)),
-            ("policy.yaml allows", self.plugin.policy()),
-        ];
-        for (source, rules) in sources.into_iter().filter_map(|(source, set)| Some((source, rules(set?)))) {
-            let group = group_of(&query.api_version);
-            if !rules
-                .iter()
-                .any(|rule| rule.covers(group, &query.kind, &query.namespace, self.target_namespace))
-            {
-                let allowed = if rules.is_empty() { "nothing".into() } else { join_first(rules, "; ") };
-                let message = format!("{} may not {verb} {query}: {source} {allowed}", description.name);
-                return Err(Reason::Forbidden.because(message));
-            }
+        let group = group_of(&query.api_version);
+        if rules.iter().any(|rule| rule.covers(group, &query.kind, &query.namespace, self.target_namespace)) {
+            return Ok(());
         }
-        Ok(())
+        let allowed = if rules.is_empty() { "nothing".into() } else { join_first(rules, "; ") };
+        let name = &self.plugin.description().name;
+        Err(Reason::Forbidden.because(format!("{name} may not {verb} {query}: {source} {allowed}")))
     }
 }
 
@@ -127,15 +136,20 @@ pub(crate) fn permitted_query(
     context: &Context,
     discovery: &Discovery,
 ) -> Result<Query, Problem> {
-    let plugin = wrapping::part_at(plugin, asker).ok_or_else(|| {
-        Reason::Forbidden.because(format!("the plugin that read {asked} is no longer wrapped"))
-    })?;
     let mut query = asked.clone();
     if discovery
         .any_version(&query.api_version, &query.kind)
         .is_some_and(|(_, resource)| !resource.namespaced)
     {
         query.namespace.clear();
+    }
+    let mut plugin = plugin;
+    for target in asker {
+        // A wrapper chooses what it wraps, and with which values. So it could read through that, were it not for this.
+        EffectivePermissions::new(plugin, context).check_policy("read", |it| &it.read, &query)?;
+        let part = plugin.composition().and_then(|composition| composition.release_of(target));
+        plugin =
+            &**part.ok_or_else(|| Reason::Forbidden.because(format!("{target} is no longer wrapped")))?;
     }
     EffectivePermissions::new(plugin, context).check_read(&query)?;
     Ok(query)

@@ -66,6 +66,7 @@ pub(crate) fn add_compositions(
     let is_candidate =
         |release: &Arc<dyn Plugin>| release.composition().is_none() && release.offers(&wanted(&**release));
     let preferred = release::preferred(releases.iter().filter(|it| is_candidate(it)), spec).cloned();
+    let mut awaited = None;
     for release in std::mem::take(releases) {
         releases.push(release.clone());
         let wanted = wanted(&*release);
@@ -77,8 +78,17 @@ pub(crate) fn add_compositions(
             Err(why) if preferred.as_ref().is_some_and(|it| Arc::ptr_eq(it, &release)) => {
                 fetches.hold_back(version, why.into());
             }
+            Err(why) if why.cause != Cause::NotLoaded => awaited = awaited.or(Some(why)),
             Err(_) => {}
         }
+    }
+    // A pin that matches nothing may be of a composition whose part has yet to come from its repository.
+    let pin = &spec.plugin_digest;
+    if let Some(why) = awaited
+        && !pin.is_empty()
+        && !releases.iter().any(|release| release::has_digest(&**release, pin))
+    {
+        fetches.hold_back(version, why.into());
     }
 }
 
@@ -90,11 +100,6 @@ pub(crate) fn is_complete(release: &dyn Plugin, version: &str) -> bool {
 /// Whether `release` is a chart, or wraps one.
 pub(crate) fn has_chart(release: &dyn Plugin) -> bool {
     release.is_chart() || parts(release).any(|(_, part)| has_chart(part))
-}
-
-/// The part of `release` that a [`LookupResult::asker`](crate::plugin::LookupResult::asker) leads to.
-pub(crate) fn part_at<'a>(release: &'a dyn Plugin, path: &[WrappedRef]) -> Option<&'a dyn Plugin> {
-    path.iter().try_fold(release, |outer, target| Some(&**outer.composition()?.release_of(target)?))
 }
 
 /// Every release that `release` wraps, at any depth.
@@ -140,12 +145,20 @@ impl WrappedRelease {
 /// Why a wrapper cannot be composed.
 struct MissingPart {
     message: String,
-    is_being_fetched: bool,
+    cause: Cause,
+}
+
+#[derive(PartialEq)]
+enum Cause {
+    BeingFetched,
+    FetchFailed,
+    /// No repository is going to supply it.
+    NotLoaded,
 }
 
 impl From<MissingPart> for Fetch {
-    fn from(MissingPart { message, is_being_fetched }: MissingPart) -> Self {
-        if is_being_fetched { Self::Pending(message) } else { Self::Failed(message) }
+    fn from(MissingPart { message, cause }: MissingPart) -> Self {
+        if cause == Cause::BeingFetched { Self::Pending(message) } else { Self::Failed(message) }
     }
 }
 
@@ -180,7 +193,7 @@ fn choices(target: &WrappedRef, chain: &[&str], find: Find) -> Result<Releases, 
     let WrappedRef { plugin, version } = target;
     let missing = |cause: &str| MissingPart {
         message: format!("{} wraps {target}: {cause}", chain.join(" wraps ")),
-        is_being_fetched: false,
+        cause: Cause::NotLoaded,
     };
     if chain.contains(&plugin.as_str()) {
         return Err(missing("that is a cycle; a wrapper needs a name of its own, and cannot wrap itself"));
@@ -193,8 +206,9 @@ fn choices(target: &WrappedRef, chain: &[&str], find: Find) -> Result<Releases, 
     offering.sort_by_key(|release| Reverse(&release.description().plugin_version));
     match (fetch, offering.split_first()) {
         // As for an Addon's own plugin, a release from a directory does not stand in during an outage.
-        (Some(Fetch::Pending(why)), _) => Err(MissingPart { is_being_fetched: true, ..missing(&why) }),
-        (Some(Fetch::Failed(why)), _) | (Some(Fetch::NotFound(why)), None) => Err(missing(&why)),
+        (Some(Fetch::Pending(why)), _) => Err(MissingPart { cause: Cause::BeingFetched, ..missing(&why) }),
+        (Some(Fetch::Failed(why)), _) => Err(MissingPart { cause: Cause::FetchFailed, ..missing(&why) }),
+        (Some(Fetch::NotFound(why)), None) => Err(missing(&why)),
         (_, Some((preferred, others))) => {
             let others = others.iter().filter_map(|other| compositions(other, version, chain, find).ok());
             Ok(compositions(preferred, version, chain, find)?.into_iter().chain(others.flatten()).collect())

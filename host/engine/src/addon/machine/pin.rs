@@ -97,9 +97,9 @@ impl Machine<'_> {
 
     fn bind_pin(&mut self, release: &dyn Plugin) -> Decision {
         let (pin, bundle) = (&self.config.spec.plugin_digest, release.content_digest());
-        // A pin of the bundle alone is bound too. Otherwise, once that bundle is replaced, the pin would be
-        // taken for one whose engine is gone.
-        if !bundle_pin::has_engine(release)
+        // A pin of the bundle alone is bound too, and so is a wrapper's, whose parts may have engines. Otherwise,
+        // once that release is replaced, the pin would be taken for one whose engine is gone.
+        if (!bundle_pin::has_engine(release) && release.description().wrapped_plugins().is_empty())
             || self.is_preview
             || bundle_pin::bound_bundle(&self.config.addon).is_some()
         {

@@ -43,9 +43,27 @@ impl Composed {
         Arc::new(Self { composition: Composition { wrapper, wrapped }, digest, content_digest })
     }
 
+    /// The wrapped plugin that the kept value `key` belongs to, if it is not the wrapper's own.
+    fn owner_of(&self, key: &str) -> Option<&str> {
+        let name = key.split_once('/')?.0.split('#').next()?;
+        self.description().wrapped_plugins().get(name).copied()
+    }
+
+    /// The context of the wrapper's own calls, which lacks the values that its parts have kept.
+    fn own_context(&self, outer: &Context) -> Context {
+        let mut context = outer.clone();
+        context.kept.retain(|key, _| self.owner_of(key).is_none());
+        context
+    }
+
     /// Adds to `context` the render that the wrapper's call missed, and returns the values that the wrapped plugin
     /// kept. Fails if the call ended for another reason.
-    async fn serve(&self, error: CallError, context: &mut Context) -> Result<KeptValues, CallError> {
+    async fn serve(
+        &self,
+        error: CallError,
+        context: &mut Context,
+        outer: &Context,
+    ) -> Result<KeptValues, CallError> {
         let CallError::MissingRender(request) = error else { return Err(error) };
         let Some(release) = self.composition.release_of(&request.target) else {
             return Err(CallError::MissingRender(request));
@@ -54,8 +72,7 @@ impl Composed {
             return Err(CallError::BadResult(format!("it asks for more than {MAX_RENDERS} wrapped renders")));
         }
         let prefix = kept_prefix(&request.target, context);
-        let render =
-            async { release.render(&wrapped_context(&**release, &request, &prefix, context)?).await };
+        let render = async { release.render(&wrapped_context(&**release, &request, &prefix, outer)?).await };
         let Rendered { objects, kept } =
             render.await.map_err(|error| CallError::Wrapped(request.target.clone(), Box::new(error)))?;
         context.wrapped_renders.push(WrappedRender { request: *request, objects: objects.into() });
@@ -93,7 +110,6 @@ fn wrapped_context(
         seed: Seed(Sha256::new().chain_update(prefix).chain_update(outer.seed.0).finalize().into()),
         lookups: outer.lookups.iter().filter_map(own_lookup).collect(),
         kept: outer.kept.iter().filter_map(own_value).collect(),
-        wrapped_renders: Vec::new(),
         adopting: false,
         ..outer.clone()
     })
@@ -121,33 +137,38 @@ impl Plugin for Composed {
         Some(&self.composition)
     }
 
-    async fn render(&self, context: &Context) -> Result<Rendered, CallError> {
-        let (mut context, mut kept) = (context.clone(), KeptValues::new());
+    async fn render(&self, outer: &Context) -> Result<Rendered, CallError> {
+        let (mut context, mut kept) = (self.own_context(outer), KeptValues::new());
         let mut rendered = loop {
             match self.composition.wrapper.render(&context).await {
                 Ok(rendered) => break rendered,
-                Err(error) => kept.extend(self.serve(error, &mut context).await?),
+                Err(error) => kept.extend(self.serve(error, &mut context, outer).await?),
             }
         };
+        if let Some((key, owner)) = rendered.kept.keys().find_map(|key| Some((key, self.owner_of(key)?))) {
+            return Err(CallError::BadResult(format!(
+                "it keeps a value as {key:?}, where those of the wrapped plugin {owner} are; choose another key"
+            )));
+        }
         rendered.kept.extend(kept);
         Ok(rendered)
     }
 
-    async fn health(&self, context: &Context, objects: &[Observation]) -> Result<HealthReport, CallError> {
-        self.composition.wrapper.health(context, objects).await
+    async fn health(&self, outer: &Context, objects: &[Observation]) -> Result<HealthReport, CallError> {
+        self.composition.wrapper.health(&self.own_context(outer), objects).await
     }
 
     async fn upgrade(
         &self,
-        context: &Context,
+        outer: &Context,
         previous: &Previous,
         live: &[Object],
     ) -> Result<Vec<Step>, CallError> {
-        let mut context = context.clone();
+        let mut context = self.own_context(outer);
         loop {
             match self.composition.wrapper.upgrade(&context, previous, live).await {
                 Ok(steps) => return Ok(steps),
-                Err(error) => drop(self.serve(error, &mut context).await?),
+                Err(error) => drop(self.serve(error, &mut context, outer).await?),
             }
         }
     }

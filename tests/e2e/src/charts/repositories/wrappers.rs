@@ -58,6 +58,13 @@ async fn a_set_installs_a_wrapper_whose_chart_comes_from_a_repository() -> Resul
     rig.set_ready("fleet", 1).await?;
     let diff = format!("diff fleet-edge --plugins {}", rig.host.plugins().display());
     crate::commands::davit(&rig, &diff, 0).await?;
+    let edited = copy(&example("shop"), repository.folder.path()).await?;
+    fs::write(
+        edited.join("templates/extra.yaml"),
+        fs::read_to_string(edited.join("templates/deployments.yaml"))?.replace("$.Release.Name", "\"extra\""),
+    )?;
+    let diff = format!("diff --plugin {} --plugins {}", edited.display(), rig.host.plugins().display());
+    assert_mentions(&crate::commands::davit(&rig, &diff, 1).await?, &["fleet", "extra-worker"]);
 
     rig.hub.apply(&crate::addon_sets::set("fleet", template("2.0.0"))).await?;
     rig.wait_for("fleet-edge", "upgraded", |status| status.is_ready() && status.version == "2.0.0").await?;
@@ -71,7 +78,7 @@ async fn a_plugin_yaml_gives_a_chart_health_rules_steps_and_defaults() -> Result
     let (folder, engines) = (tempfile::tempdir()?, engines().await?);
     let chart = copy(&example("shop"), folder.path()).await?;
     let settings = r#"
-name: our-shop
+name: shop
 engine: helm
 values: {workers: 4}
 health:
@@ -80,19 +87,19 @@ health:
     let scenario = "
 steps:
 - install: {crds: Skip}
-- expect: {phase: Checking, objects: {Deployment/our-shop-worker: {spec.replicas: 4}}}
-- edit: {Deployment/our-shop-api: {metadata.labels: {approved: 'yes'}}}
-- edit: {Deployment/our-shop-worker: {metadata.labels: {approved: 'yes'}}}
-- expect: {phase: Running, objects: {Deployment/our-shop-api: {metadata.uid: {$remember: first}}}}
+- expect: {phase: Checking, objects: {Deployment/shop-worker: {spec.replicas: 4}}}
+- edit: {Deployment/shop-api: {metadata.labels: {approved: 'yes'}}}
+- edit: {Deployment/shop-worker: {metadata.labels: {approved: 'yes'}}}
+- expect: {phase: Running, objects: {Deployment/shop-api: {metadata.uid: {$remember: first}}}}
 - plugin: next/shop
 - change: {version: 0.2.0}
-- expect: {objects: {Deployment/our-shop-api: {metadata.uid: {$differs: first}}}}
+- expect: {objects: {Deployment/shop-api: {metadata.uid: {$differs: first}}}}
 ";
     fs::write(chart.join("plugin.yaml"), settings)?;
     fs::write(folder.path().join("life.yaml"), scenario)?;
     fs::create_dir(folder.path().join("next"))?;
     let next = copy(&chart, &folder.path().join("next")).await?;
-    let step = "upgrade: [{recreate: {apiVersion: apps/v1, kind: Deployment, name: our-shop-api}}]";
+    let step = "upgrade: [{recreate: {apiVersion: apps/v1, kind: Deployment, name: shop-api}}]";
     fs::write(next.join("plugin.yaml"), format!("{settings}{step}"))?;
     fs::write(next.join("Chart.yaml"), "{apiVersion: v2, name: shop, version: 0.2.0}")?;
     let command = |verb| plugin_command(verb, &chart, engines.path());

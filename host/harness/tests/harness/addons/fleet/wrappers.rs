@@ -5,6 +5,7 @@ mod layer;
 use std::sync::Arc;
 
 use davit_engine::plugin::{Fetch, Plugin};
+use davit_engine::render::wrapping;
 
 use self::layer::Layer;
 use super::*;
@@ -15,6 +16,10 @@ fn outer() -> Layer {
 
 fn inner(release: &str) -> Layer {
     Layer::new("inner").described(json!({"pluginVersion": release}))
+}
+
+fn reader() -> Layer {
+    inner("1.0.0").described(json!({"permissions": {"read": [{"kinds": ["ConfigMap"]}]}}))
 }
 
 fn load<const N: usize>(rig: &Rig, layers: [Layer; N]) {
@@ -95,13 +100,53 @@ fn writes_are_checked_against_the_wrapper_and_each_lookup_against_whoever_makes_
 }
 
 #[test]
-fn a_policy_that_comes_to_forbid_a_wrapped_lookup_is_noticed() {
-    let reader = || inner("1.0.0").described(json!({"permissions": {"read": [{"kinds": ["ConfigMap"]}]}}));
-    let rig = install([outer(), reader()], json!({"values": {"inner": {"lookUp": "site"}}}));
+fn the_policy_of_either_plugin_can_come_to_forbid_a_wrapped_lookup() {
+    let no_reads = || json!({"write": [{"kinds": ["*"]}]});
+    for (restricted, who) in [
+        ([outer(), reader().with_policy(no_reads())], "inner may not read"),
+        ([outer().with_policy(no_reads()), reader()], "outer may not read"),
+    ] {
+        let rig = install([outer(), reader()], json!({"values": {"inner": {"lookUp": "site"}}}));
+        rig.ready("a");
+        load(&rig, restricted);
+        rig.annotate("a", "example.com/touched", "yes");
+        assert_mentions(&rig.stalled("a", "Forbidden"), &[who, "policy.yaml"]);
+    }
+}
+
+#[test]
+fn a_wrapped_plugin_finds_its_own_objects_when_a_new_wrapper_moves_it_to_another_version() {
+    let rig = install([outer(), reader()], json!({"values": {"inner": {"lookUp": "inner"}}}));
+    rig.change("a", json!({"values": {"note": "upgraded"}}));
+    let next =
+        outer().described(json!({"pluginVersion": "2.0.0", "wraps": [{"plugin": "inner", "version": "v2"}]}));
+    load(&rig, [next, reader()]);
     rig.ready("a");
-    load(&rig, [outer(), reader().with_policy(json!({}))]);
-    rig.annotate("a", "example.com/touched", "yes");
-    assert_mentions(&rig.stalled("a", "Forbidden"), &["inner may not read", "policy.yaml"]);
+    assert_eq!(shown(&rig, "inner", "version"), "v2");
+}
+
+#[test]
+fn a_wrapper_cannot_keep_a_value_under_the_key_of_a_wrapped_plugin() {
+    let rig = install([outer(), inner("1.0.0")], json!({"values": {"keepAs": "inner/token"}}));
+    assert_mentions(&rig.stalled("a", "BadResult"), &["inner/token", "choose another key"]);
+}
+
+#[test]
+fn other_code_does_not_stand_in_for_a_pinned_wrapper() {
+    let chart = || inner("1.0.0").on_an_engine();
+    let rig = install([outer(), chart()], json!({"pluginDigest": outer().digest()}));
+    load(&rig, [outer().rebuilt(), chart()]);
+    assert!(!is_true(&rig.ready("a").conditions, Condition::PLUGIN_LOADED));
+}
+
+#[test]
+fn a_pinned_wrapper_waits_for_its_part_although_a_newer_wrapper_is_complete() {
+    let pinned = wrapping::compose(&(Arc::new(outer()) as _), "v1", &[Arc::new(inner("1.0.0"))]).unwrap();
+    let rig = Rig::start();
+    rig.world.set_fetch("inner", "v1", Some(Fetch::Pending("it is on its way".into())));
+    load(&rig, [outer(), Layer::new("outer").described(json!({"pluginVersion": "2.0.0"}))]);
+    rig.apply("a", json!({"plugin": "outer", "pluginDigest": pinned.digest()}));
+    rig.reports("a", &["Fetching", "it is on its way"]);
 }
 
 #[test]
@@ -185,4 +230,21 @@ fn a_set_pins_what_is_wrapped_and_rolls_a_new_release_of_it_out_in_batches() {
     load(&fleet.rig, [outer(), inner("1.0.0")]);
     fleet.rig.wait(4 * 3600);
     assert_eq!((fleet.ready(3).revision, releases()), (rolled_out.revision, ["2.0.0"; 3].map(String::from)));
+}
+
+#[test]
+fn a_pin_of_the_wrapper_alone_does_not_let_a_set_fall_back_to_an_older_part() {
+    for pin in [json!({"pluginDigest": outer().digest()}), json!({"pluginVersion": "1.0.0"})] {
+        let fleet = Fleet::start();
+        fleet.label("c", json!({"name": "c"}));
+        load(&fleet.rig, [outer(), inner("1.0.0"), inner("2.0.0")]);
+        let overrides = [app::only("c", json!({"version": "v2"}))];
+        fleet.create_set(
+            json!({"template": {"spec": pin.with(json!({"plugin": "outer"}))}, "overrides": overrides}),
+        );
+        load(&fleet.rig, [outer(), inner("1.0.0")]);
+        fleet.rig.wait(3600);
+        fleet.ready(3);
+        assert_eq!(fleet.texts(&config_map("inner"), "/data/release"), ["2.0.0"; 3]);
+    }
 }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use davit_engine::k8s::{Object, Query};
 use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
-    CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
+    CallError, Context, Description, HealthReport, Observation, Operation, Plugin, Previous, Rendered, Step,
     WrappedRequest,
 };
 
@@ -13,10 +13,13 @@ use super::*;
 /// It renders a ConfigMap of its own name, and sets `editedBy` in those that it wraps. A wrapped plugin gets the
 /// value of its name as its values.
 ///
-/// The value `lookUp` names a ConfigMap to read, and `askFor` a version to ask for in place of the listed one.
+/// The value `lookUp` names a ConfigMap to read, and `askFor` a version to ask for in place of the listed one. Like
+/// many charts, it refuses an upgrade if it looks up its own object and finds none. It keeps its password under the
+/// value `keepAs`, if that is given.
 pub(super) struct Layer {
     description: Description,
     digest: String,
+    content_digest: String,
     policy: Option<Permissions>,
 }
 
@@ -41,10 +44,22 @@ impl Layer {
         Self { policy: serde_json::from_value(policy).unwrap(), ..self }
     }
 
+    /// The same as a bundle, whose digest covers an engine.
+    pub(super) fn on_an_engine(self) -> Self {
+        Self { digest: self.digest.replace("00", "ee"), ..self }
+    }
+
+    /// Other content under the same name and version.
+    pub(super) fn rebuilt(self) -> Self {
+        let digest = self.digest.replace("00", "bb");
+        Self { content_digest: digest.clone(), digest, ..self }
+    }
+
     fn of(description: Value) -> Self {
         let description: Description = serde_json::from_value(description).unwrap();
         let digest = hex::encode(format!("{}{}", description.name, description.plugin_version));
-        Self { description, digest: format!("sha256:{digest:0<64}"), policy: None }
+        let digest = format!("sha256:{digest:0<64}");
+        Self { description, content_digest: digest.clone(), digest, policy: None }
     }
 
     fn wrapped_objects(&self, context: &Context) -> Result<Vec<Object>, CallError> {
@@ -75,6 +90,10 @@ impl Plugin for Layer {
         &self.digest
     }
 
+    fn content_digest(&self) -> &str {
+        &self.content_digest
+    }
+
     fn policy(&self) -> Option<&Permissions> {
         self.policy.as_ref()
     }
@@ -91,10 +110,16 @@ impl Plugin for Layer {
         if let Some(name) = context.values["lookUp"].as_str() {
             let query = Query::from(&reference(&config_map(name)));
             let found = context.answer(&query).ok_or(CallError::MissingLookup(query.into()))?;
+            if found.is_empty() && context.operation == Operation::Upgrade && name == self.description.name {
+                return Err(CallError::Refused(Box::default()));
+            }
             data["found"] = found.first().map_or("", |it| it.text("/data/key")).into();
         }
         objects.push(config_map(&self.description.name).with(json!({"data": data})).try_into().unwrap());
-        Ok(Rendered { objects, kept: [("password".into(), password)].into() })
+        Ok(Rendered {
+            objects,
+            kept: [(context.values["keepAs"].as_str().unwrap_or("password").into(), password)].into(),
+        })
     }
 
     async fn health(&self, _: &Context, _: &[Observation]) -> Result<HealthReport, CallError> {
