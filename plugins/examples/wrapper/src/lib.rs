@@ -73,8 +73,7 @@ impl Plugin for Shop {
                 }],
             }}},
         });
-        let wait = Action::WaitUntilHealthy(migration.reference());
-        Ok(Plan::new().before_apply(Action::Apply(migration).irreversible()).before_apply(wait))
+        Ok(Plan::new().before_apply(Action::RunJob { job: migration, retries: 2 }.irreversible()))
     }
 }
 
