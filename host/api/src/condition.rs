@@ -43,6 +43,8 @@ impl Condition {
     pub const HELM_RELEASE_REMAINS: &str = "HelmReleaseRemains";
     /// Present, and True, while an entry of `spec.healthChecks` selects none of the addon's objects.
     pub const HEALTH_CHECK_UNUSED: &str = "HealthCheckUnused";
+    /// Present, and True, while the Addon or one of its objects has a `davit.dev/*` annotation with no effect.
+    pub const ANNOTATION_IGNORED: &str = "AnnotationIgnored";
     /// Present, and True, while the objects still name a mirrored registry or a rule of `spec.images` is unused.
     pub const IMAGE_RULES_INCOMPLETE: &str = "ImageRulesIncomplete";
     /// Present, and False, while Davit cannot update the ClusterOperator.

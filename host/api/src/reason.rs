@@ -112,6 +112,7 @@ reasons! {
         NoMatchingObject = "NoMatchingObject",
         RegistryStillNamed = "RegistryStillNamed",
         NoMatchingImage = "NoMatchingImage",
+        UnknownAnnotation = "UnknownAnnotation",
         // Events of an Addon.
         Installed = "Installed",
         Upgraded = "Upgraded",

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use davit_engine::k8s::{ApiResource, Discovery, Object};
 
 use crate::input;
@@ -23,15 +23,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn read_objects(&self) -> Result<Vec<Object>> {
-        let mut objects = Vec::new();
-        for file in &self.objects {
-            for (line, manifest) in input::parse(file, davit_yaml::manifests_with_lines)? {
-                objects.push(
-                    Object::try_from(manifest).with_context(|| format!("{}: line {line}", file.display()))?,
-                );
-            }
-        }
-        Ok(objects)
+        input::objects(&self.objects)
     }
 
     /// The built-in APIs, those of `objects`, and those asked for. `--kube-version` wins over `version`.

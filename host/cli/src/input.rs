@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use davit_engine::k8s::Object;
 
 /// `-` is standard input. Reads at most one byte more than the YAML reader's limit, so that the reader can
 /// report an input that is too large.
@@ -19,6 +20,19 @@ pub(crate) fn read(file: &Path) -> io::Result<Vec<u8>> {
 pub(crate) fn parse<T>(file: &Path, parse: impl Fn(&[u8]) -> Result<T, davit_yaml::Error>) -> Result<T> {
     let parsed = read(file).map_err(anyhow::Error::from).and_then(|bytes| Ok(parse(&bytes)?));
     parsed.with_context(|| file.display().to_string())
+}
+
+/// The objects in YAML files.
+pub(crate) fn objects(files: &[PathBuf]) -> Result<Vec<Object>> {
+    let mut objects = Vec::new();
+    for file in files {
+        for (line, manifest) in parse(file, davit_yaml::manifests_with_lines)? {
+            objects.push(
+                Object::try_from(manifest).with_context(|| format!("{}: line {line}", file.display()))?,
+            );
+        }
+    }
+    Ok(objects)
 }
 
 pub(crate) fn ensure_one_stdin<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {

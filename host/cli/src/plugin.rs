@@ -8,6 +8,7 @@ mod push;
 mod render;
 mod source;
 mod test;
+mod values;
 mod verify;
 mod wrapped;
 

@@ -192,6 +192,7 @@ impl Renderer<'_> {
             notes.extend(unknowns::of_render(&render, &discovery));
             notes.extend(render.image_warnings().iter().map(ToString::to_string));
             objects = [render.manifest.objects, render.manifest.hooks].concat();
+            notes.extend(objects.iter().flat_map(davit_engine::render::unknown_annotations));
         }
         Ok(Rendering { addon: format!("{}/{}", target.namespace, target.name), cluster, notes, objects })
     }

@@ -9,6 +9,7 @@ mod wrapping;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -23,6 +24,9 @@ use self::permissions::Permissions;
 pub use self::verdict::{HealthStatus, Verdict};
 pub use self::wrapping::{Composition, WrappedRef, WrappedRender, WrappedRequest, WrapsEntry};
 use crate::k8s::{Object, ObjectRef, Query};
+
+/// Is given the name of an export, and one line that a plugin has printed in it.
+pub type PluginLog = Arc<dyn Fn(&str, &str) + Send + Sync>;
 
 /// One loaded release of a plugin. Every call is a pure function of its arguments.
 #[async_trait]
@@ -58,6 +62,11 @@ pub trait Plugin: Send + Sync {
         let mut offered = description.versions.iter();
         description.offers(version)
             || (self.is_chart() && offered.any(|it| is_same_chart_version(&it.version, version)))
+    }
+
+    /// The same release, but what it prints goes to `log` and not to the host's log. None if it cannot print.
+    fn logging_to(&self, _log: PluginLog) -> Option<Arc<dyn Plugin>> {
+        None
     }
 
     /// Renders the addon's objects. The result has not been validated.

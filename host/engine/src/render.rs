@@ -1,6 +1,7 @@
 //! Turns an Addon's spec into validated objects: chooses a plugin release, resolves the values, calls the
 //! plugin, and patches and checks its result.
 
+mod annotations;
 pub(crate) mod bundle_pin;
 pub(crate) mod call;
 pub mod customize;
@@ -12,5 +13,6 @@ pub mod values_path;
 pub(crate) mod values_snapshot;
 pub mod wrapping;
 
+pub use self::annotations::unknown_annotations;
 pub use self::manifest::Manifest;
 pub use self::manifest::options::holds_data;

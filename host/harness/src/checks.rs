@@ -1,42 +1,45 @@
 //! The checks that every plugin gets, on the example inputs that it describes.
 
+mod advice;
 mod case;
+mod edit;
 mod lifecycle;
 mod purity;
 mod recorder;
 mod spy;
 
-use std::sync::Arc;
-
 use davit_api::{Reason, keys};
+use davit_engine::addon::as_sent;
 use davit_engine::k8s::Object;
-use davit_engine::plugin::{Example, Plugin};
+use davit_engine::plugin::Example;
+use davit_engine::render::unknown_annotations;
 
 use self::case::{CaseRenderError, CheckCase};
 use self::recorder::{CaseOutcome, Check, CheckRecorder};
 use crate::report::{TestFailure, TestResult};
-use crate::schema;
+use crate::suite::TestSuite;
+use crate::validation;
 
-pub(crate) async fn run(plugin: &Arc<dyn Plugin>, wrapped: &[Arc<dyn Plugin>]) -> Vec<TestResult> {
-    let description = plugin.description();
+pub(crate) async fn run(suite: &TestSuite) -> Vec<TestResult> {
+    let description = suite.plugin.description();
     let defaults = [Example { name: "defaults".into(), values: Default::default(), objects: Vec::new() }];
     let examples = if description.examples.is_empty() { &defaults[..] } else { &description.examples };
     let mut recorder = CheckRecorder::new();
     for example in examples {
         let all = description.versions.iter().map(|offered| CheckCase {
-            plugin,
-            wrapped,
+            suite,
             example,
             version: &offered.version,
         });
-        let mut installable = Vec::new();
+        let mut installed = Vec::new();
         for case in check_renders(all.collect(), &mut recorder).await {
-            installable
-                .extend(lifecycle::check_install(case, &mut recorder).await.map(|objects| (case, objects)));
+            installed.extend(lifecycle::check_install(case, &mut recorder).await.map(|fresh| (case, fresh)));
         }
-        for (index, (to, fresh)) in installable.iter().enumerate() {
-            for (from, _) in &installable[..index] {
-                lifecycle::check_upgrade(*from, to.version, fresh, &mut recorder).await;
+        for (index, (to, fresh)) in installed.iter().enumerate().skip(1) {
+            let edit = edit::find(*to, &fresh.values).await;
+            for (from, _) in &installed[..index] {
+                lifecycle::check_upgrade(*from, to.version, &fresh.objects, edit.as_ref(), &mut recorder)
+                    .await;
             }
         }
     }
@@ -47,14 +50,20 @@ pub(crate) async fn run(plugin: &Arc<dyn Plugin>, wrapped: &[Arc<dyn Plugin>]) -
 async fn check_renders<'a>(cases: Vec<CheckCase<'a>>, recorder: &mut CheckRecorder) -> Vec<CheckCase<'a>> {
     let mut renders = Vec::new();
     for case in &cases {
-        renders.push(case.render().await);
+        let cluster = case.cluster();
+        let render = async {
+            case.set_up(&cluster).await?;
+            case.render(&cluster, case.values()).await
+        };
+        renders.push((render.await, cluster));
     }
-    let fits_a_version = renders.iter().any(Result::is_ok);
+    let fits_a_version = renders.iter().any(|(render, _)| render.is_ok());
     let mut installable = Vec::new();
-    for (case, render) in cases.into_iter().zip(renders) {
-        let outcome = match render {
+    for (case, (render, cluster)) in cases.into_iter().zip(renders) {
+        let outcome = match &render {
             Ok(objects) => {
-                let failures = schema_failures(&objects, &case.example.objects);
+                let given = [&case.example.objects[..], &case.suite.surroundings.objects].concat();
+                let failures = invalid_objects(objects, &given);
                 installable.extend(failures.is_empty().then_some(case));
                 recorder.record(Check::Fields, &case.label(), failures, None);
                 CaseOutcome::Passed
@@ -64,20 +73,26 @@ async fn check_renders<'a>(cases: Vec<CheckCase<'a>>, recorder: &mut CheckRecord
             {
                 CaseOutcome::Skipped("the example is for other versions")
             }
+            Err(error @ CaseRenderError::Render(problem)) => {
+                TestFailure::new(error.to_string()).with_detail(&advice::for_render(problem)).into()
+            }
             Err(error) => TestFailure::new(error.to_string()).into(),
         };
-        recorder.record(Check::Renders, &case.label(), outcome, None);
+        recorder.record(Check::Renders, &case.label(), outcome, Some(&cluster));
     }
     installable
 }
 
-fn schema_failures(objects: &[Object], given: &[Object]) -> Vec<TestFailure> {
+/// What a cluster would refuse in `objects`, and what Davit would ignore. CRDs may be among `given` too.
+fn invalid_objects(objects: &[Object], given: &[Object]) -> Vec<TestFailure> {
     let complete =
         objects.iter().filter(|object| object.annotation(keys::CREATED_BY_WORKLOAD) != Some("true"));
-    let faulty = complete.filter_map(|object| {
-        let violations = schema::violations(object, objects.iter().chain(given));
+    let refused = complete.filter_map(|object| {
+        let mut lines = validation::refusals(&as_sent(object), objects.iter().chain(given));
+        lines.extend(advice::for_refusals(&lines).map(String::from));
         let message = || format!("a cluster would refuse {}", object.reference());
-        (!violations.is_empty()).then(|| TestFailure::new(message()).with_detail(&violations.join("\n")))
+        (!lines.is_empty()).then(|| TestFailure::new(message()).with_detail(&lines.join("\n")))
     });
-    faulty.collect()
+    let unknown: Vec<_> = objects.iter().flat_map(unknown_annotations).collect();
+    refused.chain((!unknown.is_empty()).then(|| TestFailure::ignored_annotations(&unknown))).collect()
 }

@@ -15,6 +15,8 @@ mod schema;
 mod server;
 mod simulation;
 mod suite;
+mod surroundings;
+mod validation;
 mod workloads;
 mod world;
 
@@ -25,6 +27,8 @@ pub use self::schema::violations as schema_violations;
 pub use self::server::DisposableServer;
 pub use self::simulation::{Simulation, WriteFault};
 pub use self::suite::TestSuite;
+pub use self::surroundings::Surroundings;
+pub use self::validation::refusals;
 pub use self::workloads::{PodRule, PodState};
 pub use self::world::{
     ClusterOptions, Destination, Fault, Interceptor, MemoryCluster, MemoryWorld, Occurrence, Reconciler,

@@ -12,6 +12,4 @@ mod snapshot;
 
 pub(crate) use self::crash::crash_everywhere;
 pub use self::file::{Scenario, ScenarioError};
-pub(crate) use self::runner::{
-    AssertionMode, ScenarioPlugins, ScenarioRunner, create_given, default_namespace,
-};
+pub(crate) use self::runner::{AssertionMode, ScenarioRunner};

@@ -2,6 +2,8 @@
 //! likely spelling.
 
 mod built_in;
+mod formats;
+pub(crate) mod quantity;
 
 use std::sync::OnceLock;
 
@@ -18,18 +20,24 @@ pub(crate) fn davit_crds() -> &'static [Object] {
 /// The schema violations of an object whose kind is built in, Davit's own, or defined by a CRD among
 /// `definitions`. The messages never quote a value.
 pub fn violations<'a>(object: &Object, definitions: impl Iterator<Item = &'a Object>) -> Vec<String> {
+    let validator = |root| SchemaValidator { root, checks_formats: false, violations: Vec::new() };
+    of(object, definitions).map(|root| validator(root).run(object)).unwrap_or_default()
+}
+
+/// Like [`violations`], and also values that are malformed or out of bounds.
+pub(crate) fn violations_with_formats(object: &Object, root: &Value) -> Vec<String> {
+    SchemaValidator { root, checks_formats: true, violations: Vec::new() }.run(object)
+}
+
+/// The schema of the object's kind, if it is known.
+pub(crate) fn of<'a>(object: &Object, definitions: impl Iterator<Item = &'a Object>) -> Option<&'a Value> {
     let custom = || {
         let own = davit_crds().iter();
         own.map(|own| own as &Object)
             .chain(definitions)
             .find_map(|definition| defined_schema(definition, object))
     };
-    let Some(root) = built_in::schema(object.api_version(), object.kind()).or_else(custom) else {
-        return Vec::new();
-    };
-    let mut validator = SchemaValidator { root, violations: Vec::new() };
-    validator.map(root, object.json().as_object().unwrap_or(&Map::new()), &LazyPath::Root);
-    validator.violations
+    built_in::schema(object.api_version(), object.kind()).or_else(custom)
 }
 
 fn defined_schema<'a>(definition: &'a Object, object: &Object) -> Option<&'a Value> {
@@ -64,12 +72,18 @@ impl std::fmt::Display for LazyPath<'_> {
 
 struct SchemaValidator<'a> {
     root: &'a Value,
+    checks_formats: bool,
     violations: Vec<String>,
 }
 
 impl<'a> SchemaValidator<'a> {
-    fn value(&mut self, schema: &'a Value, value: &Value, path: &LazyPath<'_>) {
-        let schema = self.resolve(schema);
+    fn run(mut self, object: &Object) -> Vec<String> {
+        self.map(self.root, object.json().as_object().unwrap_or(&Map::new()), &LazyPath::Root);
+        self.violations
+    }
+
+    fn value(&mut self, declared: &'a Value, value: &Value, path: &LazyPath<'_>) {
+        let schema = self.resolve(declared);
         let wanted = schema["type"].as_str();
         let found = type_of(value);
         let fits = match wanted {
@@ -87,6 +101,10 @@ impl<'a> SchemaValidator<'a> {
             };
             let wanted = wanted.unwrap_or("integer or string");
             return self.violations.push(format!("{path}: must be of type {wanted}, not {found}{hint}"));
+        }
+        if self.checks_formats && !value.is_null() {
+            self.violations
+                .extend(formats::violation(declared, schema, value).map(|it| format!("{path}: {it}")));
         }
         match (value, schema["enum"].as_array()) {
             (Value::Object(map), _) => self.map(schema, map, path),
@@ -123,7 +141,10 @@ impl<'a> SchemaValidator<'a> {
             }
         }
         for key in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
-            if map.get(key).is_none_or(Value::is_null) && schema["properties"][key].get("default").is_none() {
+            if map.get(key).is_none_or(Value::is_null)
+                && schema["properties"][key].get("default").is_none()
+                && !built_in::may_be_omitted(schema, key)
+            {
                 self.violations.push(format!("{}: required", LazyPath::Field(path, key)));
             }
         }
@@ -233,7 +254,7 @@ mod tests {
     }
 
     #[test]
-    fn published_manifests_fit_their_schemas() {
+    fn published_manifests_are_not_refused() {
         let corpus = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/corpus/manifests");
         let Ok(entries) = std::fs::read_dir(corpus) else {
             return eprintln!("SKIPPED: there are no manifests in {corpus}");
@@ -243,7 +264,8 @@ mod tests {
         let objects: Vec<_> =
             files.flat_map(|file| davit_yaml::manifests(&std::fs::read(file).unwrap()).unwrap()).collect();
         assert!(!objects.is_empty());
-        assert_eq!(objects.into_iter().flat_map(violations_of).collect::<Vec<_>>(), [""; 0]);
+        let refusals = |object: Value| crate::refusals(&object.try_into().unwrap(), std::iter::empty());
+        assert_eq!(objects.into_iter().flat_map(refusals).collect::<Vec<_>>(), [""; 0]);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use self::faults::FaultInjector;
 pub use self::faults::WriteFault;
-use crate::server::{Actor, ApiServer};
+use crate::server::{Actor, ApiOverrides, ApiServer};
 use crate::workloads::PodRule;
 use crate::world::{
     Backend, ClusterOptions, MemoryWorld, Occurrence, Reconciler, SimulationError, TimelineEntry,
@@ -71,6 +71,11 @@ impl Simulation {
         self.world.set_plugins(plugins.into_iter().chain(self.wrapped.iter().cloned()));
     }
 
+    /// See [`MemoryWorld::logged`].
+    pub(crate) fn logged(&self, plugin: &Arc<dyn Plugin>) -> Arc<dyn Plugin> {
+        self.world.logged(plugin.clone())
+    }
+
     /// Decides the state of pods from now on. The latest rule that matches a pod wins.
     pub fn set_pods(&self, rule: impl Into<PodRule>) {
         self.world.hub().set_pods(rule);
@@ -96,6 +101,11 @@ impl Simulation {
     /// Kills the host right after its next `writes` successful writes, and starts it again.
     pub fn crash_after(&self, writes: usize) {
         self.injector.0.lock().writes_until_crash = Some(writes.max(1));
+    }
+
+    /// Stops the host right after its next write to one of an addon's objects.
+    pub(crate) fn stop_after_next_change(&self) {
+        self.injector.0.lock().stops_after_change = true;
     }
 
     /// Stops the host, which forgets all that it had in memory.
@@ -160,6 +170,11 @@ impl Simulation {
     /// What the cluster serves.
     pub async fn discover(&self) -> Result<Arc<Discovery>> {
         Ok(self.backend().discover().await?)
+    }
+
+    /// Upgrades the cluster if a version is given, and serves or withdraws `apis`. A real server refuses.
+    pub(crate) fn change_apis(&self, version: Option<&str>, apis: &ApiOverrides) -> Result<()> {
+        Ok(self.backend().change_apis(version, apis)?)
     }
 
     /// Every object that anybody wrote in this simulation.

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use davit_api::Reason;
-use davit_engine::k8s::Discovery;
 use davit_engine::plugin::Plugin;
 use davit_engine::ports::ClusterError;
 use davit_engine::text::printable;
 
 use crate::checks;
 use crate::report::{TestOutcome, TestResult};
-use crate::scenario::{AssertionMode, Scenario, ScenarioPlugins, ScenarioRunner, crash_everywhere};
+use crate::scenario::{AssertionMode, Scenario, ScenarioRunner, crash_everywhere};
 use crate::server::{ApiServer, DisposableServer};
 use crate::simulation::Simulation;
+use crate::surroundings::Surroundings;
 use crate::world::{Occurrence, TimelineEntry};
 
 /// A plugin, and how to test it.
@@ -26,6 +26,8 @@ pub struct TestSuite {
     pub others: BTreeMap<PathBuf, Arc<dyn Plugin>>,
     /// The plugins that it wraps, and those that they wrap.
     pub wrapped: Vec<Arc<dyn Plugin>>,
+    /// Values, a namespace and objects for every test.
+    pub surroundings: Surroundings,
     /// Writes snapshots instead of comparing them.
     pub update_snapshots: bool,
     /// Reruns each offline scenario that passes with the host killed after each write in turn.
@@ -39,6 +41,7 @@ impl TestSuite {
             plugin,
             others: BTreeMap::new(),
             wrapped: Vec::new(),
+            surroundings: Surroundings::default(),
             update_snapshots: false,
             crash_everywhere: false,
         }
@@ -46,7 +49,7 @@ impl TestSuite {
 
     /// Runs the checks that every plugin gets.
     pub async fn check(&self) -> Vec<TestResult> {
-        checks::run(&self.plugin, &self.wrapped).await
+        checks::run(self).await
     }
 
     /// Runs a scenario on the in-memory API server.
@@ -54,7 +57,7 @@ impl TestSuite {
         let start = Instant::now();
         let mut result = self.run_in(scenario, scenario.simulation()).await;
         if self.crash_everywhere && !result.failed() {
-            match crash_everywhere(self.plugins(), scenario).await {
+            match crash_everywhere(self, scenario).await {
                 Ok(1) => result.notes.push("survives 1 crash".into()),
                 Ok(crashes) => result.notes.push(format!("survives {crashes} crashes")),
                 Err((failures, simulation)) => {
@@ -73,12 +76,7 @@ impl TestSuite {
         server: &Arc<DisposableServer>,
         scenario: &Scenario,
     ) -> Result<TestResult, ClusterError> {
-        let served = server.discover().await?;
-        if let Some(wanted) = scenario.kubernetes_version()
-            && Discovery::built_in(wanted).minor_version() != served.minor_version()
-        {
-            let reason =
-                format!("it is for Kubernetes {wanted}, and the server is {}", served.kubernetes_version);
+        if let Some(reason) = scenario.obstacle_on(&*server.discover().await?) {
             return Ok(result_without_run(scenario, TestOutcome::Skipped(reason)));
         }
         let result = self.run_in(scenario, Simulation::on(server.clone())).await;
@@ -86,14 +84,10 @@ impl TestSuite {
         Ok(result)
     }
 
-    fn plugins(&self) -> ScenarioPlugins<'_> {
-        ScenarioPlugins { tested: &self.plugin, others: &self.others, wrapped: &self.wrapped }
-    }
-
     async fn run_in(&self, scenario: &Scenario, simulation: Simulation) -> TestResult {
         let start = Instant::now();
         let mode = if self.update_snapshots { AssertionMode::Update } else { AssertionMode::Check };
-        let mut runner = ScenarioRunner::new(self.plugins(), scenario, simulation, mode);
+        let mut runner = ScenarioRunner::new(self, scenario, simulation, mode);
         let outcome = runner.run().await.map_or_else(TestOutcome::Failed, |()| TestOutcome::Passed);
         let timeline = runner.simulation.timeline();
         let warnings: BTreeSet<_> = timeline.iter().filter_map(image_warning).collect();

@@ -72,7 +72,8 @@ impl Program {
         limits: Limits,
     ) -> Result<String, CallError> {
         let handle = bundle.as_ref().map(|_| Resource::new_borrow(0));
-        let call = CallInput { export: Export::Describe, context: Context::default(), bundle, limits };
+        let call =
+            CallInput { export: Export::Describe, context: Context::default(), bundle, limits, log: None };
         let (json, _) = self.run(digest, call, |store, instance| {
             let guest = self.load_every_export(store, instance).map_err(|error| mismatch(&error))?;
             guest.call_describe(store, handle)

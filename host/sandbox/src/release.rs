@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use davit_engine::k8s::Object;
 use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
-    CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step,
+    CallError, Context, Description, HealthReport, Observation, Plugin, PluginLog, Previous, Rendered, Step,
 };
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
@@ -29,6 +29,7 @@ pub struct Release {
     inner: Arc<ReleaseInner>,
     limits: Limits,
     policy: Option<Permissions>,
+    log: Option<PluginLog>,
 }
 
 /// The parts of a release that do not depend on the policy, shared by all its clones.
@@ -67,14 +68,14 @@ impl Program {
             description,
             call_permits,
         };
-        Ok(Release { inner: Arc::new(inner), limits, policy: None })
+        Ok(Release { inner: Arc::new(inner), limits, policy: None, log: None })
     }
 }
 
 impl Release {
     /// The same release under an operator's limits and permissions.
     pub fn with_policy(&self, limits: Limits, policy: Option<Permissions>) -> Self {
-        Self { inner: Arc::clone(&self.inner), limits, policy }
+        Self { limits, policy, ..self.clone() }
     }
 
     /// This chart with the settings of its `plugin.yaml`, which `engine` reads and then carries out in `health`
@@ -126,8 +127,13 @@ impl Release {
             Arc::clone(&inner.call_permits).acquire_owned().await,
             Arc::clone(&inner.program.runtime.call_permits).acquire_owned().await,
         );
-        let call =
-            CallInput { export, context: context.clone(), bundle: inner.bundle.clone(), limits: self.limits };
+        let call = CallInput {
+            export,
+            context: context.clone(),
+            bundle: inner.bundle.clone(),
+            limits: self.limits,
+            log: self.log.clone(),
+        };
         let span = tracing::Span::current();
         let thread = tokio::task::spawn_blocking(move || {
             let (_permits, _span, start) = (permits, span.enter(), Instant::now());
@@ -165,6 +171,10 @@ impl Plugin for Release {
 
     fn is_chart(&self) -> bool {
         self.inner.bundle.as_ref().is_some_and(|bundle| bundle.is_chart)
+    }
+
+    fn logging_to(&self, log: PluginLog) -> Option<Arc<dyn Plugin>> {
+        Some(Arc::new(Self { log: Some(log), ..self.clone() }))
     }
 
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {

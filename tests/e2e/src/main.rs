@@ -46,4 +46,5 @@ mod tapp_schema;
 mod tenancy;
 mod up_to_date;
 mod updates;
+mod validation;
 mod workload_rollouts;

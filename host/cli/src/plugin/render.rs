@@ -1,22 +1,18 @@
 //! `davit plugin render`.
 
-mod set;
-
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
 use davit_engine::k8s::Discovery;
 use davit_engine::plugin::Plugin;
-use davit_engine::render::values::{self, ValuesSyntax};
 use davit_engine::render::{offline, wrapping};
-use serde_json::Map;
 
 use super::source::PluginArgs;
+use super::values::ValuesArgs;
 use super::wrapped::WrappedArgs;
+use crate::assumed_cluster;
 use crate::flags::ManifestFormat;
-use crate::{assumed_cluster, input};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,12 +20,8 @@ pub(crate) struct Args {
     source: PluginArgs,
     #[command(flatten)]
     wrapped: WrappedArgs,
-    /// A YAML file of values; - is standard input; later ones are merged over earlier ones
-    #[arg(short = 'f', long, value_name = "FILE")]
-    values: Vec<PathBuf>,
-    /// One value, such as image.tag=v2, merged over the files; may repeat
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
+    #[command(flatten)]
+    values: ValuesArgs,
     /// The instance name [default: the plugin's name]
     #[arg(long)]
     name: Option<String>,
@@ -45,7 +37,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let plugin: Arc<dyn Plugin> = args.wrapped.load_wrapper(&args.source).await?;
-    let request = args.request(if plugin.is_chart() { ValuesSyntax::Helm } else { ValuesSyntax::Strict })?;
+    let request = args.request(&*plugin)?;
     // Print a chart's objects as written, so that the output can be compared with that of `helm template`.
     let request = offline::OfflineRequest { as_written: plugin.is_chart(), ..request };
     let version = request.version.as_ref().unwrap_or(&plugin.description().default_version);
@@ -64,16 +56,9 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
 }
 
 impl Args {
-    fn request(&self, syntax: ValuesSyntax) -> Result<offline::OfflineRequest> {
-        let password = self.source.access.username.as_ref().map(|_| PathBuf::from("-"));
-        input::ensure_one_stdin(self.values.iter().chain(&self.assumed.objects).chain(&password))?;
-        let mut values = Map::new();
-        for file in &self.values {
-            values::merge(&mut values, input::parse(file, |bytes| syntax.read(bytes))?);
-        }
-        for assignment in &self.set {
-            values::merge(&mut values, set::parse(assignment)?);
-        }
+    fn request(&self, plugin: &dyn Plugin) -> Result<offline::OfflineRequest> {
+        self.values.ensure_one_stdin(&self.source, &self.assumed.objects)?;
+        let values = self.values.read(plugin)?;
         let objects = self.assumed.read_objects()?;
         // As in an Addon, an empty string asks for the default.
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());

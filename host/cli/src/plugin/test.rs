@@ -9,14 +9,16 @@ use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use davit_harness::{DisposableServer, ResultPrinter, Scenario, TestResult, TestSuite, junit};
+use davit_harness::{DisposableServer, ResultPrinter, Scenario, Surroundings, TestResult, TestSuite, junit};
 use futures::{Stream, StreamExt, stream};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinError;
 
 use super::source::PluginArgs;
+use super::values::ValuesArgs;
 use super::wrapped::WrappedArgs;
+use crate::input;
 use crate::table::sanitize;
 
 const DEFAULT_FOLDER: &str = "scenarios";
@@ -30,6 +32,14 @@ pub(crate) struct Args {
     /// Scenario files, or folders of them [default: ./scenarios, if it exists]
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
+    #[command(flatten)]
+    values: ValuesArgs,
+    /// The target namespace [default: the plugin's, else davit-system]
+    #[arg(short, long, value_name = "NS")]
+    namespace: Option<String>,
+    /// A YAML file of objects that exist beforehand, such as someone else's CRDs; may repeat
+    #[arg(long, value_name = "FILE")]
+    objects: Vec<PathBuf>,
     /// Write snapshots in place of comparing them
     #[arg(long)]
     update: bool,
@@ -113,7 +123,13 @@ fn read_scenarios(paths: &[PathBuf]) -> Result<Vec<Scenario>> {
 
 async fn load(args: &Args, scenarios: &[Scenario]) -> Result<TestSuite> {
     args.source.check_version_is_fetched()?;
+    args.values.ensure_one_stdin(&args.source, &args.objects)?;
     let mut suite = TestSuite::new(args.wrapped.load_wrapper(&args.source).await?);
+    suite.surroundings = Surroundings {
+        values: args.values.read(&*suite.plugin)?,
+        namespace: args.namespace.clone().filter(|name| !name.is_empty()),
+        objects: input::objects(&args.objects)?,
+    };
     (suite.update_snapshots, suite.crash_everywhere) = (args.update, args.crash_everywhere);
     for file in scenarios.iter().flat_map(Scenario::plugin_files) {
         let other =

@@ -185,3 +185,11 @@ fn real_manifests_render_unchanged_within_the_default_limits() {
         }
     }
 }
+
+#[test]
+fn a_test_takes_values_from_its_flags_and_has_the_plugins_log_in_its_timeline() {
+    let workdir = PluginWorkdir::new();
+    workdir.append("trap.yaml", "steps: [install: {}, expect: {conditions: {Ready: false}}]");
+    let text = workdir.run("test guests/unruly.wasm trap.yaml --no-checks --verbose --set do=trap").unwrap();
+    assert!(text.contains("log     unruly render: last words"), "{text}");
+}

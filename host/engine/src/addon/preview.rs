@@ -37,7 +37,7 @@ pub struct Preview {
     pub has_steps: bool,
     /// Why the spec was rolled back, if it was. The rest is then what a retry would do.
     pub rolled_back: Option<String>,
-    /// Where the image rules of the new revision have probably not done all that was meant.
+    /// Where the image rules or the annotations of the new revision have probably not done all that was meant.
     pub warnings: Vec<String>,
     /// The hooks and upgrade steps that would run, a line each.
     pub actions: Vec<String>,

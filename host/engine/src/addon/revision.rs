@@ -413,6 +413,11 @@ impl Revision {
         self.render.manifest.objects.iter().chain(&self.render.manifest.hooks).chain(self.applied_by_steps())
     }
 
+    /// What is wrong with the `davit.dev/*` annotations of those objects.
+    pub(crate) fn unknown_annotations(&self) -> impl Iterator<Item = String> {
+        self.written_objects().flat_map(crate::render::unknown_annotations)
+    }
+
     /// Whether `live` is still just as it was found.
     pub(crate) fn may_adopt(&self, live: &Object) -> bool {
         self.found.contains(&PreexistingObject::of(live))

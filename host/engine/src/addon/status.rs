@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use crate::addon::progress;
 use crate::addon::revision::Purpose;
 use crate::health::{self, HealthSummary};
+use crate::k8s::Object;
 use crate::ports::{ClusterError, Event};
+use crate::render::unknown_annotations;
 use crate::status::redact::Redactor;
 use crate::status::{Conditions, Readiness, new_stall, summary};
 use crate::text;
@@ -33,6 +35,8 @@ pub(crate) struct Findings {
     pub(crate) helm_release: Option<String>,
     pub(crate) unused_health_checks: Vec<String>,
     pub(crate) image_warnings: Vec<Problem>,
+    /// Those of the applied revision's objects.
+    pub(crate) unknown_annotations: Vec<String>,
     /// Why the ClusterOperator is not as it should be.
     pub(crate) cluster_operator_problem: Option<Problem>,
 }
@@ -120,11 +124,11 @@ impl Findings {
         &self,
         working: &AddonStatus,
         written: &AddonStatus,
-        generation: Option<i64>,
+        addon: &Object,
         redactor: &Redactor,
         now: Timestamp,
     ) -> AddonStatus {
-        let mut status = working.clone();
+        let (mut status, generation) = (working.clone(), addon.generation());
         status.observed_generation = generation;
         let degraded =
             if self.health.is_some() { self.is_degraded() } else { written.phase == Some(Phase::Failed) };
@@ -146,6 +150,11 @@ impl Findings {
         if let Some(first) = self.image_warnings.first() {
             let all = first.reason.because(text::join_first(&self.image_warnings, "; "));
             status.conditions.push(build.one(Condition::IMAGE_RULES_INCOMPLETE, true, Some(&all)));
+        }
+        let unknown = [unknown_annotations(addon), self.unknown_annotations.clone()].concat();
+        if !unknown.is_empty() {
+            let all = Reason::UnknownAnnotation.because(text::join_first(unknown, "; "));
+            status.conditions.push(build.one(Condition::ANNOTATION_IGNORED, true, Some(&all)));
         }
         status.conditions.extend(self.cluster_operator_problem.as_ref().map(|problem| {
             build.one(Condition::CLUSTER_OPERATOR_SYNCED, ConditionStatus::False, Some(problem))
@@ -223,6 +232,11 @@ pub(crate) fn events(old: &AddonStatus, new: &AddonStatus) -> Vec<Event> {
         stall.map(|stall| Event::warning(stall.reason, stall.message))
     };
     let mut events = Vec::from_iter(warning);
+    let ignored =
+        |status: &AddonStatus| status.condition(Condition::ANNOTATION_IGNORED).map(Condition::cause);
+    if let Some(problem) = ignored(new).filter(|problem| ignored(old).as_ref() != Some(problem)) {
+        events.push(Event::warning(problem.reason, problem.message));
+    }
     // A first install changes every condition, and has one event of its own.
     if !old.version.is_empty() || old.phase == Some(Phase::Failed) {
         events.extend(health::status_events(old, new));

@@ -97,7 +97,7 @@ impl Discovery {
         for (api_version, _, namespaced, cluster_scoped) in APIS.iter().filter(|api| api.1.contains(&minor)) {
             let kinds = discovery.resources.entry(api_version.to_string()).or_default();
             for (names, namespaced) in [(namespaced, true), (cluster_scoped, false)] {
-                let resource = |kind: &str| (kind.into(), ApiResource { plural: plural(kind), namespaced });
+                let resource = |kind: &str| (kind.into(), ApiResource::of_kind(kind, namespaced));
                 kinds.extend(names.split_whitespace().map(resource));
             }
         }
@@ -107,6 +107,13 @@ impl Discovery {
     /// 34 for `v1.34.3`; None if the version does not have the form `v1.MINOR`.
     pub fn minor_version(&self) -> Option<u32> {
         self.kubernetes_version.strip_prefix("v1.")?.split('.').next()?.parse().ok()
+    }
+}
+
+impl ApiResource {
+    /// With the plural that the kind would have by convention.
+    pub fn of_kind(kind: &str, namespaced: bool) -> Self {
+        Self { plural: plural(kind), namespaced }
     }
 }
 

@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use davit_api::Problem;
 use davit_engine::k8s::Object;
-use davit_engine::plugin::{Example, Plugin};
+use davit_engine::plugin::{Description, Example};
 use davit_engine::render::{offline, wrapping};
+use serde_json::{Map, Value};
 
-use crate::scenario::{create_given, default_namespace};
 use crate::simulation::Simulation;
+use crate::suite::TestSuite;
 use crate::world::SimulationError;
 
 /// Why a case cannot be rendered.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CaseRenderError {
+    /// The objects that the flag gives cannot be created.
+    #[error("--objects: {0}")]
+    InvalidObjects(SimulationError),
     /// The example's own objects cannot be created.
     #[error("InvalidExample: {0}")]
     InvalidExample(#[from] SimulationError),
@@ -25,39 +29,57 @@ pub(super) enum CaseRenderError {
 /// One example at one version.
 #[derive(Clone, Copy)]
 pub(super) struct CheckCase<'a> {
-    pub(super) plugin: &'a Arc<dyn Plugin>,
-    pub(super) wrapped: &'a [Arc<dyn Plugin>],
+    pub(super) suite: &'a TestSuite,
     pub(super) example: &'a Example,
     pub(super) version: &'a str,
 }
 
-impl CheckCase<'_> {
+impl<'a> CheckCase<'a> {
     pub(super) fn label(&self) -> String {
         format!("{} with the example `{}`", self.version, self.example.name)
     }
 
-    /// An in-memory cluster that has the example's objects.
-    pub(super) async fn cluster(&self) -> Result<Simulation, SimulationError> {
-        let simulation = Simulation::default().with_wrapped(self.wrapped);
-        for object in &self.example.objects {
-            create_given(&simulation, self.plugin.description(), object.clone()).await?;
-        }
-        Ok(simulation)
+    /// An empty in-memory cluster, whose host has the plugins that the tested one wraps.
+    pub(super) fn cluster(&self) -> Simulation {
+        Simulation::default().with_wrapped(&self.suite.wrapped)
     }
 
-    /// The objects of a first install.
-    pub(super) async fn render(&self) -> Result<Vec<Object>, CaseRenderError> {
-        let cluster = self.cluster().await?;
+    pub(super) fn description(&self) -> &'a Description {
+        self.suite.plugin.description()
+    }
+
+    pub(super) fn values(&self) -> Map<String, Value> {
+        self.suite.surroundings.values_over(&self.example.values)
+    }
+
+    /// Gives an empty cluster the objects that exist beforehand.
+    pub(super) async fn set_up(&self, cluster: &Simulation) -> Result<(), CaseRenderError> {
+        let surroundings = &self.suite.surroundings;
+        surroundings.set_up(cluster, self.description()).await.map_err(CaseRenderError::InvalidObjects)?;
+        for object in &self.example.objects {
+            surroundings.create(cluster, self.description(), object.clone()).await?;
+        }
+        Ok(())
+    }
+
+    /// The objects of a first install with `values`, on a cluster that has been [set up](Self::set_up).
+    pub(super) async fn render(
+        &self,
+        cluster: &Simulation,
+        values: Map<String, Value>,
+    ) -> Result<Vec<Object>, CaseRenderError> {
         let request = offline::OfflineRequest {
             version: Some(self.version.into()),
-            values: self.example.values.clone(),
-            target_namespace: Some(default_namespace(self.plugin.description())),
+            values,
+            target_namespace: Some(self.suite.surroundings.target_namespace(self.description())),
             discovery: Arc::unwrap_or_clone(cluster.discover().await?),
             objects: cluster.objects().await?,
             ..offline::OfflineRequest::default()
         };
-        let plugin =
-            wrapping::compose(self.plugin, self.version, self.wrapped).map_err(CaseRenderError::Render)?;
-        offline::render(&*plugin, request).await.map_err(CaseRenderError::Render)
+        let wrapped: Vec<_> = self.suite.wrapped.iter().map(|plugin| cluster.logged(plugin)).collect();
+        let plugin = wrapping::compose(&cluster.logged(&self.suite.plugin), self.version, &wrapped);
+        offline::render(&*plugin.map_err(CaseRenderError::Render)?, request)
+            .await
+            .map_err(CaseRenderError::Render)
     }
 }

@@ -7,12 +7,13 @@ use davit_api::{AddonStatus, Condition, ConditionStatus, ConditionType, Phase, k
 use davit_engine::k8s::{Discovery, Object, Query};
 use davit_engine::plugin::Plugin;
 use davit_engine::ports::{ClusterError, Write};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::case::CheckCase;
-use super::purity;
+use super::edit::SpecEdit;
 use super::recorder::{CaseOutcome, Check, CheckRecorder};
 use super::spy::PluginSpy;
+use super::{advice, purity};
 use crate::report::TestFailure;
 use crate::simulation::Simulation;
 use crate::workloads::PodState;
@@ -28,8 +29,23 @@ struct LifecycleTest<'a> {
     simulation: Simulation,
 }
 
-/// Returns the objects of a fresh install, if it becomes Ready.
-pub(super) async fn check_install(case: CheckCase<'_>, recorder: &mut CheckRecorder) -> Option<Vec<Object>> {
+/// A fresh install that has become Ready.
+pub(super) struct Installed {
+    pub(super) objects: Vec<Object>,
+    /// With their defaults.
+    pub(super) values: Value,
+}
+
+/// Whether and when the spec is edited in an upgrade. An edit is undone again, unless it has failed.
+#[derive(Clone, Copy)]
+enum Editing<'a> {
+    Never,
+    /// It is made after the upgrade's first write, and undone while the new pods are starting.
+    Midway(&'a SpecEdit),
+    Afterwards(&'a SpecEdit),
+}
+
+pub(super) async fn check_install(case: CheckCase<'_>, recorder: &mut CheckRecorder) -> Option<Installed> {
     let mut test = LifecycleTest::new(case).await?;
     let (outcome, objects) =
         test.install_and_uninstall(recorder).await.unwrap_or_else(|error| (simulation_failure(&error), None));
@@ -41,26 +57,42 @@ pub(super) async fn check_upgrade(
     from: CheckCase<'_>,
     to: &str,
     fresh: &[Object],
+    edit: Option<&SpecEdit>,
     recorder: &mut CheckRecorder,
 ) {
-    let Some(mut test) = LifecycleTest::new(from).await else { return };
-    let outcome = test.upgrade(to, fresh).await.unwrap_or_else(|error| simulation_failure(&error));
-    let label = format!("{} to {}", from.version, CheckCase { version: to, ..from }.label());
-    recorder.record(Check::Upgrades, &label, outcome, Some(&test.simulation));
+    let run = async |editing| {
+        let mut test = LifecycleTest::new(from).await?;
+        let outcome =
+            test.upgrade(to, fresh, editing).await.unwrap_or_else(|error| simulation_failure(&error));
+        Some((outcome, test.simulation))
+    };
+    let mut label = format!("{} to {}", from.version, CheckCase { version: to, ..from }.label());
+    let Some(mut result) = run(Editing::Never).await else { return };
+    if let (CaseOutcome::Passed, Some(edit)) = (&result.0, edit)
+        && let Some(failed @ (CaseOutcome::Failed(_), _)) = run(Editing::Midway(edit)).await
+        // An edit that also fails at rest, such as one of an immutable field, says nothing about the upgrade.
+        && let Some((CaseOutcome::Passed, _)) = run(Editing::Afterwards(edit)).await
+    {
+        label += &format!(", and {} edited in the middle", edit.subject);
+        result = failed;
+    }
+    recorder.record(Check::Upgrades, &label, result.0, Some(&result.1));
 }
 
 impl<'a> LifecycleTest<'a> {
     /// None if the example's objects cannot be created, which the render check has reported.
     async fn new(case: CheckCase<'a>) -> Option<Self> {
-        Some(Self { case, name: &case.plugin.description().name, simulation: case.cluster().await.ok()? })
+        let simulation = case.cluster();
+        case.set_up(&simulation).await.ok()?;
+        Some(Self { case, name: &case.description().name, simulation })
     }
 
     async fn install_and_uninstall(
         &mut self,
         recorder: &mut CheckRecorder,
-    ) -> Result<(CaseOutcome, Option<Vec<Object>>), SimulationError> {
-        let (label, plugin) = (self.case.label(), &**self.case.plugin);
-        let spy = PluginSpy::on(self.case.plugin);
+    ) -> Result<(CaseOutcome, Option<Installed>), SimulationError> {
+        let (label, plugin) = (self.case.label(), self.simulation.logged(&self.case.suite.plugin));
+        let spy = PluginSpy::on(&plugin);
         self.simulation.note("pods stuck");
         self.simulation.set_pods(PodState::Stuck);
         self.install(spy.clone()).await?;
@@ -73,14 +105,15 @@ impl<'a> LifecycleTest<'a> {
         let objects = self.simulation.installed().await?;
 
         let first_render = spy.first_render.lock().take();
+        let values = first_render.as_ref().map(|(context, _)| context.values.clone()).unwrap_or_default();
         if let Some((context, rendered)) = first_render {
             recorder.record(
                 Check::Deterministic,
                 &label,
-                purity::check_deterministic(plugin, &context, &rendered).await,
+                purity::check_deterministic(&*plugin, &context, &rendered).await,
                 None,
             );
-            let mut failures = purity::health_failures(plugin, &context, &objects).await;
+            let mut failures = purity::health_failures(&*plugin, &context, &objects).await;
             let complaint = "the Addon is Running although none of its pods ever started";
             failures.extend(falsely_running.then(|| TestFailure::new(complaint)));
             recorder.record(Check::Health, &label, failures, falsely_running.then_some(&self.simulation));
@@ -90,15 +123,36 @@ impl<'a> LifecycleTest<'a> {
         }
         let mut failures = Vec::from_iter(self.check_no_writes_when_settled().await?);
         failures.extend(self.uninstall().await?);
-        Ok((failures.into(), Some(objects)))
+        Ok((failures.into(), Some(Installed { objects, values })))
     }
 
-    async fn upgrade(&mut self, to: &str, fresh: &[Object]) -> Result<CaseOutcome, SimulationError> {
-        let spy = PluginSpy::on(self.case.plugin);
+    async fn upgrade(
+        &mut self,
+        to: &str,
+        fresh: &[Object],
+        editing: Editing<'_>,
+    ) -> Result<CaseOutcome, SimulationError> {
+        let spy = PluginSpy::on(&self.simulation.logged(&self.case.suite.plugin));
         self.install(spy.clone()).await?;
         self.simulation.wait(SETTLE_TIME).await?;
         self.simulation.note(format!("change {to}"));
         self.simulation.change(self.name, json!({"version": to})).await?;
+        match editing {
+            Editing::Never => {}
+            Editing::Midway(edit) => {
+                self.simulation.set_pods(PodState::Stuck);
+                self.simulation.stop_after_next_change();
+                self.simulation.settle().await?;
+                self.simulation.start_host();
+                self.edit_and_undo(edit, Duration::ZERO).await?;
+                self.simulation.note("pods ready");
+                self.simulation.set_pods(PodState::Ready);
+            }
+            Editing::Afterwards(edit) => {
+                self.simulation.wait(SETTLE_TIME).await?;
+                self.edit_and_undo(edit, SETTLE_TIME).await?;
+            }
+        }
         self.simulation.wait(SETTLE_TIME).await?;
 
         let status = self.status().await?;
@@ -106,7 +160,8 @@ impl<'a> LifecycleTest<'a> {
         let not_upgradeable = status
             .condition(&ConditionType::Upgradeable.to_string())
             .is_some_and(|upgradeable| upgradeable.status == ConditionStatus::False);
-        if *spy.refused_upgrade.lock() || (not_upgradeable && status.version != to) {
+        let is_refused = *spy.refused_upgrade.lock() || (not_upgradeable && status.version != to);
+        if is_refused && matches!(editing, Editing::Never) {
             return Ok(CaseOutcome::Skipped("the plugin refuses them"));
         }
         let failed_patch = if status.version == to { None } else { spy.failed_patch.lock().take() };
@@ -127,11 +182,28 @@ impl<'a> LifecycleTest<'a> {
             .into())
     }
 
+    async fn edit_and_undo(&mut self, edit: &SpecEdit, between: Duration) -> Result<(), SimulationError> {
+        let addon = self.simulation.addon(self.name);
+        let spec = self.simulation.get(&addon).await?.map(|addon| addon.at("/spec").clone());
+        self.simulation.note(format!("edit {}", edit.subject));
+        self.simulation.change(self.name, edit.change.clone()).await?;
+        self.simulation.wait(between).await?;
+        let status = self.status().await?;
+        if status.retry_count > 0 || status.phase == Some(Phase::Failed) {
+            return Ok(());
+        }
+        self.simulation.note("undo the edit");
+        let undo = json!([{"op": "replace", "path": "/spec", "value": spec}]);
+        self.simulation.write(Write::JsonPatch(addon, undo)).await?;
+        self.simulation.settle().await
+    }
+
     async fn install(&mut self, plugin: Arc<dyn Plugin>) -> Result<(), SimulationError> {
-        let CheckCase { example, version, .. } = self.case;
+        let CheckCase { suite, version, .. } = self.case;
         self.simulation.set_plugins([plugin]);
         self.simulation.note(format!("install {version}"));
-        let spec = json!({"plugin": self.name, "version": version, "values": example.values});
+        let mut spec = json!({"plugin": self.name, "version": version, "values": self.case.values()});
+        json_patch::merge(&mut spec, &json!({"targetNamespace": suite.surroundings.namespace}));
         self.simulation.install(self.name, spec).await?;
         self.simulation.settle().await
     }
@@ -151,13 +223,17 @@ impl<'a> LifecycleTest<'a> {
             built_in.resource(object.api_version(), object.kind()).is_none()
                 && status.reason.contains(object.kind())
         };
-        if refused.is_none() && objects.iter().any(is_awaited) {
+        if refused.is_none()
+            && advice::for_install(&status.reason).is_none()
+            && objects.iter().any(is_awaited)
+        {
             return Ok(Some(CaseOutcome::Skipped(
                 "a custom resource waits for its controller, which only a scenario can play",
             )));
         }
-        let failure = TestFailure::new(format!("{what} does not become Ready"));
-        Ok(Some(failure.with_detail(&refused.unwrap_or(status.reason)).into()))
+        let cause = refused.unwrap_or(status.reason);
+        let detail = advice::for_install(&cause).map_or(cause.clone(), |advice| format!("{cause}\n{advice}"));
+        Ok(Some(TestFailure::new(format!("{what} does not become Ready")).with_detail(&detail).into()))
     }
 
     async fn check_no_writes_when_settled(&mut self) -> Result<Option<TestFailure>, SimulationError> {

@@ -24,7 +24,7 @@ impl Check {
     fn title(self) -> &'static str {
         match self {
             Self::Renders => "Each version renders, within the plugin's permissions",
-            Self::Fields => "No object has an unknown, mistyped or missing field",
+            Self::Fields => "No object has a field that a cluster would refuse",
             Self::Deterministic => "A second render gives the same objects",
             Self::Health => "Health notices absent objects, an empty status and pods that never start",
             Self::Installs => "Each version installs, comes to rest and uninstalls cleanly",

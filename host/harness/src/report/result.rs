@@ -64,6 +64,10 @@ impl TestFailure {
         Self { message: message.into(), location: None, detail: String::new(), diff: None }
     }
 
+    pub(crate) fn ignored_annotations(messages: &[impl std::borrow::Borrow<str>]) -> Self {
+        Self::new("Davit would ignore an annotation").with_detail(&messages.join("\n"))
+    }
+
     pub(crate) fn at(self, location: ScenarioLocation) -> Self {
         Self { location: Some(location), ..self }
     }

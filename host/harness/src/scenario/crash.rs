@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::file::Scenario;
 use super::format::Step;
-use super::runner::{AssertionMode, ScenarioPlugins, ScenarioRunner};
+use super::runner::{AssertionMode, ScenarioRunner};
 use crate::report::{TestFailure, redact_secret_with_hashes, yaml};
 use crate::simulation::Simulation;
+use crate::suite::TestSuite;
 use crate::world::Occurrence;
 
 /// Reruns the scenario once for each write, with a crash after it, and returns the number of writes.
@@ -16,12 +17,12 @@ use crate::world::Occurrence;
 /// After every step, the state must equal that of the run without a crash. A crash can make the host forget a
 /// refused write and retry early, so a scenario with a `refuse` step is compared only at its end.
 pub(crate) async fn crash_everywhere(
-    plugins: ScenarioPlugins<'_>,
+    suite: &TestSuite,
     scenario: &Scenario,
 ) -> Result<usize, (Vec<TestFailure>, Simulation)> {
     let steps = &scenario.file.steps;
     let only_the_end = steps.iter().any(|step| matches!(step, Step::Refuse(_)));
-    let runner = || ScenarioRunner::new(plugins, scenario, scenario.simulation(), AssertionMode::Skip);
+    let runner = || ScenarioRunner::new(suite, scenario, scenario.simulation(), AssertionMode::Skip);
 
     let mut undisturbed = runner();
     let expected = match states(&mut undisturbed, steps).await {

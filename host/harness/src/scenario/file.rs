@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
-use davit_api::API_VERSION;
+use davit_api::{API_VERSION, Reason};
 use davit_engine::k8s::{Discovery, Object, ObjectRef};
 use serde_json::{Map, Value};
 
@@ -12,6 +12,9 @@ use super::{pattern, snapshot};
 use crate::report::ScenarioLocation;
 use crate::schema;
 use crate::simulation::Simulation;
+
+/// The TargetCluster of a scenario that sets labels and has no `clusterName`.
+const DEFAULT_CLUSTER: &str = "test";
 
 /// A scenario that was read and found well-formed.
 pub struct Scenario {
@@ -109,8 +112,39 @@ impl Scenario {
         &self.path
     }
 
-    pub(crate) fn kubernetes_version(&self) -> Option<&str> {
+    fn kubernetes_version(&self) -> Option<&str> {
         self.file.kubernetes.as_deref()
+    }
+
+    /// Why it cannot be played on a real cluster that serves these APIs, if so.
+    pub(crate) fn obstacle_on(&self, served: &Discovery) -> Option<String> {
+        if self.file.steps.iter().any(|step| matches!(step, Step::Cluster(change) if change.changes_apis())) {
+            return Some(
+                "it is for Kubernetes in memory, since it changes the cluster's version or APIs".into(),
+            );
+        }
+        let wanted = self.kubernetes_version()?;
+        (Discovery::built_in(wanted).minor_version() != served.minor_version()).then(|| {
+            format!("it is for Kubernetes {wanted}, and the server is {}", served.kubernetes_version)
+        })
+    }
+
+    /// The name of the TargetCluster whose labels it sets, if it sets any. Only such a cluster has labels.
+    pub(super) fn labelled_cluster(&self) -> Option<&str> {
+        let steps = || self.file.steps.iter();
+        let named = steps().find_map(|step| match step {
+            Step::Install(spec) => spec.get("clusterName")?.as_str().filter(|name| !name.is_empty()),
+            _ => None,
+        });
+        let sets_labels =
+            steps().any(|step| matches!(step, Step::Cluster(change) if change.labels.is_some()));
+        sets_labels.then(|| named.unwrap_or(DEFAULT_CLUSTER))
+    }
+
+    pub(super) fn expects_event(&self, reason: Reason) -> bool {
+        let is_named =
+            |expected: &Expectation| expected.events.iter().flatten().any(|it| it == reason.as_str());
+        self.file.steps.iter().any(|step| matches!(step, Step::Expect(expected) if is_named(expected)))
     }
 
     /// A new in-memory simulation of the scenario's Kubernetes version.
@@ -143,12 +177,7 @@ impl Scenario {
     }
 
     fn check(&self) -> Result<(), ValidationError> {
-        if self
-            .kubernetes_version()
-            .is_some_and(|version| Discovery::built_in(version).minor_version().is_none())
-        {
-            return Err(("/kubernetes".into(), "write a Kubernetes release, such as v1.21.14".into()));
-        }
+        check_release("/kubernetes", self.kubernetes_version())?;
         check_objects("/given", &self.file.given)?;
         let mut remembered = Vec::new();
         for (index, step) in self.file.steps.iter().enumerate() {
@@ -156,6 +185,15 @@ impl Scenario {
             match step {
                 Step::Install(spec) | Step::Change(spec) => check_spec(spec).map_err(|cause| (at, cause))?,
                 Step::Create(objects) => check_objects(&format!("{at}/create"), objects)?,
+                Step::Cluster(change) if !change.changes_apis() && change.labels.is_none() => {
+                    return Err((
+                        at,
+                        "this step changes nothing; give it `kubernetes`, `apis` or `labels`".into(),
+                    ));
+                }
+                Step::Cluster(change) => {
+                    check_release(&format!("{at}/cluster/kubernetes"), change.kubernetes.as_deref())?
+                }
                 Step::Expect(expectation) => {
                     check_expectation(&format!("{at}/expect"), expectation, &mut remembered)?
                 }
@@ -175,6 +213,13 @@ impl Scenario {
         }
         Ok(())
     }
+}
+
+fn check_release(at: &str, version: Option<&str>) -> Result<(), ValidationError> {
+    if version.is_some_and(|version| Discovery::built_in(version).minor_version().is_none()) {
+        return Err((at.into(), "write a Kubernetes release, such as v1.21.14".into()));
+    }
+    Ok(())
 }
 
 fn check_objects(at: &str, objects: &[Map<String, Value>]) -> Result<(), ValidationError> {
@@ -252,6 +297,10 @@ mod tests {
             ("pods: {are: stuck, imag: x}", "unknown field `imag`"),
             ("pods: broken", "`ready`, `stuck`, `crashing`"),
             ("refuse: {times: often}", "a whole number or `always`"),
+            ("cluster: {}", "changes nothing"),
+            ("cluster: {kubernetes: next}", "such as v1.21.14"),
+            ("cluster: {apis: {a/b/c/D: true}}", "like example.com/v1"),
+            ("cluster: {apis: {a/v1: served}}", "`clusterScoped`"),
             ("wait: 5", "like 90s"),
             ("snapshot: ../elsewhere", "a snapshot's name"),
             ("create: [{kind: Pod}]", "`apiVersion`"),

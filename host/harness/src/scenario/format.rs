@@ -16,6 +16,7 @@ use serde_json::{Map, Value};
 
 use super::path::FieldPath;
 use crate::object_name::ObjectName;
+use crate::server::ApiOverrides;
 use crate::workloads::PodState;
 
 /// Values by path, such as `spec.ports[0].port`.
@@ -54,6 +55,8 @@ pub(super) enum Step {
     Edit(UniqueKeyMap<ObjectName, FieldValues>),
     /// Someone else deletes an object.
     Delete(ObjectName),
+    /// Upgrades the cluster, or changes its APIs or its labels.
+    Cluster(ClusterChange),
     /// Decides what becomes of pods from now on.
     Pods(ShortOr<PodState, SomePods>),
     /// The cluster refuses the host's next writes.
@@ -68,6 +71,23 @@ pub(super) enum Step {
     Expect(Box<Expectation>),
     /// Compares the applied objects with snapshots/NAME.yaml.
     Snapshot(String),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ClusterChange {
+    /// The release that it runs from now on, such as v1.35.0. Its built-in APIs follow.
+    pub(super) kubernetes: Option<String>,
+    /// APIs to serve or to withdraw, such as example.com/v1/Widget or policy/v1beta1.
+    pub(super) apis: Option<ApiOverrides>,
+    /// Labels of its TargetCluster. Null removes one.
+    pub(super) labels: Option<BTreeMap<String, Option<String>>>,
+}
+
+impl ClusterChange {
+    pub(super) fn changes_apis(&self) -> bool {
+        self.kubernetes.is_some() || self.apis.is_some()
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -2,24 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use davit_engine::k8s::Object;
-use davit_engine::plugin::{Description, Plugin};
+use davit_api::{API_VERSION, Reason};
+use davit_engine::k8s::{Object, ObjectRef};
 use davit_engine::ports::{ClusterError, Write};
 use serde_json::{Map, Value, json};
 
 use super::expect::ExpectationChecker;
 use super::file::Scenario;
-use super::format::{FieldValues, HostCommand, Refusal, ShortOr, Step};
+use super::format::{ClusterChange, FieldValues, HostCommand, Refusal, ShortOr, Step};
 use super::pattern::ValueMatcher;
 use super::snapshot::{self, OnDifference};
 use crate::object_name::ObjectName;
 use crate::report::TestFailure;
 use crate::simulation::{Simulation, WriteFault};
+use crate::suite::TestSuite;
+use crate::surroundings::Surroundings;
 use crate::workloads::PodRule;
-use crate::world::SimulationError;
+use crate::world::{Occurrence, SimulationError};
 
 type StepError = Box<dyn Error + Send + Sync>;
 
@@ -33,19 +34,9 @@ pub(crate) enum AssertionMode {
     Skip,
 }
 
-/// The plugins that a scenario can load.
-#[derive(Clone, Copy)]
-pub(crate) struct ScenarioPlugins<'a> {
-    pub(crate) tested: &'a Arc<dyn Plugin>,
-    /// Those that `plugin` steps swap in, by path.
-    pub(crate) others: &'a BTreeMap<PathBuf, Arc<dyn Plugin>>,
-    /// Those that any of them wraps.
-    pub(crate) wrapped: &'a [Arc<dyn Plugin>],
-}
-
 /// One run of a scenario.
 pub(crate) struct ScenarioRunner<'a> {
-    plugins: ScenarioPlugins<'a>,
+    suite: &'a TestSuite,
     scenario: &'a Scenario,
     mode: AssertionMode,
     pub(crate) simulation: Simulation,
@@ -58,15 +49,15 @@ pub(crate) struct ScenarioRunner<'a> {
 
 impl<'a> ScenarioRunner<'a> {
     pub(crate) fn new(
-        plugins: ScenarioPlugins<'a>,
+        suite: &'a TestSuite,
         scenario: &'a Scenario,
         simulation: Simulation,
         mode: AssertionMode,
     ) -> Self {
-        let simulation = simulation.with_wrapped(plugins.wrapped);
-        simulation.set_plugins([plugins.tested.clone()]);
+        let simulation = simulation.with_wrapped(&suite.wrapped);
+        simulation.set_plugins([suite.plugin.clone()]);
         Self {
-            plugins,
+            suite,
             scenario,
             mode,
             simulation,
@@ -80,14 +71,59 @@ impl<'a> ScenarioRunner<'a> {
     pub(crate) async fn run(&mut self) -> Result<(), Vec<TestFailure>> {
         self.set_up().await?;
         for index in 0..self.scenario.file.steps.len() {
-            self.step(index).await?;
+            if let Err(mut failures) = self.step(index).await {
+                // A misspelt annotation may be the cause.
+                failures.extend(self.check_annotations().err().into_iter().flatten());
+                return Err(failures);
+            }
+        }
+        self.check_annotations()
+    }
+
+    /// Fails if the host has warned of an annotation with no effect, unless the scenario expects that.
+    fn check_annotations(&self) -> Result<(), Vec<TestFailure>> {
+        let warning = self.simulation.timeline().into_iter().find_map(|entry| match entry.what {
+            Occurrence::Event(event) if event.reason == Reason::UnknownAnnotation => Some(event.note),
+            _ => None,
+        });
+        match warning.filter(|_| !self.scenario.expects_event(Reason::UnknownAnnotation)) {
+            Some(note) => Err(vec![TestFailure::ignored_annotations(&Vec::from_iter(note.split("; ")))]),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn set_up(&self) -> Result<(), Vec<TestFailure>> {
+        let created = self.suite.surroundings.set_up(&self.simulation, self.suite.plugin.description()).await;
+        created.map_err(|error| vec![TestFailure::new(format!("--objects: {error}"))])?;
+        for (index, object) in self.scenario.file.given.iter().enumerate() {
+            self.create(object).await.map_err(|error| self.failure(&format!("/given/{index}"), error))?;
+        }
+        self.register_cluster().await.map_err(|error| self.failure("/steps", error))
+    }
+
+    /// The TargetCluster whose labels the scenario sets, if it sets any.
+    fn labelled_cluster(&self) -> Option<ObjectRef> {
+        let namespace = self.simulation.addon("").namespace;
+        Some(ObjectRef::new(API_VERSION, "TargetCluster", &namespace, self.scenario.labelled_cluster()?))
+    }
+
+    async fn register_cluster(&self) -> Result<(), SimulationError> {
+        let Some(target) = self.labelled_cluster() else { return Ok(()) };
+        if self.simulation.get(&target).await?.is_none() {
+            let mut cluster = Object::named(&target);
+            cluster.set(&["spec", "kubeconfigSecretRef", "name"], "unused");
+            self.simulation.create(cluster).await?;
         }
         Ok(())
     }
 
-    pub(super) async fn set_up(&self) -> Result<(), Vec<TestFailure>> {
-        for (index, object) in self.scenario.file.given.iter().enumerate() {
-            self.create(object).await.map_err(|error| self.failure(&format!("/given/{index}"), error))?;
+    async fn change_cluster(&self, change: &ClusterChange) -> Result<(), SimulationError> {
+        if change.changes_apis() {
+            let apis = change.apis.clone().unwrap_or_default();
+            self.simulation.change_apis(change.kubernetes.as_deref(), &apis)?;
+        }
+        if let (Some(labels), Some(target)) = (&change.labels, self.labelled_cluster()) {
+            self.simulation.write(Write::MergePatch(target, json!({"metadata": {"labels": labels}}))).await?;
         }
         Ok(())
     }
@@ -103,7 +139,7 @@ impl<'a> ScenarioRunner<'a> {
                 let checker = ExpectationChecker {
                     scenario: self.scenario,
                     simulation: &self.simulation,
-                    addon: &self.plugins.tested.description().name,
+                    addon: &self.suite.plugin.description().name,
                     recent: &timeline[std::mem::replace(&mut self.checked_entries, timeline.len())..],
                     matcher: &mut self.matcher,
                     failures: Vec::new(),
@@ -127,7 +163,7 @@ impl<'a> ScenarioRunner<'a> {
     }
 
     async fn act(&mut self, step: &Step) -> Result<(), StepError> {
-        let name = &self.plugins.tested.description().name;
+        let name = &self.suite.plugin.description().name;
         let addon = self.simulation.addon(name);
         let needs_addon = matches!(step, Step::Change(_) | Step::Annotate(_) | Step::Uninstall);
         if needs_addon && self.simulation.get(&addon).await?.is_none() {
@@ -135,7 +171,14 @@ impl<'a> ScenarioRunner<'a> {
         }
         match step {
             Step::Install(spec) => {
+                let Surroundings { values, namespace, .. } = &self.suite.surroundings;
                 let mut full = json!({"plugin": name});
+                if !values.is_empty() {
+                    full["values"] = values.clone().into();
+                }
+                let place =
+                    json!({"clusterName": self.scenario.labelled_cluster(), "targetNamespace": namespace});
+                json_patch::merge(&mut full, &place);
                 json_patch::merge(&mut full, &spec.clone().into());
                 self.simulation.install(name, full).await?;
             }
@@ -154,6 +197,7 @@ impl<'a> ScenarioRunner<'a> {
             Step::Delete(name) => {
                 self.simulation.delete(&name.get(&self.simulation).await?.reference()).await?
             }
+            Step::Cluster(change) => self.change_cluster(change).await?,
             Step::Pods(ShortOr::Short(state)) => self.simulation.set_pods(*state),
             Step::Pods(ShortOr::Long(pods)) => self.simulation.set_pods(PodRule {
                 state: pods.are,
@@ -169,9 +213,9 @@ impl<'a> ScenarioRunner<'a> {
             Step::Host(HostCommand::Start | HostCommand::Restart) => self.simulation.start_host(),
             Step::Plugin(which) => self.simulation.set_plugins(match which.as_str() {
                 "missing" => None,
-                "tested" => Some(self.plugins.tested.clone()),
+                "tested" => Some(self.suite.plugin.clone()),
                 file => Some(Arc::clone(
-                    self.plugins.others.get(&self.scenario.beside(file)).ok_or("it was not loaded")?,
+                    self.suite.others.get(&self.scenario.beside(file)).ok_or("it was not loaded")?,
                 )),
             }),
             Step::Expect(_) | Step::Snapshot(_) => {}
@@ -181,7 +225,7 @@ impl<'a> ScenarioRunner<'a> {
 
     async fn create(&self, object: &Map<String, Value>) -> Result<(), SimulationError> {
         let object = Object::try_from(Value::from(object.clone()))?;
-        create_given(&self.simulation, self.plugins.tested.description(), object).await
+        self.suite.surroundings.create(&self.simulation, self.suite.plugin.description(), object).await
     }
 
     async fn checked(&self, name: Option<&ObjectName>) -> Result<Option<ObjectName>, String> {
@@ -220,26 +264,6 @@ impl<'a> ScenarioRunner<'a> {
     }
 }
 
-/// The namespace of a plugin's objects if its Addon is in the host's namespace and sets no `targetNamespace`.
-pub(crate) fn default_namespace(plugin: &Description) -> String {
-    plugin.default_namespace.clone().unwrap_or_else(|| davit_engine::ports::Settings::default().namespace)
-}
-
-/// Creates an object as a user, in the plugin's default namespace if it needs one and names none.
-pub(crate) async fn create_given(
-    simulation: &Simulation,
-    plugin: &Description,
-    mut object: Object,
-) -> Result<(), SimulationError> {
-    let discovery = simulation.discover().await?;
-    let namespaced =
-        discovery.resource(object.api_version(), object.kind()).is_some_and(|kind| kind.namespaced);
-    if namespaced && object.namespace().is_empty() {
-        object.set_namespace(&default_namespace(plugin));
-    }
-    simulation.create(object).await
-}
-
 fn fault(refusal: &Refusal) -> WriteFault {
     let mut fault = WriteFault::default();
     fault.times = refusal.times.map_or(fault.times, |times| times.0);
@@ -265,6 +289,8 @@ fn title(step: &Step) -> String {
         Step::Delete(name) => format!("delete {name}"),
         Step::Pods(ShortOr::Short(state)) => format!("pods {state:?}").to_lowercase(),
         Step::Pods(ShortOr::Long(pods)) => format!("some pods {:?}", pods.are).to_lowercase(),
+        Step::Cluster(ClusterChange { kubernetes: Some(version), .. }) => format!("cluster {version}"),
+        Step::Cluster(_) => "cluster".into(),
         Step::Refuse(_) => "refuse".into(),
         Step::Wait(interval) => format!("wait {interval}"),
         Step::Host(HostCommand::Restart) => "host restart".into(),

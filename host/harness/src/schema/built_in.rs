@@ -56,3 +56,15 @@ pub(super) fn schema(api_version: &str, kind: &str) -> Option<&'static Value> {
         }
     }
 }
+
+/// Whether a server takes the zero value or a default for the field `key`, which `schema` calls required.
+pub(super) fn may_be_omitted(schema: &Value, key: &str) -> bool {
+    // A type is known by the first word of its description.
+    let name = schema["description"].as_str().and_then(|text| text.split(' ').next());
+    matches!(
+        (name.unwrap_or_default(), key),
+        ("HTTPHeader" | "Sysctl" | "PriorityClass", "value")
+            | ("RoleRef", "apiGroup")
+            | ("CustomResourceDefinitionVersion", "served" | "storage")
+    ) || (key == "preference" && schema["properties"][key]["$ref"].is_string())
+}

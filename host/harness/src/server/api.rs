@@ -6,6 +6,8 @@ use async_trait::async_trait;
 use davit_engine::k8s::{Discovery, FIELD_MANAGER, Object, ObjectRef, Query};
 use davit_engine::ports::{ClusterError, Write};
 
+use super::apis::ApiOverrides;
+
 /// Who makes a write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Actor {
@@ -40,6 +42,11 @@ pub(crate) trait ApiServer: Send + Sync {
     /// Waits for the server's own background work: new CRDs are served, and deleted CRDs and namespaces have
     /// had their contents deleted.
     async fn catch_up(&self) -> Result<(), ClusterError>;
+
+    /// Moves to another Kubernetes version if one is given, and adds `apis` to the earlier exceptions.
+    fn change_apis(&self, _version: Option<&str>, _apis: &ApiOverrides) -> Result<(), ClusterError> {
+        Err(ClusterError::Refused("the version and the APIs of a real cluster cannot be changed".into()))
+    }
 
     /// The objects that have changed since the last call. None if the server cannot tell.
     fn take_changes(&self) -> Option<Vec<ObjectRef>> {

@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::api::{Actor, ApiServer};
+use super::apis::ApiOverrides;
 use super::{managed_fields, rules};
 use crate::clock::VirtualClock;
-use crate::schema;
+use crate::{schema, validation};
 
 const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
@@ -27,6 +28,7 @@ struct ObjectStorage {
     validates_schemas: bool,
     clock: VirtualClock,
     built_in: Discovery,
+    overrides: ApiOverrides,
     served: Arc<Discovery>,
     objects: BTreeMap<StorageKey, Object>,
     /// Counts the changes. Resource versions and UIDs are derived from it.
@@ -39,8 +41,7 @@ struct ObjectStorage {
 impl MemoryServer {
     /// Serves the `built_in` APIs and Davit's own, and has the usual namespaces.
     pub(crate) fn new(number: usize, built_in: &Discovery, clock: VirtualClock) -> Self {
-        let mut built_in = built_in.clone();
-        schema::davit_crds().iter().for_each(|crd| serve(&mut built_in, crd));
+        let built_in = with_davits_apis(built_in.clone());
         let served = Arc::new(built_in.clone());
         let mut storage = ObjectStorage {
             number,
@@ -48,6 +49,7 @@ impl MemoryServer {
             changed: Vec::new(),
             clock,
             built_in,
+            overrides: ApiOverrides::default(),
             served,
             objects: BTreeMap::new(),
             changes: 1,
@@ -80,7 +82,7 @@ impl ApiServer for MemoryServer {
     }
 
     async fn write(&self, actor: Actor, write: Write) -> Result<Option<Object>, ClusterError> {
-        self.0.lock().write(actor.field_manager(), write)
+        self.0.lock().write(actor, write)
     }
 
     async fn catch_up(&self) -> Result<(), ClusterError> {
@@ -92,19 +94,32 @@ impl ApiServer for MemoryServer {
         Ok(())
     }
 
+    fn change_apis(&self, version: Option<&str>, apis: &ApiOverrides) -> Result<(), ClusterError> {
+        let mut storage = self.0.lock();
+        if let Some(version) = version {
+            storage.built_in = with_davits_apis(Discovery::built_in(version));
+        }
+        storage.overrides.extend(apis);
+        storage.establish_crds();
+        Ok(())
+    }
+
     fn take_changes(&self) -> Option<Vec<ObjectRef>> {
         Some(std::mem::take(&mut self.0.lock().changed))
     }
 }
 
 impl ObjectStorage {
+    /// Like the host's own client, it falls back to another version of the group if the one asked for is gone.
     fn read(&self, query: &Query) -> Vec<Object> {
-        let Some(resource) = self.served.resource(&query.api_version, &query.kind) else { return Vec::new() };
+        let Some((api_version, resource)) = self.served.any_version(&query.api_version, &query.kind) else {
+            return Vec::new();
+        };
         let namespace = if resource.namespaced { query.namespace.as_str() } else { "" };
         let is_across_namespaces = resource.namespaced && namespace.is_empty();
         let name = if is_across_namespaces { "" } else { query.name.as_deref().unwrap_or_default() };
         let found = self.range(group_of(&query.api_version), &query.kind, namespace, name);
-        found.filter(|it| query.matches(it)).map(|it| at_api_version(it, &query.api_version)).collect()
+        found.filter(|it| query.matches(it)).map(|it| at_api_version(it, api_version)).collect()
     }
 
     /// The objects of a kind. An empty namespace or name selects all; a name needs its namespace, if it has one.
@@ -125,7 +140,7 @@ impl ObjectStorage {
         self.objects.range(first..).take_while(move |(key, _)| is_selected(key)).map(|(_, object)| object)
     }
 
-    fn write(&mut self, manager: &str, write: Write) -> Result<Option<Object>, ClusterError> {
+    fn write(&mut self, actor: Actor, write: Write) -> Result<Option<Object>, ClusterError> {
         let mut target = write.target();
         let unserved = || ClusterError::NotServed(format!("{} {}", target.api_version, target.kind));
         if !self.served.resource(&target.api_version, &target.kind).ok_or_else(unserved)?.namespaced {
@@ -137,21 +152,21 @@ impl ObjectStorage {
         let next = match write {
             Write::Create(_) if live.is_some() => return Err(conflict(&target, "it already exists")),
             Write::Create(wanted) | Write::Apply(wanted) | Write::DryRun(wanted) => {
-                self.applied(&target, live.as_ref(), &wanted, manager)?
+                self.applied(&target, live.as_ref(), &wanted, actor)?
             }
             Write::JsonPatch(_, patch) | Write::DryRunPatch(_, patch) => {
                 let patched = schema::json_patched(existing()?.json(), &patch);
-                self.patched(existing()?, patched.map_err(|cause| invalid(&target, &cause))?, manager)?
+                self.patched(existing()?, patched.map_err(|cause| invalid(&target, &cause))?, actor)?
             }
             Write::MergePatch(_, patch) => {
                 let mut patched = existing()?.json().clone();
                 json_patch::merge(&mut patched, &patch);
-                self.patched(existing()?, patched, manager)?
+                self.patched(existing()?, patched, actor)?
             }
             Write::Status { uid, status, .. } => {
                 let mut next = require_uid(existing()?, &uid)?.clone();
                 next.set(&["status"], status);
-                self.validate(&next)?;
+                refuse_for(&next, self.schema_violations(&next))?;
                 next
             }
             Write::Delete { uid, .. } => match &live {
@@ -167,15 +182,15 @@ impl ObjectStorage {
         target: &ObjectRef,
         live: Option<&Object>,
         wanted: &Object,
-        manager: &str,
+        actor: Actor,
     ) -> Result<Object, ClusterError> {
         let blank = Object::named(target);
         let before = live.unwrap_or(&blank);
         if !wanted.uid().is_empty() {
             require_uid(before, wanted.uid())?;
         }
-        let mut next = into_object(target, managed_fields::apply(before, wanted, manager))?;
-        self.validate(&next)?;
+        let mut next = into_object(target, managed_fields::apply(before, wanted, actor.field_manager()))?;
+        self.validate(actor, live, &next)?;
         rules::fill_in_defaults(&mut next);
         match live {
             Some(live) => checked_update(require_resource_version(live, wanted.resource_version())?, next),
@@ -187,7 +202,7 @@ impl ObjectStorage {
         }
     }
 
-    fn patched(&self, live: &Object, patched: Value, manager: &str) -> Result<Object, ClusterError> {
+    fn patched(&self, live: &Object, patched: Value, actor: Actor) -> Result<Object, ClusterError> {
         let mut next = into_object(&live.reference(), patched)?;
         require_resource_version(live, next.resource_version())?;
         require_uid(live, next.uid())?;
@@ -195,9 +210,9 @@ impl ObjectStorage {
         if let Some(status) = live.json().get("status") {
             next.set(&["status"], status.clone());
         }
-        self.validate(&next)?;
+        self.validate(actor, Some(live), &next)?;
         rules::fill_in_defaults(&mut next);
-        managed_fields::record_update(live, &mut next, manager);
+        managed_fields::record_update(live, &mut next, actor.field_manager());
         checked_update(live, next)
     }
 
@@ -210,11 +225,24 @@ impl ObjectStorage {
         next
     }
 
-    fn validate(&self, object: &Object) -> Result<(), ClusterError> {
-        let mut violations =
-            if self.validates_schemas { schema::violations(object, self.crds()) } else { Vec::new() };
-        violations.extend(rules::selector_mismatch(object));
-        if violations.is_empty() { Ok(()) } else { Err(invalid(&object.reference(), &violations.join("; "))) }
+    /// A test may sketch its own objects, so those need only fit their schemas. The host is held to all of a
+    /// server's rules, apart from those that the `live` object already breaks.
+    fn validate(&self, actor: Actor, live: Option<&Object>, next: &Object) -> Result<(), ClusterError> {
+        // The digest of a native test plugin need not have the form that an Addon's schema demands.
+        if actor == Actor::User || !self.validates_schemas || next.api_version() == davit_api::API_VERSION {
+            return refuse_for(next, self.schema_violations(next));
+        }
+        let mut refusals = validation::refusals(next, self.crds());
+        if let Some(live) = live.filter(|_| !refusals.is_empty()) {
+            let known = validation::refusals(live, self.crds());
+            refusals.retain(|refusal| !known.contains(refusal));
+        }
+        refuse_for(next, refusals)
+    }
+
+    fn schema_violations(&self, object: &Object) -> Vec<String> {
+        let found = if self.validates_schemas { schema::violations(object, self.crds()) } else { Vec::new() };
+        found.into_iter().chain(rules::selector_mismatch(object)).collect()
     }
 
     fn require_namespace(&self, target: &ObjectRef) -> Result<(), ClusterError> {
@@ -295,6 +323,7 @@ impl ObjectStorage {
                 self.commit(crd);
             }
         }
+        self.overrides.apply_to(&mut served);
         if *self.served != served {
             self.served = Arc::new(served);
         }
@@ -303,6 +332,11 @@ impl ObjectStorage {
     fn crds(&self) -> impl Iterator<Item = &Object> {
         self.range(CRD.0, CRD.1, "", "")
     }
+}
+
+fn with_davits_apis(mut discovery: Discovery) -> Discovery {
+    schema::davit_crds().iter().for_each(|crd| serve(&mut discovery, crd));
+    discovery
 }
 
 /// Adds the kind that a CustomResourceDefinition defines.
@@ -378,6 +412,10 @@ fn at_api_version(object: &Object, api_version: &str) -> Object {
 
 fn key(target: &ObjectRef) -> StorageKey {
     (target.group().into(), target.kind.clone(), target.namespace.clone(), target.name.clone())
+}
+
+fn refuse_for(object: &Object, violations: Vec<String>) -> Result<(), ClusterError> {
+    if violations.is_empty() { Ok(()) } else { Err(invalid(&object.reference(), &violations.join("; "))) }
 }
 
 fn invalid(target: &ObjectRef, cause: &str) -> ClusterError {

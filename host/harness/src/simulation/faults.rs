@@ -41,6 +41,8 @@ pub(super) struct InjectorState {
     pub(super) faults: Vec<WriteFault>,
     /// How many more successful writes the host makes before it crashes.
     pub(super) writes_until_crash: Option<usize>,
+    /// Whether the host is stopped after its next write to the target.
+    pub(super) stops_after_change: bool,
     /// The addon's objects, as the host last applied them.
     pub(super) applied: BTreeMap<ObjectRef, Object>,
 }
@@ -67,8 +69,13 @@ impl Interceptor for FaultInjector {
         let mut state = self.0.lock();
         if let (Some(Write::Create(sent) | Write::Apply(sent)), Some(stored), Destination::Target) =
             (request.write(), result, request.destination)
+            && state.applied.insert(stored.reference(), sent.clone()).is_none()
         {
-            state.applied.insert(stored.reference(), sent.clone());
+            // It may have been applied at another API version before.
+            state.applied.retain(|it, _| !it.refers_to(stored) || it.api_version == stored.api_version());
+        }
+        if request.destination == Destination::Target && std::mem::take(&mut state.stops_after_change) {
+            world.stop_host();
         }
         state.writes_until_crash = state.writes_until_crash.map(|left| left.saturating_sub(1));
         if state.writes_until_crash.take_if(|left| *left == 0).is_some() {

@@ -10,7 +10,7 @@ use davit_engine::ports::{ClusterError, Write};
 use parking_lot::Mutex;
 
 use crate::clock::VirtualClock;
-use crate::server::{Actor, ApiServer, MemoryServer};
+use crate::server::{Actor, ApiOverrides, ApiServer, MemoryServer};
 use crate::workloads::{PodRule, WorkloadSimulator, has_simulated_status};
 
 /// What a cluster serves, and how much of Kubernetes it models.
@@ -18,7 +18,7 @@ use crate::workloads::{PodRule, WorkloadSimulator, has_simulated_status};
 pub struct ClusterOptions {
     /// The built-in APIs. Davit's own and those of CRDs are added.
     pub discovery: Arc<Discovery>,
-    /// Whether objects must fit their schemas. Validation is the slowest part of a write.
+    /// Whether objects are validated. That is the slowest part of a write.
     pub validates_schemas: bool,
     /// Whether workloads get pods and a status. If not, a test writes those itself.
     pub simulates_pods: bool,
@@ -78,6 +78,11 @@ impl Backend {
 
     pub(crate) async fn discover(&self) -> Result<Arc<Discovery>, ClusterError> {
         self.server.discover().await
+    }
+
+    /// See [`ApiServer::change_apis`].
+    pub(crate) fn change_apis(&self, version: Option<&str>, apis: &ApiOverrides) -> Result<(), ClusterError> {
+        self.server.change_apis(version, apis)
     }
 
     pub(crate) async fn read(&self, query: &Query) -> Result<Vec<Object>, ClusterError> {

@@ -175,7 +175,16 @@ impl MemoryWorld {
 
     /// Replaces the loaded plugins.
     pub fn set_plugins(&self, plugins: impl IntoIterator<Item = Arc<dyn Plugin>>) {
-        self.state.lock().plugins = plugins.into_iter().collect();
+        self.state.lock().plugins = plugins.into_iter().map(|plugin| self.logged(plugin)).collect();
+    }
+
+    /// The same plugin, with what it prints going into the timeline.
+    pub(crate) fn logged(&self, plugin: Arc<dyn Plugin>) -> Arc<dyn Plugin> {
+        let (shared, name) = (self.shared.clone(), plugin.description().name.clone());
+        let log = move |export: &str, line: &str| {
+            shared.record(Occurrence::Log(format!("{name} {export}: {line}")))
+        };
+        plugin.logging_to(Arc::new(log)).unwrap_or(plugin)
     }
 
     /// Sets what the plugin's repositories say about a version. With None, they are not asked for it.

@@ -28,6 +28,8 @@ pub enum Occurrence {
     Event(Event),
     /// The pods of a workload changed.
     Pods(ObjectRef, String),
+    /// A plugin printed a line. The text starts with its name and the export.
+    Log(String),
     /// The host was killed, or a reconcile returned an error.
     Host(String),
 }
@@ -47,6 +49,7 @@ impl fmt::Display for Occurrence {
             Self::Write(write, Some(error)) => write!(f, "  {} FAILED: {error}", describe(write)),
             Self::Event(event) => write!(f, "  event   {}: {}", event.reason, event.note),
             Self::Pods(workload, summary) => write!(f, "  pods    {workload}: {summary}"),
+            Self::Log(text) => write!(f, "  log     {text}"),
             Self::Host(text) => write!(f, "  host    {text}"),
         }
     }

@@ -3,13 +3,18 @@
 use davit_api::{ConditionStatus, ConditionType};
 use davit_engine::health::{HealthStatus, Verdict};
 use davit_engine::plugin::{CallError, HealthReport, Observation, Refusal, ReportedCondition, StepAction};
-use davit_harness::{ResultPrinter, TestOutcome, TestSuite};
+use davit_harness::{ResultPrinter, Surroundings, TestOutcome, TestSuite};
 use serde_json::json;
 
+use crate::objects::{EXAMPLE, custom, definition};
 use crate::sample::{IMAGE, SamplePlugin, deployment, patch_image};
 
 async fn output(plugin: SamplePlugin) -> String {
-    TestSuite::new(plugin.loaded())
+    output_in(plugin, Surroundings::default()).await
+}
+
+async fn output_in(plugin: SamplePlugin, surroundings: Surroundings) -> String {
+    TestSuite { surroundings, ..TestSuite::new(plugin.loaded()) }
         .check()
         .await
         .iter()
@@ -193,5 +198,89 @@ async fn a_volume_that_the_host_keeps_is_no_leftover() {
     let rule = serde_json::from_value(json!({"kinds": ["PersistentVolume"]})).unwrap();
     plugin.description.permissions.write.push(rule);
     let output = output(plugin).await;
+    assert!(!output.contains("FAIL"), "{output}");
+}
+
+#[tokio::test]
+async fn each_thing_that_a_server_would_refuse_or_davit_would_ignore_is_named() {
+    let plugin = SamplePlugin {
+        tamper: |_, objects| {
+            objects[0]["metadata"] = json!({"name": "Web_1", "annotations": {"davit.dev/waves": "1"}});
+            objects[0]["spec"]["template"]["spec"] = json!({"volumes": [{"name": "data"}], "containers": [{
+                "name": "web",
+                "imagePullPolicy": "never",
+                "resources": {"limits": {"memory": "1GB"}},
+                "volumeMounts": [{"name": "date", "mountPath": "/data"}],
+            }]});
+        },
+        ..SamplePlugin::default()
+    };
+    let parts = [
+        "metadata.name: must be at most 253 lower-case letters",
+        "containers[0].image: required",
+        "imagePullPolicy: must be one of Always, IfNotPresent, Never (did you mean `Never`?)",
+        "resources.limits.memory: must be a quantity",
+        "volumeMounts[0].name: the pod has no such volume (did you mean `data`?)",
+        "davit.dev/waves has no effect (did you mean `davit.dev/wave`?)",
+    ];
+    assert_caught(plugin, &parts).await;
+}
+
+#[tokio::test]
+async fn a_step_that_cannot_follow_an_interrupted_one_is_caught() {
+    let mut plugin = SamplePlugin {
+        tamper: |context, objects| objects[0]["spec"]["replicas"] = context.values["replicas"].clone(),
+        // With another count this is another step, which finds that the first has changed the image.
+        upgrade: |context| {
+            Ok(StepAction::JsonPatch(
+                deployment(),
+                json!([
+                    {"op": "test", "path": IMAGE, "value": "web:v1"},
+                    {"op": "replace", "path": IMAGE, "value": "web:v2"},
+                    {"op": "replace", "path": "/spec/replicas", "value": context.values["replicas"]},
+                ]),
+            ))
+        },
+        steps_only_between_versions: true,
+        ..SamplePlugin::default()
+    };
+    plugin.description.versions.truncate(2);
+    plugin.description.values_schema =
+        Some(json!({"properties": {"replicas": {"type": "integer", "default": 2}}}));
+    assert_caught(
+        plugin,
+        &["v1 to v2 with the example `defaults`, and values.replicas edited in the middle"],
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn what_a_plugin_lacks_is_supplied_by_the_flag_that_the_failure_names() {
+    let needy = || {
+        let mut plugin = SamplePlugin {
+            tamper: |context, objects| {
+                objects[0]["spec"]["template"]["spec"]["containers"][0]["image"] =
+                    context.values["image"].clone();
+                objects[1]["metadata"]["namespace"] = json!("tools");
+                objects.push(custom("Widget", "w"));
+            },
+            ..SamplePlugin::default()
+        };
+        plugin.description.versions.truncate(1);
+        plugin.description.permissions.write.push(serde_json::from_value(json!({"kinds": ["*"]})).unwrap());
+        plugin
+    };
+    let supplied = |flags: usize| Surroundings {
+        values: (flags > 0).then(|| ("image".into(), json!("web:1"))).into_iter().collect(),
+        namespace: (flags > 1).then(|| "tools".into()),
+        objects: (flags > 2).then(|| definition(EXAMPLE, "Widget").try_into().unwrap()).into_iter().collect(),
+    };
+    for (flags, advice) in
+        ["--set KEY=VALUE", "--namespace NS", "its CRD with --objects FILE"].iter().enumerate()
+    {
+        let output = output_in(needy(), supplied(flags)).await;
+        assert!(output.contains("FAIL") && output.contains(advice), "{output}");
+    }
+    let output = output_in(needy(), supplied(3)).await;
     assert!(!output.contains("FAIL"), "{output}");
 }

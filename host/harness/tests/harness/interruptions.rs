@@ -66,6 +66,10 @@ fn config_map(name: &str) -> Object {
     object("v1", "ConfigMap", name, json!({}))
 }
 
+fn hook_service() -> Object {
+    object("v1", "Service", "hook", json!({"spec": {"ports": [{"port": 443}]}}))
+}
+
 /// A Job or a Pod that runs `image` once.
 fn migration(kind: &str, image: &str) -> Object {
     let pod = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "c", "image": image}]}});
@@ -183,7 +187,8 @@ fn an_edit_replaces_a_migration_that_is_stuck_but_not_one_that_has_completed() {
 
 #[test]
 fn a_step_deletes_nothing_that_pruning_would_keep() {
-    let claim = object("v1", "PersistentVolumeClaim", "data", json!({}));
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claim = object("v1", "PersistentVolumeClaim", "data", json!({"spec": spec}));
     let (stays, goes, annotated) = (config_map("stays"), config_map("goes"), config_map("annotated"));
     let world = installed(&[&claim, &stays, &goes, &annotated]);
     world
@@ -244,7 +249,7 @@ fn a_webhook_behind_the_addons_own_service_is_waited_for_without_retries() {
         let is_blocked = request.write().is_some_and(|write| write.target().name == "guarded");
         (is_blocked && world.now() < answers_at).then(|| Fault::Fail(ClusterError::Transient(refusal.into())))
     }));
-    install(&world, &[&object("v1", "Service", "hook", json!({})), &config_map("guarded")]);
+    install(&world, &[&hook_service(), &config_map("guarded")]);
     world.wait(3 * MINUTE).unwrap();
     assert_eq!((status(&world).phase, status(&world).retry_count), (Some(Phase::Initializing), 0));
     world.wait(2 * MINUTE).unwrap();
@@ -266,8 +271,10 @@ fn an_uninstall_does_not_forget_an_object_whose_api_is_late() {
 
 #[test]
 fn an_object_that_cannot_be_read_holds_up_neither_an_upgrade_of_the_rest_nor_its_removal() {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let spec = json!({"spec": {"maxReplicas": 2, "scaleTargetRef": target}});
     let (autoscaler, config) =
-        (object("autoscaling/v2", "HorizontalPodAutoscaler", "h", json!({})), config_map("c"));
+        (object("autoscaling/v2", "HorizontalPodAutoscaler", "h", spec), config_map("c"));
     let world = installed(&[&autoscaler, &config]);
     world.default_target().fail_group("autoscaling");
     change(&world, json!({"version": "v2", "values": {"objects": [autoscaler, config, config_map("new")]}}));
@@ -332,20 +339,22 @@ fn a_hold_stops_a_set_in_the_middle_of_a_batch() {
 
 #[test]
 fn a_dead_webhook_is_removed_by_the_upgrade_that_it_blocks_even_if_its_service_stays() {
-    let service = object("v1", "Service", "hook", json!({}));
+    let service = hook_service();
     let kind = "ValidatingWebhookConfiguration";
     let mut webhook = object(
         "admissionregistration.k8s.io/v1",
         kind,
         "w",
         json!({"webhooks": [{
-            "name": "v.example", "clientConfig": {}, "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "name": "v.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "clientConfig": {"service": {"namespace": "default", "name": "hook"}},
         }]}),
     );
     webhook.set_namespace("");
     let world = installed(&[&service, &webhook]);
     world.intercept(Arc::new(move |world: &MemoryWorld, request: &Request<'_>| {
-        let refusal = r#"failed calling webhook "v.example": Post "https://hook.default.svc:443/": refused"#;
+        let refusal =
+            r#"failed calling webhook "v.example.com": Post "https://hook.default.svc:443/": refused"#;
         let is_blocked = request.write().is_some_and(|write| write.target().name == "guarded");
         (is_blocked && exists(world, &webhook)).then(|| Fault::Fail(ClusterError::Transient(refusal.into())))
     }));

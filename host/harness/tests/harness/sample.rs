@@ -22,6 +22,7 @@ pub(crate) struct SamplePlugin {
     pub(crate) tamper: fn(&Context, &mut Vec<Value>),
     pub(crate) health: fn(&[Observation]) -> Result<HealthReport, CallError>,
     pub(crate) upgrade: fn(&Context) -> Result<StepAction, CallError>,
+    pub(crate) steps_only_between_versions: bool,
 }
 
 impl Default for SamplePlugin {
@@ -43,6 +44,7 @@ impl Default for SamplePlugin {
             tamper: |_, _| {},
             health: |_| Ok(HealthReport::default()),
             upgrade: |context| Ok(patch_image("replace", IMAGE, context)),
+            steps_only_between_versions: false,
         }
     }
 }
@@ -83,7 +85,7 @@ impl Plugin for SamplePlugin {
     }
 
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {
-        let query = context.query_for(&config_map("site"));
+        let query = context.query_for(&ObjectRef::new("v1", "ConfigMap", &context.target_namespace, "site"));
         let site = context.answer(&query).ok_or(CallError::MissingLookup(query.into()))?.first();
         let domain = site.map_or("localhost", |site| site.text("/data/domain"));
         let password =
@@ -114,9 +116,12 @@ impl Plugin for SamplePlugin {
     async fn upgrade(
         &self,
         context: &Context,
-        _: &Previous,
+        previous: &Previous,
         live: &[Object],
     ) -> Result<Vec<Step>, CallError> {
+        if self.steps_only_between_versions && previous.version == context.version {
+            return Ok(Vec::new());
+        }
         let step = Step { when: Moment::Before, action: (self.upgrade)(context)?, irreversible: false };
         Ok(live.iter().any(|object| object.kind() == "Deployment").then_some(step).into_iter().collect())
     }

@@ -301,3 +301,71 @@ steps:
     let result = run(&TestSuite::new(plugin.loaded()), scenario).await;
     assert!(!result.failed(), "{}", printed(&result));
 }
+
+#[tokio::test]
+async fn the_manuals_scenario_upgrades_the_cluster_and_changes_its_apis_and_labels() {
+    let plugin = SamplePlugin {
+        tamper: |context, objects| {
+            let cluster = &context.cluster;
+            let serves = |api| cluster.api_versions.contains(api).to_string();
+            objects.push(
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "cluster"}, "data": {
+                    "region": cluster.labels["region"],
+                    "kubernetes": cluster.kubernetes_version,
+                    "policies": serves("policy/v1beta1/PodSecurityPolicy"),
+                    "monitors": serves("monitoring.coreos.com/v1/ServiceMonitor"),
+                }}),
+            );
+        },
+        ..SamplePlugin::default()
+    };
+    let withdrawn = "
+  - cluster: {apis: {monitoring.coreos.com/v1: false}}
+  - wait: 1m
+  - expect: {objects: {ConfigMap/cluster: {data.monitors: 'false'}}}";
+    let scenario = block("The addon follows its cluster").to_owned() + withdrawn;
+    let result = run(&TestSuite::new(plugin.loaded()), &scenario).await;
+    assert!(!result.failed(), "{}", printed(&result));
+}
+
+#[tokio::test]
+async fn a_misspelt_annotation_fails_a_scenario_that_does_not_expect_the_warning() {
+    let steps = "steps:\n- install: {}\n- annotate: {davit.dev/retyr: '1'}\n- expect: ";
+    let result = run(&suite(), &format!("{steps}{{phase: Running}}")).await;
+    assert!(result.failed() && printed(&result).contains("(did you mean `davit.dev/retry`?)"));
+    assert!(!run(&suite(), &format!("{steps}{{events: [UnknownAnnotation]}}")).await.failed());
+}
+
+#[tokio::test]
+async fn only_the_hosts_objects_are_held_to_all_of_a_servers_rules() {
+    let scenario = "
+given: [{apiVersion: v1, kind: Service, metadata: {name: Sketch}}]
+steps:
+  - install: {values: {extras: [Odd_Name]}}
+  - expect: {reason: 'ConfigMap \"Odd_Name\" is invalid: metadata.name', objects: {Service/Sketch: {}}}";
+    let result = run(&suite(), scenario).await;
+    assert!(!result.failed(), "{}", printed(&result));
+}
+
+#[tokio::test]
+async fn a_scenarios_own_values_and_objects_win_over_those_of_the_flags() {
+    let site = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"domain": "flag.example", "more": "1"},
+        "metadata": {"name": "site", "uid": "from-a-cluster", "resourceVersion": "7"}});
+    let surroundings = davit_harness::Surroundings {
+        values: [("extras".into(), json!(["a"])), ("other".into(), json!(1))].into_iter().collect(),
+        namespace: Some("tools".into()),
+        objects: vec![site.try_into().unwrap()],
+    };
+    let scenario = "
+given: [{apiVersion: v1, kind: ConfigMap, metadata: {name: site}, data: {domain: own.example}}]
+steps:
+  - install: {values: {extras: [b]}}
+  - expect:
+      absent: [ConfigMap/a]
+      objects:
+        Addon/web: {spec.values.other: 1}
+        ConfigMap/site: {data.more: '1'}
+        Secret/tools/login: {stringData.url: 'https://own.example'}";
+    let result = run(&TestSuite { surroundings, ..suite() }, scenario).await;
+    assert!(!result.failed(), "{}", printed(&result));
+}

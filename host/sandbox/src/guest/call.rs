@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_engine::plugin::Context;
+use davit_engine::plugin::{Context, PluginLog};
 
 use crate::bundle::Bundle;
 use crate::limits::Limits;
@@ -32,4 +32,6 @@ pub(crate) struct CallInput {
     pub(crate) context: Context,
     pub(crate) bundle: Option<Arc<Bundle>>,
     pub(crate) limits: Limits,
+    /// None for the host's log.
+    pub(crate) log: Option<PluginLog>,
 }

@@ -81,7 +81,10 @@ impl GuestState {
         // now.
         if !matches!(outcome, Err(CallError::MissingLookup(_) | CallError::MissingRender(_))) {
             for line in self.output.lines() {
-                tracing::info!(plugin, export = self.call.export.name(), "{line}");
+                match &self.call.log {
+                    Some(log) => log(self.call.export.name(), &line),
+                    None => tracing::info!(plugin, export = self.call.export.name(), "{line}"),
+                }
             }
         }
         let result = outcome?;

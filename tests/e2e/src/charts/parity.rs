@@ -73,6 +73,28 @@ async fn real_charts_render_as_with_helm() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_harness_refuses_nothing_of_the_real_charts_that_a_server_takes() -> Result<()> {
+    let Some(charts) = real_charts()? else { return Ok(()) };
+    let built_in = davit_engine::k8s::Discovery::built_in("v1.34");
+    let mut objects = BTreeMap::new();
+    for chart in charts {
+        for file in [None].into_iter().chain(entries(&chart.join("ci"))?.into_iter().map(Some)) {
+            let mut helm = tool("helm")?;
+            helm.args(["template", "release", "--skip-tests", "--kube-version=v1.34.3"]).arg(&chart);
+            helm.args(file.iter().map(|file| format!("--values={}", file.display())));
+            for object in davit_yaml::manifests(succeeds(&mut helm).await?.as_bytes())? {
+                let mut object = davit_engine::addon::as_sent(&object.try_into()?);
+                let Some(resource) = built_in.resource(object.api_version(), object.kind()) else { continue };
+                object.set_namespace(if resource.namespaced { "default" } else { "" });
+                objects.insert(object.json().to_string(), object.into());
+            }
+        }
+    }
+    println!("{} distinct objects", objects.len());
+    crate::validation::assert_valid(&Cluster::acquire().await?, objects.into_values().collect()).await
+}
+
+#[tokio::test]
 async fn every_feature_renders_as_with_helm_from_a_folder_and_from_archives() -> Result<()> {
     let (scratch, ci) = (tempfile::tempdir()?, own_chart("sampler/ci"));
     let chart = copy(&own_chart("sampler"), scratch.path()).await?;

@@ -10,7 +10,7 @@ use crate::k8s::{Object, managed_fields};
 use crate::render::manifest::Manifest;
 
 /// `rendered` without nulls, what only the server may set, or what another controller fills in.
-pub(crate) fn normalise(rendered: &Object) -> Object {
+pub fn normalise(rendered: &Object) -> Object {
     let mut object = rendered.clone();
     nulls::drop_all(object.json_mut());
     without_fields_of_others(object)

@@ -51,6 +51,7 @@ impl Machine<'_> {
                     candidate.baseline.is_some() && !candidate.revision.helm_releases.is_empty();
                 preview.warnings =
                     candidate.revision.image_warnings.iter().map(ToString::to_string).collect();
+                preview.warnings.extend(candidate.revision.unknown_annotations());
                 preview.warnings.iter_mut().for_each(|warning| self.redactor.clean(warning));
                 Arc::new(candidate.revision)
             }

@@ -144,8 +144,7 @@ impl Machine<'_> {
 
     /// The status to write now.
     pub(crate) fn report(&self) -> AddonStatus {
-        let generation = self.config.addon.generation();
-        self.findings.report(&self.status, &self.written, generation, &self.redactor, self.now)
+        self.findings.report(&self.status, &self.written, &self.config.addon, &self.redactor, self.now)
     }
 
     /// Whether a crash now would lose progress.

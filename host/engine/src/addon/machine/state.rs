@@ -155,6 +155,7 @@ impl<'a> Machine<'a> {
     pub(super) fn set_revision(&mut self, revision: Option<Arc<Revision>>) {
         self.findings.purpose = revision.as_ref().map(|revision| revision.purpose.clone());
         self.findings.image_warnings = revision.iter().flat_map(|it| it.image_warnings.clone()).collect();
+        self.findings.unknown_annotations = revision.iter().flat_map(|it| it.unknown_annotations()).collect();
         self.revision = revision;
     }
 

@@ -158,3 +158,19 @@ fn a_plugin_is_told_that_the_spec_changed_for_new_values_or_a_new_version_and_fo
     rig.annotate("a", keys::ROLLBACK, "3");
     assert_eq!(draw(), "2");
 }
+
+#[test]
+fn a_misspelt_annotation_is_reported_once_and_until_it_is_corrected() {
+    let rig = Rig::start();
+    let warning =
+        |status: davit_api::AddonStatus| status.condition("AnnotationIgnored").map(|it| it.message.clone());
+    let message =
+        warning(rig.roll_out("a", &[&config_map("c").annotated("davit.dev/prun", "false")])).unwrap();
+    assert_mentions(&message, &["ConfigMap default/c", "did you mean `davit.dev/prune`?"]);
+    assert_eq!(rig.event("UnknownAnnotation"), Some(message));
+    rig.assert_stays_at_rest();
+
+    assert_eq!(warning(rig.roll_out("a", &[&config_map("c")])), None);
+    rig.annotate("a", "davit.dev/hodl", "true");
+    assert_mentions(&warning(rig.ready("a")).unwrap(), &["Addon davit-system/a", "`davit.dev/hold`"]);
+}
