@@ -114,8 +114,9 @@ plugins: ## Build the first-party plugins in Rust into target/plugins
 helm: target/plugins/helm.wasm ## Build the Helm engine, which is in Go, into target/plugins
 
 # Unlike cargo, this build does most of its work again even if nothing has changed. Folders show removed files.
-target/plugins/helm.wasm: $(shell find -L plugins/helm) $(wildcard tests/setup/*.py)
-	@$(SETUP) helm target/plugins
+FOR_GO := $(shell find -L plugins/go-sdk host/sandbox/wit) $(wildcard plugins/helm/snapshot/* tests/setup/*.py)
+target/plugins/helm.wasm: $(shell find -L plugins/helm) $(FOR_GO)
+	@$(SETUP) go-plugin helm target/plugins
 
 guests: ## Build the tests' misbehaving guests into target/guests
 	@$(FOR_GUESTS) $(SETUP) components tests/guests target/guests

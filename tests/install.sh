@@ -14,6 +14,7 @@ works() {
     DAVIT_BINARY=$1 "$build/debug/davit-testbed" demo >demo.log 2>&1 || { cat demo.log; exit 1; }
     "$1" manifests | cmp - <(release/davit manifests)
     "$1" plugin new fresh >/dev/null && test -s fresh/Cargo.toml && rm -r fresh || exit 1
+    "$1" plugin new fresh --lang go >/dev/null && test -s fresh/davit-sdk/go.mod && rm -r fresh || exit 1
 }
 
 mkdir release && tar -xzf "$tarball" -C release --strip-components=1

@@ -3,6 +3,7 @@ module davit.dev/helm
 go 1.26.0
 
 require (
+	davit.dev/sdk v0.0.0
 	github.com/BurntSushi/toml v1.6.0
 	github.com/Masterminds/semver/v3 v3.5.0
 	github.com/Masterminds/sprig/v3 v3.3.0
@@ -27,3 +28,5 @@ require (
 	golang.org/x/crypto v0.58.0 // indirect
 	golang.org/x/sys v0.49.0 // indirect
 )
+
+replace davit.dev/sdk => ../go-sdk

@@ -24,7 +24,9 @@ def main() -> None:
     components.add_argument("output", type=Path)
     clippy = commands.add_parser("clippy", help="lint a cargo workspace as it is built for WebAssembly")
     clippy.add_argument("workspace", type=Path)
-    commands.add_parser("helm", help="build the Helm engine").add_argument("output", type=Path)
+    go_plugin = commands.add_parser("go-plugin", help="build a first-party plugin that is written in Go")
+    go_plugin.add_argument("name", choices=golang.PLUGINS)
+    go_plugin.add_argument("output", type=Path)
     commands.add_parser("go", help="format, lint or test the Go").add_argument("job", choices=["fmt", "lint", "test"])
     arguments = parser.parse_args()
 
@@ -47,12 +49,12 @@ def main() -> None:
         wasm.clippy(arguments.workspace)
     elif arguments.command == "componentize-py":
         print(tools.python_environment("componentize-py", [tools.COMPONENTIZE_PY]) / "componentize-py")
-    elif arguments.command == "helm":
-        golang.build(arguments.output)
+    elif arguments.command == "go-plugin":
+        golang.build(arguments.name, arguments.output)
     elif arguments.command == "go":
         {"fmt": golang.reformat, "lint": golang.lint, "test": golang.test}[arguments.job]()
     else:
-        wasm.build(arguments.workspace.resolve(), arguments.output, built_elsewhere=f"{golang.ENGINE}.wasm")
+        wasm.build(arguments.workspace.resolve(), arguments.output, built_elsewhere=golang.PLUGINS)
 
 
 if __name__ == "__main__":

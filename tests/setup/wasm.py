@@ -85,7 +85,7 @@ def clippy(workspace: Path) -> None:
     run(command, "see clippy's message above", cwd=workspace, env=tools.env)
 
 
-def build(workspace: Path, output: Path, built_elsewhere: str) -> None:
+def build(workspace: Path, output: Path, built_elsewhere: list[str]) -> None:
     """Leaves in `output` one NAME.wasm for each cdylib of the workspace, and no other but `built_elsewhere`."""
     tools = toolchain()
     messages = run(
@@ -107,6 +107,6 @@ def build(workspace: Path, output: Path, built_elsewhere: str) -> None:
             raise SetupError(f"{name} was not linked as a component", "unset any linker that you set for wasm targets")
         publish(output / name, content)
     for stale in output.glob("*.wasm"):
-        if stale.name not in components and stale.name != built_elsewhere:
+        if stale.name not in components and stale.stem not in built_elsewhere:
             stale.unlink()
     say(f"Built {', '.join(sorted(components))} in {output}")

@@ -22,9 +22,9 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Start a plugin in Rust, with a scenario
+    /// Start a plugin in Rust or Go, with a scenario
     New(new::Args),
-    /// Build a Rust plugin into NAME.wasm
+    /// Build a plugin in Rust or Go into NAME.wasm
     Build(build::Args),
     /// Show a plugin's versions, values, permissions and limits
     Inspect(Box<inspect::Args>),

@@ -6,7 +6,7 @@ use crate::error::LoadError;
 use crate::text;
 
 /// The custom section, at any depth, in which an engine gives its name.
-const ENGINE_SECTION: &str = "davit-engine";
+pub(crate) const ENGINE_SECTION: &str = "davit-engine";
 
 /// The engine name that the component declares, if it is an engine. It lets the catalog put off compiling an
 /// engine until a bundle needs it.
@@ -47,8 +47,15 @@ pub(crate) fn require_component(bytes: &[u8]) -> Result<(), LoadError> {
     if Parser::is_component(bytes) {
         Ok(())
     } else if Parser::is_core_wasm(bytes) {
-        Err(LoadError::CoreModule)
+        Err(if is_from_go(bytes) { LoadError::GoModule } else { LoadError::CoreModule })
     } else {
         Err(LoadError::NotWasm)
     }
+}
+
+/// Go's linker puts this custom section in each module.
+fn is_from_go(module: &[u8]) -> bool {
+    let mut payloads = Parser::new(0).parse_all(module).map_while(Result::ok);
+    payloads
+        .any(|payload| matches!(payload, Payload::CustomSection(section) if section.name() == "go:buildid"))
 }

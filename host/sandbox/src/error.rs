@@ -13,9 +13,14 @@ pub enum LoadError {
     NotWasm,
     /// The file is a core WebAssembly module, which predates components.
     #[error(
-        "it is a core WebAssembly module, not a component; build it for wasm32-wasip2, or with `davit plugin build`"
+        "it is a core WebAssembly module, not a component; build it with `davit plugin build`, or in Rust for wasm32-wasip2"
     )]
     CoreModule,
+    /// The file is a core module from Go's compiler, which has no target for components.
+    #[error(
+        "it is a module from `go build`, which cannot make a component; run `davit plugin build` in the plugin's folder, or start one with `davit plugin new NAME --lang go`"
+    )]
+    GoModule,
     /// The component does not compile.
     #[error("it is not a valid WebAssembly component, and may be cut short ({0}); copy or build it again")]
     Invalid(String),

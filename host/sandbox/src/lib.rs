@@ -13,6 +13,7 @@ mod binary;
 mod bindings;
 mod bundle;
 mod cache;
+mod componentize;
 mod convert;
 mod description;
 mod digest;
@@ -31,6 +32,7 @@ mod ticker;
 
 pub use self::binary::{engine_name, imports_and_exports};
 pub use self::bundle::Bundle;
+pub use self::componentize::{ComponentizeError, componentize};
 pub use self::error::LoadError;
 pub use self::limits::{Limits, Size};
 pub use self::options::{Observer, Options};

@@ -37,6 +37,14 @@ impl AuthorWorkdir {
         workdir
     }
 
+    /// With the Go that `make helm` has fetched, if it had to, and else with the user's.
+    fn with_go() -> Self {
+        let mut workdir = Self::new();
+        workdir.put_first_on_path(cache().join("go/bin"));
+        assert!(workdir.shell("go version").status.success(), "Go is missing; run make helm");
+        workdir
+    }
+
     fn put_first_on_path(&mut self, folder: PathBuf) {
         self.path = env::join_paths([folder].into_iter().chain(env::split_paths(&self.path))).unwrap();
     }
@@ -48,9 +56,7 @@ impl AuthorWorkdir {
             targets.iter().any(|target| workdir.shell(&has(target)).status.success())
         };
         if !has_target(self) {
-            let home_cache = || env::home_dir().unwrap().join(".cache");
-            let cache = env::var_os("XDG_CACHE_HOME").map_or_else(home_cache, PathBuf::from);
-            self.put_first_on_path(cache.join("davit/rust/bin"));
+            self.put_first_on_path(cache().join("rust/bin"));
         }
         has_target(self)
     }
@@ -58,8 +64,9 @@ impl AuthorWorkdir {
     fn shell(&self, script: &str) -> Output {
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(self.root.path()).env("PATH", &self.path);
-        // Dependencies stay built between runs.
+        // Dependencies stay built between runs, and plugins compiled.
         shell.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("authoring"));
+        shell.env("DAVIT_CACHE_DIR", format!("{CHECKOUT}/target/compiled"));
         shell.output().unwrap()
     }
 
@@ -80,6 +87,12 @@ impl AuthorWorkdir {
         assert_eq!(output.status.code(), Some(2), "{script}\n{stderr}");
         stderr.into()
     }
+}
+
+/// Where `tests/setup` puts what it fetches.
+fn cache() -> PathBuf {
+    let home_cache = || env::home_dir().unwrap().join(".cache");
+    env::var_os("XDG_CACHE_HOME").map_or_else(home_cache, PathBuf::from).join("davit")
 }
 
 /// The language and text of each fenced block in a page of the docs.
@@ -104,11 +117,10 @@ fn apply_diff(project: &Path, diff: &str) {
     fs::write(file, text).unwrap();
 }
 
-#[test]
-fn the_tutorial_works_as_written() {
-    let workdir = AuthorWorkdir::with_rust();
+/// Does what a page says, and checks that the plugin then renders what the page has added.
+fn follow_tutorial(workdir: &AuthorWorkdir, page: &str) {
     let project = workdir.root.path().join("web");
-    for (language, body) in blocks("writing-a-plugin.md") {
+    for (language, body) in blocks(page) {
         match language.as_str() {
             "sh" if project.exists() => drop(workdir.succeeds(&format!("cd web\n{body}"))),
             "sh" => drop(workdir.succeeds(&body)),
@@ -117,10 +129,53 @@ fn the_tutorial_works_as_written() {
                 let file = body.lines().next().unwrap().strip_prefix("# ").unwrap();
                 fs::write(project.join(file), &body).unwrap();
             }
-            other => panic!("nothing checks a block of {other}"),
+            other => unreachable!("nothing checks a block of {other}"),
         }
     }
     assert!(workdir.succeeds("davit plugin render web/dist/web.wasm").contains("user: admin"));
+}
+
+#[test]
+fn the_tutorial_works_as_written() {
+    follow_tutorial(&AuthorWorkdir::with_rust(), "writing-a-plugin.md");
+}
+
+#[test]
+fn the_tutorial_for_go_works_as_written() {
+    follow_tutorial(&AuthorWorkdir::with_go(), "writing-a-plugin-in-go.md");
+}
+
+#[test]
+fn the_whole_contract_works_through_the_go_sdk() {
+    let workdir = AuthorWorkdir::with_go();
+    let probe = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/authoring/go-probe");
+    workdir.succeeds(&format!(
+        "davit plugin new probe --lang go; rm -r probe/scenarios; cp -R '{probe}/.' probe
+         davit plugin build probe
+         mkdir plugins; cp probe/dist/probe.wasm '{CHECKOUT}/target/plugins/tapp-controller.wasm' plugins"
+    ));
+    workdir.succeeds("davit plugin test plugins/probe.wasm probe/scenarios --no-checks --plugins plugins");
+    let render = "davit plugin render plugins/probe.wasm --plugins plugins";
+    let trap = workdir.refuses(&format!("{render} --set mode=panic"));
+    assert!(trap.contains("panic: cannot set /a") && trap.contains("example.com/probe/main.go:"), "{trap}");
+    let refusal = workdir.refuses(&format!("{render} --set mode=refuse"));
+    assert!(refusal.contains("values.mode: not \u{fffd} this"), "{refusal}");
+    check_probe_as_engine(&workdir, "plugins");
+}
+
+#[test]
+fn what_is_no_plugin_in_go_gets_advice_for_go() {
+    let workdir = AuthorWorkdir::with_go();
+    workdir.succeeds(
+        r"printf 'module plain\ngo 1.26\n' > go.mod; printf 'package main\nfunc main() {}\n' > main.go
+          GOOS=wasip1 GOARCH=wasm CGO_ENABLED=0 go build -trimpath -buildvcs=false -o plain.wasm",
+    );
+    let advice = workdir.refuses("davit plugin inspect plain.wasm");
+    assert!(advice.contains("--lang go") && !advice.contains("wasip2"), "{advice}");
+    assert!(workdir.refuses("davit plugin build").contains("import davit.dev/sdk/davit"));
+    assert!(workdir.refuses(&format!("davit plugin build --target {WASI}")).contains("--target is for Rust"));
+    assert!(workdir.refuses("PATH=$PWD/bin davit plugin build").contains("https://go.dev/dl"));
+    assert!(workdir.refuses("echo nonsense >> main.go; davit plugin build").contains("main.go:3"));
 }
 
 #[test]
@@ -140,10 +195,14 @@ fn lookups_hooks_health_steps_and_bundles_work_through_the_sdk() {
     let as_engine = "+++ src/lib.rs\n@@\n-export!(Probe);\n+export!(Probe, engine = \"probe\");\n";
     apply_diff(&workdir.root.path().join("probe"), as_engine);
     workdir.succeeds("davit plugin build probe");
+    check_probe_as_engine(&workdir, "probe/dist");
+}
+
+fn check_probe_as_engine(workdir: &AuthorWorkdir, directory: &str) {
     workdir.succeeds(
         "mkdir notes; echo '{name: notes, engine: probe}' > notes/plugin.yaml; echo notes > notes/name.txt",
     );
-    let render = "davit plugin render notes --plugins probe/dist";
+    let render = format!("davit plugin render notes --plugins {directory}");
     let rendered = workdir.succeeds(&format!("printf ahoy > notes/text.txt; {render}"));
     assert!(
         rendered.contains("paths: name.txt plugin.yaml text.txt") && rendered.contains("text: ahoy"),

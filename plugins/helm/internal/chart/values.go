@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"davit.dev/helm/internal/fault"
+	"davit.dev/sdk/davit"
 )
 
 type table = map[string]any
@@ -75,7 +75,7 @@ func (c *Chart) complete(values table, mode nulls, prefix string) error {
 		own, isTable := values[subchart.Name].(table)
 		if !isTable {
 			message := "it must be a map, as it holds a subchart's values"
-			return &fault.Fault{Reason: fault.InvalidValues, ValuesPath: prefix + subchart.Name, Message: message}
+			return davit.InvalidValue(prefix+subchart.Name, "%s", message)
 		}
 		inheritGlobals(own, values)
 		if err := subchart.complete(own, mode, prefix+subchart.Name+"."); err != nil {

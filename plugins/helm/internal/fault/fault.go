@@ -1,7 +1,11 @@
-// Package fault has the error that the contract gives to the host.
+// Package fault makes the errors that the engine gives to the host. None may quote a value, which may be a secret.
 package fault
 
-import "fmt"
+import (
+	"errors"
+
+	"davit.dev/sdk/davit"
+)
 
 // The reasons that users see in an Addon's status.
 const (
@@ -12,28 +16,15 @@ const (
 	UnsupportedCluster = "UnsupportedCluster"
 )
 
-// Fault says why a call gave no result. Its message must not quote a value, which may be a secret.
-type Fault struct {
-	Reason  string
-	Message string
-	// File is a path within the chart, or empty.
-	File string
-	// Line counts from 1; 0 is unknown.
-	Line       int
-	ValuesPath string
+// In returns an error in one of the chart's files.
+func In(file, reason, format string, arguments ...any) *davit.Error {
+	return davit.Errorf(reason, format, arguments...).In(file)
 }
 
-// In returns a fault in one of the chart's files.
-func In(file, reason, format string, arguments ...any) *Fault {
-	return &Fault{Reason: reason, File: file, Message: fmt.Sprintf(format, arguments...)}
-}
-
-// At sets the line.
-func (f *Fault) At(line int) *Fault {
-	f.Line = line
-	return f
-}
-
-func (f *Fault) Error() string {
-	return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message)
+// OrInvalidChart gives that reason to an error that has none.
+func OrInvalidChart(err error) error {
+	if _, hasReason := errors.AsType[*davit.Error](err); hasReason || err == nil {
+		return err
+	}
+	return davit.Errorf(InvalidChart, "%v", err)
 }

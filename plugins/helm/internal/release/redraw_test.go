@@ -8,7 +8,7 @@ import (
 
 func (c *cluster) text(t *testing.T, files texts, options string) string {
 	t.Helper()
-	c.kept[optionsKey] = options
+	c.Kept[optionsKey] = options
 	rendered, err := c.render(files, `{"annotations": {"anything": "{{ uuidv4 }}"}}`)
 	if err != nil {
 		t.Fatal(err)
@@ -70,7 +70,7 @@ func TestOnlyWhatForcesARestartOrAFreshObjectIsDrawnAgain(t *testing.T) {
 	} {
 		c, files := newCluster(), texts{"templates/a.yaml": example.template, "templates/b.yaml": login}
 		first := c.text(t, files, unchanged)
-		c.isUpgrade = true
+		c.Revision = 2
 		if again := c.text(t, files, unchanged); again != first {
 			t.Errorf("%s changes at rest:\n%s\n%s", name, first, again)
 		}
@@ -106,11 +106,9 @@ func TestAnAdoptionTakesWhatHelmDrewLast(t *testing.T) {
 	files := texts{"templates/a.yaml": annotated("at-{{ randAlpha 12 }}") + workload("Job", "job-{{ uuidv4 | trunc 8 }}", "", "")}
 	for options, isTaken := range map[string]bool{`{"adopt": true}`: true, unchanged: false} {
 		c := newCluster()
-		job := `{"metadata": {"name": %q, "annotations": {"meta.helm.sh/release-name": %q}}}`
-		c.kindAndNameToObject = texts{
-			"Deployment/app": `{"spec": {"template": {"metadata": {"annotations": {"note": "at-HelmsOwnDraw"}}}}}`,
-			"Job/1":          fmt.Sprintf(job, "job-0123abcd", "release"),
-			"Job/2":          fmt.Sprintf(job, "job-99999999", "another"),
+		c.add(t, "apps/v1", "Deployment", "app", `{"spec": {"template": {"metadata": {"annotations": {"note": "at-HelmsOwnDraw"}}}}}`)
+		for name, release := range (texts{"job-0123abcd": "release", "job-99999999": "another"}) {
+			c.add(t, "apps/v1", "Job", name, "{}").Labeled("app.kubernetes.io/managed-by", "Helm").Annotated("meta.helm.sh/release-name", release)
 		}
 		rendered := c.text(t, files, options)
 		if strings.Contains(rendered, `"at-HelmsOwnDraw"`) != isTaken || strings.Contains(rendered, `"job-0123abcd"`) != isTaken {
@@ -126,8 +124,8 @@ func TestPasswordsThatAreDrawnByTheCharacterFitTheHostsLimit(t *testing.T) {
 {{- range list "a" "b" "c" "d" "e" }}
   {{ . }}: "{{ range until 64 }}{{ ` + call + ` }}{{ end }}"
 {{- end }}`}
-		if first := c.text(t, files, unchanged); c.text(t, files, changed) != first || len(c.kept) > 100 {
-			t.Errorf("%s: %d values are kept for %s", call, len(c.kept), first)
+		if first := c.text(t, files, unchanged); c.text(t, files, changed) != first || len(c.Kept) > 100 {
+			t.Errorf("%s: %d values are kept for %s", call, len(c.Kept), first)
 		}
 	}
 }
@@ -136,12 +134,12 @@ func TestPiecesThatWereKeptSinglyStayAndRegeneratingTheFirstRegeneratesTheRest(t
 	const key = "templates/a.yaml:login:a:randAlpha-1"
 	template := secret + "stringData:\n  a: {{ range until 24 }}{{ randAlpha 1 }}{{ end }}"
 	c := newCluster()
-	c.kept = texts{key: "x", key + ":2": "y", key + ":3": "z"}
+	c.Kept = texts{key: "x", key + ":2": "y", key + ":3": "z"}
 	first := c.field(t, template, "stringData")["a"].(string)
 	if !strings.HasPrefix(first, "xyz") || c.field(t, template, "stringData")["a"] != first {
 		t.Error(first)
 	}
-	delete(c.kept, key)
+	delete(c.Kept, key)
 	if second := c.field(t, template, "stringData")["a"].(string); second[3:] == first[3:] || c.field(t, template, "stringData")["a"] != second {
 		t.Error(first, second)
 	}

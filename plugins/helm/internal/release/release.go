@@ -15,40 +15,40 @@ import (
 	"davit.dev/helm/internal/objects"
 	"davit.dev/helm/internal/templates"
 	"davit.dev/helm/internal/yaml"
+	"davit.dev/sdk/davit"
 )
 
 const engineVersion = "1.0.0"
 
 // A chart does not say what it writes or looks up, so only the operator's policy narrows this.
-const everything = `{"write": [{"kinds": ["*"]}], "read": [{"kinds": ["*"]}]}`
+func everything() []davit.Rule { return []davit.Rule{davit.Kinds("*")} }
 
 // DescribeEngine returns the engine's own description.
-func DescribeEngine() string {
-	return `{"name": "helm", "pluginVersion": "` + engineVersion + `", "summary": "Renders Helm charts", "permissions": ` + everything + `}`
+func DescribeEngine() davit.Description {
+	return davit.Description{Name: "helm", PluginVersion: engineVersion, Summary: "Renders Helm charts", Writes: everything(), Reads: everything()}
 }
 
 // Describe returns a chart's description. Its version is both the plugin's and the addon's.
-func Describe(files chart.Files, warn func(string)) (string, error) {
+func Describe(files chart.Files, warn func(string)) (davit.Description, error) {
 	loaded, err := chart.Load(files)
 	if err != nil {
-		return "", err
+		return davit.Description{}, err
 	}
 	version, err := semver.NewVersion(loaded.Version)
 	if err != nil {
-		return "", err
+		return davit.Description{}, err
 	}
 	if loaded.Deprecated {
 		once(warn)(fmt.Sprintf("the chart %s %s is deprecated", loaded.Name, loaded.Version))
 	}
-	description, err := json.Marshal(map[string]any{
-		"name":           pluginName(loaded.Name),
-		"pluginVersion":  version.String(),
-		"summary":        loaded.Description,
-		"versions":       []any{map[string]any{"version": loaded.Version}},
-		"defaultVersion": loaded.Version,
-		"permissions":    json.RawMessage(everything),
-	})
-	return string(description), err
+	return davit.Description{
+		Name:          pluginName(loaded.Name),
+		PluginVersion: version.String(),
+		Summary:       loaded.Description,
+		Versions:      []string{loaded.Version},
+		Writes:        everything(),
+		Reads:         everything(),
+	}, nil
 }
 
 // pluginName makes a chart's name fit for the name of a Kubernetes object, which Helm does not ask of it.
@@ -56,18 +56,12 @@ func pluginName(chart string) string {
 	return strings.NewReplacer("_", "-", " ", "-").Replace(strings.ToLower(chart))
 }
 
-// Request is the context of a render.
+// Request is what a render depends on, beside the chart.
 type Request struct {
-	Name, Namespace string
-	// Values is a JSON object.
-	Values            string
-	IsUpgrade         bool
-	Revision          int
-	Now               time.Time
-	KubernetesVersion string
-	APIVersions       []string
-	Host              templates.Host
-	Warn              func(string)
+	Host   davit.Context
+	Values map[string]any
+	Now    time.Time
+	Warn   func(string)
 }
 
 // options is what the host says about a render for a cluster. See "Render options" in docs/contract.md.
@@ -75,15 +69,15 @@ type options struct{ SpecChanged, Adopt, SkipCRDs bool }
 
 const optionsKey = "davit.dev/render-options"
 
-// Render returns a chart's objects as JSON: those of crds/, then those of its templates.
-func Render(files chart.Files, request Request) ([]string, error) {
+// Render returns a chart's objects: those of crds/, then those of its templates.
+func Render(files chart.Files, request Request) ([]davit.Object, error) {
 	request.Warn = once(request.Warn)
 	release, err := prepare(files, request)
 	if err != nil {
 		return nil, err
 	}
 	result, err := release.render(templates.NewKept(request.Host))
-	if err == nil && !request.IsUpgrade && release.inherit(result) {
+	if err == nil && !request.Host.IsUpgrade() && release.inherit(result) {
 		result, err = release.render(result.kept)
 	}
 	if err != nil {
@@ -92,16 +86,11 @@ func Render(files chart.Files, request Request) ([]string, error) {
 	result = release.redraw(result)
 	result.kept.Commit()
 
-	rendered := slices.Concat(release.crds, result.objects)
-	texts := make([]string, len(rendered))
-	for i, object := range rendered {
-		text, err := json.Marshal(object)
-		if err != nil {
-			return nil, err
-		}
-		texts[i] = string(text)
+	var rendered []davit.Object
+	for _, object := range slices.Concat(release.crds, result.objects) {
+		rendered = append(rendered, object)
 	}
-	return texts, nil
+	return rendered, nil
 }
 
 // once marks each message as a warning, and drops repeats.
@@ -140,21 +129,18 @@ func prepare(files chart.Files, request Request) (*release, error) {
 	if err != nil {
 		return nil, err
 	}
-	capabilities := templates.NewCapabilities(request.KubernetesVersion, request.APIVersions)
+	host := request.Host
+	capabilities := templates.NewCapabilities(host.KubernetesVersion(), host.APIVersions())
 	if wanted := loaded.KubeVersion; wanted != "" && !chart.Satisfies(capabilities.KubeVersion.String(), wanted) {
 		return nil, fault.In("Chart.yaml", fault.UnsupportedCluster,
-			"its kubeVersion is %s, but the cluster runs %s; choose another version of the chart", wanted, request.KubernetesVersion)
+			"its kubeVersion is %s, but the cluster runs %s; choose another version of the chart", wanted, host.KubernetesVersion())
 	}
-	var given map[string]any
-	if err := json.Unmarshal([]byte(request.Values), &given); err != nil {
-		return nil, &fault.Fault{Reason: fault.InvalidValues, Message: "the values must be a map"}
-	}
-	resolved, values, err := loaded.Resolve(given, request.Warn)
+	resolved, values, err := loaded.Resolve(request.Values, request.Warn)
 	if err != nil {
 		return nil, err
 	}
 	r := &release{Request: request, files: files, version: loaded.Version, values: values}
-	text, _ := request.Host.Kept(optionsKey)
+	text, _ := host.Kept(optionsKey)
 	isOnCluster := json.Unmarshal([]byte(text), &r.options) == nil
 	if !r.SkipCRDs {
 		if r.crds, err = readCRDs(resolved, request.Warn); err != nil {
@@ -169,12 +155,12 @@ func prepare(files chart.Files, request Request) (*release, error) {
 	}
 	r.templates, err = templates.Parse(resolved, templates.Environment{
 		Release: map[string]any{
-			"Name": request.Name, "Namespace": request.Namespace, "Revision": request.Revision,
-			"IsInstall": !request.IsUpgrade, "IsUpgrade": request.IsUpgrade,
+			"Name": host.InstanceName(), "Namespace": host.TargetNamespace(), "Revision": host.Revision(),
+			"IsInstall": !host.IsUpgrade(), "IsUpgrade": host.IsUpgrade(),
 			// Charts put this in pods' labels, so any other value would restart the pods of an adopted Helm release.
 			"Service": "Helm",
 		},
-		Capabilities: capabilities, Now: request.Now, Host: request.Host, IsOnCluster: isOnCluster, Warn: request.Warn,
+		Capabilities: capabilities, Now: request.Now, Host: host, IsOnCluster: isOnCluster, Warn: request.Warn,
 	})
 	return r, err
 }

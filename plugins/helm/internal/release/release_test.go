@@ -9,59 +9,62 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"davit.dev/helm/internal/chart"
-	"davit.dev/helm/internal/fault"
+	"davit.dev/sdk/davit"
+	"davit.dev/sdk/davittest"
 )
 
 type texts = map[string]string
 
 // cluster stands in for the host, through any number of renders.
 type cluster struct {
-	kindAndNameToObject, kept texts
-	warnings                  []string
-	isUpgrade                 bool
-	now                       time.Time
+	*davittest.Host
+	warnings []string
+	now      time.Time
 }
 
 func newCluster() *cluster {
-	return &cluster{kindAndNameToObject: texts{}, kept: texts{}, now: time.Now()}
-}
-
-func (c *cluster) Get(_, kind, _, name string) (string, bool) {
-	object, found := c.kindAndNameToObject[kind+"/"+name]
-	return object, found
-}
-
-func (c *cluster) List(_, kind, _ string, _ ...[2]string) (found []string) {
-	for _, key := range slices.Sorted(maps.Keys(c.kindAndNameToObject)) {
-		if strings.HasPrefix(key, kind+"/") {
-			found = append(found, c.kindAndNameToObject[key])
-		}
+	host := &davittest.Host{
+		InstanceName: "release", TargetNamespace: "target", Revision: 1, Kept: texts{},
+		KubernetesVersion: "v1.34.0", APIVersions: []string{"v1/Service"},
 	}
-	return found
+	return &cluster{Host: host, now: time.Now()}
 }
 
-func (c *cluster) Kept(key string) (string, bool) {
-	value, found := c.kept[key]
-	return value, found
+// add gives the cluster an object with these other fields, which are JSON.
+func (c *cluster) add(t *testing.T, apiVersion, kind, name, fields string) davit.Object {
+	t.Helper()
+	var object davit.Object
+	if err := json.Unmarshal([]byte(fields), &object); err != nil {
+		t.Fatal(err)
+	}
+	c.Objects = append(c.Objects, object.Set("/apiVersion", apiVersion).Set("/kind", kind).Set("/metadata/name", name))
+	return object
 }
 
-func (c *cluster) Keep(key, value string) { c.kept[key] = value }
-
-func (c *cluster) render(contents texts, values string) ([]string, error) {
+// render gives each object as JSON.
+func (c *cluster) render(contents texts, values string) (rendered []string, err error) {
 	files := chart.Files{"Chart.yaml": []byte("apiVersion: v2\nname: app\nversion: 1.0.0\n")}
 	for name, content := range contents {
 		files[name] = []byte(content)
 	}
-	return Render(files, Request{
-		Name: "release", Namespace: "target", Values: values, KubernetesVersion: "v1.34.0", APIVersions: []string{"v1/Service"},
-		IsUpgrade: c.isUpgrade, Now: c.now, Host: c, Warn: func(text string) { c.warnings = append(c.warnings, text) },
-	})
+	request := Request{Host: c.Context(), Now: c.now, Warn: func(text string) { c.warnings = append(c.warnings, text) }}
+	if err := json.Unmarshal([]byte(values), &request.Values); err != nil {
+		return nil, err
+	}
+	objects, err := Render(files, request)
+	for _, object := range objects {
+		text, err := json.Marshal(object)
+		if err != nil {
+			return nil, err
+		}
+		rendered = append(rendered, string(text))
+	}
+	return rendered, err
 }
 
 // field renders one template, and gives a map in its only object. It is nil if there is no object.
@@ -91,21 +94,21 @@ func TestAFaultNamesItsFileAndLineAndQuotesNoValue(t *testing.T) {
 		"templates/_b.tpl:2: set it, reached from templates/a.yaml:1": {
 			file: `{{ include "b" . }}`, "templates/_b.tpl": "{{ define \"b\" }}\n{{ required \"set it\" .Values.a }}{{ end }}",
 		},
-		"charts/db/templates/a.yaml:1: no":          {"charts/db/Chart.yaml": subchart, "charts/db/" + file: `{{ fail "no" }}`},
-		"templates/a.yaml:8: it gives bad YAML":     {file: secret + "{{- if false }}\n  a: b\n{{- end }}\ndata: {{ .Values.password }}: b\n"},
-		"templates/a.yaml:6: it gives an object":    {file: secret + "---\nkind: Pod\n"},
-		"templates/a.yaml:1: metadata.generateName": {file: "{apiVersion: v1, kind: Pod, metadata: {generateName: a}}"},
-		"crds/a.yaml:3: it gives bad YAML":          {"crds/a.yaml": "# a\n---\nb: c: d\n"},
-		"values.yaml:2: mapping values":             {"values.yaml": "a: 1\nb: c: d\n"},
-		"values.schema.json:0: it must match ^a":    {"values.schema.json": `{"properties": {"password": {"pattern": "^a"}}}`},
-		"values.schema.json:0: it is not a JSON":    {"values.schema.json": `{"type": 1}`},
-		"charts/db.tgz:0: it is not a chart's .tgz": {"charts/db.tgz": "text"},
-		"Chart.yaml:0: the dependency db is not in": {"Chart.yaml": subchart + "dependencies: [{name: db}]"},
-		"Chart.yaml:0: a library chart cannot be":   {"Chart.yaml": subchart + "type: library"},
-		`Chart.yaml:0: apiVersion "v3" is not`:      {"Chart.yaml": subchart + "apiVersion: v3"},
+		"charts/db/templates/a.yaml:1: no":                      {"charts/db/Chart.yaml": subchart, "charts/db/" + file: `{{ fail "no" }}`},
+		"templates/a.yaml:8: it gives bad YAML":                 {file: secret + "{{- if false }}\n  a: b\n{{- end }}\ndata: {{ .Values.password }}: b\n"},
+		"templates/a.yaml:6: it gives an object":                {file: secret + "---\nkind: Pod\n"},
+		"templates/a.yaml:1: metadata.generateName":             {file: "{apiVersion: v1, kind: Pod, metadata: {generateName: a}}"},
+		"crds/a.yaml:3: it gives bad YAML":                      {"crds/a.yaml": "# a\n---\nb: c: d\n"},
+		"values.yaml:2: mapping values":                         {"values.yaml": "a: 1\nb: c: d\n"},
+		"values.schema.json: values.password: it must match ^a": {"values.schema.json": `{"properties": {"password": {"pattern": "^a"}}}`},
+		"values.schema.json: it is not a JSON":                  {"values.schema.json": `{"type": 1}`},
+		"charts/db.tgz: it is not a chart's .tgz":               {"charts/db.tgz": "text"},
+		"Chart.yaml: the dependency db is not in":               {"Chart.yaml": subchart + "dependencies: [{name: db}]"},
+		"Chart.yaml: a library chart cannot be":                 {"Chart.yaml": subchart + "type: library"},
+		`Chart.yaml: apiVersion "v3" is not`:                    {"Chart.yaml": subchart + "apiVersion: v3"},
 	} {
 		_, err := newCluster().render(files, `{"password": "hunter2"}`)
-		if _, isFault := errors.AsType[*fault.Fault](err); !isFault {
+		if _, isFault := errors.AsType[*davit.Error](err); !isFault {
 			t.Errorf("want %s, got %v", expected, err)
 		} else if !strings.HasPrefix(err.Error(), expected) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("want %s, got %v", expected, err)
@@ -149,7 +152,7 @@ func TestWhatIsNotSupportedIsWarnedOfByName(t *testing.T) {
 
 func TestALookupGivesObjectsAsKubernetesClientDoes(t *testing.T) {
 	c := newCluster()
-	c.kindAndNameToObject["Service/a"] = `{"port": 10000000}`
+	c.add(t, "v1", "Service", "a", `{"port": 10000000}`)
 	template := `stringData: {one: "{{ (lookup "v1" "Service" "" "a").port }}", all: "{{ len (lookup "v1" "Service" "" "").items }}"}`
 	if data := c.field(t, secret+template, "stringData"); data["one"] != "10000000" || data["all"] != "1" {
 		t.Error(data)
@@ -160,7 +163,7 @@ func TestAnEmptyListHasItemsOnlyOnAClusterThatServesItsKind(t *testing.T) {
 	template := secret + `stringData: {served: {{ hasKey (lookup "v1" "Service" "" "") "items" }}, other: {{ len (lookup "v1" "Other" "" "") }}}`
 	for options, hasItems := range map[string]bool{"": false, "{}": true} {
 		c := newCluster()
-		c.kept[optionsKey] = options
+		c.Kept[optionsKey] = options
 		if data := c.field(t, template, "stringData"); data["served"] != hasItems || data["other"] != 0.0 {
 			t.Errorf("%q: %v", options, data)
 		}
@@ -187,7 +190,7 @@ func TestTheCRDsFolderIsSharedAndItsAPIsAreServedUnlessItIsSkipped(t *testing.T)
 	}
 	for options, expected := range map[string][2]bool{"": {true, false}, "{}": {true, true}, `{"skipCrds": true}`: {false, false}} {
 		c := newCluster()
-		c.kept[optionsKey] = options
+		c.Kept[optionsKey] = options
 		rendered, err := c.render(files, "{}")
 		all := strings.Join(rendered, "")
 		if err != nil || expected != [2]bool{strings.Count(all, "davit.dev/shared") == 1, strings.HasSuffix(all, "true}")} {
@@ -261,11 +264,11 @@ func TestAFirstInstallTakesPasswordsFromTheSecretThatExists(t *testing.T) {
 stringData:
   plain: {{ randAlpha 9 }}
 `
-	for _, isUpgrade := range []bool{false, true} {
+	for revision, isUpgrade := range map[int]bool{1: false, 2: true} {
 		c := newCluster()
-		c.isUpgrade = isUpgrade
-		c.kindAndNameToObject["Secret/login"] = fmt.Sprintf(`{"data": {"a": %q, "twice": %q, "plain": %q}}`,
-			encode("one"), encode(encode("two")), encode("three"))
+		c.Revision = revision
+		c.add(t, "v1", "Secret", "login", fmt.Sprintf(`{"data": {"a": %q, "twice": %q, "plain": %q}}`,
+			encode("one"), encode(encode("two")), encode("three")))
 		data, plain := c.field(t, template, "data"), c.field(t, template, "stringData")["plain"]
 		for _, isInherited := range []bool{data["url"] == encode("db://one"), data["twice"] == encode(encode("two")), plain == "three"} {
 			if isInherited == isUpgrade || data["new"] == nil {
@@ -277,9 +280,10 @@ stringData:
 
 func TestAChartsVersionIsBothThePluginsAndTheAddons(t *testing.T) {
 	description, err := Describe(chart.Files{"Chart.yaml": []byte("name: My_App.v1\nversion: v1.2\n")}, nil)
+	text, _ := json.Marshal(description)
 	for _, part := range []string{`"name":"my-app.v1"`, `"pluginVersion":"1.2.0"`, `"defaultVersion":"v1.2"`} {
-		if !strings.Contains(description, part) {
-			t.Errorf("%s is not in %s, %v", part, description, err)
+		if !strings.Contains(string(text), part) {
+			t.Errorf("%s is not in %s, %v", part, text, err)
 		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"davit.dev/helm/internal/fault"
 )
 
-// explain converts an error of text/template to a Fault. Such an error has one position for each nested include; the
-// Fault gets the innermost one that is in a file.
+// explain converts an error of text/template to one for the host. It has one position for each nested include; the
+// result gets the innermost one that is in a file.
 func (r *renderer) explain(err error, rendering *source) error {
 	text := err.Error()
 	positions := regexp.MustCompile(`template: ([^:\n]+):(\d+)(?::\d+)?: (?:executing "[^"]*" at <(?s:(.*?))>: )?`)

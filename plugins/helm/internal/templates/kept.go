@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"davit.dev/sdk/davit"
 )
 
 // Key names a generated value.
@@ -35,13 +37,13 @@ func (k Key) isInRest() bool { return k.Ordinal > maxKeptSingly || (k.isPiece &&
 
 // Kept is the host's kept values, under changes that the host does not see before Commit.
 type Kept struct {
-	host Host
+	host davit.Context
 	// A nil change drops the value.
 	changes map[Key]*string
 }
 
 // NewKept starts with no changes.
-func NewKept(host Host) Kept { return Kept{host, map[Key]*string{}} }
+func NewKept(host davit.Context) Kept { return Kept{host, map[Key]*string{}} }
 
 // Without returns a copy that lacks the values of these draws.
 func (k Kept) Without(draws []Draw) Kept {

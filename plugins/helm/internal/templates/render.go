@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"davit.dev/helm/internal/chart"
+	"davit.dev/sdk/davit"
 )
 
 // Environment is what a render depends on, beyond the chart and its values.
@@ -19,7 +20,7 @@ type Environment struct {
 	Release      map[string]any
 	Capabilities *Capabilities
 	Now          time.Time
-	Host         Host
+	Host         davit.Context
 	// IsOnCluster is false for a render that is to equal `helm template`.
 	IsOnCluster bool
 	Warn        func(string)

@@ -36,47 +36,30 @@ func allocate(old unsafe.Pointer, oldSize, alignment, size uint32) uint32 {
 // Linters do not count an export as a use.
 var _ = allocate
 
-// returnArea is where the host writes an import's result, as 32-bit words.
-var returnArea [3]uint32
+// returned is where the host writes an import's result, as 32-bit words.
+type returned [3]uint32
+
+var returnArea returned
 
 // prepareReturnArea clears returnArea before a call to the host. Its large frame makes the stack grow now, so that it
 // need not grow when the host calls allocate.
 //
 //go:noinline
-func prepareReturnArea() *[3]uint32 {
+func prepareReturnArea() *returned {
 	var room [2048]byte
 	touch(&room)
-	returnArea = [3]uint32{}
+	returnArea = returned{}
 	return &returnArea
 }
 
 //go:noinline
 func touch(room *[2048]byte) { room[0] = 1 }
 
+// result reads what the last import returned.
+func result() *Reader { return &Reader{returnArea[:]} }
+
 func bytesAt(address, length uint32) []byte {
 	return unsafe.Slice((*byte)(unsafe.Add(nil, address)), length)
-}
-
-func stringAt(address, length uint32) string {
-	return unsafe.String((*byte)(unsafe.Add(nil, address)), length)
-}
-
-func returnedString() string { return stringAt(returnArea[0], returnArea[1]) }
-
-func returnedOption() (string, bool) {
-	if returnArea[0] == 0 {
-		return "", false
-	}
-	return stringAt(returnArea[1], returnArea[2]), true
-}
-
-func returnedStrings() []string {
-	pairs := unsafe.Slice((*[2]uint32)(unsafe.Add(nil, returnArea[0])), returnArea[1])
-	texts := make([]string, len(pairs))
-	for i, pair := range pairs {
-		texts[i] = stringAt(pair[0], pair[1])
-	}
-	return texts
 }
 
 // pinned keeps the garbage collector from freeing what the host reads after an export has returned.
