@@ -68,11 +68,19 @@ pub(crate) fn corrected_status(live: &Object, addon: &AddonStatus) -> Option<Val
     ];
     let mut corrected = live.clone();
     for (field, items) in mirrored {
-        if items != json!(live.items(&format!("/status/{field}"))) {
+        if without_empty_fields(&items) != without_empty_fields(live.at(&format!("/status/{field}"))) {
             corrected.set(&["status", field], items);
         }
     }
     (corrected != *live).then(|| corrected.at("/status").clone())
+}
+
+/// A CRD may give a field that Davit leaves out the default `""`, which means the same.
+fn without_empty_fields(items: &Value) -> Vec<Vec<(&String, &Value)>> {
+    let items = items.as_array().into_iter().flatten();
+    items
+        .map(|item| item.as_object().into_iter().flatten().filter(|(_, value)| *value != "").collect())
+        .collect()
 }
 
 #[cfg(test)]
@@ -98,5 +106,18 @@ mod tests {
         );
         live.set(&["status"], status);
         assert_eq!(corrected_status(&live, &addon), None);
+    }
+
+    #[test]
+    fn a_field_that_the_crd_has_defaulted_to_empty_needs_no_correction() {
+        let related = json!([{"group": "", "resource": "nodes", "name": "a"}]);
+        let addon =
+            AddonStatus { related_objects: serde_json::from_value(related).unwrap(), ..Default::default() };
+        for (namespace, is_corrected) in [("", false), ("other", true)] {
+            let mut live = Object::named(&reference("co"));
+            let stored = json!([{"group": "", "resource": "nodes", "name": "a", "namespace": namespace}]);
+            live.set(&["status", "relatedObjects"], stored);
+            assert_eq!(corrected_status(&live, &addon).is_some(), is_corrected, "{namespace:?}");
+        }
     }
 }
