@@ -66,16 +66,21 @@ impl KubeconfigArgs {
                     },
                 )?;
         }
+        davit_controller::normalise_kubeconfig(&mut merged);
         let contexts: Vec<_> = merged.contexts.iter().map(|context| context.name.clone()).collect();
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        kube::Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| match error {
-            KubeconfigError::CurrentContextNotSet | KubeconfigError::LoadContext(_) => {
-                anyhow!(
-                    "the kubeconfig has no such context; pass {context_flag} with one of: {}",
-                    contexts.join(", ")
-                )
-            }
-            other => anyhow!("the kubeconfig is unusable: {other}"),
-        })
+        let mut config =
+            kube::Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| match error {
+                KubeconfigError::CurrentContextNotSet | KubeconfigError::LoadContext(_) => {
+                    anyhow!(
+                        "the kubeconfig has no such context; pass {context_flag} with one of: {}",
+                        contexts.join(", ")
+                    )
+                }
+                other => anyhow!("the kubeconfig is unusable: {other}"),
+            })?;
+        davit_controller::check_config(&mut config)
+            .map_err(|cause| anyhow!("the kubeconfig is unusable: {cause}"))?;
+        Ok(config)
     }
 }

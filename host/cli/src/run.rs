@@ -11,6 +11,7 @@ use anyhow::Context;
 use davit_api::Interval;
 use davit_controller::{CredentialCommand, Options, WebhookHost};
 use davit_engine::ports::Settings;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -81,6 +82,7 @@ struct Config {
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     start_logging(args.log_format, args.log_level);
+    raise_open_file_limit();
     let config = args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
     let options = Options {
         settings: Settings { installation: args.installation, namespace: args.namespace },
@@ -103,6 +105,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     davit_controller::run(args.connection.config().await?, options, shutdown).await?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Each cluster takes several connections, and containerd 2 gives a Pod a soft limit of only 1,024 files.
+fn raise_open_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!(limit = limit.current, %error, "cannot raise the limit of open files; a large fleet may reach it");
+    }
 }
 
 fn read_config(path: &Path) -> anyhow::Result<Config> {

@@ -37,7 +37,7 @@ mod standalone;
 mod task;
 mod webhooks;
 
-pub use self::client::CredentialCommand;
+pub use self::client::{CredentialCommand, check_config, normalise_kubeconfig};
 pub use self::host::run;
 pub use self::options::Options;
 pub use self::standalone::{connect, inspect};

@@ -172,9 +172,10 @@ async fn run_on_cluster(
 ) -> Result<()> {
     let unusable = || format!("cannot use the kubeconfig {}", file.display());
     // Drop the parser's own message, which may quote a credential.
-    let kubeconfig = Kubeconfig::read_from(file)
+    let mut kubeconfig = Kubeconfig::read_from(file)
         .ok()
         .with_context(|| format!("{}: it is missing or malformed", unusable()))?;
+    davit_controller::normalise_kubeconfig(&mut kubeconfig);
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     let config = config.with_context(unusable)?;
     let server = DisposableServer::claim(|manager| davit_controller::connect(config.clone(), manager)).await;

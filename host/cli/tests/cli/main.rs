@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "helpers of tests")]
 
 mod authoring;
+mod connections;
 mod health;
 mod plugins;
 mod render;

@@ -1,6 +1,7 @@
 //! Requests to one API server. Every request of the host goes through here, so each has a timeout and
 //! counts against the server's concurrency limit, and each write checks the leader's fence.
 
+use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
@@ -20,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::{ApiError, not_kubernetes, too_long};
 use super::fence::WriteFence;
+use super::normalise::check_config;
 use crate::metrics::Metrics;
 use crate::reconcile_context::Trigger;
 
@@ -48,6 +50,9 @@ pub(crate) struct HttpClient {
 impl HttpClient {
     /// Blocks while the kubeconfig's `exec` command runs, if it has one.
     pub(crate) fn new(mut config: kube::Config) -> Result<Self, ApiError> {
+        let unusable =
+            |cause: &dyn Display| ApiError::NoAnswer(format!("the kubeconfig is unusable: {cause}"));
+        check_config(&mut config).map_err(|cause| unusable(&cause))?;
         // kube's own retries would outlast the timeout, and could repeat a write after the fence has
         // closed.
         config.default_retry = false;
@@ -56,8 +61,7 @@ impl HttpClient {
         }
         let impersonates =
             config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some();
-        let inner = kube::Client::try_from(config)
-            .map_err(|error| ApiError::NoAnswer(format!("the kubeconfig is unusable: {error}")))?;
+        let inner = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
         Ok(Self { inner, impersonates })
     }
 }

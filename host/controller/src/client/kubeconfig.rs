@@ -54,6 +54,7 @@ pub(crate) fn parse(text: &[u8]) -> Result<kube::Config, String> {
     }
     let mut kubeconfig: Kubeconfig = serde_path_to_error::deserialize(document)
         .map_err(|error| format!("it is not a kubeconfig: the value at `{}` is malformed", error.path()))?;
+    super::normalise_kubeconfig(&mut kubeconfig);
     if let ([only], None | Some("")) = (&kubeconfig.contexts[..], kubeconfig.current_context.as_deref()) {
         kubeconfig.current_context = Some(only.name.clone());
     }
@@ -103,6 +104,14 @@ mod tests {
         let config = kubeconfig("certificate-authority: ''", "token: t, exec: null").unwrap();
         assert_eq!(config.cluster_url, "https://127.0.0.1:1");
         assert!(config.auth_info.token.is_some());
+    }
+
+    #[test]
+    fn base64_may_be_wrapped() {
+        let pem = BASE64_STANDARD.encode("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n");
+        let (start, end) = pem.split_at(20);
+        let config = kubeconfig(&format!(r#"certificate-authority-data: "{start}\r\n{end}\n""#), "token: t");
+        assert_eq!(config.unwrap().root_cert, Some(vec![vec![0; 3]]));
     }
 
     #[test]
