@@ -1,5 +1,7 @@
 //! Shrunk plans that have found a fault. Unlike a seed, a plan keeps its meaning when the drawing changes.
 
+use davit_harness::PodState;
+
 use crate::plan::Action::*;
 use crate::plan::Feature::*;
 use crate::plan::Switch::{Off, On};
@@ -86,5 +88,13 @@ fn a_repair_that_waits_for_a_kind_that_is_gone_stalls() {
             (LATER, LoadPlugins(&[Release::FIRST])),
             (Immediately, RemoveApi(On)),
         ],
+    );
+}
+
+#[test]
+fn a_rollback_does_not_finish_an_adoption_without_its_steps() {
+    assert_passes(
+        &[Adoption, Migrations, RunJob],
+        &[(Immediately, SetPods("migrate", PodState::Stuck)), (LATER, SetSize(2)), (LATER, RollBack(1))],
     );
 }

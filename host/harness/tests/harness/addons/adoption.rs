@@ -140,3 +140,13 @@ fn the_steps_meet_an_adopted_crd_as_it_was() {
     rig.reports("a", &["waiting for Job default/migrate"]);
     assert_eq!(rig.live(&crd).annotation(keys::OWNER), None);
 }
+
+#[test]
+fn a_rollback_cannot_be_used_to_finish_an_adoption_without_its_steps() {
+    let rig = preinstalled();
+    rig.apply("a", adopting("broken"));
+    rig.change("a", json!({"values": {"edit": 1}}));
+    rig.annotate("a", keys::ROLLBACK, "1");
+    assert_mentions(&rig.stalled("a", "RollbackRefused"), &["revision 1 was never healthy"]);
+    assert_eq!(rig.live(&settings()).annotation(keys::OWNER), None);
+}
