@@ -98,3 +98,17 @@ fn a_rollback_does_not_finish_an_adoption_without_its_steps() {
         &[(Immediately, SetPods("migrate", PodState::Stuck)), (LATER, SetSize(2)), (LATER, RollBack(1))],
     );
 }
+
+/// Few seeds let a Job fail for long enough.
+#[test]
+fn a_job_that_keeps_failing_runs_no_more_often_than_its_step_allows() {
+    assert_passes(
+        &[Migrations, RunJob],
+        &[
+            (LATER, SetPods("migrate", PodState::Crashing)),
+            (LATER, SetVersion(2)),
+            (AfterSeconds(6), KillHost),
+            (AfterSeconds(400), Retry),
+        ],
+    );
+}
