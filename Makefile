@@ -24,7 +24,7 @@ IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(npro
 export RUST_LIB_BACKTRACE ?= 0
 
 .PHONY: help demo dev test e2e bench soak simulate fuzz test-node test-install lint fmt dist image chart freeze
-.PHONY: plugins helm guests python kubernetes tools host
+.PHONY: plugins helm coredns guests python kubernetes tools host
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -35,12 +35,12 @@ demo: kubernetes plugins host ## Watch the host install, repair, upgrade and rem
 dev: kubernetes plugins host ## Run a cluster and a host until Ctrl-C, and print the KUBECONFIG
 	@"$(BUILD)/debug/davit-testbed" dev
 
-test: kubernetes tools plugins helm guests ## Run every test
+test: kubernetes tools plugins helm coredns guests ## Run every test
 	$(SETUP) go test
 	cd plugins && $(FOR_GUESTS) cargo test --locked --workspace --all-features
 	$(IN_PARALLEL) cargo test --locked --workspace --no-fail-fast
 
-e2e: kubernetes tools plugins helm guests host ## Run the end-to-end tests; ONLY=word picks some by name
+e2e: kubernetes tools plugins helm coredns guests host ## Run the end-to-end tests; ONLY=word picks some by name
 	$(IN_PARALLEL) cargo test --locked --workspace --test e2e -- $(ONLY)
 
 soak: kubernetes guests host ## Keep the release host under edits and faults; LENGTH=15m, BINARY=PATH, SEED=N
@@ -92,7 +92,7 @@ fmt: ## Format all Rust, Python and Go
 		"$$linters/ruff" format --no-cache --config $(SCRIPT_SETTINGS) $(SCRIPTS)
 	for workspace in . $(GUEST_WORKSPACES); do (cd $$workspace && cargo fmt --all) || exit; done
 
-dist: plugins helm ## Build a release: dist/davit, dist/plugins/NAME.wasm and a tarball of them
+dist: plugins helm coredns ## Build a release: dist/davit, dist/plugins/NAME.wasm and a tarball of them
 	$(if $(BINARY),,cargo build --locked --release --package davit)
 	rm -rf $(DIST)/plugins $(DIST)/davit-image.tar && mkdir -p $(DIST)
 	strip -o $(DIST)/davit "$(or $(BINARY),$(BUILD)/release/davit)"
@@ -113,10 +113,14 @@ plugins: ## Build the first-party plugins in Rust into target/plugins
 
 helm: target/plugins/helm.wasm ## Build the Helm engine, which is in Go, into target/plugins
 
+coredns: target/plugins/coredns.wasm ## Build the coredns plugin, which is in Go, into target/plugins
+
 # Unlike cargo, this build does most of its work again even if nothing has changed. Folders show removed files.
 FOR_GO := $(shell find -L plugins/go-sdk host/sandbox/wit) $(wildcard plugins/helm/snapshot/* tests/setup/*.py)
 target/plugins/helm.wasm: $(shell find -L plugins/helm) $(FOR_GO)
 	@$(SETUP) go-plugin helm target/plugins
+target/plugins/coredns.wasm: $(shell find plugins/coredns) $(FOR_GO)
+	@$(SETUP) go-plugin coredns target/plugins
 
 guests: ## Build the tests' misbehaving guests into target/guests
 	@$(FOR_GUESTS) $(SETUP) components tests/guests target/guests

@@ -16,7 +16,7 @@ import wasm
 from tools import HERE, SetupError, cached, conda_environment, run, say
 
 CHECKOUT = HERE.parent.parent
-PLUGINS = ["helm"]
+PLUGINS = ["coredns", "helm"]
 MODULES = [CHECKOUT / "plugins" / name for name in ["go-sdk", *PLUGINS]]
 # Go that is in no module. The tests of `davit plugin new` compile it.
 LOOSE_FILES = [CHECKOUT / "host/cli/templates/go-plugin", CHECKOUT / "host/cli/tests"]

@@ -14,7 +14,7 @@ pub fn checkout() -> &'static Path {
 
 /// A first-party plugin.
 pub fn plugin(name: &str) -> Result<PathBuf> {
-    built(checkout().join(format!("target/plugins/{name}.wasm")), "make plugins")
+    built(checkout().join(format!("target/plugins/{name}.wasm")), "make plugins helm coredns")
 }
 
 /// A guest from tests/guests.

@@ -259,7 +259,7 @@ fn build_names_the_remedy_for_a_missing_project_target_or_compiler() {
 #[test]
 fn the_commands_in_the_reference_pages_work() {
     let workdir = AuthorWorkdir::new();
-    for page in ["contract.md", "machine-api.md", "tapp-controller.md"] {
+    for page in ["contract.md", "coredns.md", "machine-api.md", "tapp-controller.md"] {
         let scripts: Vec<_> = blocks(page).into_iter().filter(|(language, _)| language == "sh").collect();
         assert!(!scripts.is_empty(), "{page} has no commands");
         for (_, script) in scripts {

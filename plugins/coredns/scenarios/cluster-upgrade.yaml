@@ -1,0 +1,36 @@
+scenario: It follows the cluster's version, unless the Corefile cannot be migrated
+kubernetes: v1.32.9
+given:
+  - {apiVersion: v1, kind: Service, metadata: {name: kubernetes, namespace: default}, spec: {clusterIP: 10.96.0.1, ports: [{port: 443}]}}
+  - apiVersion: discovery.k8s.io/v1
+    kind: EndpointSlice
+    metadata: {name: kube-dns-1, labels: {kubernetes.io/service-name: kube-dns}}
+    addressType: IPv4
+    endpoints: [{addresses: [10.244.0.2], conditions: {ready: true}}]
+steps:
+  - install: {}
+  - expect:
+      phase: Running
+      objects:
+        Service/kube-dns: {spec.clusterIP: 10.96.0.10}
+        Deployment/coredns: {"spec.template.spec.containers[0].image": "registry.k8s.io/coredns/coredns:v1.11.3"}
+
+  - cluster: {kubernetes: v1.33.5}
+  - expect:
+      phase: Running
+      objects:
+        Deployment/coredns: {"spec.template.spec.containers[0].image": {$contains: ":v1.12.0"}}
+
+  - edit: {ConfigMap/coredns: {data.Corefile: ".:53 {\n  k8s_gateway example.org\n}\n"}}
+  - cluster: {kubernetes: v1.34.3}
+  - expect:
+      conditions: {Stalled: {status: true, message: does not know the plugin k8s_gateway}}
+      objects:
+        ConfigMap/coredns: {data.Corefile: {$contains: k8s_gateway}}
+        Deployment/coredns: {"spec.template.spec.containers[0].image": {$contains: ":v1.12.0"}}
+
+  - edit: {ConfigMap/coredns: {data.Corefile: ".:53 {\n  forward . 10.0.0.53\n}\n"}}
+  - expect:
+      conditions: {Ready: true}
+      objects:
+        Deployment/coredns: {"spec.template.spec.containers[0].image": {$contains: ":v1.12.1"}}
