@@ -5,7 +5,7 @@ mod print;
 mod result;
 mod subjects;
 mod version_labels;
-mod world;
+pub(crate) mod world;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! The plugins that `diff` and `render` run on the user's machine: those in directories, and those that
+//! The plugins that `diff`, `render` and `capture` run on the user's machine: those in directories, and those that
 //! AddonPlugins name.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -140,6 +140,11 @@ impl LocalPlugins {
             true => self.replacement.iter().cloned().collect(),
             false => self.loaded.get(plugin).map(|snapshot| snapshot.releases(plugin)).unwrap_or_default(),
         }
+    }
+
+    /// The releases of every other plugin that was needed, which are those that `plugin` wraps.
+    pub(crate) fn all_but(&self, plugin: &str) -> Vec<Arc<dyn Plugin>> {
+        self.loaded.keys().filter(|name| *name != plugin).flat_map(|name| self.releases(name)).collect()
     }
 
     pub(crate) fn fetch(&self, plugin: &str, version: &str) -> Option<Fetch> {

@@ -4,6 +4,7 @@
 //! difference, and 2 bad input, which is any `Err` that a command returns.
 
 mod assumed_cluster;
+mod capture;
 mod cluster;
 mod completions;
 mod diff;
@@ -63,6 +64,8 @@ enum Command {
     Rollback(rollback::Args),
     /// Try a failed or rolled-back spec again
     Retry(retry::Args),
+    /// Write a scenario that replays a live Addon offline, with stand-ins for its secrets
+    Capture(capture::Args),
     /// Judge the health of objects in files, by the built-in rules or by your own checks
     Health(health::Args),
     /// Write, test, inspect and publish plugins
@@ -85,6 +88,7 @@ async fn main() -> ExitCode {
         Command::History(args) => history::run(args).await,
         Command::Rollback(args) => rollback::run(args).await,
         Command::Retry(args) => retry::run(args).await,
+        Command::Capture(args) => capture::run(args).await,
         Command::Health(args) => health::run(args).await,
         Command::Plugin(args) => plugin::run(args).await,
         Command::Completions(args) => completions::run(args, Cli::command()).await,

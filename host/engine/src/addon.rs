@@ -26,5 +26,5 @@ pub use self::apply::normalise::normalise as as_sent;
 pub use self::cache::ReconcileCache;
 pub use self::ownership::Owner;
 pub use self::preview::{Change, Effect, Preview};
-pub use self::reconciler::{first_render, history, preview, reconcile};
+pub use self::reconciler::{Replay, Survey, ValuesLayer, first_render, history, preview, reconcile, survey};
 pub use self::revision::{Purpose, Render, Revision};

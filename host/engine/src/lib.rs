@@ -19,6 +19,7 @@ pub mod plugin;
 pub mod ports;
 
 mod status;
+pub use self::status::redact::Redactor;
 
 pub mod health;
 

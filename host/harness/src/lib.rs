@@ -5,6 +5,7 @@
 //! API server may be real. A [`TestSuite`] uses simulations to run the checks that every plugin gets, and
 //! [`Scenario`] files.
 
+mod capture;
 mod checks;
 mod clock;
 mod digest;
@@ -20,6 +21,7 @@ mod validation;
 mod workloads;
 mod world;
 
+pub use self::capture::{Capture, CaptureError, Expect};
 pub use self::object_name::ObjectName;
 pub use self::report::{ResultPrinter, TestFailure, TestOutcome, TestResult, junit};
 pub use self::scenario::{Scenario, ScenarioError};

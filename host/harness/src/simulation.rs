@@ -8,13 +8,13 @@ use std::time::Duration;
 use davit_api::{API_VERSION, AddonStatus};
 use davit_engine::k8s::{Discovery, Object, ObjectRef, Query};
 use davit_engine::plugin::Plugin;
-use davit_engine::ports::Write;
+use davit_engine::ports::{World, Write};
 use serde_json::{Value, json};
 
 use self::faults::FaultInjector;
 pub use self::faults::WriteFault;
 use crate::server::{Actor, ApiOverrides, ApiServer};
-use crate::workloads::PodRule;
+use crate::workloads::{PodRule, Recording};
 use crate::world::{
     Backend, ClusterOptions, MemoryWorld, Occurrence, Reconciler, SimulationError, TimelineEntry,
 };
@@ -48,12 +48,23 @@ impl Simulation {
         Self::new(MemoryWorld::on(server))
     }
 
+    /// A running host that reconciles only `addon`. As on the cluster that it was captured from, a custom resource
+    /// is waited for until it has a status.
+    pub(crate) fn replaying(addon: ObjectRef, world: MemoryWorld) -> Self {
+        world.reconcile_only(addon);
+        Self::with_operators(world)
+    }
+
     fn new(world: MemoryWorld) -> Self {
+        world.run_no_operators();
+        Self::with_operators(world)
+    }
+
+    fn with_operators(world: MemoryWorld) -> Self {
         let injector = Arc::<FaultInjector>::default();
         world.intercept(injector.clone());
         // A scenario sets the status of a rendered WorkloadRollout itself, like that of any custom resource.
         world.run_only(&[Reconciler::Addon]);
-        world.run_no_operators();
         Self { world, injector, wrapped: Vec::new() }
     }
 
@@ -137,13 +148,29 @@ impl Simulation {
 
     /// The status of an Addon in the host's namespace; none once it is gone.
     pub async fn status(&self, name: &str) -> Result<Option<AddonStatus>> {
-        let addon = self.get(&self.addon(name)).await?;
+        self.status_of(&self.addon(name)).await
+    }
+
+    pub(crate) async fn status_of(&self, addon: &ObjectRef) -> Result<Option<AddonStatus>> {
+        let addon = self.get(addon).await?;
         Ok(addon.map(|addon| serde_json::from_value(addon.at("/status").clone()).unwrap_or_default()))
     }
 
     /// Creates an object as a user, with its status if it has one, and its namespace if that is missing.
     pub async fn create(&self, object: impl Into<Value>) -> Result<()> {
         Ok(self.backend().create(Object::try_from(object.into())?).await?)
+    }
+
+    /// See [`Backend::restore`].
+    pub(crate) async fn restore(&self, recording: Recording) -> Result<()> {
+        let applied = recording.applied.clone().map(|applied| (recording.live.reference(), applied));
+        self.injector.0.lock().applied.extend(applied);
+        Ok(self.backend().restore(recording).await?)
+    }
+
+    /// See [`MemoryWorld::as_seen_by`].
+    pub(crate) async fn as_seen_by(&self, addon: &ObjectRef) -> Result<impl World + use<>> {
+        Ok(self.world.as_seen_by(addon).await?)
     }
 
     /// Deletes an object as a user. It succeeds if the object does not exist.

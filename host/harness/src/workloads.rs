@@ -3,6 +3,9 @@
 //! Nothing here is stored in the API server. Statuses and pods are overlaid on the results of reads, so a
 //! scenario behaves the same whether or not the server has controllers and nodes of its own.
 
+mod recording;
+
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use davit_api::ConditionStatus;
@@ -11,6 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub(crate) use self::recording::Recording;
 use crate::digest::sha256_hex;
 use crate::object_name::ObjectName;
 
@@ -50,6 +54,8 @@ impl From<PodState> for PodRule {
 #[derive(Default)]
 pub(crate) struct WorkloadSimulator {
     rules: Vec<PodRule>,
+    /// Each with the number of rules that came before it. A later rule that selects its workload replaces it.
+    recordings: BTreeMap<ObjectRef, (Recording, usize)>,
     /// By the workload's UID.
     simulated: BTreeMap<String, WorkloadState>,
     /// The UID of each workload, by a reference that has the group in place of the API version.
@@ -107,9 +113,13 @@ impl WorkloadSimulator {
         self.rules.push(rule);
     }
 
+    pub(crate) fn add_recording(&mut self, recording: Recording) {
+        self.recordings.insert(versionless(&recording.live.reference()), (recording, self.rules.len()));
+    }
+
     /// Brings the status and the pods of one object up to date. `live` is none once the object is gone.
     pub(crate) fn advance(&mut self, target: &ObjectRef, live: Option<&Object>) -> Option<WorkloadChange> {
-        let key = ObjectRef { api_version: target.group().into(), ..target.clone() };
+        let key = versionless(target);
         let before = self.uids.remove(&key).and_then(|uid| self.simulated.remove_entry(&uid));
         let Some(live) = live else {
             return before.map(|_| WorkloadChange { summary: None, is_unfinished: false });
@@ -168,17 +178,37 @@ impl WorkloadSimulator {
     }
 
     fn pod_state(&self, workload: &Object, template: &Value) -> PodState {
+        self.latest_rule(workload, template).map(|index| self.rules[index].state).unwrap_or_default()
+    }
+
+    /// The index of the last rule that selects pods of this template.
+    fn latest_rule(&self, workload: &Object, template: &Value) -> Option<usize> {
         let containers = ["containers", "initContainers"].map(|key| template["spec"][key].as_array());
         let images: Vec<_> =
             containers.iter().flatten().copied().flatten().filter_map(|c| c["image"].as_str()).collect();
-        let applies = |rule: &&PodRule| {
+        let applies = |rule: &PodRule| {
             rule.workload.as_ref().is_none_or(|name| name.matches(&workload.reference()))
                 && rule.image.as_ref().is_none_or(|text| images.iter().any(|image| image.contains(text)))
         };
-        self.rules.iter().rfind(applies).map(|rule| rule.state).unwrap_or_default()
+        self.rules.iter().rposition(applies)
+    }
+
+    fn recorded(&self, object: &Object) -> Option<WorkloadState> {
+        let (recording, earlier_rules) = self.recordings.get(&versionless(&object.reference()))?;
+        let rule = runs_pods(&object.reference()).then(|| self.latest_rule(object, &template_of(object)));
+        (recording.holds_for(object) && rule.flatten().is_none_or(|index| index < *earlier_rules)).then(
+            || WorkloadState {
+                status: recording.status_of(object),
+                serving: None,
+                pods: recording.pods.clone(),
+            },
+        )
     }
 
     fn simulate(&self, object: &Object, before: Option<&WorkloadState>) -> WorkloadState {
+        if let Some(recorded) = self.recorded(object) {
+            return recorded;
+        }
         if !runs_pods(&object.reference()) {
             return WorkloadState { status: settled_status(object), serving: None, pods: Vec::new() };
         }
@@ -186,13 +216,12 @@ impl WorkloadSimulator {
             object.kind() == "Job" || matches!(object.text("/spec/restartPolicy"), "Never" | "OnFailure");
         let lifetime = if runs_once { PodLifetime::ToCompletion } else { PodLifetime::LongRunning };
         let serving = match before {
-            Some(before) if runs_once && before.pods.iter().all(has_ended) => return before.clone(),
+            Some(before) if runs_once && !before.pods.is_empty() && before.pods.iter().all(has_ended) => {
+                return before.clone();
+            }
             before => before.and_then(|before| before.serving.clone()),
         };
-        let template = match object.kind() {
-            "Pod" => &json!({"spec": object.at("/spec")}),
-            _ => object.at("/spec/template"),
-        };
+        let template = &*template_of(object);
         let serving = serving.filter(|old| self.pod_state(object, old) != PodState::Crashing);
         let state = if serving.as_ref() == Some(template) {
             PodState::Ready
@@ -247,6 +276,17 @@ impl WorkloadState {
         let mut parts: Vec<_> = self.pods.iter().map(describe).collect();
         parts.dedup();
         if parts.is_empty() { "no pods".into() } else { parts.join(", ") }
+    }
+}
+
+fn versionless(target: &ObjectRef) -> ObjectRef {
+    ObjectRef { api_version: target.group().into(), ..target.clone() }
+}
+
+fn template_of(workload: &Object) -> Cow<'_, Value> {
+    match workload.kind() {
+        "Pod" => Cow::Owned(json!({"spec": workload.at("/spec")})),
+        _ => Cow::Borrowed(workload.at("/spec/template")),
     }
 }
 

@@ -8,6 +8,7 @@ mod adoption;
 mod api_server;
 mod authoring;
 mod broken_webhooks;
+mod capture;
 mod charts;
 mod cluster_add;
 mod cluster_api;

@@ -16,13 +16,13 @@ use crate::local_plugins::LocalPlugins;
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The hub as it would be. As the target of an Addon it is still the live one.
-pub(super) struct ProposedHub {
+pub(crate) struct ProposedHub {
     live: Arc<dyn World>,
     proposed: BTreeMap<ObjectRef, Object>,
 }
 
 impl ProposedHub {
-    pub(super) fn new(live: Arc<dyn World>) -> Self {
+    pub(crate) fn new(live: Arc<dyn World>) -> Self {
         Self { live, proposed: BTreeMap::new() }
     }
 
@@ -112,9 +112,9 @@ impl Cluster for ProposedHub {
     }
 }
 
-pub(super) struct ProposedWorld {
-    pub(super) hub: ProposedHub,
-    pub(super) plugins: LocalPlugins,
+pub(crate) struct ProposedWorld {
+    pub(crate) hub: ProposedHub,
+    pub(crate) plugins: LocalPlugins,
 }
 
 #[async_trait]

@@ -12,7 +12,7 @@ use crate::render::manifest::options::deletes_itself;
 
 /// The Job's key in `status.jobs`; none for other kinds. The key covers the spec, so a changed Job runs
 /// again.
-fn key(rendered: &Object) -> Option<String> {
+pub(super) fn key(rendered: &Object) -> Option<String> {
     let content = (rendered.namespace(), rendered.at("/spec"));
     rendered.is("batch", "Job").then(|| format!("{}.{}", rendered.name(), &digest(&content)[..8]))
 }

@@ -10,8 +10,10 @@ mod health;
 mod hub;
 mod plugin_calls;
 mod preflight;
+mod replay;
 mod stages;
 mod status;
+mod survey;
 mod target;
 
 use davit_api::API_VERSION;
@@ -19,6 +21,8 @@ use jiff::Timestamp;
 
 use self::context::AddonReconciler;
 pub use self::dry_run::{first_render, history, preview};
+pub use self::replay::Replay;
+pub use self::survey::{Survey, ValuesLayer, survey};
 use super::cache::ReconcileCache;
 use super::machine::Outcome;
 use crate::k8s::ObjectRef;

@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::{Problem, Reason, ValuesSource};
 use serde_json::{Map, Value};
 
+use super::values::{ValuesSyntax, from_source};
 use crate::digest::digest;
 use crate::k8s::{Object, ObjectRef};
 use crate::ports::Settings;
@@ -33,6 +34,15 @@ pub(crate) fn pack(settings: &Settings, namespace: &str, id: &str, values: Map<S
 /// The snapshot's ID; None if the Secret is not a snapshot.
 pub(crate) fn id(secret: &Object) -> Option<&str> {
     secret.annotation(ID)
+}
+
+/// The values that one entry of `valuesFrom` gives. `holder` is its snapshot if it names one, and else its source.
+pub(crate) fn layer(
+    source: &ValuesSource,
+    holder: Option<&Object>,
+    syntax: ValuesSyntax,
+) -> Result<Map<String, Value>, Problem> {
+    if source.snapshot.is_empty() { from_source(source, holder, syntax) } else { values(source, holder) }
 }
 
 /// The values in `copy`, the snapshot Secret of `source`.

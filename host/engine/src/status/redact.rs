@@ -12,9 +12,7 @@ use serde_json::Value;
 use crate::k8s::Object;
 use crate::text::is_unprintable;
 
-/// Shorter values are not masked. They occur in ordinary text by chance, and masking them there would reveal
-/// them.
-const MIN_SECRET_LEN: usize = 5;
+const MIN_SECRET_LEN: usize = Redactor::MIN_LEN;
 const MASK: &str = "***";
 /// Limits the size of the status, however long a message from a plugin or a webhook is.
 const MAX_MESSAGE_LEN: usize = 2048;
@@ -30,7 +28,7 @@ const MAX_ESCAPE_LEN: usize = 14;
 
 /// The secret values that one reconcile has handled.
 #[derive(Default)]
-pub(crate) struct Redactor {
+pub struct Redactor {
     secrets: BTreeSet<String>,
     /// What to search for: each secret, its lines, and the forms that its white space may take.
     patterns: BTreeSet<String>,
@@ -40,7 +38,12 @@ pub(crate) struct Redactor {
 type Match<'a> = (Range<usize>, &'a str);
 
 impl Redactor {
-    pub(crate) fn add(&mut self, secret: &str) {
+    /// Shorter values are not masked. They occur in ordinary text by chance, and masking them there would reveal
+    /// them.
+    pub const MIN_LEN: usize = 5;
+
+    /// Adds a secret, and each of its lines.
+    pub fn add(&mut self, secret: &str) {
         if secret.len() < MIN_SECRET_LEN || !self.secrets.insert(secret.to_owned()) {
             return;
         }
@@ -133,12 +136,18 @@ impl Redactor {
         matches
     }
 
+    /// Replaces each part of `text` that shows a secret in any encoding. `stand_in` is given what was found: the
+    /// secret, or one of its lines.
+    pub fn substitute(&self, text: &str, stand_in: impl FnMut(&str) -> String) -> String {
+        let find =
+            |text: &str, pattern: &str| [whole_matches(text, pattern), cut_matches(text, pattern)].concat();
+        replace(text, self.search(text, find), stand_in)
+    }
+
     /// Makes `message` safe to show: masks secrets, removes control characters, and limits its length.
     pub(crate) fn clean(&self, message: &mut String) {
         cut(message, MAX_SEARCHED_LEN);
-        let find =
-            |text: &str, pattern: &str| [whole_matches(text, pattern), cut_matches(text, pattern)].concat();
-        *message = replace(message, self.search(message, find), |_| MASK.into());
+        *message = self.substitute(message, |_| MASK.into());
         message.retain(|character| character == '\n' || !is_unprintable(character));
         cut(message, MAX_MESSAGE_LEN);
     }

@@ -27,6 +27,13 @@ impl TestResult {
     pub fn failed(&self) -> bool {
         matches!(self.outcome, TestOutcome::Failed(_))
     }
+
+    /// The first reason why it failed, with its detail. None if it did not fail.
+    pub fn first_failure(&self) -> Option<String> {
+        let TestOutcome::Failed(failures) = &self.outcome else { return None };
+        let TestFailure { message, detail, .. } = failures.first()?;
+        Some(if detail.is_empty() { message.clone() } else { format!("{message}: {detail}") })
+    }
 }
 
 /// Whether a test passed.

@@ -3,7 +3,7 @@
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use davit_api::AddonStatus;
-use davit_engine::k8s::Object;
+use davit_engine::k8s::{Object, ObjectRef};
 use serde_json::{Value, json};
 
 use super::file::{Scenario, child};
@@ -25,7 +25,7 @@ enum SecretData {
 pub(super) struct ExpectationChecker<'a> {
     pub(super) scenario: &'a Scenario,
     pub(super) simulation: &'a Simulation,
-    pub(super) addon: &'a str,
+    pub(super) addon: &'a ObjectRef,
     /// What happened since the previous `expect`.
     pub(super) recent: &'a [TimelineEntry],
     pub(super) matcher: &'a mut ValueMatcher,
@@ -35,7 +35,7 @@ pub(super) struct ExpectationChecker<'a> {
 impl ExpectationChecker<'_> {
     /// `at` is the JSON pointer of the expectation in its file.
     pub(super) async fn check(mut self, at: &str, expected: &Expectation) -> Result<(), Vec<TestFailure>> {
-        match self.simulation.status(self.addon).await {
+        match self.simulation.status_of(self.addon).await {
             Ok(Some(status)) => self.status(at, expected, &status),
             Ok(None) => self.gone(at, expected),
             Err(error) => self.fail(at, error.to_string()),

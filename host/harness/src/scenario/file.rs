@@ -118,6 +118,9 @@ impl Scenario {
 
     /// Why it cannot be played on a real cluster that serves these APIs, if so.
     pub(crate) fn obstacle_on(&self, served: &Discovery) -> Option<String> {
+        if self.file.captured.is_some() {
+            return Some("it is for Kubernetes in memory, since it restores a capture".into());
+        }
         if self.file.steps.iter().any(|step| matches!(step, Step::Cluster(change) if change.changes_apis())) {
             return Some(
                 "it is for Kubernetes in memory, since it changes the cluster's version or APIs".into(),
@@ -134,6 +137,7 @@ impl Scenario {
         let steps = || self.file.steps.iter();
         let named = steps().find_map(|step| match step {
             Step::Install(spec) => spec.get("clusterName")?.as_str().filter(|name| !name.is_empty()),
+            Step::Restore => self.file.captured.as_ref()?.addon.at("/spec/clusterName").as_str(),
             _ => None,
         });
         let sets_labels =
@@ -149,7 +153,11 @@ impl Scenario {
 
     /// A new in-memory simulation of the scenario's Kubernetes version.
     pub(crate) fn simulation(&self) -> Simulation {
-        Simulation::in_memory(self.kubernetes_version().unwrap_or(Discovery::DEFAULT_VERSION))
+        let version = self.kubernetes_version().unwrap_or(Discovery::DEFAULT_VERSION);
+        self.file
+            .captured
+            .as_ref()
+            .map_or_else(|| Simulation::in_memory(version), |it| it.simulation(version))
     }
 
     pub(super) fn beside(&self, relative: impl AsRef<Path>) -> PathBuf {
@@ -176,9 +184,25 @@ impl Scenario {
         }
     }
 
+    fn check_capture(&self) -> Result<(), ValidationError> {
+        let restores = self.file.steps.iter().filter(|step| matches!(step, Step::Restore)).count();
+        let complaint = match &self.file.captured {
+            None if restores > 0 => "`restore` needs the key `captured`, which `davit capture` writes",
+            Some(_) if restores != 1 => "a scenario with `captured` has exactly one `restore` step",
+            Some(it)
+                if self.labelled_cluster().is_some() && it.addon.text("/spec/clusterName").is_empty() =>
+            {
+                "the captured Addon has no clusterName, so its cluster can have no labels"
+            }
+            _ => return Ok(()),
+        };
+        Err(("/steps".into(), complaint.into()))
+    }
+
     fn check(&self) -> Result<(), ValidationError> {
         check_release("/kubernetes", self.kubernetes_version())?;
         check_objects("/given", &self.file.given)?;
+        self.check_capture()?;
         let mut remembered = Vec::new();
         for (index, step) in self.file.steps.iter().enumerate() {
             let at = format!("/steps/{index}");
@@ -281,7 +305,7 @@ mod tests {
     #[test]
     fn a_mistake_is_refused_with_its_line_and_a_hint() {
         for (step, complaint) in [
-            ("instal: {}", "expected one of `install`, `change`"),
+            ("instal: {}", "expected one of `install`, `restore`"),
             ("install: {verison: v1}", "spec.verison: unknown field (did you mean `version`?)"),
             ("install: {version: 1.10}", "quote"),
             ("expect: {phas: Running}", "unknown field `phas`"),

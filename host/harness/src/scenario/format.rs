@@ -15,6 +15,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::path::FieldPath;
+use crate::capture::Captured;
 use crate::object_name::ObjectName;
 use crate::server::ApiOverrides;
 use crate::workloads::PodState;
@@ -36,6 +37,8 @@ pub(super) struct File {
     pub(super) given: Vec<Map<String, Value>>,
     /// What happens, in order.
     pub(super) steps: Vec<Step>,
+    /// The state of a live Addon, as `davit capture` writes it, for the step `restore`.
+    pub(super) captured: Option<Captured>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,6 +46,8 @@ pub(super) struct File {
 pub(super) enum Step {
     /// Creates the Addon with this spec. `plugin` is filled in.
     Install(#[schemars(schema_with = "partial_spec")] Map<String, Value>),
+    /// Brings back the Addon, its revisions and its cluster from `captured`.
+    Restore,
     /// Merges fields into the Addon's spec. Null removes one.
     Change(#[schemars(schema_with = "partial_spec")] Map<String, Value>),
     /// Sets annotations on the Addon. Null removes one.

@@ -101,9 +101,16 @@ impl<'a> ScenarioRunner<'a> {
         self.register_cluster().await.map_err(|error| self.failure("/steps", error))
     }
 
+    fn addon(&self) -> ObjectRef {
+        match &self.scenario.file.captured {
+            Some(captured) => captured.addon.reference(),
+            None => self.simulation.addon(&self.suite.plugin.description().name),
+        }
+    }
+
     /// The TargetCluster whose labels the scenario sets, if it sets any.
     fn labelled_cluster(&self) -> Option<ObjectRef> {
-        let namespace = self.simulation.addon("").namespace;
+        let namespace = self.addon().namespace;
         Some(ObjectRef::new(API_VERSION, "TargetCluster", &namespace, self.scenario.labelled_cluster()?))
     }
 
@@ -139,7 +146,7 @@ impl<'a> ScenarioRunner<'a> {
                 let checker = ExpectationChecker {
                     scenario: self.scenario,
                     simulation: &self.simulation,
-                    addon: &self.suite.plugin.description().name,
+                    addon: &self.addon(),
                     recent: &timeline[std::mem::replace(&mut self.checked_entries, timeline.len())..],
                     matcher: &mut self.matcher,
                     failures: Vec::new(),
@@ -164,7 +171,7 @@ impl<'a> ScenarioRunner<'a> {
 
     async fn act(&mut self, step: &Step) -> Result<(), StepError> {
         let name = &self.suite.plugin.description().name;
-        let addon = self.simulation.addon(name);
+        let addon = self.addon();
         let needs_addon = matches!(step, Step::Change(_) | Step::Annotate(_) | Step::Uninstall);
         if needs_addon && self.simulation.get(&addon).await?.is_none() {
             return Err("there is no Addon; it takes an `install` step first".into());
@@ -180,9 +187,17 @@ impl<'a> ScenarioRunner<'a> {
                     json!({"clusterName": self.scenario.labelled_cluster(), "targetNamespace": namespace});
                 json_patch::merge(&mut full, &place);
                 json_patch::merge(&mut full, &spec.clone().into());
-                self.simulation.install(name, full).await?;
+                let mut object = Object::named(&addon);
+                object.set(&["spec"], full);
+                self.simulation.create(object).await?;
             }
-            Step::Change(spec) => self.simulation.change(name, spec.clone().into()).await?,
+            Step::Restore => {
+                let captured = self.scenario.file.captured.as_ref().ok_or("nothing is captured")?;
+                self.notes.extend(captured.restore(&self.simulation, name).await?);
+            }
+            Step::Change(spec) => {
+                self.simulation.write(Write::MergePatch(addon, json!({"spec": spec}))).await?
+            }
             Step::Annotate(annotations) => {
                 let patch = json!({"metadata": {"annotations": annotations}});
                 self.simulation.write(Write::MergePatch(addon, patch)).await?;
@@ -283,6 +298,7 @@ fn title(step: &Step) -> String {
         Step::Install(spec) => with_version("install", spec),
         Step::Change(spec) => with_version("change", spec),
         Step::Annotate(annotations) => format!("annotate {}", list(annotations.keys().cloned().collect())),
+        Step::Restore => "restore".into(),
         Step::Uninstall => "uninstall".into(),
         Step::Create(_) => "create".into(),
         Step::Edit(edits) => format!("edit {}", list(edits.keys().map(ObjectName::to_string).collect())),

@@ -48,6 +48,11 @@ pub(crate) trait ApiServer: Send + Sync {
         Err(ClusterError::Refused("the version and the APIs of a real cluster cannot be changed".into()))
     }
 
+    /// Stores an object just as another cluster had it. `applied` is what the host had last sent for it.
+    fn restore(&self, _object: Object, _applied: Option<&Object>) -> Result<Option<Object>, ClusterError> {
+        Err(ClusterError::Refused("a capture cannot be restored on a real cluster".into()))
+    }
+
     /// The objects that have changed since the last call. None if the server cannot tell.
     fn take_changes(&self) -> Option<Vec<ObjectRef>> {
         None

@@ -95,6 +95,29 @@ pub(crate) struct ApiOverrides(
 );
 
 impl ApiOverrides {
+    /// What `served` has more or less than its version has by default.
+    pub(crate) fn of(served: &Discovery) -> Self {
+        let default = Discovery::built_in(&served.kubernetes_version).api_versions();
+        let actual = served.api_versions();
+        let apis = actual
+            .symmetric_difference(&default)
+            .filter_map(|api| Some((Api::try_from(api.clone()).ok()?, api)));
+        let entries = apis.filter_map(|(api, text)| {
+            let kinds = served.resources.get(&api.api_version);
+            let is_served = match (&api.kind, kinds) {
+                // The word on its API version or on its kinds says it all.
+                (Some(_), None) => return None,
+                (None, Some(kinds)) if !kinds.is_empty() => return None,
+                _ if !actual.contains(text) => Served::No,
+                (kind, kinds) => Served::with_scope(
+                    kind.as_ref().and_then(|it| kinds?.get(it)).is_none_or(|it| it.namespaced),
+                ),
+            };
+            Some((api, is_served))
+        });
+        Self(entries.collect())
+    }
+
     /// Lets `later` win. Its word on an API version replaces all that was said of that version's kinds.
     pub(super) fn extend(&mut self, later: &Self) {
         let is_replaced = |api: &Api| later.0.contains_key(&Api { kind: None, ..api.clone() });

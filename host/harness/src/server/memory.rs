@@ -31,6 +31,8 @@ struct ObjectStorage {
     overrides: ApiOverrides,
     served: Arc<Discovery>,
     objects: BTreeMap<StorageKey, Object>,
+    /// By UID, what the host had last sent for a restored object, and what a real server had made of that.
+    restored: BTreeMap<String, (Object, Object)>,
     /// Counts the changes. Resource versions and UIDs are derived from it.
     changes: u64,
     /// What [`ApiServer::take_changes`] has not returned yet.
@@ -52,6 +54,7 @@ impl MemoryServer {
             overrides: ApiOverrides::default(),
             served,
             objects: BTreeMap::new(),
+            restored: BTreeMap::new(),
             changes: 1,
             caught_up: true,
         };
@@ -102,6 +105,21 @@ impl ApiServer for MemoryServer {
         storage.overrides.extend(apis);
         storage.establish_crds();
         Ok(())
+    }
+
+    fn restore(&self, mut object: Object, applied: Option<&Object>) -> Result<Option<Object>, ClusterError> {
+        let mut storage = self.0.lock();
+        rules::fill_in_defaults(&mut object);
+        if object.uid().is_empty() {
+            storage.mark_as_new(&mut object);
+        }
+        if let Some(applied) = applied {
+            let blank = Object::named(&object.reference());
+            let mut fresh = managed_fields::apply(&blank, applied, Actor::Host.field_manager());
+            object.set(&["metadata", "managedFields"], fresh["metadata"]["managedFields"].take());
+            storage.restored.insert(object.uid().into(), (applied.clone(), object.clone()));
+        }
+        Ok(storage.commit(object))
     }
 
     fn take_changes(&self) -> Option<Vec<ObjectRef>> {
@@ -189,7 +207,11 @@ impl ObjectStorage {
         if !wanted.uid().is_empty() {
             require_uid(before, wanted.uid())?;
         }
-        let mut next = into_object(target, managed_fields::apply(before, wanted, actor.field_manager()))?;
+        let mut merged = managed_fields::apply(before, wanted, actor.field_manager());
+        if let Some((applied, stored)) = self.restored.get(before.uid()) {
+            rules::default_as_before(&mut merged, wanted.json(), applied.json(), stored.json());
+        }
+        let mut next = into_object(target, merged)?;
         self.validate(actor, live, &next)?;
         rules::fill_in_defaults(&mut next);
         match live {

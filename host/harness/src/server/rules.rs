@@ -42,6 +42,22 @@ pub(super) fn fill_in_defaults(object: &mut Object) {
     }
 }
 
+/// Gives `result` a real server's defaults where `wanted` is the same as `applied`, which it stored as `stored`.
+///
+/// Otherwise each list that is applied again would lose the defaults within it, and so seem to have changed.
+pub(super) fn default_as_before(result: &mut Value, wanted: &Value, applied: &Value, stored: &Value) {
+    let (Value::Object(result), Value::Object(wanted)) = (result, wanted) else { return };
+    for (key, wanted) in wanted.iter().filter(|(key, _)| *key != "apiVersion") {
+        let has_fields = wanted.as_object().is_some_and(|map| !map.is_empty());
+        match (result.get_mut(key), stored.get(key)) {
+            (Some(field), _) if has_fields => default_as_before(field, wanted, &applied[key], &stored[key]),
+            (Some(field), Some(stored)) if *wanted == applied[key] => field.clone_from(stored),
+            (Some(_), None) if *wanted == applied[key] => drop(result.remove(key)),
+            _ => {}
+        }
+    }
+}
+
 /// Why `old` cannot be updated to `new`, worded as a real API server would.
 pub(super) fn forbidden_change(old: &Object, new: &Object) -> Option<String> {
     let of_kind = IMMUTABLE.iter().filter(|(group, kind, _)| old.is(group, kind)).map(|rule| rule.2);

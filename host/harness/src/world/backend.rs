@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::clock::VirtualClock;
 use crate::server::{Actor, ApiOverrides, ApiServer, MemoryServer};
-use crate::workloads::{PodRule, WorkloadSimulator, has_simulated_status};
+use crate::workloads::{PodRule, Recording, WorkloadSimulator, has_simulated_status};
 
 /// What a cluster serves, and how much of Kubernetes it models.
 #[derive(Debug, Clone)]
@@ -122,10 +122,7 @@ impl Backend {
 
     /// Creates an object as a user, with its status if it has one, and its namespace if that is missing.
     pub(crate) async fn create(&self, mut object: Object) -> Result<(), ClusterError> {
-        let namespace = ObjectRef::new("v1", "Namespace", "", object.namespace());
-        if !namespace.name.is_empty() && self.get(&namespace).await?.is_none() {
-            self.write(Actor::User, Write::Create(Object::named(&namespace))).await?;
-        }
+        self.create_namespace_of(&object).await?;
         let status = object.remove(&["status"]);
         let created = self.write(Actor::User, Write::Create(object)).await?;
         if let (Some(created), Some(status)) = (created, status) {
@@ -133,6 +130,29 @@ impl Backend {
             self.write(Actor::User, write).await?;
         }
         self.server.catch_up().await
+    }
+
+    /// Stores an object as a real cluster had it, with its UID, its status and its pods.
+    pub(crate) async fn restore(&self, mut recording: Recording) -> Result<(), ClusterError> {
+        self.create_namespace_of(&recording.live).await?;
+        let Some(stored) = self.server.restore(recording.live, recording.applied.as_ref())? else {
+            return Ok(());
+        };
+        let mut state = self.state.lock();
+        state.written_objects.insert(stored.reference());
+        if has_simulated_status(&stored.reference()) {
+            recording.live = stored;
+            state.workloads.add_recording(recording);
+        }
+        Ok(())
+    }
+
+    async fn create_namespace_of(&self, object: &Object) -> Result<(), ClusterError> {
+        let namespace = ObjectRef::new("v1", "Namespace", "", object.namespace());
+        if !namespace.name.is_empty() && self.get(&namespace).await?.is_none() {
+            self.write(Actor::User, Write::Create(Object::named(&namespace))).await?;
+        }
+        Ok(())
     }
 
     /// Deletes an object as a user. It succeeds if the object does not exist.

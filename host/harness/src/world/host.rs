@@ -59,6 +59,13 @@ impl MemoryWorld {
         run_now(self.run_reconcile(resource))?
     }
 
+    /// The world as a reconcile of `resource` would see it now.
+    pub(crate) async fn as_seen_by(&self, resource: &ObjectRef) -> Result<impl World + use<>, ClusterError> {
+        let host = self.shared.host().ok_or_else(|| ClusterError::Unreachable("the host is down".into()))?;
+        self.hub().catch_up().await?;
+        Ok(ReconcileWorld::new(self, resource, 0, host))
+    }
+
     pub(crate) async fn run_for(&self, duration: Duration) -> Result<(), SimulationError> {
         let end = self.shared.clock.after(duration);
         loop {
@@ -126,8 +133,10 @@ impl MemoryWorld {
                 );
             }
         }
+        let only = self.state.lock().only_resource.clone();
         for resource in found {
-            if Reconciler::of(&resource).is_some_and(|it| reconcilers.contains(&it)) {
+            let is_selected = only.as_ref().is_none_or(|only| *only == resource);
+            if is_selected && Reconciler::of(&resource).is_some_and(|it| reconcilers.contains(&it)) {
                 self.queue.lock().tasks.entry(resource).or_default();
             } else {
                 self.state.lock().targets.invalidate(&resource);

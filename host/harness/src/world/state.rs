@@ -44,6 +44,8 @@ pub(super) struct WorldState {
     pub(super) plugins: Vec<Arc<dyn Plugin>>,
     pub(super) fetches: Fetches,
     pub(super) reconcilers: Vec<Reconciler>,
+    /// If set, no other resource is reconciled.
+    pub(super) only_resource: Option<ObjectRef>,
     pub(super) runs_operators: bool,
     pub(super) interceptor: Arc<dyn Interceptor>,
 }
@@ -90,9 +92,13 @@ impl Default for MemoryWorld {
 impl MemoryWorld {
     /// A running host with no plugins, and an empty hub. Every cluster gets these options.
     pub fn new(options: ClusterOptions) -> Self {
-        let shared = Arc::new(Shared::new(VirtualClock::starting_at(EPOCH)));
+        Self::starting_at(EPOCH, Settings::default(), options)
+    }
+
+    pub(crate) fn starting_at(time: Timestamp, settings: Settings, options: ClusterOptions) -> Self {
+        let shared = Arc::new(Shared::new(VirtualClock::starting_at(time)));
         let backend = Backend::in_memory(0, &options, &shared.clock);
-        Self::with_hub(backend, shared, options)
+        Self { settings, ..Self::with_hub(backend, shared, options) }
     }
 
     /// A running host on a real API server that has Davit's CRDs. The virtual clock starts at the real time.
@@ -113,6 +119,7 @@ impl MemoryWorld {
             plugins: Vec::new(),
             fetches: Fetches::new(),
             reconcilers: Reconciler::ALL.into(),
+            only_resource: None,
             runs_operators: true,
             interceptor: Arc::new(PassThrough),
         };
@@ -132,7 +139,7 @@ impl MemoryWorld {
         }
     }
 
-    /// The host's settings, which are the defaults.
+    /// The host's settings.
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
@@ -195,6 +202,11 @@ impl MemoryWorld {
     /// Runs only these reconcilers, so that a test can play the part of the others.
     pub fn run_only(&self, reconcilers: &[Reconciler]) {
         self.state.lock().reconcilers = reconcilers.into();
+    }
+
+    /// Leaves every resource but this one as it is.
+    pub(crate) fn reconcile_only(&self, resource: ObjectRef) {
+        self.state.lock().only_resource = Some(resource);
     }
 
     /// Tells the host not to wait for a custom resource's first status.

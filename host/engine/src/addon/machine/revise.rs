@@ -166,10 +166,8 @@ impl Machine<'_> {
     fn merge_values(&mut self, sources: &Sources) -> Result<(Values, Values, BTreeSet<String>)> {
         let (mut merged, mut from_secrets, mut texts) = (Map::new(), Map::new(), Redactor::default());
         for (source, holder) in &sources.values {
-            let layer = match source.snapshot.as_str() {
-                "" => values::from_source(source, holder.as_ref(), values::ValuesSyntax::of(&self.releases)),
-                _ => values_snapshot::values(source, holder.as_ref()),
-            };
+            let layer =
+                values_snapshot::layer(source, holder.as_ref(), values::ValuesSyntax::of(&self.releases));
             let layer = layer.map_err(|problem| match problem.reason {
                 Reason::ValuesMissing => ReconcileError::Waiting(problem),
                 _ => ReconcileError::Terminal(problem),

@@ -67,7 +67,7 @@ pub async fn first_render(
 
 impl AddonReconciler<'_> {
     /// Runs the machine, and returns the first action that is the last one wanted or would write.
-    async fn read_until(&mut self, is_last: impl Fn(&Action) -> bool) -> Action {
+    pub(super) async fn read_until(&mut self, is_last: impl Fn(&Action) -> bool) -> Action {
         self.machine.is_preview = true;
         let mut action = self.decide(Outcome::Started).action;
         while action.only_reads() && !is_last(&action) {

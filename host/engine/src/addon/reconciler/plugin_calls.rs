@@ -77,7 +77,7 @@ impl AddonReconciler<'_> {
     }
 
     /// Renders, patches and checks. With `frozen_at`, lookups see the Addon's own objects as that render did.
-    async fn render(
+    pub(super) async fn render(
         &mut self,
         plugin: &dyn Plugin,
         customization: &Customization,

@@ -135,3 +135,45 @@ async fn a_host_loads_both_engines_for_a_chart_with_a_plugin_yaml() -> Result<()
     let is_judged = |status: &Status| status.reason.contains("the rule was asked");
     rig.wait_for("shop", "judged by the rule", is_judged).await.map(drop)
 }
+
+#[tokio::test]
+async fn a_capture_replays_a_wrappers_stuck_job_step_and_a_chart_that_generates_secrets() -> Result<()> {
+    const LOGIN: &str = r#"{{- $password := randAlphaNum 20 }}
+apiVersion: v1
+kind: Secret
+metadata: {name: login}
+data: {password: {{ b64enc $password }}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: derived}
+data: {sum: {{ sha256sum $password | quote }}, short: {{ sha1sum $password | trunc 8 | quote }}, line: "a:{{ $password }}"}
+"#;
+    let (rig, folder) = (empty_host().await?, tempfile::tempdir()?);
+    let chart = copy(&example("shop"), folder.path()).await?;
+    fs::write(chart.join("templates/login.yaml"), LOGIN)?;
+    // The wrapper may write no Secret, so the chart is also installed by itself.
+    let own = fs::read_to_string(chart.join("Chart.yaml"))?.replace("name: shop", "name: keys");
+    fs::write(chart.join("Chart.yaml"), own)?;
+    for chart in [&chart, &example("shop")] {
+        rig.load(package(chart, None, folder.path()).await?).await?;
+    }
+    rig.load(paths::guest("managed-shop")?).await?;
+    let spec = |plugin, version| json!({"plugin": plugin, "version": version, "targetNamespace": "default"});
+    rig.install("keys", spec("keys", "0.1.0")).await?;
+    rig.install("shop", spec("managed-shop", "1.0.0")).await?;
+    rig.hub.testbed().break_image("registry.example.com/shop-migrate:2.0.0");
+    rig.change("shop", json!({"version": "2.0.0"})).await?;
+    rig.reports("shop", &["Job default/shop-migrate"]).await?;
+
+    let login = rig.hub.get("/api/v1/namespaces/default/secrets/login").await?;
+    let derived = rig.hub.get("/api/v1/namespaces/default/configmaps/derived").await?;
+    let secrets = [&login["data"]["password"], &derived["data"]["sum"], &derived["data"]["line"]];
+    for name in ["keys", "shop"] {
+        let line = format!("capture {name} --out - --plugins {}", rig.host.plugins().display());
+        let printed = crate::commands::davit(&rig, &line, 0).await?;
+        assert!(printed.contains("the replay ends the same") && !printed.contains("warning"), "{printed}");
+        assert!(secrets.iter().all(|it| !printed.contains(it.as_str().unwrap())), "{printed}");
+    }
+    Ok(())
+}
