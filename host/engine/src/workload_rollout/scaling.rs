@@ -96,7 +96,15 @@ pub(super) fn in_place(original: u32, total: u32, goal: RolloutGoal, target: &Wo
     if let Some(pod) = target.stuck.first() {
         return Err(BatchPending::Write(delete(pod).into()));
     }
-    ready(target, goal).map_err(BatchPending::Verifying)?;
+    ready(target, goal).map_err(|cause| {
+        BatchPending::Verifying(match target.blocker {
+            Some(pod) => format!(
+                "{cause}; it waits for {} of the old revision, so if that cannot become ready, roll out in one batch",
+                pod.reference()
+            ),
+            None => cause,
+        })
+    })?;
     if partition == 0 && target.outdated > 0 {
         let (name, outdated) = (target.object.reference(), target.outdated);
         return Err(BatchPending::Verifying(format!("{name} still has {outdated} pods of an old revision")));

@@ -25,6 +25,9 @@ pub(super) struct Workload<'a> {
     pub(super) outdated: u32,
     /// Outdated pods that are not ready. A StatefulSet would wait for them for ever, rather than replace them.
     pub(super) stuck: Vec<&'a Object>,
+    /// An outdated pod that is not ready, and that no deletion would help, because it is below the partition. An
+    /// OrderedReady StatefulSet creates and updates no later pod meanwhile.
+    pub(super) blocker: Option<&'a Object>,
     /// Whether it is a StatefulSet with no ready pod at all.
     pub(super) is_down: bool,
 }
@@ -47,6 +50,7 @@ impl<'a> Workload<'a> {
             ready: 0,
             outdated: total.saturating_sub(status("updatedReplicas").unwrap_or(0)),
             stuck: Vec::new(),
+            blocker: None,
             is_down: false,
         };
         // Pods that are ready, but not yet for `minReadySeconds`. Any of them may be an updated one.
@@ -90,8 +94,12 @@ impl<'a> Workload<'a> {
             self.ready += u32::from(is_ready && is_updated && is_due);
             // Below the partition, a deleted pod is recreated at `currentRevision`. That helps only if the
             // pod has another revision now.
-            if self.is_observed && !is_ready && !is_updated && (is_due || !is_at("/status/currentRevision")) {
-                self.stuck.push(pod);
+            if self.is_observed && !is_ready && !is_updated {
+                if is_due || !is_at("/status/currentRevision") {
+                    self.stuck.push(pod);
+                } else if set.text("/spec/podManagementPolicy") != "Parallel" {
+                    self.blocker.get_or_insert(pod);
+                }
             }
         }
         all_ready

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::controllers::BROKEN;
 use super::model::{RolloutModel, batches, inline, set_image};
 use crate::objects::ObjectExt;
+use crate::rig::assert_mentions;
 
 const IMAGES: [&str; 4] = ["v1", "v2", "v3", BROKEN];
 /// Each plan, and how many pods it has moved after its first and its second batch.
@@ -174,11 +175,40 @@ proptest! {
         // An hour may have passed while its pods were starting.
         model.edit(json!({}).annotated("davit.dev/retry", "last"));
         model.settle();
+        // A partial batch may not replace a broken pod below the partition while other pods serve.
+        if model.pods_of(BROKEN) > 0 && model.summary().contains(ONE_BATCH) {
+            roll_out_in_one_batch(&model);
+        }
         model.assert_runs(last.size as usize, last.image);
         model.state().writes.clear();
         prop_assert_eq!(model.reconcile(), Ok(None));
         prop_assert_eq!(&model.state().writes, &[]);
     }
+}
+
+const ONE_BATCH: &str = "roll out in one batch";
+
+fn roll_out_in_one_batch(model: &RolloutModel) {
+    model.change(json!({"rolloutPlan": {"rolloutBatches": batches("rest")}}));
+    model.settle();
+}
+
+#[test]
+fn a_broken_pod_that_blocks_a_batch_of_a_stateful_set_is_named_with_the_way_out() {
+    use Disturbance::{Controllers, Death, Edit, Meddle};
+    let kind = WorkloadKind::StatefulSet;
+    let model = RolloutModel::running_inline(kind, 1, json!({"rolloutStrategy": "IncreaseFirst"}));
+    let spec = Spec { image: BROKEN, size: 3, plan: 0, paused: false, partition: Some(0) };
+    // The StatefulSet is created again with the broken image, which so becomes its `currentRevision`.
+    let recreate = [Edit(spec), Meddle(0, Value::Null), Death(6), Controllers(0)];
+    let start_one_pod = [Meddle(0, set_image("other")), Controllers(0), Controllers(0), Controllers(0)];
+    recreate.iter().chain(&start_one_pod).for_each(|disturbance| disturb(&model, kind, disturbance));
+
+    model.change(Spec { image: "v1", partition: None, ..spec }.json(kind));
+    model.settle();
+    assert_mentions(&model.summary(), &["Pod shop/web-1", ONE_BATCH]);
+    roll_out_in_one_batch(&model);
+    model.assert_runs(3, "v1");
 }
 
 fn config() -> ProptestConfig {
