@@ -117,6 +117,13 @@ fn apply_diff(project: &Path, diff: &str) {
     fs::write(file, text).unwrap();
 }
 
+/// Saves a block under the path in the comment on its first line.
+fn save(folder: &Path, block: &str) {
+    let file = folder.join(block.split_whitespace().nth(1).unwrap());
+    fs::create_dir_all(file.parent().unwrap()).unwrap();
+    fs::write(file, block).unwrap();
+}
+
 /// Does what a page says, and checks that the plugin then renders what the page has added.
 fn follow_tutorial(workdir: &AuthorWorkdir, page: &str) {
     let project = workdir.root.path().join("web");
@@ -125,10 +132,7 @@ fn follow_tutorial(workdir: &AuthorWorkdir, page: &str) {
             "sh" if project.exists() => drop(workdir.succeeds(&format!("cd web\n{body}"))),
             "sh" => drop(workdir.succeeds(&body)),
             "diff" => apply_diff(&project, &body),
-            "yaml" => {
-                let file = body.lines().next().unwrap().strip_prefix("# ").unwrap();
-                fs::write(project.join(file), &body).unwrap();
-            }
+            "yaml" => save(&project, &body),
             other => unreachable!("nothing checks a block of {other}"),
         }
     }
@@ -143,6 +147,26 @@ fn the_tutorial_works_as_written() {
 #[test]
 fn the_tutorial_for_go_works_as_written() {
     follow_tutorial(&AuthorWorkdir::with_go(), "writing-a-plugin-in-go.md");
+}
+
+#[test]
+fn the_tutorial_for_wrappers_works_as_written() {
+    let workdir = AuthorWorkdir::with_rust();
+    workdir.succeeds(&format!(
+        "mkdir bin/plugins; cp '{CHECKOUT}'/target/plugins/helm.wasm '{CHECKOUT}'/target/plugins/manifests.wasm bin/plugins"
+    ));
+    let mut printed = String::new();
+    for (language, body) in blocks("wrapping.md") {
+        match language.as_str() {
+            // The end-to-end tests have compiled the engines into this cache, or will use what this puts there.
+            "sh" => {
+                printed =
+                    workdir.succeeds(&format!("export DAVIT_CACHE_DIR='{CHECKOUT}/target/compiled'\n{body}"))
+            }
+            _ => save(workdir.root.path(), &body),
+        }
+    }
+    assert!(printed.contains("ok    The chart gets our values and our edit"), "{printed}");
 }
 
 #[test]
