@@ -68,41 +68,56 @@ pub(crate) fn plan(steps: Vec<Step>, previous: &Previous, cx: &Context) -> Plan 
     let includes = |versions: &[String], version: &str| {
         versions.is_empty() || versions.iter().any(|listed| listed == version)
     };
+    let mut present: Vec<_> = previous.live.iter().map(Object::reference).collect();
     let mut plan = Plan::new();
     for step in steps.iter().filter(|step| from != to && includes(&step.from, from) && includes(&step.to, to))
     {
-        let side = match step.when {
-            Moment::Before => &mut plan.before,
-            Moment::After => &mut plan.after,
-        };
-        side.extend(
-            step.actions()
-                .map(|action| if step.irreversible { action.irreversible() } else { action.into() }),
-        );
-    }
-    if cx.adopting() {
-        drop_steps_on_absent_objects(&mut plan, &previous.live);
+        for action in step.actions() {
+            let side = match step.when {
+                // An adoption may find only some of the objects, such as a claim that an uninstall has kept. A step
+                // that names the adoption stays, since it may be for an object that is not rendered, and so not shown.
+                Moment::Before
+                    if cx.adopting() && step.from.is_empty() && lacks_target(&action, &present, cx) =>
+                {
+                    continue;
+                }
+                Moment::Before => {
+                    present.extend(created_by(&action));
+                    &mut plan.before
+                }
+                Moment::After => &mut plan.after,
+            };
+            side.push(if step.irreversible { action.irreversible() } else { action.into() });
+        }
     }
     plan
 }
 
-/// An adoption may find only some of the objects, such as a claim that an uninstall has kept. A patch or a wait
-/// for one of the others could never succeed before the apply.
-fn drop_steps_on_absent_objects(plan: &mut Plan, live: &[Object]) {
-    let mut present: Vec<_> = live.iter().map(Object::reference).collect();
-    plan.before.retain(|step| {
-        match &step.action {
-            Action::JsonPatch(target, _)
-            | Action::MergePatch(target, _)
-            | Action::WaitUntilHealthy(target) => {
-                return present.iter().any(|it| (&it.kind, &it.name) == (&target.kind, &target.name));
-            }
-            Action::Apply(object) | Action::RunJob { job: object, .. } => present.push(object.reference()),
-            Action::Recreate(target) => present.push(target.clone()),
-            _ => {}
-        }
-        true
-    });
+/// Whether `action` is a patch or a wait for an object that is not `present`.
+fn lacks_target(action: &Action, present: &[ObjectRef], cx: &Context) -> bool {
+    let (Action::JsonPatch(target, _) | Action::MergePatch(target, _) | Action::WaitUntilHealthy(target)) =
+        action
+    else {
+        return false;
+    };
+    let namespace = target.namespace.clone().unwrap_or_else(|| cx.target_namespace());
+    !present.iter().any(|it| {
+        (group(it), &it.kind, &it.name) == (group(target), &target.kind, &target.name)
+            // A live object without a namespace is cluster-scoped.
+            && it.namespace.as_ref().is_none_or(|its| *its == namespace)
+    })
+}
+
+fn group(target: &ObjectRef) -> &str {
+    target.api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+fn created_by(action: &Action) -> Option<ObjectRef> {
+    match action {
+        Action::Apply(object) | Action::RunJob { job: object, .. } => Some(object.reference()),
+        Action::Recreate(target) => Some(target.clone()),
+        _ => None,
+    }
 }
 
 impl Step {

@@ -252,15 +252,21 @@ upgrade:
 - {from: [$adoption], runJob: {job: {apiVersion: batch/v1, kind: Job, metadata: {name: j}}, retries: 2}}
 - {from: [v0], delete: {apiVersion: v1, kind: Service, name: old}}
 - {waitUntilHealthy: {apiVersion: v1, kind: Service, name: absent}}
+- {from: [$adoption], waitUntilHealthy: {apiVersion: v1, kind: Service, name: unrendered}}
+- {waitUntilHealthy: {apiVersion: v1, kind: Service, namespace: other, name: found}}
+- {waitUntilHealthy: {apiVersion: serving.knative.dev/v1, kind: Service, name: found}}
 - {waitUntilHealthy: {apiVersion: v1, kind: Service, name: found}}";
     assert_eq!(describe(settings, &[("v1/a.yaml", HEAD)]).unwrap()["upgradeOnAdoption"], true);
     let mut host = host(settings, &[]);
     host.adopting = true;
-    let found = object!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "found"}});
+    let metadata = json!({"name": "found", "namespace": host.context().target_namespace()});
+    let found = object!({"apiVersion": "v1", "kind": "Service", "metadata": metadata});
+    let wait_for = |name| Action::WaitUntilHealthy(ObjectRef::new("v1", "Service", name));
     let job = object!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}});
     let expected = Plan::new()
         .before_apply(Action::RunJob { job, retries: 2 })
-        .before_apply(Action::WaitUntilHealthy(found.reference()));
+        .before_apply(wait_for("unrendered"))
+        .before_apply(wait_for("found"));
     let previous = Previous { live: vec![found], ..Previous::default() };
     assert_eq!(Manifests(json!({})).upgrade(&host.context(), &previous), Ok(expected));
 }
