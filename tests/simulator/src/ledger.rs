@@ -94,6 +94,8 @@ pub(crate) struct Installation {
     pub(crate) hook_runs: BTreeSet<(String, String, i64)>,
     /// How often a step's Job was created: by its name, its revision, the Addon's UID and the last `davit retry`.
     pub(crate) job_runs: BTreeMap<[String; 4], u32>,
+    /// By name, the last Job that was seen running under a later revision than its own, with that one's number.
+    pub(crate) inherited_jobs: BTreeMap<String, (i64, Object)>,
 }
 
 /// The reconcile of an Addon that is under way.
@@ -118,6 +120,11 @@ pub(crate) fn migration_version(role: &str) -> Option<u8> {
     role.strip_prefix("migrate-").map(plugin::version_number)
 }
 
+/// The number of the revision that has applied an object.
+pub(crate) fn revision_of(object: &Object) -> i64 {
+    object.annotation(keys::REVISION).and_then(|mark| mark.split_once('.')?.1.parse().ok()).unwrap_or(0)
+}
+
 impl Installation {
     /// Takes in the Jobs that have ended.
     pub(crate) fn observe_jobs(&mut self, cluster: &MemoryCluster) {
@@ -134,6 +141,15 @@ impl Installation {
             self.succeeded.insert((role.into(), plugin::version_number(target)));
             self.finished_steps
                 .extend(migration_version(role).map(|version| (version, format!("Job for {target}"))));
+        }
+    }
+
+    /// Takes in the Jobs that are still running now that the revision `applied` has replaced theirs.
+    fn inherit_jobs(&mut self, cluster: &MemoryCluster, applied: i64) {
+        let has_failed =
+            |job: &Object| cluster.get(&job.reference()).is_none_or(|it| !it.at("/status/failed").is_null());
+        for job in self.running.iter().filter(|job| revision_of(job) < applied && !has_failed(job)) {
+            self.inherited_jobs.insert(job.name().into(), (applied, job.clone()));
         }
     }
 
@@ -229,6 +245,16 @@ impl Ledger {
                         installation.finished_steps.clear();
                         installation.hook_runs.clear();
                         installation.job_runs.clear();
+                        installation.inherited_jobs.clear();
+                    }
+                }
+            }
+            Action::SetPods(..) => {
+                for other in &scene.subjects {
+                    let Some(addon) = live(other) else { continue };
+                    let (cluster, applied) = (scene.cluster_of(other), addon.at("/status/revisions/applied"));
+                    if let Some(installation) = self.of(&addon).installations.get_mut(cluster.uid()) {
+                        installation.inherit_jobs(cluster, applied.as_i64().unwrap_or(0));
                     }
                 }
             }

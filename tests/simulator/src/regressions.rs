@@ -112,3 +112,18 @@ fn a_job_that_keeps_failing_runs_no_more_often_than_its_step_allows() {
         ],
     );
 }
+
+#[test]
+fn a_job_that_outlasts_an_edit_counts_toward_the_retries() {
+    assert_passes(
+        &[Migrations, RunJob],
+        &[
+            (LATER, SetPods("migrate", PodState::Stuck)),
+            (LATER, SetVersion(2)),
+            (LATER, SetExtra(Off)),
+            (LATER, SetExtra(On)),
+            (LATER, SetPods("migrate", PodState::Crashing)),
+            (AfterSeconds(400), Retry),
+        ],
+    );
+}

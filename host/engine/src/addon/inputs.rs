@@ -106,8 +106,8 @@ impl RenderRequest {
         {
             return Ok(Comparison::Matches(*matched));
         }
-        // In an upgrade, a patch may yet match the object of a step.
-        if self.operation == Operation::Install {
+        // In an upgrade or an adoption, a patch may yet match the object of a step.
+        if self.operation == Operation::Install && !self.inputs.plugin.description().upgrade_on_adoption {
             unmatched.check()?;
         }
         if manifest.objects.is_empty() && !self.allow_empty {

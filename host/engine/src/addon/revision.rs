@@ -20,7 +20,7 @@ pub(crate) use self::inventory::{InventoryEntry, PreexistingObject};
 use self::stage_list::StageList;
 use crate::addon::ownership::Mark;
 use crate::k8s::{Object, ObjectRef};
-use crate::plugin::{Context, Description, Plugin, Previous, Step};
+use crate::plugin::{Context, Description, Plugin, Previous, Step, StepAction};
 use crate::render::customize::{Customization, Unmatched};
 use crate::render::manifest::helm_hook::HelmHook;
 use crate::render::manifest::options::deletes_itself;
@@ -74,7 +74,8 @@ pub struct Revision {
     /// What the cluster is being moved from. None for a first install.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) base: Option<Base>,
-    /// For a first install that adopts objects with steps: the base of those steps.
+    /// For a first install that adopts objects with steps: the base of those steps. Once they are done, it moves
+    /// on as that of an upgrade does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) adoption: Option<Base>,
     /// The newest earlier revision that began an irreversible step.
@@ -142,6 +143,9 @@ pub(crate) struct StepRecord {
     /// The `davit.dev/step` annotation that it leaves on its object.
     pub(crate) marker: String,
     pub(crate) finished: bool,
+    /// For a `run-job` step, the marker of the run that was under way or due.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) run: Option<String>,
 }
 
 /// Why a revision was made.
@@ -423,6 +427,12 @@ impl Revision {
         self.found.contains(&PreexistingObject::of(live))
     }
 
+    /// Whether a `run-job` step has a Job of the same name as `live`.
+    pub(crate) fn runs_job_named_as(&self, live: &Object) -> bool {
+        let is_named = |job: &Object| job.reference().refers_to(live);
+        self.steps.iter().any(|step| matches!(&step.action, StepAction::RunJob { job, .. } if is_named(job)))
+    }
+
     /// Whether an object that is rendered as created by the workload was there before, and so is not.
     pub(crate) fn is_foreign(&self, target: &ObjectRef) -> bool {
         // Davit 0.1.0 listed those in `found`.
@@ -456,7 +466,7 @@ impl Revision {
 
     /// What the plugin is told that this revision replaces.
     pub(crate) fn previous(&self) -> Previous {
-        let base = self.base.clone().filter(|_| !self.is_adopting());
+        let base = self.steps_base().cloned().filter(|_| !self.is_adopting());
         let Base { version, values, .. } = base.unwrap_or_default();
         Previous { version, values }
     }

@@ -108,19 +108,24 @@ pub(crate) fn plan(
     };
     // On a first install, even a hook that runs before everything may need the namespaces and CRDs.
     let is_install = event == Some(HookEvent::Install) || revision.purpose == Purpose::Install;
-    // But the steps of an adoption must meet a CRD as it was found.
-    let awaits_steps = |crd: &Object| {
-        revision.steps.iter().any(|step| step.when == Moment::Before)
-            && revision.found.iter().any(|found| found.target.refers_to(crd))
+    let is_foundation = |object: &&Object| {
+        is_install && matches!(ApplyOrder::of(object).tier, Tier::Namespace | Tier::Definition)
     };
-    let is_foundation = |object: &&Object| match ApplyOrder::of(object).tier {
-        Tier::Namespace => is_install,
-        Tier::Definition => is_install && !awaits_steps(object),
-        _ => false,
+    // But steps must meet a CRD as it was found, or as an earlier revision has left it.
+    let awaits_steps = |object: &Object| {
+        ApplyOrder::of(object).tier == Tier::Definition
+            && revision.steps.iter().any(|step| step.when == Moment::Before)
+            && (!revision.is_adopting() || revision.found.iter().any(|found| found.target.refers_to(object)))
     };
-    let foundation = manifest.objects.iter().take_while(is_foundation).count();
+    let leading = || manifest.objects.iter().take_while(is_foundation);
+    let foundation = leading().take_while(|it| !awaits_steps(it)).count();
 
     let mut apply = waves(&manifest.objects, 0..foundation);
+    if foundation < leading().count() {
+        let early = || leading().enumerate().filter(|(_, it)| !awaits_steps(it)).map(|(at, _)| at..at + 1);
+        apply.extend(early().skip(foundation).map(StoredStage::Apply));
+        apply.extend(early().map(StoredStage::AwaitHealth));
+    }
     apply.extend(hooks_at(Moment::Before));
     apply.extend(steps(Moment::Before));
     apply.extend(waves(&manifest.objects, foundation..all.end));

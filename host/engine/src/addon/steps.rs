@@ -52,7 +52,7 @@ pub(crate) fn base_after(current: &Revision, base: Base, status: &AddonStatus, m
 }
 
 /// Adds to the `base` of `current` what that revision has done.
-pub(crate) fn with_progress(current: &Revision, mut base: Base, status: &AddonStatus, marks: &Marks) -> Base {
+fn with_progress(current: &Revision, mut base: Base, status: &AddonStatus, marks: &Marks) -> Base {
     let done = progress::stages_done(status);
     base.has_moved |= !marks.applied.is_empty();
     for (position, stage) in stages::to_apply(current).iter().enumerate() {
@@ -63,7 +63,9 @@ pub(crate) fn with_progress(current: &Revision, mut base: Base, status: &AddonSt
             // A patch leaves its marker in the same write, and the next revision's apply may take that off.
             let is_patch = matches!(step.action, StepAction::JsonPatch(..) | StepAction::MergePatch(..));
             let has_patched = is_patch && marks.steps.contains(&marker(current, number - 1));
-            let record = record(current, number - 1, position < done || has_patched);
+            let is_running = position == done && matches!(step.action, StepAction::RunJob { .. });
+            let run = is_running.then(|| run_marker(current, number - 1, status));
+            let record = record(current, number - 1, position < done || has_patched, run);
             base.steps.retain(|earlier| earlier.id != record.id);
             base.steps.push(record);
         }
@@ -108,6 +110,19 @@ pub(crate) fn finished(revision: &Revision) -> BTreeSet<usize> {
 pub(crate) fn marker(revision: &Revision, index: usize) -> String {
     let own = || format!("{}/{}", revision.mark(), index + 1);
     earlier(revision, index).map_or_else(own, |earlier| earlier.marker.clone())
+}
+
+/// The marker of the Job that a step creates in this attempt.
+pub(crate) fn attempt_marker(revision: &Revision, index: usize, attempt: i32) -> String {
+    format!("{}/{}/{attempt}", marker(revision, index), revision.number)
+}
+
+/// The marker of the current run of a `run-job` step. Only a failure of the Job calls for another, and the first is
+/// the one that an abandoned revision has left unchanged, so that each failure is counted.
+pub(crate) fn run_marker(revision: &Revision, index: usize, status: &AddonStatus) -> String {
+    let failures = status.progress.as_ref().map_or(0, |progress| progress.job_failures);
+    let inherited = earlier(revision, index).filter(|_| failures == 0 && !has_changed(revision, index));
+    inherited.and_then(|it| it.run.clone()).unwrap_or_else(|| attempt_marker(revision, index, failures))
 }
 
 /// The step that creates the Job at `target` for the step at `index` to wait for, and that Job.
@@ -160,9 +175,9 @@ fn earlier(revision: &Revision, index: usize) -> Option<&StepRecord> {
     records.iter().find(|record| record.id == id || (is_job && record.content == content(revision, index)))
 }
 
-fn record(revision: &Revision, index: usize, finished: bool) -> StepRecord {
+fn record(revision: &Revision, index: usize, finished: bool, run: Option<String>) -> StepRecord {
     let (id, content) = (recorded_id(revision, index), content(revision, index));
-    StepRecord { id, content, marker: marker(revision, index), finished }
+    StepRecord { id, content, marker: marker(revision, index), finished, run }
 }
 
 fn recorded_id(revision: &Revision, index: usize) -> String {

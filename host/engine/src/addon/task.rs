@@ -93,11 +93,10 @@ impl<'r> Task<'r> {
                 None => Self::AwaitObject(target),
             },
             StepAction::Delete(target) => Self::DeleteNamed(target),
-            StepAction::RunJob { job, .. } => {
-                // Only a failure of the Job itself calls for another, so that each is counted.
-                let failures = status.progress.as_ref().map_or(0, |progress| progress.job_failures);
-                Self::Complete(Run::of_job(job, index, revision, failures))
-            }
+            StepAction::RunJob { job, .. } => Self::Complete(Run {
+                marker: steps::run_marker(revision, index, status),
+                ..Run::of_job(job, index, revision, attempt)
+            }),
         }
     }
 }
@@ -129,7 +128,7 @@ impl Run {
 
     fn of_job(job: &Object, index: usize, revision: &Revision, attempt: i32) -> Self {
         let step = steps::marker(revision, index);
-        let mut run = Self::new(job, format!("{step}/{}/{attempt}", revision.number));
+        let mut run = Self::new(job, steps::attempt_marker(revision, index, attempt));
         // Davit must see the outcome before the Job is deleted. It is pruned with the upgrade's other objects.
         run.object.remove(&["spec", "ttlSecondsAfterFinished"]);
         Self { step: Some(step), has_changed: steps::has_changed(revision, index), ..run }

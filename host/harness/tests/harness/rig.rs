@@ -8,7 +8,7 @@ use davit_engine::k8s::{Object, ObjectRef, Query};
 use davit_engine::ports::{ClusterError, Write};
 use davit_harness::{
     ClusterOptions, Destination, Fault, Interceptor, MemoryCluster, MemoryWorld, Occurrence, PodRule,
-    PodState, Request,
+    PodState, Request, Verb,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -57,6 +57,7 @@ struct ChangeLog {
     /// The UID of the cluster, and `create NAME`, `update NAME`, `delete NAME` or `refused NAME`.
     changes: Mutex<Vec<(String, String)>>,
     refused_kind: Mutex<Option<&'static str>>,
+    unreadable_kind: Mutex<Option<&'static str>>,
     writes_until_crash: Mutex<Option<usize>>,
     requests: Mutex<usize>,
 }
@@ -64,6 +65,12 @@ struct ChangeLog {
 impl Interceptor for ChangeLog {
     fn before_request(&self, _: &MemoryWorld, request: &Request<'_>) -> Option<Fault> {
         *self.requests.lock() += 1;
+        if let Verb::Read(query) | Verb::Watch(query) = request.verb
+            && *self.unreadable_kind.lock() == Some(&query.kind)
+        {
+            let message = format!("conversion webhook for {} failed", query.kind);
+            return Some(Fault::Fail(ClusterError::Transient(message)));
+        }
         let (Some(write), Destination::Target) = (request.write(), request.destination) else { return None };
         let target = write.target();
         let is_refused = *self.refused_kind.lock() == Some(&target.kind);
@@ -161,6 +168,11 @@ impl Rig {
     /// Refuses the host's writes to objects of this kind, as a quota would.
     pub(crate) fn refuse(&self, kind: Option<&'static str>) {
         *self.log.refused_kind.lock() = kind;
+    }
+
+    /// Fails the host's reads of this kind, as a conversion webhook that is down would.
+    pub(crate) fn break_conversion(&self, kind: &'static str) {
+        *self.log.unreadable_kind.lock() = Some(kind);
     }
 
     #[track_caller]

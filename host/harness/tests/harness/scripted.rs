@@ -15,11 +15,11 @@ use serde_json::json;
 ///
 /// It renders the value `objects`, in which it replaces `$(version)`, `$(instance)` and `$(release)`. `$(draw)`
 /// is the revision at which the spec last changed. With the value `refuseRender` it refuses, and gives that as the
-/// message. Every upgrade has the value `steps`. With the value `lookup`, a query, `$(found)` is the `zone` label of
-/// each object that it finds.
+/// message. Every upgrade has the value `steps`, in which `$(from)` is the previous version. With the value `lookup`,
+/// a query, `$(found)` is the `zone` label of each object that it finds.
 ///
 /// An adoption has the value `adoptionSteps`, in which `$(live)` is the names of the live objects. It is refused
-/// while one of those has the annotation `refuse`.
+/// while one of those has the annotation `refuse`, unless the value `accept` is set.
 pub(crate) struct ScriptedPlugin {
     description: Description,
     digest: String,
@@ -39,7 +39,14 @@ impl ScriptedPlugin {
 
     /// A release that has `upgradeOnAdoption`.
     pub(crate) fn adopter() -> Arc<dyn Plugin> {
-        let mut plugin = Self::new("scripted", "1.0.0", "v1");
+        Self::adopter_of(&["v1", "v2", "v3"])
+    }
+
+    /// The same, with these versions. The first is the default.
+    pub(crate) fn adopter_of(versions: &[&str]) -> Arc<dyn Plugin> {
+        let mut plugin = Self::new("scripted", "1.0.0", versions[0]);
+        let versions = versions.iter().map(|version| json!({"version": version})).collect();
+        plugin.description.versions = serde_json::from_value(versions).unwrap();
         plugin.description.upgrade_on_adoption = true;
         Arc::new(plugin)
     }
@@ -124,13 +131,15 @@ impl Plugin for ScriptedPlugin {
         live: &[Object],
     ) -> Result<Vec<Step>, CallError> {
         assert_eq!(context.adopting, previous.version.is_empty() && previous.values.is_null());
-        if let Some(message) = live.iter().find_map(|it| it.annotation("refuse")) {
+        assert!(self.description.upgrade_on_adoption || !context.adopting);
+        let is_refusing = context.values["accept"].is_null();
+        if let Some(message) = live.iter().find_map(|it| it.annotation("refuse")).filter(|_| is_refusing) {
             return Err(refusal(message));
         }
         let names: Vec<_> = live.iter().map(Object::name).collect();
         let steps = context.values[if context.adopting { "adoptionSteps" } else { "steps" }].to_string();
-        let steps: Option<Vec<Step>> =
-            serde_json::from_str(&steps.replace("$(live)", &names.join(" "))).unwrap();
+        let steps = steps.replace("$(live)", &names.join(" ")).replace("$(from)", &previous.version);
+        let steps: Option<Vec<Step>> = serde_json::from_str(&steps).unwrap();
         Ok(steps.unwrap_or_default())
     }
 }

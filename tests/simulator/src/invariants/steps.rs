@@ -7,7 +7,7 @@ use davit_engine::k8s::Object;
 use davit_engine::ports::Write;
 
 use super::Checker;
-use crate::ledger::{Installation, migration_version};
+use crate::ledger::{Installation, migration_version, revision_of};
 use crate::plan::Feature;
 use crate::plugin;
 use crate::scene::Scene;
@@ -53,8 +53,13 @@ impl Checker<'_> {
         }
         let revision = job.annotation(keys::REVISION).unwrap_or_default();
         let round = [job.name(), revision, addon.uid(), addon.text("/status/handled/retry")];
-        let runs = self.installation().job_runs.entry(round.map(String::from)).or_default();
-        *runs += 1;
+        let installation = self.installation();
+        // A Job that an edit has left running and unchanged is the first run of the new revision.
+        let inherited = installation.inherited_jobs.remove(job.name());
+        let has_inherited =
+            inherited.is_some_and(|(heir, earlier)| heir == revision_of(job) && is_same_job(&earlier, job));
+        let runs = installation.job_runs.entry(round.map(String::from)).or_default();
+        *runs += 1 + u32::from(has_inherited);
         if *runs > 1 + plugin::JOB_RETRIES {
             return Steps.broken("a Job runs more often than its retries allow", job.reference());
         }
@@ -120,6 +125,11 @@ impl Checker<'_> {
         }
         Ok(())
     }
+}
+
+fn is_same_job(one: &Object, other: &Object) -> bool {
+    one.annotation(plugin::FOR_VERSION) == other.annotation(plugin::FOR_VERSION)
+        && one.at("/spec/template/spec") == other.at("/spec/template/spec")
 }
 
 /// The steps up to the version `reached` need not have run again.

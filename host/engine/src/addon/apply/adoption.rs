@@ -117,6 +117,13 @@ pub(crate) fn conflict(live: &Object, claim: &Claim) -> Problem {
     }
 }
 
+/// Why a `run-job` step cannot have the name of `live`. To adopt that Job would be to delete it.
+pub(crate) fn job_conflict(live: &Object) -> Problem {
+    let target = live.reference();
+    Reason::Conflict
+        .because(format!("{target} is not this Addon's, and a step runs a Job of that name; delete it"))
+}
+
 /// The server refuses a CRD that drops a version in which objects may still be stored.
 pub(crate) fn check_stored_versions(rendered: &Object, live: &Object) -> Result<(), Problem> {
     let is_offered =

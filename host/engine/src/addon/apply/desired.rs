@@ -156,7 +156,9 @@ impl<'a> DesiredObject<'a> {
             _ if self.revision.may_adopt(live) => Ok(()),
             Claim::Orphaned(plugin) if plugin == self.spec.plugin => Ok(()),
             // An edit that removes Davit's annotations is drift like any other.
-            Claim::Unmarked if !managed_fields::applied(live).is_null() || self.spec.adopt => Ok(()),
+            Claim::Unmarked if !managed_fields::applied(live).is_null() => Ok(()),
+            Claim::Unmarked if self.revision.runs_job_named_as(live) => Err(adoption::job_conflict(live)),
+            Claim::Unmarked if self.spec.adopt => Ok(()),
             Claim::Unmarked if adoption::is_namespace_default(live) => Ok(()),
             Claim::Another(_) | Claim::Unmarked | Claim::Orphaned(_)
                 if self.is_shared() && !self.leaves_alone(live) =>

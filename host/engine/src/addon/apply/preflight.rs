@@ -10,7 +10,7 @@ use super::sharing::SharedObject;
 use crate::addon::config::AddonConfig;
 use crate::addon::error::{ReconcileError, Result, unless_fatal};
 use crate::addon::ownership::{Claim, Mark};
-use crate::addon::revision::{InventoryEntry, PreexistingObject, Revision};
+use crate::addon::revision::{InventoryEntry, PreexistingObject, Purpose, Revision};
 use crate::k8s::{Object, ObjectRef};
 use crate::render::manifest::helm_hook::HelmHook;
 use crate::render::manifest::options::{HookEvent, ObjectOptions};
@@ -133,6 +133,12 @@ impl<'a> Preflight<'a> {
             Claim::Unmarked if self.workload_created.contains(&without_version(&live.reference())) => {
                 AdoptionDecision::Resumed
             }
+            Claim::Orphaned(ref plugin) if *plugin == self.config.spec.plugin && self.was_withdrawn(live) => {
+                AdoptionDecision::Granted
+            }
+            Claim::Unmarked if self.revision.runs_job_named_as(live) => {
+                AdoptionDecision::Refused(adoption::job_conflict(live))
+            }
             // An earlier release of the same plugin has applied it.
             Claim::Another(_) if shared.is_some() && !owner_is_gone => AdoptionDecision::Granted,
             Claim::Unmarked if shared.is_some() && !self.config.spec.adopt => AdoptionDecision::Granted,
@@ -152,6 +158,13 @@ impl<'a> Preflight<'a> {
             }
         }
         adoption::check_stored_versions(rendered, live).map(|()| RemainingCheck::Passed)
+    }
+
+    /// Whether an orphan is what this Addon's own failed install has kept, and so no reason to plan an adoption.
+    fn was_withdrawn(&self, live: &Object) -> bool {
+        self.revision.render.upgrade_on_adoption
+            && self.revision.purpose == Purpose::Install
+            && self.inventory.contains(&without_version(&live.reference()))
     }
 
     /// Refuses a live `workload` that the rendered WorkloadRollout `rollout` names, unless it is the Addon's own.

@@ -14,7 +14,7 @@ use crate::addon::error::{ReconcileError, Result};
 use crate::addon::hooks::{FailedHook, HookOrder};
 use crate::addon::observed::Marks;
 use crate::addon::revision::stage_list::StoredStage;
-use crate::addon::revision::{Base, PreexistingObject, Purpose, Render, Revision, RevisionBasis};
+use crate::addon::revision::{Base, Purpose, Render, Revision, RevisionBasis};
 use crate::addon::{progress, stages, steps};
 use crate::k8s::{Object, managed_fields};
 use crate::plugin::{Context, Step};
@@ -45,10 +45,10 @@ impl Machine<'_> {
                     let has_begun = steps::has_begun_irreversible(current, &self.status);
                     if has_begun { Some(current.number) } else { current.last_irreversible }
                 });
-                // Until an adoption is applied whole, newer input goes on with its steps.
+                // Until an adoption is applied whole, newer input goes on with its steps, or from where they have led.
                 let unfinished = previous.filter(|_| purpose == Purpose::Install);
                 let adoption = unfinished.and_then(|current| {
-                    Some(steps::with_progress(current, current.adoption.clone()?, &self.status, &self.marks))
+                    Some(steps::base_after(current, current.adoption.clone()?, &self.status, &self.marks))
                 });
                 Revision {
                     base,
@@ -60,7 +60,9 @@ impl Machine<'_> {
         };
         revision.addon_uid = self.config.addon.uid().into();
         revision.health_checks_digest = self.config.health_checks_digest();
-        if matches!(trigger, Trigger::Input | Trigger::Rotation | Trigger::TakeOver) {
+        if matches!(trigger, Trigger::Input | Trigger::Rotation | Trigger::TakeOver)
+            || self.flags.renders_for_new_cluster
+        {
             let Requests { regenerate, skip_window, .. } = self.config.requests();
             (revision.requests.regenerate, revision.requests.skip_window) = (regenerate, skip_window);
         }
@@ -95,9 +97,7 @@ impl Machine<'_> {
     }
 
     fn plan(&mut self, candidate: Box<Candidate>) -> Result<Decision> {
-        let (Purpose::Upgrade, Some(base), Some(plugin)) =
-            (&candidate.revision.purpose, &candidate.revision.base, self.plugin.clone())
-        else {
+        let (Some(base), Some(plugin)) = (candidate.revision.steps_base(), self.plugin.clone()) else {
             return self.preflight(candidate);
         };
         let version = &candidate.revision.render.context.version;
@@ -127,6 +127,10 @@ impl Machine<'_> {
                  back all the same, {way_out}"
             ))));
         }
+        // An adoption is planned after the ownership checks.
+        if base.is_baseline && candidate.revision.adoption.is_some() {
+            return self.preflight(candidate);
+        }
         Ok(Action::PlanUpgrade(candidate, plugin).because("the revision replaces an installed one"))
     }
 
@@ -136,19 +140,43 @@ impl Machine<'_> {
         planned: Result<(Vec<Step>, Unmatched)>,
     ) -> Result<Decision> {
         let trigger = candidate.trigger.clone();
+        if self.has_stored_render(&candidate) && matches!(planned, Err(ReconcileError::Terminal(_))) {
+            return Ok(self.render_for_new_cluster());
+        }
         let decision = planned.and_then(|(steps, unmatched)| {
             let render = &mut candidate.revision.render;
             render.unmatched.intersect(&unmatched);
-            // A patch may be for an object that only an install or a step has. That must not hold up a rotation.
-            if !self.is_unedited(render) {
-                render.unmatched.check().map_err(ReconcileError::Terminal)?;
-            }
+            self.check_patches(render)?;
             // An adoption with no steps is an install like any other.
-            candidate.revision.adoption.take_if(|base| steps.is_empty() && base.steps.is_empty());
+            candidate
+                .revision
+                .adoption
+                .take_if(|base| base.is_baseline && base.steps.is_empty() && steps.is_empty());
             (candidate.revision.steps, candidate.is_planned) = (steps, true);
             self.preflight(candidate)
         });
         decision.or_else(|error| self.candidate_failed(&trigger, error))
+    }
+
+    /// Fails if a patch has matched nothing. It may be for an object that only an install or a step has, which
+    /// must not hold up a rotation.
+    fn check_patches(&self, render: &Render) -> Result<()> {
+        if self.is_unedited(render) {
+            Ok(())
+        } else {
+            render.unmatched.check().map_err(ReconcileError::Terminal)
+        }
+    }
+
+    /// Whether `candidate` brings a new cluster the render that another has had.
+    fn has_stored_render(&self, candidate: &Candidate) -> bool {
+        candidate.trigger == Trigger::NewCluster && !self.flags.renders_for_new_cluster
+    }
+
+    /// Turns to the input, since no edit and no release could otherwise get past the stored render.
+    fn render_for_new_cluster(&mut self) -> Decision {
+        self.flags.renders_for_new_cluster = true;
+        self.resolve_pin()
     }
 
     /// Asks the plugin for the steps of an adoption. Their objects then need a second preflight check.
@@ -161,6 +189,9 @@ impl Machine<'_> {
             ));
             return self.candidate_failed(&candidate.trigger, ReconcileError::Waiting(missing));
         };
+        if self.has_stored_render(&candidate) && !plugin.description().upgrade_on_adoption {
+            return Ok(self.render_for_new_cluster());
+        }
         candidate.revision.adoption.get_or_insert_with(Base::before_adoption);
         Ok(Action::PlanUpgrade(candidate, plugin).because("the install takes over existing objects"))
     }
@@ -178,15 +209,21 @@ impl Machine<'_> {
         existing: Result<Existing>,
     ) -> Result<Decision> {
         let existing = existing.and_then(|existing| self.check_window(&candidate).map(|()| existing));
-        let Existing { found, adopted, foreign, shared, gone_hooks, .. } = match existing {
+        let Existing { mut found, adopted, foreign, shared, gone_hooks, .. } = match existing {
             Ok(existing) => existing,
             Err(error) => return self.candidate_failed(&candidate.trigger, error),
         };
-        if needs_adoption_plan(&candidate, &found) {
-            return self.plan_adoption(candidate);
+        found.retain(|it| !candidate.revision.found.contains(it));
+        candidate.revision.found.extend(found);
+        if may_plan_adoption(&candidate) {
+            if takes_over(&candidate.revision) {
+                return self.plan_adoption(candidate);
+            }
+            if let Err(error) = self.check_patches(&candidate.revision.render) {
+                return self.candidate_failed(&candidate.trigger, error);
+            }
         }
         let revision = &mut candidate.revision;
-        revision.found.extend(found);
         revision.foreign.extend(foreign);
         revision.earlier_hooks.retain(|hook| !gone_hooks.contains(&hook.target));
         revision.helm_releases.extend(adopted.iter().filter_map(adoption::helm_release));
@@ -235,6 +272,7 @@ impl Machine<'_> {
         self.announce_rollback(&revision, &trigger);
         self.events.extend(revision.image_warnings.iter().map(|it| Event::warning(it.reason, &it.message)));
         if trigger == Trigger::NewCluster {
+            self.flags.renders_for_new_cluster = false;
             self.leave_cluster();
         }
         if matches!(trigger, Trigger::NewCluster | Trigger::TakeOver) && !self.target.uid.is_empty() {
@@ -262,18 +300,17 @@ impl Machine<'_> {
     }
 }
 
-/// Whether `candidate` is a first install that takes over objects, of a plugin that wants to plan steps for that.
-/// `found` is what the preflight check has just added. A namespace alone holds nothing to migrate.
-fn needs_adoption_plan(candidate: &Candidate, found: &[PreexistingObject]) -> bool {
+/// Whether `candidate` is a first install, of a plugin that wants to plan an adoption and has not been asked yet.
+fn may_plan_adoption(candidate: &Candidate) -> bool {
     let Candidate { revision, trigger, is_planned, .. } = candidate;
     let is_install = revision.purpose == Purpose::Install || *trigger == Trigger::NewCluster;
-    let takes_over = revision.adoption.is_some()
-        || revision
-            .found
-            .iter()
-            .chain(found)
-            .any(|it| (it.target.group(), &*it.target.kind) != ("", "Namespace"));
-    revision.render.upgrade_on_adoption && is_install && takes_over && !is_planned
+    revision.render.upgrade_on_adoption && is_install && !is_planned
+}
+
+/// Whether an install takes over objects. A namespace alone holds nothing to migrate.
+fn takes_over(revision: &Revision) -> bool {
+    revision.adoption.is_some()
+        || revision.found.iter().any(|it| (it.target.group(), &*it.target.kind) != ("", "Namespace"))
 }
 
 /// Whether `wanted` returns to the base of an `unfinished` upgrade, or to a version before that upgrade's.

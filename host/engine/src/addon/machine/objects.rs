@@ -1,8 +1,6 @@
 //! Decisions about single objects, which the reconciler asks for while it executes an action.
 
-use std::sync::Arc;
-
-use davit_api::{Phase, Reason};
+use davit_api::{Phase, Reason, keys};
 
 use super::action::{Candidate, Trigger};
 use super::state::{Machine, Mode};
@@ -41,8 +39,11 @@ impl Machine<'_> {
         }
     }
 
-    /// The objects that a plugin is shown when it plans an upgrade.
-    pub(crate) fn objects_before_upgrade(&self) -> Vec<ObjectRef> {
+    /// The objects to read when the steps of `next` are planned.
+    pub(crate) fn objects_before_steps(&self, next: &Revision) -> Vec<ObjectRef> {
+        if next.is_adopting() {
+            return next.render.manifest.objects.iter().map(Object::reference).collect();
+        }
         let Some(current) = &self.revision else { return Vec::new() };
         let mut objects: Vec<_> = current.render.manifest.objects.iter().map(Object::reference).collect();
         // Until the applied revision has run its stages, the objects of the one before it are still there.
@@ -53,13 +54,37 @@ impl Machine<'_> {
         objects
     }
 
-    /// Whether an upgrade is planned without an object that cannot be read, since it may be what repairs that.
-    pub(crate) fn may_plan_without(&self, target: &ObjectRef, error: &ReconcileError) -> bool {
+    /// Whether the plugin is shown one of those objects.
+    pub(crate) fn is_shown_to_upgrade(&self, next: &Revision, live: &Object) -> bool {
+        let is_own = self.config.owner.is_named_by(live);
+        let was_found = || next.found.iter().any(|found| found.target.refers_to(live));
+        match (&next.adoption, next.is_adopting()) {
+            (None, false) => is_own,
+            // What the install has created itself needs no migration, and a step that waited for it might never end.
+            (Some(_), true) => !is_own || was_found(),
+            // The steps of the adoption are done, but not every object is taken over yet.
+            (Some(_), false) => is_own || next.may_adopt(live),
+            // After a rollback to revision 0, the ownership checks are still to come.
+            (None, true) => is_own || live.annotation(keys::RELEASED) == Some(&self.config.spec.plugin),
+        }
+    }
+
+    /// Whether `next` is planned without an object that cannot be read, since it may be what repairs that. The first
+    /// revision on a cluster never is.
+    pub(crate) fn may_plan_without(
+        &self,
+        next: &Revision,
+        target: &ObjectRef,
+        error: &ReconcileError,
+    ) -> bool {
+        let Some(current) = self.revision.as_ref().filter(|it| it.cluster == next.cluster) else {
+            return false;
+        };
         // A conversion webhook that hangs shows only as one slow read after another.
         let keeps_failing =
             matches!(error, ReconcileError::Transient(_)) && self.cache.failing_since.is_some();
-        let is_own_kind = |it: &Arc<Revision>| it.render.manifest.api_groups().contains(target.group());
-        prune::is_backend_down(error) || (keeps_failing && self.revision.as_ref().is_some_and(is_own_kind))
+        let is_own_kind = || current.render.manifest.api_groups().contains(target.group());
+        prune::is_backend_down(error) || (keeps_failing && is_own_kind())
     }
 
     /// Fails if a lookup found nothing only because its API may be late.

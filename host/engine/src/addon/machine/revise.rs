@@ -76,6 +76,10 @@ impl Machine<'_> {
 
     /// Bad input changes nothing: the problem is reported, and the applied revision goes on.
     pub(super) fn or_keep_revision(&mut self, decision: Result<Decision>) -> Result<Decision> {
+        // The applied revision is another cluster's.
+        if self.flags.renders_for_new_cluster {
+            return decision;
+        }
         // What keeps a take-over from starting must show, and not the stall that it is to end.
         let decision = decision.map_err(|error| match error {
             ReconcileError::Waiting(problem) if self.is_taking_over() && self.suspended().is_none() => {
@@ -112,6 +116,9 @@ impl Machine<'_> {
             }
             // Objects are taken over by a new render.
             Err(problem) if self.is_taking_over() => return Err(ReconcileError::Terminal(problem)),
+            Err(problem) if self.flags.renders_for_new_cluster => {
+                return Err(ReconcileError::Waiting(problem));
+            }
             Err(_) if matches_spec(&current) => return self.input_matches(InputMatch::Applied),
             Err(_) if matches_spec(&rejected) => return self.input_matches(InputMatch::Rejected),
             // The plugin is on its way, so there is no need to make do with a stored revision.
@@ -129,7 +136,7 @@ impl Machine<'_> {
             && matches_spec(&current)
         {
             self.findings.plugin_missing = Some(problem);
-            if let Some(problem) = self.findings.plugin_missing.clone().filter(|_| self.is_taking_over()) {
+            if let Some(problem) = self.findings.plugin_missing.clone().filter(|_| self.needs_new_render()) {
                 return Err(ReconcileError::Terminal(problem));
             }
             return self.input_matches(InputMatch::Applied);
@@ -211,7 +218,7 @@ impl Machine<'_> {
         let regenerate = Some(self.config.requests().regenerate)
             .filter(|request| !request.is_empty() && *request != self.status.handled.regenerate);
         let mut stored = Vec::new();
-        if regenerate.is_none() && !self.is_taking_over() {
+        if regenerate.is_none() && !self.needs_new_render() {
             stored.extend(self.revision.clone().map(|current| (InputMatch::Applied, current)));
             stored.extend(rejected.map(|rejected| (InputMatch::Rejected, rejected)));
             stored.extend(self.untouched_revision().map(|it| (InputMatch::Unchanged(it.number), it)));
@@ -248,6 +255,11 @@ impl Machine<'_> {
         }
     }
 
+    /// Whether no stored revision will do, even if the input has not changed.
+    fn needs_new_render(&self) -> bool {
+        self.is_taking_over() || self.flags.renders_for_new_cluster
+    }
+
     fn is_taking_over(&self) -> bool {
         self.marks.unknown.as_ref().is_some_and(|(mark, _)| self.config.may_take_over(mark))
     }
@@ -260,7 +272,7 @@ impl Machine<'_> {
 
     /// What a new revision would move the cluster from. None while no install has been applied whole.
     pub(super) fn next_base(&mut self) -> Option<Base> {
-        let current = self.revision.clone()?;
+        let current = self.revision.clone().filter(|_| !self.flags.renders_for_new_cluster)?;
         let is_applied = matches!(
             progress::activity(&self.status),
             None | Some(Activity::Checking | Activity::Confirming | Activity::Removing)
@@ -287,7 +299,9 @@ impl Machine<'_> {
             Ok(Comparison::Changed(render) | Comparison::Rotated(render)) => {
                 let is_install = render.context.operation == Operation::Install;
                 let purpose = if is_install { Purpose::Install } else { Purpose::Upgrade };
-                let trigger = if self.is_taking_over() {
+                let trigger = if self.flags.renders_for_new_cluster {
+                    Trigger::NewCluster
+                } else if self.is_taking_over() {
                     Trigger::TakeOver
                 } else if is_rotation {
                     Trigger::Rotation

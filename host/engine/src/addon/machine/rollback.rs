@@ -112,7 +112,8 @@ impl Machine<'_> {
             && from != to
             && !is_lower(to, from);
         // The steps of an adoption are due even if the version stays the same.
-        skips_steps |= target.is_adopting() && self.next_base().is_none_or(|base| base.is_baseline);
+        let is_adoption = target.is_adopting() || target.adoption.is_some();
+        skips_steps |= is_adoption && self.next_base().is_none_or(|base| base.is_baseline);
         for number in self.history().numbers_on(&current.cluster).collect::<Vec<_>>() {
             let stored = match self.open(number) {
                 Err(_) if number < target.number => continue,

@@ -98,6 +98,8 @@ pub(super) struct Flags {
     pub(super) has_unrepaired_drift: bool,
     /// The marks on the objects have named another cluster's revision.
     pub(super) followed_marks: bool,
+    /// A new cluster cannot be adopted with the applied render, so the input is rendered for it.
+    pub(super) renders_for_new_cluster: bool,
     pub(super) watched_history: bool,
 }
 
@@ -147,7 +149,7 @@ impl<'a> Machine<'a> {
         let render = &revision.render;
         self.redactor.add_secrets(revision.written_objects());
         self.redactor.add_secrets(render.context.lookups.iter().flat_map(|lookup| &lookup.objects));
-        let earlier = revision.base.iter().flat_map(|base| &base.secret_values);
+        let earlier = revision.steps_base().into_iter().flat_map(|base| &base.secret_values);
         render.kept.values().chain(&render.secret_values).chain(earlier).for_each(|it| self.redactor.add(it));
         Ok(Arc::new(revision))
     }

@@ -132,16 +132,15 @@ impl AddonReconciler<'_> {
     /// The live objects that `upgrade` is shown. They are watched, so that a refusal ends once they are corrected.
     async fn read_before_steps(&self, revision: &Revision) -> Result<Vec<Object>> {
         let mut live = Vec::new();
-        if revision.adoption.is_some() {
-            for rendered in &revision.render.manifest.objects {
-                live.extend(self.target.watch_one(&rendered.reference()).await?);
-            }
-            return Ok(live);
-        }
-        for target in self.machine.objects_before_upgrade() {
-            match self.target.cached(&target).await {
-                Err(error) if self.machine.may_plan_without(&target, &error) => {}
-                found => live.extend(found?.filter(|live| self.config.owner.is_named_by(live))),
+        for target in self.machine.objects_before_steps(revision) {
+            let read = if revision.is_adopting() {
+                self.target.watch_one(&target).await
+            } else {
+                self.target.cached(&target).await
+            };
+            match read {
+                Err(error) if self.machine.may_plan_without(revision, &target, &error) => {}
+                read => live.extend(read?.filter(|live| self.machine.is_shown_to_upgrade(revision, live))),
             }
         }
         Ok(live)

@@ -156,3 +156,39 @@ fn only_a_job_that_is_permitted_and_not_rendered_can_be_run() {
     assert_mentions(&rig.stalled("a", "Forbidden"), &["may not write Job default/migrate"]);
     assert_eq!(rig.take_changes(), NOTHING);
 }
+
+#[test]
+fn a_job_that_outlasts_edits_and_then_fails_counts_as_a_run() {
+    let rig = installed();
+    rig.change("a", json!({"onUpgradeFailure": "Stay"}));
+    upgrade(&rig, "v2", &[run_job(&job_of("migrate", "broken"), 0)]);
+    for edit in 0..2 {
+        rig.change("a", json!({"values": {"edit": edit}}));
+    }
+    rig.set_image("broken", PodState::Crashing);
+    rig.stalled("a", "StepFailed");
+    assert_eq!(rig.creations("migrate"), 1);
+
+    // An edit after the failure is another try.
+    rig.set_image("broken", PodState::Ready);
+    rig.change("a", json!({"values": {"edit": 2}}));
+    assert_eq!((rig.ready("a").version, rig.creations("migrate")), ("v2".into(), 2));
+}
+
+#[test]
+fn adopt_does_not_let_a_step_replace_someone_elses_job() {
+    let (rig, theirs) = (installed(), job("theirs"));
+    rig.create(&theirs);
+    rig.change("a", json!({"adopt": true}));
+    upgrade(&rig, "v2", &[run_job(&theirs, 0)]);
+    assert_mentions(&rig.stalled("a", "Conflict"), &["Job default/theirs", "delete it"]);
+
+    // Nor one that appears after the check.
+    rig.delete(&reference(&theirs));
+    let late = job("late");
+    upgrade(&rig, "v3", &[run_job(&job_of("first", "broken"), 0), run_job(&late, 0)]);
+    rig.create(&late);
+    rig.set_image("broken", PodState::Ready);
+    rig.reports("a", &["Job default/late", "delete it"]);
+    assert_eq!(rig.creations("late"), 0);
+}
