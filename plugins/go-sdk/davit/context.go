@@ -2,7 +2,9 @@ package davit
 
 import (
 	"encoding/base32"
+	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"davit.dev/sdk/internal/contract"
 )
@@ -104,8 +106,13 @@ func (c Context) RenderWrapped(plugin, version string, values Object) (Objects, 
 func (c Context) Kept(key string) (value string, found bool) { return c.host.Kept(key) }
 
 // Keep stores a value with the revision, so that it survives upgrades and rollbacks. Only Render can keep values.
-// The value is text: encode bytes that may not be UTF-8.
-func (c Context) Keep(key, value string) { c.host.Keep(key, value) }
+// It panics unless the value is UTF-8, since the host would store other bytes changed.
+func (c Context) Keep(key, value string) {
+	if !utf8.ValidString(value) {
+		panic(fmt.Sprintf("the value to keep under %q is not UTF-8; encode it, for example as base64", key))
+	}
+	c.host.Keep(key, value)
+}
 
 // KeptOr is the value kept under the key. If there is none, generate makes it, and it is kept.
 func (c Context) KeptOr(key string, generate func() string) string {
@@ -125,7 +132,7 @@ func (c Context) Password(key string) string {
 }
 
 // RandomBytes gives secret random bytes, at most 65,536. Within a revision, the same label gives the same bytes.
-// For a value that lasts across revisions, use KeptOr.
+// For a value that lasts across revisions, encode them as text and use KeptOr.
 func (c Context) RandomBytes(label string, length int) []byte {
 	return c.host.RandomBytes(label, length)
 }

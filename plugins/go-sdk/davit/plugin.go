@@ -34,7 +34,10 @@ import (
 //	minLength:"1" maxLength:"63"
 //	minItems:"1" maxItems:"3"
 //
-// A plugin that takes any values is a map type.
+// On a slice, the tags for strings and numbers apply to each item. A tag that does not fit its field's type is an error.
+//
+// A plugin that takes any values is a map type. No schema is derived from that, nor from a struct with a method
+// UnmarshalJSON, so their checks and defaults belong in the description's ValuesSchema.
 type Plugin interface {
 	// Describe gives the plugin's name, versions, permissions and examples.
 	Describe() Description

@@ -24,7 +24,9 @@ import (
 type Host struct {
 	InstanceName, TargetNamespace, Version string
 	// Revision 1 is an install, and any later one an upgrade.
-	Revision          int
+	Revision int
+	// Adopting is for a test that calls Upgrade with a Previous that has only Live. The real host makes that call only
+	// if the description has UpgradeOnAdoption.
 	Adopting          bool
 	ClusterName       string
 	ClusterLabels     map[string]string
@@ -165,6 +167,9 @@ func metadataOf(objects []davit.Object) (partial []davit.Object) {
 		// The host leaves out what changes with the rest of the object.
 		for _, field := range []string{"resourceVersion", "generation", "managedFields", "annotations/kubectl.kubernetes.io~1last-applied-configuration"} {
 			copied.Remove("/metadata/" + field)
+		}
+		if annotations, _ := copied.Get("/metadata/annotations").(map[string]any); len(annotations) == 0 {
+			copied.Remove("/metadata/annotations")
 		}
 		partial = append(partial, copied)
 	}

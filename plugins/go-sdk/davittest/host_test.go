@@ -1,7 +1,9 @@
 package davittest
 
 import (
+	"fmt"
 	"reflect"
+	"strings"
 	"testing"
 
 	"davit.dev/sdk/davit"
@@ -16,6 +18,7 @@ type database struct {
 	Image  image             `json:"image"`
 	Labels map[string]string `json:"labels"`
 	Extra  []image           `json:"extra"`
+	Any    any               `json:"any"`
 }
 
 func (database) Describe() davit.Description {
@@ -32,6 +35,24 @@ func TestPasswordsDifferByKeyAndStayUntilTheyAreDropped(t *testing.T) {
 	delete(host.Kept, "reader")
 	if len(admin) != 32 || admin == reader || cx.Password("admin") != admin || cx.Password("reader") == reader {
 		t.Error(admin, reader, host.Kept)
+	}
+}
+
+func TestBytesThatAreNotTextCannotBeKept(t *testing.T) {
+	defer func() {
+		if cause := fmt.Sprint(recover()); !strings.Contains(cause, `"key" is not UTF-8`) {
+			t.Error(cause)
+		}
+	}()
+	New(database{}).Context().KeptOr("key", func() string { return "\xff" })
+}
+
+func TestMetadataHasNoEmptyAnnotations(t *testing.T) {
+	pod := davit.Object{"apiVersion": "v1", "kind": "Pod", "metadata": davit.Object{"name": "p"}}
+	host := New(database{})
+	host.Objects = []davit.Object{pod.Annotated("kubectl.kubernetes.io/last-applied-configuration", "{}")}
+	if found := host.Context().GetMetadata(pod.Ref()); found.Name() != "p" || found.Get("/metadata/annotations") != nil {
+		t.Error(found)
 	}
 }
 
@@ -82,6 +103,13 @@ func TestDefaultsFillStructsButAGivenMapReplacesItsDefault(t *testing.T) {
 		t.Error(found, err)
 	}
 	if found, err := WithValues(&defaults, nil); err != nil || !reflect.DeepEqual(*found, defaults) {
+		t.Error(found, err)
+	}
+}
+
+func TestANullTakesTheDefaultUnlessTheFieldTakesAnyType(t *testing.T) {
+	found, err := WithValues(database{Image: image{Tag: "v1"}, Any: "a"}, davit.Object{"image": nil, "any": nil})
+	if err != nil || found.Image.Tag != "v1" || found.Any != nil {
 		t.Error(found, err)
 	}
 }

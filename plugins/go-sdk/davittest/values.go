@@ -12,7 +12,8 @@ import (
 )
 
 // WithValues returns the plugin as an Addon with these values would have it: the defaults fill in what is not given.
-// Unknown keys and wrong types are refused.
+// Unknown keys and wrong types are refused. The rest of the schema, such as required, is not checked, and the
+// description's VersionSchemas are not used.
 func WithValues[P davit.Plugin](defaults P, given davit.Object) (plugin P, err error) {
 	description, err := davit.DescriptionOf(defaults)
 	if err != nil {
@@ -53,7 +54,11 @@ func fill(schema, value any, path string) error {
 	case map[string]any:
 		properties, _ := keywords["properties"].(map[string]any)
 		for key, property := range properties {
-			if property, _ := property.(map[string]any); value[key] == nil && property["default"] != nil {
+			property, _ := property.(map[string]any)
+			// A null counts as unset only where the schema names a single type, which would reject it.
+			_, hasOneType := property["type"].(string)
+			given, isGiven := value[key]
+			if isUnset := !isGiven || given == nil && hasOneType; isUnset && property["default"] != nil {
 				value[key] = property["default"]
 			}
 		}

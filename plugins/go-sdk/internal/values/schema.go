@@ -12,17 +12,20 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 )
 
 type keywords = map[string]any
 
 // Schema describes the values that fit the type of defaults, and refuses unknown keys. It is nil if the type is not
-// a struct, and so takes any keys.
+// a struct or decodes itself, and so takes any keys. Defaults reach a call only through the schema, so such a type can
+// have none.
 func Schema(defaults any) (map[string]any, error) {
 	valuesType := pointee(reflect.TypeOf(defaults))
 	if valuesType.Kind() != reflect.Struct || implements[json.Unmarshaler](valuesType) {
+		if !isEmpty(reflect.Indirect(reflect.ValueOf(defaults))) {
+			return nil, fmt.Errorf("%s is not a plain struct, so it cannot have defaults; export an empty one, and put the defaults in ValuesSchema", valuesType)
+		}
 		return nil, nil
 	}
 	text, err := json.Marshal(defaults)
@@ -133,41 +136,8 @@ func jsonFields(t reflect.Type) map[string]reflect.StructField {
 	return promoted
 }
 
-func addTags(schema keywords, tag reflect.StructTag) (err error) {
-	for name, keyword := range map[string]string{"doc": "description", "pattern": "pattern"} {
-		if text, found := tag.Lookup(name); found {
-			schema[keyword] = text
-		}
-	}
-	for _, name := range []string{"minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"} {
-		if text, found := tag.Lookup(name); found {
-			if schema[name], err = number(name, text); err != nil {
-				return err
-			}
-		}
-	}
-	if list, found := tag.Lookup("enum"); found {
-		var choices []any
-		for text := range strings.SplitSeq(list, ",") {
-			var choice any = strings.TrimSpace(text)
-			if schema["type"] != "string" {
-				if choice, err = number("enum", text); err != nil {
-					return err
-				}
-			}
-			choices = append(choices, choice)
-		}
-		schema["enum"] = choices
-	}
-	return nil
-}
-
-func number(tag, text string) (float64, error) {
-	value, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	if err != nil {
-		return 0, fmt.Errorf("its tag %s has %q, which is not a number", tag, text)
-	}
-	return value, nil
+func isEmpty(value reflect.Value) bool {
+	return !value.IsValid() || value.IsZero() || value.Kind() == reflect.Map && value.Len() == 0
 }
 
 func pointee(t reflect.Type) reflect.Type {

@@ -24,6 +24,7 @@ type sample struct {
 	Image    struct {
 		Tag string `json:"tag"`
 	} `json:"image"`
+	Zones   []string          `json:"zones" doc:"Where." minItems:"1" maxLength:"1" enum:"a,b"`
 	Labels  map[string]string `json:"labels"`
 	Address *netip.Addr       `json:"address"`
 	Tree    *node             `json:"tree"`
@@ -43,6 +44,8 @@ func TestASchemaHasTagsAndDefaultsAndClosesStructsButNotMaps(t *testing.T) {
 		"token": {"type": "string", "pattern": "^t"},
 		"image": {"type": "object", "additionalProperties": false, "default": {},
 			"properties": {"tag": {"type": "string", "default": "v1"}}},
+		"zones": {"type": ["array", "null"], "description": "Where.", "minItems": 1,
+			"items": {"type": "string", "maxLength": 1, "enum": ["a", "b"]}},
 		"labels": {"type": ["object", "null"], "additionalProperties": {"type": "string"}},
 		"address": {"type": ["string", "null"]},
 		"tree": {"type": ["object", "null"], "additionalProperties": false,
@@ -54,15 +57,40 @@ func TestASchemaHasTagsAndDefaultsAndClosesStructsButNotMaps(t *testing.T) {
 	}
 }
 
-func TestAMapHasNoSchemaAndABadTagIsNamed(t *testing.T) {
-	if schema, err := Schema(map[string]any{}); schema != nil || err != nil {
-		t.Error(schema, err)
+type selfDecoding struct{ Count int }
+
+func (*selfDecoding) UnmarshalJSON([]byte) error { return nil }
+
+func TestATypeWithNoSchemaCanHaveNoDefaults(t *testing.T) {
+	for _, empty := range []any{map[string]any{}, selfDecoding{}, &selfDecoding{}, (*selfDecoding)(nil)} {
+		if schema, err := Schema(empty); schema != nil || err != nil {
+			t.Error(empty, schema, err)
+		}
 	}
-	_, err := Schema(struct {
-		Count int `minimum:"one"`
-	}{})
-	if err == nil || !strings.Contains(err.Error(), `field Count: its tag minimum has "one"`) {
-		t.Error(err)
+	for _, defaults := range []any{map[string]any{"count": 2}, selfDecoding{2}, &selfDecoding{2}} {
+		if _, err := Schema(defaults); err == nil || !strings.Contains(err.Error(), "cannot have defaults") {
+			t.Error(defaults, err)
+		}
+	}
+}
+
+func TestATagThatWouldHaveNoEffectIsRefusedByName(t *testing.T) {
+	for _, example := range []struct {
+		value    any
+		tag      reflect.StructTag
+		expected string
+	}{
+		{0, `minimum:"one"`, `minimum has "one", which is not a number`},
+		{0, `required:"yes"`, `required has "yes", which is neither true nor false`},
+		{"", `minimum:"1"`, "minimum does not apply to the JSON type string"},
+		{[]int{}, `pattern:"a"`, "pattern does not apply to the JSON type integer"},
+		{map[string]int{}, `minItems:"1"`, "minItems does not apply to the JSON type object"},
+		{false, `enum:"1"`, "enum does not apply to the JSON type boolean"},
+	} {
+		holder := reflect.StructOf([]reflect.StructField{{Name: "A", Type: reflect.TypeOf(example.value), Tag: example.tag}})
+		if _, err := Schema(reflect.Zero(holder).Interface()); err == nil || err.Error() != "field A: its tag "+example.expected {
+			t.Errorf("%s: %v", example.tag, err)
+		}
 	}
 }
 
