@@ -97,16 +97,100 @@ func TestTheServiceKeepsItsAddressOrTakesTheTenth(t *testing.T) {
 }
 
 const (
-	outdated = ".:53 {\n  kubernetes cluster.local {\n    endpoint https://first https://second\n  }\n  forward . 10.0.0.53\n}\n"
-	unknown  = ".:53 {\n  k8s_gateway example.org\n}\n"
+	outdated = ".:53 {\n  health\n  ready\n  kubernetes cluster.local {\n    endpoint https://first https://second\n  }\n  forward . 10.0.0.53\n}\n"
+	unknown  = ".:53 {\n  health\n  ready\n  k8s_gateway example.org\n}\n"
 )
 
 // installed is what runs on Kubernetes 1.33, with this Corefile.
 func installed(t *testing.T, text string) davit.Previous {
 	t.Helper()
 	live := render(t, defaults, hostAt("v1.33.0"))
-	live.Find("ConfigMap", name).Set(corefilePointer, text)
+	live.Find("ConfigMap", name).Set(corefilePointer, text).Set("/metadata/namespace", "kube-system")
+	live.Find("Deployment", name).Set("/metadata/namespace", "kube-system")
 	return davit.Previous{Version: "auto", Values: davit.Object{"clusterDomain": "cluster.local"}, Live: live}
+}
+
+func withoutKind(previous davit.Previous, kind string) davit.Previous {
+	previous.Live = slices.DeleteFunc(previous.Live, func(object davit.Object) bool { return object.Kind() == kind })
+	return previous
+}
+
+func adopting() davit.Context {
+	host := hostAt("v1.33.0")
+	host.Adopting = true
+	return host.Context()
+}
+
+func TestACorefileThatNeedsNoChangeIsNotWritten(t *testing.T) {
+	previous := installed(t, "# Our own zone\ncorp.example {\n  health\n  ready\n  forward . 10.0.0.53\n}\n")
+	if plan, err := defaults.Upgrade(hostAt("v1.34.0").Context(), previous); err != nil || plan.Before != nil {
+		t.Error(plan, err)
+	}
+}
+
+func TestACorefileMustFitThePortsBeforeItIsAdoptedOrAnotherReleaseRuns(t *testing.T) {
+	const text = ".:1053 {\n  health\n  ready\n}\n"
+	for name, example := range map[string]struct {
+		cx        davit.Context
+		previous  davit.Previous
+		isRefused bool
+	}{
+		"adoption of the same release": {adopting(), installed(t, text), true},
+		"a Corefile that was left":     {adopting(), withoutKind(installed(t, text), "Deployment"), true},
+		"another release":              {hostAt("v1.34.0").Context(), installed(t, text), true},
+		"any other upgrade":            {hostAt("v1.33.0").Context(), installed(t, text), false},
+	} {
+		_, err := defaults.Upgrade(example.cx, example.previous)
+		if (err != nil) != example.isRefused || err != nil && !strings.Contains(err.Error(), "a server on port 53") {
+			t.Errorf("%s: %v", name, err)
+		}
+		if _, err := with(t, davit.Object{"migrateCorefile": false}).Upgrade(example.cx, example.previous); err != nil {
+			t.Errorf("%s, unchecked: %v", name, err)
+		}
+	}
+}
+
+func TestAnAdoptionThatWouldLosePodsIsRefused(t *testing.T) {
+	for _, example := range []struct {
+		pointer  string
+		value    any
+		expected string
+	}{
+		{"/spec/selector/matchLabels/k8s-app", "coredns", "selector"},
+		{"/spec/selector/matchLabels/tier", "dns", "selector"},
+		{"/spec/selector/matchExpressions", []davit.Object{{"key": "tier", "operator": "Exists"}}, "selector"},
+		{"/spec/replicas", 3, "values.replicas: Deployment kube-system/coredns has 3 replicas"},
+	} {
+		// These checks do not depend on the Corefile.
+		previous := withoutKind(installed(t, ""), "ConfigMap")
+		previous.Live.Find("Deployment", name).Set(example.pointer, example.value)
+		if _, err := defaults.Upgrade(adopting(), previous); err == nil || !strings.Contains(err.Error(), example.expected) {
+			t.Errorf("%s: %v", example.pointer, err)
+		}
+	}
+	if _, err := with(t, davit.Object{"replicas": 1}).Upgrade(hostAt("v1.33.0").Context(), installed(t, outdated)); err != nil {
+		t.Error("an installed addon cannot be scaled down:", err)
+	}
+}
+
+func TestAnotherNamespaceIsRefused(t *testing.T) {
+	host := hostAt("v1.33.0")
+	host.TargetNamespace = "dns"
+	for _, absent := range []string{"ConfigMap", "Deployment"} {
+		_, err := defaults.Upgrade(host.Context(), withoutKind(installed(t, outdated), absent))
+		if err == nil || !strings.Contains(err.Error(), "set targetNamespace back to kube-system") {
+			t.Errorf("with no %s: %v", absent, err)
+		}
+	}
+}
+
+func TestThePodsTolerateEachTaintThatKubeadmHasGivenTheControlPlane(t *testing.T) {
+	tolerations := render(t, defaults, hostAt("v1.21.14")).Find("Deployment", name).Items("/spec/template/spec/tolerations")
+	for _, key := range []string{"node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"} {
+		if !slices.ContainsFunc(tolerations, func(toleration davit.Object) bool { return toleration["key"] == key }) {
+			t.Error(key)
+		}
+	}
 }
 
 func TestAMigrationReplacesOnlyTheCorefileThatItHasRead(t *testing.T) {
@@ -138,14 +222,13 @@ func TestAnUnknownCorefileIsRefusedOnlyIfTheReleaseWouldChange(t *testing.T) {
 }
 
 func TestAnAdoptionGoesByTheImage(t *testing.T) {
-	host, previous := hostAt("v1.33.0"), installed(t, outdated)
-	host.Adopting, previous.Version, previous.Values = true, "", nil
+	previous := davit.Previous{Live: installed(t, outdated).Live}
 	deployment := previous.Live.Find("Deployment", name).Set(imagePointer, "k8s.gcr.io/coredns:1.6.2")
-	if plan, err := defaults.Upgrade(host.Context(), previous); err != nil || len(plan.Before) != 1 || plan.Before[0].IsIrreversible {
+	if plan, err := defaults.Upgrade(adopting(), previous); err != nil || len(plan.Before) != 1 || plan.Before[0].IsIrreversible {
 		t.Error(plan, err)
 	}
 	deployment.Set(imagePointer, "coredns:latest")
-	if _, err := defaults.Upgrade(host.Context(), previous); err == nil || !strings.Contains(err.Error(), "which release runs") {
+	if _, err := defaults.Upgrade(adopting(), previous); err == nil || !strings.Contains(err.Error(), "which release runs") {
 		t.Error(err)
 	}
 }
@@ -160,8 +243,7 @@ func TestAMigrationThatTheOldReleaseCannotReadIsNotRolledBack(t *testing.T) {
 
 func TestACorefileWithNoDeploymentIsOnlyChecked(t *testing.T) {
 	for text, isRefused := range map[string]bool{outdated: false, unknown: true} {
-		previous := installed(t, text)
-		previous.Live = slices.DeleteFunc(previous.Live, func(object davit.Object) bool { return object.Kind() == "Deployment" })
+		previous := withoutKind(installed(t, text), "Deployment")
 		if plan, err := defaults.Upgrade(hostAt("v1.34.0").Context(), previous); (err != nil) != isRefused || plan.Before != nil {
 			t.Error(text, plan, err)
 		}

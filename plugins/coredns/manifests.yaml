@@ -66,6 +66,8 @@ spec:
       tolerations:
         - {key: CriticalAddonsOnly, operator: Exists}
         - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
+        # kubeadm sets this taint up to Kubernetes 1.24.
+        - {key: node-role.kubernetes.io/master, effect: NoSchedule}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
