@@ -1,10 +1,12 @@
 //! `davit capture`.
 
-use std::fs;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use davit_engine::k8s::Object;
 use davit_harness::{Capture, Expect, TestSuite};
 
@@ -22,6 +24,9 @@ pub(crate) struct Args {
     /// The scenario file to write; - is standard output
     #[arg(long, short, value_name = "FILE")]
     out: PathBuf,
+    /// Overwrite the file if it exists
+    #[arg(long)]
+    force: bool,
     /// Give no stand-in to this value, named as under standIns in the file, such as values.logLevel; may repeat
     #[arg(long, value_name = "NAME")]
     reveal: Vec<String>,
@@ -32,6 +37,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let is_printed = args.out == *"-";
+    ensure!(
+        is_printed || args.force || !args.out.exists(),
+        "{} exists; --force overwrites it",
+        args.out.display()
+    );
     let hub = args.hub.connect().await?;
     let addon = hub.addon(&args.addon).await?;
     let (target, mut plugins) = (addon.reference(), args.plugins.open().await?);
@@ -61,10 +72,19 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     }
     header.extend(capture.warnings.iter().map(|warning| format!("Warning: {warning}")));
     let text = yaml_output::comments(&header) + &text;
-    if args.out == *"-" {
+    if is_printed {
         print!("{text}");
     } else {
-        fs::write(&args.out, text).with_context(|| format!("cannot write {}", args.out.display()))?;
+        // It is private until its author has read it.
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .create_new(!args.force)
+            .mode(0o600)
+            .open(&args.out);
+        file.and_then(|mut file| file.write_all(text.as_bytes()))
+            .with_context(|| format!("cannot write {}", args.out.display()))?;
     }
     capture.warnings.iter().for_each(|warning| eprintln!("warning: {}", sanitize(warning)));
     let verdict = if is_confirmed { "; the replay ends the same" } else { "" };
@@ -83,14 +103,17 @@ fn suite_for(addon: &Object, plugins: &LocalPlugins) -> Result<TestSuite> {
     Ok(TestSuite { wrapped, ..TestSuite::new(plugin.context("its plugin is not loaded")?) })
 }
 
-/// The most that the scenario can expect, and a caveat if it does not even end in the same reason.
+/// The most that the scenario can expect, and a caveat unless the replay ends just as the Addon did.
 async fn try_replay(capture: &Capture, suite: &TestSuite, path: &Path) -> Result<(Expect, Option<String>)> {
     let mut failure = None;
     for expect in [Expect::Message, Expect::Reason] {
         let result = suite.run(&capture.scenario(path, expect)?.1).await;
         match result.first_failure() {
             Some(message) => failure = Some([vec![message], result.notes].concat().join("; ")),
-            None => return Ok((expect, None)),
+            None => {
+                let caveat = "the replay ends in the same reason, but with another message; `davit plugin test --verbose` shows it";
+                return Ok((expect, failure.map(|_| caveat.into())));
+            }
         }
     }
     let advice = "`davit plugin test` shows how; if a stand-in is the cause, see --reveal";

@@ -134,6 +134,9 @@ impl Capture {
         let mut secrets = Secrets::find(&raw, &survey.layers, reads.public_words, revealed)?;
         let mut parts = secrets.replace_all(raw);
         reads.warnings.extend(secrets.warnings());
+        // Both name objects, whose names may have been made from a secret.
+        let warnings = reads.warnings.iter().map(|warning| secrets.replace_text(warning)).collect();
+        let drifted = survey.drifted.iter().map(|target| secrets.replace_text(&target.to_string())).collect();
         revisions::abbreviate(&mut parts["revisions"]);
         let part = |name: &str| parts[name].clone();
         let unreadable = |_| CaptureError::Unreadable("a secret is also one of Davit's own words".into());
@@ -145,11 +148,10 @@ impl Capture {
             stand_ins: secrets.into_stand_ins(),
             addon: serde_json::from_value(part("addon")).map_err(unreadable)?,
             objects: serde_json::from_value(part("objects")).map_err(unreadable)?,
-            drifted: survey.drifted.iter().map(ToString::to_string).collect(),
+            drifted,
             revisions: serde_json::from_value(part("revisions")).map_err(unreadable)?,
             apis: ApiOverrides::of(&discovery),
         };
-        let warnings = reads.warnings.into_iter().collect();
         Ok(Self { warnings, kubernetes: discovery.kubernetes_version, captured })
     }
 

@@ -1,6 +1,7 @@
 //! `davit capture`: what a real host did is replayed offline, from a file that holds no secret.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::*;
@@ -189,7 +190,20 @@ async fn a_false_alarm_on_a_remote_cluster_replays_to_the_same_reason() -> Resul
     for credential in kubeconfig["users"][0]["user"].as_object().unwrap().values().filter_map(Value::as_str) {
         assert!(encodings(credential.as_bytes()).iter().all(|it| !text.contains(it)), "{text}");
     }
-    assert_becomes_a_regression_test(&rig, &file).await
+    assert_becomes_a_regression_test(&rig, &file).await?;
+
+    assert_eq!(fs::metadata(&file)?.permissions().mode() & 0o777, 0o600);
+    assert_mentions(&davit(&rig, &format!("capture app --out {}", file.display()), 2).await?, &["--force"]);
+
+    // A set's Addon reads its values from a snapshot.
+    let values = secret("values", json!({"values.yaml": "v3: {refuseRender: hush-hush}"}));
+    rig.hub.apply(&values.in_namespace(Host::NAMESPACE)).await?;
+    let template = rendering(&[&config_map("of-set")])
+        .with(json!({"targetNamespace": "default", "valuesFrom": [{"kind": "Secret", "name": "values"}]}));
+    rig.hub.apply(&crate::addon_sets::set("fleet", template)).await?;
+    rig.set_ready("fleet", 1).await?;
+    assert!(!fs::read_to_string(capture(&rig, "fleet-edge", "").await?)?.contains("hush"));
+    Ok(())
 }
 
 #[tokio::test]

@@ -18,8 +18,10 @@ const APIS: &str = "/render/context/cluster/apiVersions";
 /// The revisions that can be read. `served` are the APIs of the cluster.
 pub(super) fn describe(survey: &Survey, served: &BTreeSet<String>) -> Vec<Value> {
     let mut earlier_values = BTreeMap::new();
+    let captured: Vec<_> = survey.revisions.iter().flatten().map(|revision| revision.number).collect();
     let describe = |revision: &Revision| {
         let mut stored = json!(revision);
+        stored.get_mut("earlier").into_iter().for_each(|earlier| forget_all_but(&captured, earlier));
         let render = &mut stored["render"];
         remove(render, &["pluginVersion", "pluginDigest", "wrapped"]);
         remove(&mut render["context"], &["seed", "kept"]);
@@ -44,6 +46,20 @@ pub(super) fn describe(survey: &Survey, served: &BTreeSet<String>) -> Vec<Value>
         stored
     };
     survey.revisions.iter().flatten().map(describe).collect()
+}
+
+/// Removes the outlines of other revisions than the `captured` ones, since it is not known what in them is secret.
+fn forget_all_but(captured: &[i64], earlier: &mut Value) {
+    let Some(Value::Object(objects)) = earlier.get_mut("objects") else { return };
+    let mut first_known = None;
+    for outlines in objects.values_mut().filter_map(Value::as_array_mut) {
+        outlines.retain(|outline| {
+            let gone = outline[0].as_i64().filter(|number| !captured.contains(number));
+            first_known = first_known.max(gone.map(|number| number.saturating_add(1)));
+            gone.is_none()
+        });
+    }
+    earlier["since"] = earlier["since"].as_i64().max(first_known).into();
 }
 
 fn remove(map: &mut Value, keys: &[&str]) {
@@ -109,4 +125,17 @@ pub(super) fn read(mut stored: Value, substitutes: &Substitutes) -> Result<Revis
     json_patch::merge(&mut stored, &patch);
     let number = stored["number"].clone();
     serde_json::from_value(stored).map_err(|error| format!("revision {number} is malformed: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_outlines_of_revisions_that_are_gone_are_forgotten() {
+        let mut earlier =
+            json!({"since": 1, "objects": {"a": [[2, "old"], [4, "known"]], "b": [[1, "old"]]}});
+        forget_all_but(&[4, 5], &mut earlier);
+        assert_eq!(earlier, json!({"since": 3, "objects": {"a": [[4, "known"]], "b": []}}));
+    }
 }

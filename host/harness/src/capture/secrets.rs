@@ -37,6 +37,8 @@ const CHOICES: [&str; 15] = [
 ];
 /// A value that is at least this long, and is part of a rendered Secret, is not there by chance.
 const MIN_EMBEDDED_LEN: usize = 8;
+/// These, and values of one or two characters, are settings even under a name such as `auth`.
+const SWITCHES: [&str; 6] = ["true", "false", "yes", "off", "none", "null"];
 
 #[derive(Default)]
 pub(super) struct Secrets {
@@ -46,11 +48,14 @@ pub(super) struct Secrets {
     redactor: Redactor,
     /// The secret behind each of its encodings that the redactor would not find, or would not put back.
     encodings: BTreeMap<String, (String, Encoding)>,
-    /// All names and choices, in lower case. Replacing one would break the replay, and show that it is a secret.
-    public: String,
+    /// The credentials that are too short to search for, or part of a name. Within other texts they are replaced
+    /// only where a credential is expected.
+    weak: BTreeSet<String>,
+    /// All names and choices. Replacing one would break the replay, and show that it is a secret.
+    public: BTreeSet<String>,
     revealed: BTreeSet<String>,
-    /// The names of the values and kept values that stay because they are public.
-    left: BTreeSet<String>,
+    /// By the name of each secret that stays in some place, where and why.
+    left: BTreeMap<String, &'static str>,
     /// The keys of Secrets that hold one value of `valuesFrom`.
     value_keys: BTreeSet<String>,
     stand_ins: StandIns,
@@ -77,12 +82,10 @@ impl Secrets {
             secrets.value_keys.insert(key);
         }
         let input_count = candidates.len();
-        let mut words = public_words;
-        words.extend(["true", "false"].map(String::from));
-        add_public_words(capture, &mut words);
-        secrets.public = Vec::from_iter(words).join("\n").to_lowercase();
+        secrets.public = public_words;
+        add_public_words(capture, &mut secrets.public);
         add_contents(capture, &mut candidates);
-        add_plain_values(capture, &mut candidates);
+        add_plain_values(capture, layers, &mut candidates);
 
         if let Some(unknown) = revealed.iter().find(|it| candidates.iter().all(|(name, _)| name != *it)) {
             return Err(CaptureError::UnknownSecret(unknown.clone()));
@@ -90,30 +93,40 @@ impl Secrets {
         let shown = candidates.iter().filter(|(name, _)| revealed.contains(name));
         secrets.revealed = shown.map(|(_, text)| text.clone()).collect();
         for (index, (name, text)) in candidates.into_iter().enumerate() {
-            if text.len() >= Redactor::MIN_LEN && secrets.is_public(&text) {
-                secrets
-                    .left
-                    .extend((index < input_count && !secrets.revealed.contains(&text)).then_some(name));
-            } else {
-                secrets.add(name, text);
-            }
+            secrets.add(name, text, index < input_count);
         }
         Ok(secrets)
     }
 
-    fn is_public(&self, text: &str) -> bool {
-        self.revealed.contains(text) || (!text.contains('\n') && self.public.contains(&text.to_lowercase()))
+    fn is_part_of_a_name(&self, text: &str) -> bool {
+        text.len() >= Redactor::MIN_LEN && self.public.iter().any(|word| word.contains(text))
     }
 
-    fn add(&mut self, name: String, text: String) {
-        let is_short = text.len() < Redactor::MIN_LEN;
-        if text.is_empty()
-            || self.revealed.contains(&text)
-            || (is_short && (!is_credential_name(&name) || text == "true"))
-        {
+    fn add(&mut self, name: String, text: String, is_input: bool) {
+        if text.is_empty() || self.revealed.contains(&text) {
             return;
         }
-        if !is_short {
+        let is_switch = text.len() < 3 || SWITCHES.contains(&text.to_lowercase().as_str());
+        let is_short = is_switch || text.len() < Redactor::MIN_LEN;
+        let is_credential = is_credential_name(&name) && !is_switch;
+        if is_short && !is_credential {
+            self.left.extend(is_input.then_some((name, "has no stand-in, since it is too short")));
+            return;
+        }
+        let is_in_name = self.is_part_of_a_name(&text);
+        if self.public.contains(&text) || (is_in_name && !is_credential) {
+            self.left.insert(name, "stays outside Secrets, since it is also in a name or a common word");
+            return;
+        }
+        if is_in_name {
+            self.left.insert(
+                name.clone(),
+                "has a stand-in only where it is used as a credential, since it is part of a name",
+            );
+        }
+        if is_short || is_in_name {
+            self.weak.insert(text.clone());
+        } else {
             self.redactor.add(&text);
             let encodings: [Encoding; 3] =
                 [|it| BASE64_STANDARD.encode(it), |it| hex::encode(it), |it| hex::encode_upper(it)];
@@ -147,14 +160,22 @@ impl Secrets {
                     *text = credentials::replace_opaque(text, |opaque, what| self.stand_ins.of(opaque, what));
                 }
             }
-            Value::Number(number) if self.names.contains_key(&number.to_string()) => {
-                let stand_in = self.stand_in(&number.to_string());
-                *value = stand_in.parse().unwrap_or(stand_in.into());
+            Value::Number(number) if !self.weak.contains(&number.to_string()) => {
+                self.replace_whole(value);
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.replace(item, is_in_object)),
             Value::Object(map) => {
+                let value_is_credential =
+                    map.get("name").and_then(Value::as_str).is_none_or(is_credential_name);
                 let entries = std::mem::take(map).into_iter().map(|(key, mut field)| {
-                    self.replace(&mut field, is_in_object);
+                    let is_credential = is_credential_name(&key) || (key == "value" && value_is_credential);
+                    // Objects are found by their names, and the Addon's values and status repeat its images.
+                    let is_name =
+                        field.is_string() && (key == "image" || key == "name" || key.ends_with("Name"));
+                    let is_patch = key == "mergePatch" || key == "jsonPatch";
+                    if !(is_credential && self.replace_whole(&mut field)) {
+                        self.replace(&mut field, (is_in_object || is_patch) && !is_name);
+                    }
                     // A field's name is a word, and a secret that is used as a key is hardly ever one.
                     let is_word = key.len() < 16 && key.chars().all(char::is_alphabetic);
                     (
@@ -166,6 +187,21 @@ impl Secrets {
             }
             _ => {}
         }
+    }
+
+    /// Replaces a text or a number that is a secret as a whole, and says whether it was one.
+    fn replace_whole(&mut self, value: &mut Value) -> bool {
+        let text = match &*value {
+            Value::String(text) => text.clone(),
+            Value::Number(number) => number.to_string(),
+            _ => return false,
+        };
+        let is_secret = self.names.contains_key(&text);
+        if is_secret {
+            let stand_in = self.stand_in(&text);
+            *value = stand_in.parse().ok().filter(|_| value.is_number()).unwrap_or(stand_in.into());
+        }
+        is_secret
     }
 
     fn replace_in_object(&mut self, object: &mut Value, is_in_object: bool) {
@@ -203,20 +239,25 @@ impl Secrets {
         *stored = if is_encoded { BASE64_STANDARD.encode(stand_in) } else { stand_in };
     }
 
-    fn replace_text(&mut self, text: &str) -> String {
-        if self.names.contains_key(text) {
+    pub(super) fn replace_text(&mut self, text: &str) -> String {
+        if self.names.contains_key(text) && !self.is_part_of_a_name(text) {
             return self.stand_in(text);
         }
         if let Some(known) = self.replaced.get(text) {
             return known.clone();
         }
         let redactor = std::mem::take(&mut self.redactor);
-        let replaced = redactor.substitute(text, |found| match self.encodings.get(found).cloned() {
+        let mut replaced = redactor.substitute(text, |found| match self.encodings.get(found).cloned() {
             Some((secret, encode)) => encode(&self.stand_in(&secret)),
-            None if self.is_public(found) => found.into(),
+            None if self.revealed.contains(found) || self.is_part_of_a_name(found) => found.into(),
             None => self.stand_in(found),
         });
         self.redactor = redactor;
+        if self.weak.iter().any(|weak| replaced.contains(weak)) {
+            replaced = credentials::replace_within(&replaced, |found| {
+                self.weak.contains(found).then(|| self.stand_in(found))
+            });
+        }
         self.replaced.insert(text.into(), replaced.clone());
         replaced
     }
@@ -226,9 +267,7 @@ impl Secrets {
     }
 
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
-        self.left
-            .iter()
-            .map(|name| format!("{name} has no stand-in, since it is also a name or a common word"))
+        self.left.iter().map(|(name, fate)| format!("{name} {fate}"))
     }
 
     /// A name may have been made from a map whose keys are secret.
@@ -284,13 +323,8 @@ fn add_contents(value: &Value, found: &mut Candidates) {
         {
             add_contents(&copy, found);
         }
-        for map in if value["kind"] == "Secret" { &["data", "stringData"][..] } else { &[] } {
-            for (key, stored) in value[map].as_object().into_iter().flatten() {
-                let Some(stored) = stored.as_str() else { continue };
-                let text = if *map == "data" { decoded(stored) } else { stored.into() };
-                found.extend(credentials::within(&format!("{name}.{key}"), &text));
-                found.push((format!("{name}.{key}"), text));
-            }
+        if value["kind"] == "Secret" {
+            add_data(&name, value, found);
         }
         if value["kind"] == "CustomResourceDefinition" {
             return;
@@ -307,25 +341,58 @@ fn add_contents(value: &Value, found: &mut Candidates) {
             {
                 found.push((format!("env.{name}"), text.into()));
             }
+            add_patch(value, found);
             map.values().for_each(|field| add_contents(field, found));
         }
         _ => {}
     }
 }
 
+/// Adds what a Secret, or a merge patch of one, has under `data` and `stringData`.
+fn add_data(name: &str, secret: &Value, found: &mut Candidates) {
+    for map in ["data", "stringData"] {
+        for (key, stored) in secret[map].as_object().into_iter().flatten() {
+            let Some(stored) = stored.as_str() else { continue };
+            let text = if map == "data" { decoded(stored) } else { stored.into() };
+            found.extend(credentials::within(&format!("{name}.{key}"), &text));
+            found.push((format!("{name}.{key}"), text));
+        }
+    }
+}
+
+/// Adds what `holder` puts into a Secret, if it is an upgrade step or an entry of `patches`.
+fn add_patch(holder: &Value, found: &mut Candidates) {
+    let (target, patch) =
+        match (holder.get("mergePatch").or(holder.get("jsonPatch")), holder["patch"].as_str()) {
+            (Some(step), _) => (&step[0], step[1].clone()),
+            (None, Some(text)) => (&holder["target"], davit_yaml::value_of_text(text).unwrap_or_default()),
+            (None, None) => return,
+        };
+    // A target without a kind may select Secrets too.
+    if target["kind"].as_str().or(patch["kind"].as_str()).is_some_and(|kind| !kind.contains("Secret")) {
+        return;
+    }
+    add_data("Secret/patched", &patch, found);
+    for operation in patch.as_array().into_iter().flatten() {
+        let path = operation["path"].as_str().unwrap_or_default().rsplit('/').filter(|key| !key.is_empty());
+        let nested = path.fold(operation["value"].clone(), |value, key| Value::from_iter([(key, value)]));
+        add_data("Secret/patched", &nested, found);
+    }
+}
+
 /// Adds those values from no Secret that are named like a credential, or that went into a Secret.
-fn add_plain_values(capture: &Value, found: &mut Candidates) {
+fn add_plain_values(capture: &Value, layers: &[ValuesLayer], found: &mut Candidates) {
     let of_secrets = found.iter().filter(|(name, _)| name.starts_with("Secret/"));
     let contents: Vec<_> = of_secrets.map(|(_, text)| text.clone()).collect();
     let earlier =
         revisions(capture).flat_map(|it| [&it["render"]["context"]["values"], &it["base"]["values"]]);
-    for (name, text) in
-        earlier.chain([&capture["addon"]["spec"]["values"]]).flat_map(|it| leaves("values", it))
-    {
+    let layers: Vec<Value> = layers.iter().filter_map(|layer| Some(layer.values.clone()?.into())).collect();
+    let all = earlier.chain([&capture["addon"]["spec"]["values"]]).chain(&layers);
+    for (name, text) in all.flat_map(|it| leaves("values", it)) {
         found.extend(credentials::within(&name, &text));
         let is_embedded =
             text.len() >= MIN_EMBEDDED_LEN && contents.iter().any(|content| content.contains(&text));
-        if is_embedded || is_credential_name(&name) {
+        if is_embedded || is_credential_name(&name) || credentials::is_among_credentials(&name, &text) {
             found.push((name, text));
         }
     }
@@ -355,10 +422,13 @@ fn add_public_words(capture: &Value, words: &mut BTreeSet<String>) {
         );
     }
     visit(&mut rendered, &mut |object| {
-        words.extend([name_of(object), object["apiVersion"].as_str().unwrap_or_default().into()]);
+        words.extend(name_of(object).split('/').chain(object["apiVersion"].as_str()).map(String::from));
     });
     let spec = &capture["addon"]["spec"];
     let names =
         ["plugin", "version", "clusterName", "targetNamespace"].iter().filter_map(|key| spec[key].as_str());
     words.extend(names.map(String::from));
 }
+
+#[cfg(test)]
+mod tests;

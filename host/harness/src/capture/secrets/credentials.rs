@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex_lite::{Captures, Regex};
+use regex_lite::{Captures, Match, Regex};
 use serde_json::Value;
 
 /// How the names of credentials end, in lower case and without punctuation.
@@ -21,10 +21,24 @@ static RECOGNISABLE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 static OPAQUE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(@sha256:)?(?:(H4sI[\w+/]{20,}=*)|[0-9a-f]{32,})").ok());
 
-/// Whether the last part of a path, such as `values.db.adminPassword`, names a credential.
+/// Whether the last part of a path, such as `values.db.adminPassword` or `values.token.value`, names a credential.
 pub(super) fn is_credential_name(path: &str) -> bool {
+    let path = path.strip_suffix(".value").unwrap_or(path);
     let name = path.rsplit('.').next().unwrap_or(path).replace(['_', '-'], "").to_lowercase();
     !name.starts_with("existing") && ENDINGS.split_whitespace().any(|ending| name.ends_with(ending))
+}
+
+/// Whether `text` is in a map of credentials, as at `values.secrets.stripe`, and is no reference or setting.
+pub(super) fn is_among_credentials(path: &str, text: &str) -> bool {
+    const MAPS: [&str; 5] = ["secrets", "credentials", "passwords", "tokens", "apikeys"];
+    const OTHERS: [&str; 9] =
+        ["name", "namespace", "key", "ref", "path", "file", "type", "provider", "class"];
+    let path = path.to_lowercase();
+    let Some((parent, key)) = path.rsplit_once('.') else { return false };
+    text.len() >= super::MIN_EMBEDDED_LEN
+        && !path.contains("existing")
+        && MAPS.iter().any(|ending| parent.ends_with(ending))
+        && !OTHERS.iter().any(|ending| key.ends_with(ending))
 }
 
 /// Each text and number below `value`, by its path.
@@ -59,6 +73,28 @@ pub(super) fn recognisable(text: &str) -> Vec<(String, String)> {
     let matches = RECOGNISABLE.iter().flat_map(|regex| regex.captures_iter(text));
     let credential = |found: Captures| Some(found.iter().skip(1).flatten().next()?.as_str().to_owned());
     matches.filter_map(credential).map(|text| ("a password".into(), text)).collect()
+}
+
+/// Replaces each password of a URL, and each value that is assigned to a credential, for which there is a
+/// `stand_in`.
+pub(super) fn replace_within(text: &str, mut stand_in: impl FnMut(&str) -> Option<String>) -> String {
+    let assignments = ASSIGNMENT.iter().flat_map(|regex| regex.captures_iter(text));
+    let assigned = assignments.filter(|it| is_credential_name(&it[1])).filter_map(|it| it.get(2));
+    let in_urls = RECOGNISABLE.iter().flat_map(|regex| regex.captures_iter(text)).filter_map(|it| it.get(1));
+    let mut places: Vec<_> = assigned.chain(in_urls).collect();
+    places.sort_by_key(Match::start);
+    let (mut replaced, mut done) = (String::new(), 0);
+    for place in places {
+        // In YAML's flow style a bracket may follow.
+        let found = place.as_str().trim_end_matches(['}', ']']);
+        if place.start() >= done
+            && let Some(stand_in) = stand_in(found)
+        {
+            replaced.extend([&text[done..place.start()], &stand_in]);
+            done = place.start() + found.len();
+        }
+    }
+    replaced + &text[done..]
 }
 
 /// Replaces what may have been made from a secret, and cannot be searched. `stand_in` is also told what it is.

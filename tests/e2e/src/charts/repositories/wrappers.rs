@@ -169,10 +169,15 @@ data: {sum: {{ sha256sum $password | quote }}, short: {{ sha1sum $password | tru
     let login = rig.hub.get("/api/v1/namespaces/default/secrets/login").await?;
     let derived = rig.hub.get("/api/v1/namespaces/default/configmaps/derived").await?;
     let secrets = [&login["data"]["password"], &derived["data"]["sum"], &derived["data"]["line"]];
-    for name in ["keys", "shop"] {
+    // A restored host names the Job of a step only when it next looks at it.
+    for (name, verdict) in [("keys", "the replay ends the same"), ("shop", "ends in the same reason")] {
         let line = format!("capture {name} --out - --plugins {}", rig.host.plugins().display());
         let printed = crate::commands::davit(&rig, &line, 0).await?;
-        assert!(printed.contains("the replay ends the same") && !printed.contains("warning"), "{printed}");
+        assert!(
+            printed.lines().filter(|line| line.starts_with("warning")).all(|it| it.contains(verdict)),
+            "{printed}"
+        );
+        assert_mentions(&printed, &[verdict]);
         assert!(secrets.iter().all(|it| !printed.contains(it.as_str().unwrap())), "{printed}");
     }
     Ok(())
