@@ -22,7 +22,7 @@ mod status;
 mod steps;
 mod task;
 
-pub use self::apply::normalise::normalise as as_sent;
+pub use self::apply::normalise::as_sent;
 pub use self::cache::ReconcileCache;
 pub use self::ownership::Owner;
 pub use self::preview::{Change, Effect, Preview};

@@ -14,5 +14,6 @@ pub(crate) mod values_snapshot;
 pub mod wrapping;
 
 pub use self::annotations::unknown_annotations;
+pub(crate) use self::annotations::unknown_annotations_of_resource;
 pub use self::manifest::Manifest;
 pub use self::manifest::options::holds_data;

@@ -36,10 +36,9 @@ pub(crate) async fn run(suite: &TestSuite) -> Vec<TestResult> {
             installed.extend(lifecycle::check_install(case, &mut recorder).await.map(|fresh| (case, fresh)));
         }
         for (index, (to, fresh)) in installed.iter().enumerate().skip(1) {
-            let edit = edit::find(*to, &fresh.values).await;
+            let edits = edit::find(*to, &fresh.values).await;
             for (from, _) in &installed[..index] {
-                lifecycle::check_upgrade(*from, to.version, &fresh.objects, edit.as_ref(), &mut recorder)
-                    .await;
+                lifecycle::check_upgrade(*from, to.version, &fresh.objects, &edits, &mut recorder).await;
             }
         }
     }
@@ -88,7 +87,7 @@ fn invalid_objects(objects: &[Object], given: &[Object]) -> Vec<TestFailure> {
     let complete =
         objects.iter().filter(|object| object.annotation(keys::CREATED_BY_WORKLOAD) != Some("true"));
     let refused = complete.filter_map(|object| {
-        let mut lines = validation::refusals(&as_sent(object), objects.iter().chain(given));
+        let mut lines = validation::refusals(&as_sent(object, objects.iter()), objects.iter().chain(given));
         lines.extend(advice::for_refusals(&lines).map(String::from));
         let message = || format!("a cluster would refuse {}", object.reference());
         (!lines.is_empty()).then(|| TestFailure::new(message()).with_detail(&lines.join("\n")))

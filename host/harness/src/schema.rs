@@ -141,7 +141,9 @@ impl<'a> SchemaValidator<'a> {
             }
         }
         for key in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            // The in-memory server stores no nulls, so a nullable field may seem to be missing.
             if map.get(key).is_none_or(Value::is_null)
+                && schema["properties"][key]["nullable"] != true
                 && schema["properties"][key].get("default").is_none()
                 && !built_in::may_be_omitted(schema, key)
             {

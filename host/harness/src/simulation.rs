@@ -29,6 +29,7 @@ pub struct Simulation {
     world: MemoryWorld,
     injector: Arc<FaultInjector>,
     wrapped: Vec<Arc<dyn Plugin>>,
+    is_on_real_server: bool,
 }
 
 impl Default for Simulation {
@@ -45,7 +46,11 @@ impl Simulation {
 
     /// A running host on a real API server that has Davit's CRDs. The virtual clock starts at the real time.
     pub(crate) fn on(server: Arc<dyn ApiServer>) -> Self {
-        Self::new(MemoryWorld::on(server))
+        Self { is_on_real_server: true, ..Self::new(MemoryWorld::on(server)) }
+    }
+
+    pub(crate) fn is_on_real_server(&self) -> bool {
+        self.is_on_real_server
     }
 
     /// A running host that reconciles only `addon`. As on the cluster that it was captured from, a custom resource
@@ -65,7 +70,7 @@ impl Simulation {
         world.intercept(injector.clone());
         // A scenario sets the status of a rendered WorkloadRollout itself, like that of any custom resource.
         world.run_only(&[Reconciler::Addon]);
-        Self { world, injector, wrapped: Vec::new() }
+        Self { world, injector, wrapped: Vec::new(), is_on_real_server: false }
     }
 
     fn backend(&self) -> &Backend {

@@ -2,7 +2,7 @@
 
 use davit_engine::k8s::Object;
 use davit_engine::plugin::Description;
-use davit_engine::ports::{Settings, Write};
+use davit_engine::ports::{ClusterError, Settings, Write};
 use davit_engine::render::values;
 use serde_json::{Map, Value};
 
@@ -41,16 +41,22 @@ impl Surroundings {
         plugin: &Description,
         object: Object,
     ) -> Result<(), SimulationError> {
-        let object = self.placed(simulation, plugin, object).await?;
+        let mut object = self.placed(simulation, plugin, object).await?;
         match simulation.get(&object.reference()).await? {
             Some(live) if self.has(&live) => {
-                simulation.write(Write::MergePatch(object.reference(), object.into())).await
+                let (target, given) = (object.reference(), object.remove(&["status"]));
+                simulation.write(Write::MergePatch(target.clone(), object.into())).await?;
+                let Some(given) = given else { return Ok(()) };
+                let mut status = live.at("/status").clone();
+                json_patch::merge(&mut status, &given);
+                simulation.write(Write::Status { target, uid: live.uid().into(), status }).await
             }
             _ => simulation.create(object).await,
         }
     }
 
-    /// Creates [`Self::objects`]. A kind that has no CRD among them is served all the same.
+    /// Creates [`Self::objects`]. In memory, a kind that has no CRD among them is served all the same. On a real
+    /// server, an object that is already there stays as it is.
     pub(crate) async fn set_up(
         &self,
         simulation: &Simulation,
@@ -62,7 +68,16 @@ impl Surroundings {
             if simulation.discover().await?.resource(object.api_version(), object.kind()).is_none() {
                 let api = Api { api_version: object.api_version().into(), kind: Some(object.kind().into()) };
                 let served = Served::with_scope(!object.namespace().is_empty());
-                simulation.change_apis(None, &ApiOverrides([(api, served)].into()))?;
+                simulation.change_apis(None, &ApiOverrides([(api, served)].into())).map_err(|_| {
+                    ClusterError::Refused(format!(
+                        "the cluster does not serve {}; pass its CRD too",
+                        object.kind()
+                    ))
+                })?;
+            }
+            let object = self.placed(simulation, plugin, object).await?;
+            if simulation.is_on_real_server() && simulation.get(&object.reference()).await?.is_some() {
+                continue;
             }
             self.create(simulation, plugin, object).await?;
         }

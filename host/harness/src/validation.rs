@@ -25,10 +25,19 @@ use crate::schema;
 /// Why an API server would refuse to apply `object`, whose CRD may be among `definitions`. Each message starts
 /// with the path of a field, and never quotes its value.
 pub fn refusals<'a>(object: &Object, definitions: impl Iterator<Item = &'a Object>) -> Vec<String> {
+    refusals_in(u32::MAX, object, definitions)
+}
+
+/// Like [`refusals`], but without the rules that are known to have come after Kubernetes 1.`minor`.
+pub(crate) fn refusals_in<'a>(
+    minor: u32,
+    object: &Object,
+    definitions: impl Iterator<Item = &'a Object>,
+) -> Vec<String> {
     let schema = schema::of(object, definitions);
     let found = schema.map(|schema| schema::violations_with_formats(object, schema));
     let found = RefCell::new(found.unwrap_or_default());
-    let root = Field::root(object.json(), &found);
+    let root = Field::root(object.json(), minor, &found);
     metadata::validate(&root.get("metadata"));
     // Without a schema it may be of an aggregated or a beta API, which have rules of their own.
     if schema.is_some() {

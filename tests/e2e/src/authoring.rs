@@ -112,8 +112,20 @@ async fn every_scenario_has_the_same_outcome_on_a_real_server_and_leaves_nothing
     let folder = tempfile::tempdir()?;
     let steps = "steps: [{install: {}}, {delete: Service/default/kubernetes}, {expect: {phase: Running}}]";
     fs::write(folder.path().join("meddle.yaml"), steps)?;
-    let (code, output) = test(&tapp(folder.path())?, &["--no-checks", "--kubeconfig", &kubeconfig]).await?;
-    assert!(code == 1 && output.contains("was there before the test, so it is left alone"), "{output}");
+    let objects = tempfile::NamedTempFile::new()?;
+    let options =
+        ["--no-checks", "--kubeconfig", &kubeconfig, "--objects", &objects.path().to_string_lossy()];
+    for (object, words) in [
+        (
+            "apiVersion: v1, kind: Namespace",
+            "default/kubernetes was there before the test, so it is left alone",
+        ),
+        ("apiVersion: example.com/v1, kind: Widget", "pass its CRD too"),
+    ] {
+        fs::write(&objects, format!("{{{object}, metadata: {{name: kube-system}}}}"))?;
+        let (code, output) = test(&tapp(folder.path())?, &options).await?;
+        assert!(code == 1 && output.contains(words), "{output}");
+    }
     assert_eq!(contents(&testbed).await?, before);
     Ok(())
 }

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::support::objects::ObjectExt;
 use crate::support::*;
 
-/// Valid objects that use each field that the harness has a rule for.
+/// Valid objects that use the common fields that the harness has rules for. [`PATCHES`] have rarer ones.
 const VALID: &str = include_str!("validation/valid.yaml");
 /// For objects of [`VALID`] by name, merge patches that no change of a single value comes to.
 const PATCHES: &str = include_str!("validation/patches.yaml");
@@ -22,7 +22,7 @@ async fn compare(cluster: &Cluster, case: &Case, definitions: &[Object]) -> Resu
     let path = format!("{}?fieldManager=test&fieldValidation=Strict&dryRun=All", path_of(object));
     let answer = cluster.send("PATCH", &path, "application/apply-patch+yaml", object).await;
     // The server answers 500 to an apply that it cannot read.
-    anyhow::ensure!(matches!(code(&answer), None | Some(400 | 422 | 500)), "{label}: {answer:?}");
+    anyhow::ensure!(answer.is_ok() || matches!(code(&answer), Some(400 | 422 | 500)), "{label}: {answer:?}");
     let difference = match &answer {
         Ok(_) if !ours.is_empty() => {
             Some(format!("{label}: only the harness refuses it: {}", ours.join("; ")))

@@ -8,7 +8,7 @@ use crate::addon::revision::Purpose;
 use crate::health::{self, HealthSummary};
 use crate::k8s::Object;
 use crate::ports::{ClusterError, Event};
-use crate::render::unknown_annotations;
+use crate::render::unknown_annotations_of_resource;
 use crate::status::redact::Redactor;
 use crate::status::{Conditions, Readiness, new_stall, summary};
 use crate::text;
@@ -151,11 +151,8 @@ impl Findings {
             let all = first.reason.because(text::join_first(&self.image_warnings, "; "));
             status.conditions.push(build.one(Condition::IMAGE_RULES_INCOMPLETE, true, Some(&all)));
         }
-        let unknown = [unknown_annotations(addon), self.unknown_annotations.clone()].concat();
-        if !unknown.is_empty() {
-            let all = Reason::UnknownAnnotation.because(text::join_first(unknown, "; "));
-            status.conditions.push(build.one(Condition::ANNOTATION_IGNORED, true, Some(&all)));
-        }
+        let unknown = [unknown_annotations_of_resource(addon), self.unknown_annotations.clone()].concat();
+        status.conditions.extend(build.annotation_ignored(unknown));
         status.conditions.extend(self.cluster_operator_problem.as_ref().map(|problem| {
             build.one(Condition::CLUSTER_OPERATOR_SYNCED, ConditionStatus::False, Some(problem))
         }));

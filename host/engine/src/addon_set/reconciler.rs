@@ -280,8 +280,7 @@ impl<'a> SetReconciler<'a> {
         status: AddonSetStatus,
         problem: Option<&Problem>,
     ) -> Result<(), ClusterError> {
-        let status =
-            status::with_conditions(status, problem, &self.stored, self.set.generation(), self.world.now());
+        let status = status::with_conditions(status, problem, &self.stored, &self.set, self.world.now());
         update_status(self.world, &self.set, &mut self.stored, status, status::events).await?;
         Ok(())
     }

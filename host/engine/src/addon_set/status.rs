@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use super::history::SetHistory;
 use super::member::{MemberState, RolloutMember, count, describe};
 use super::plan::SetPlan;
+use crate::k8s::Object;
 use crate::ports::Event;
+use crate::render::unknown_annotations_of_resource;
 use crate::status::{Conditions, Readiness, new_stall, summary};
 use crate::text::join_first;
 
@@ -138,7 +140,7 @@ pub(super) fn with_conditions(
     mut status: AddonSetStatus,
     problem: Option<&Problem>,
     stored: &AddonSetStatus,
-    generation: Option<i64>,
+    set: &Object,
     now: Timestamp,
 ) -> AddonSetStatus {
     let readiness = match problem.cloned() {
@@ -146,7 +148,10 @@ pub(super) fn with_conditions(
         Some(problem) if RECONCILING_REASONS.contains(&problem.reason) => Readiness::Reconciling(problem),
         Some(problem) => Readiness::Stalled(problem),
     };
-    status.conditions = Conditions { previous: &stored.conditions, generation, now }.readiness(&readiness);
+    let generation = set.generation();
+    let build = Conditions { previous: &stored.conditions, generation, now };
+    status.conditions = build.readiness(&readiness);
+    status.conditions.extend(build.annotation_ignored(unknown_annotations_of_resource(set)));
     Conditions::shorten(&mut status.conditions);
     status.reason = summary(&status.conditions);
     status.observed_generation = generation;

@@ -18,7 +18,7 @@ const OPTIONS: &[&str] = &[
     keys::CREATED_BY_WORKLOAD,
     keys::READY_CONDITION,
 ];
-/// What a user may put on one of Davit's resources.
+/// What a user may put on an Addon.
 const REQUESTS: &[&str] = &[
     keys::HOLD,
     keys::RETRY,
@@ -28,8 +28,9 @@ const REQUESTS: &[&str] = &[
     keys::REGENERATE,
     keys::SKIP_DELETE_HOOKS,
     keys::SKIP_WINDOW,
-    keys::CLUSTER_API,
 ];
+/// What Davit writes on an Addon or an AddonSet that no plugin has rendered.
+const RESOURCE_MARKS: &[&str] = &[keys::BUNDLE, keys::ORPHAN, keys::CLUSTER_INPUTS];
 /// What Davit itself writes. A render may have copied it from a live object.
 const MARKS: &[&str] = &[
     keys::OWNER,
@@ -53,15 +54,46 @@ const MARKS: &[&str] = &[
 /// A message for each annotation of `object` that seems meant for Davit and has no effect, and for each label
 /// that should be an annotation.
 pub fn unknown_annotations(object: &Object) -> Vec<String> {
-    let requests = if object.group() == "davit.dev" { REQUESTS } else { &[] };
-    let settable = || OPTIONS.iter().chain(requests).copied();
+    let mut messages = unknown_among(object, OPTIONS, MARKS);
+    let template = object.at("/spec/template/metadata/annotations");
+    let is_workload = matches!(object.group(), "apps" | "batch");
+    // A chart may put the same annotations on a workload and on its pods.
+    let only_on_pods = OPTIONS
+        .iter()
+        .filter(|key| is_workload && template.get(key).is_some() && object.annotation(key).is_none());
+    messages.extend(only_on_pods.map(|key| {
+        format!("{}: the annotation {key} has no effect on the pod template", object.reference())
+    }));
+    messages
+}
+
+/// Like [`unknown_annotations`], for an Addon or an AddonSet as it is stored.
+pub(crate) fn unknown_annotations_of_resource(resource: &Object) -> Vec<String> {
+    let is_rendered = resource.annotation(keys::OWNER).or(resource.annotation(keys::RELEASED)).is_some();
+    if is_rendered { unknown_annotations(resource) } else { unknown_among(resource, &[], RESOURCE_MARKS) }
+}
+
+fn requests_for(object: &Object) -> &'static [&'static str] {
+    match (object.group(), object.kind()) {
+        ("davit.dev", "Addon") => REQUESTS,
+        ("davit.dev", "AddonSet") => &[keys::HOLD, keys::RETRY, keys::SKIP_WINDOW],
+        ("davit.dev", "WorkloadRollout") => &[keys::RETRY],
+        ("davit.dev", "TargetCluster") => &[keys::CLUSTER_API],
+        _ => &[],
+    }
+}
+
+fn unknown_among(object: &Object, options: &[&str], marks: &[&str]) -> Vec<String> {
+    let settable = || options.iter().chain(requests_for(object)).copied();
     let keys = |map: &str| object.json()["metadata"][map].as_object().into_iter().flat_map(|map| map.keys());
 
     let unknown =
-        keys("annotations").filter(|key| !settable().chain(MARKS.iter().copied()).any(|it| it == *key));
+        keys("annotations").filter(|key| !settable().chain(marks.iter().copied()).any(|it| it == *key));
     let misspelt = unknown.filter_map(|key| {
         let hint = match meant(key, settable()) {
             _ if REQUESTS.contains(&key.as_str()) => " (it belongs on the Addon)".into(),
+            _ if OPTIONS.contains(&key.as_str()) => " (it belongs on an object that a plugin renders)".into(),
+            _ if key == keys::CLUSTER_API => " (it belongs on a TargetCluster)".into(),
             Some(meant) => format!(" (did you mean `{meant}`?)"),
             None if key.starts_with(PREFIX) => String::new(),
             None => return None,

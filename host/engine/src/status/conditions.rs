@@ -57,6 +57,14 @@ impl Conditions<'_> {
             .keep_transition_time(self.previous)
     }
 
+    /// The warning of annotations that have no effect, if there are any `messages`.
+    pub(crate) fn annotation_ignored(&self, messages: Vec<String>) -> Option<Condition> {
+        (!messages.is_empty()).then(|| {
+            let all = Reason::UnknownAnnotation.because(crate::text::join_first(messages, "; "));
+            self.one(Condition::ANNOTATION_IGNORED, true, Some(&all))
+        })
+    }
+
     /// Ready, Reconciling and Stalled, in that order.
     pub(crate) fn readiness(&self, readiness: &Readiness) -> Vec<Condition> {
         use ConditionStatus::{False, True, Unknown};

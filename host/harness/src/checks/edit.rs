@@ -8,6 +8,7 @@ use davit_engine::render::{values, values_path};
 use serde_json::{Value, json};
 
 use super::case::CheckCase;
+use crate::simulation::Simulation;
 
 /// Each value that is tried costs a render.
 const MAX_TRIED: usize = 8;
@@ -20,12 +21,27 @@ pub(super) struct SpecEdit {
     pub(super) change: Value,
 }
 
-/// An edit of one of the `resolved` values after which `case` renders the same objects with other content. If
-/// there is none, an edit of `patches`, which makes the host plan the upgrade again just as well.
-pub(super) async fn find(case: CheckCase<'_>, resolved: &Value) -> Option<SpecEdit> {
-    let (cluster, given) = (case.cluster(), case.values());
-    case.set_up(&cluster).await.ok()?;
-    let before = case.render(&cluster, given.clone()).await.ok()?;
+/// The edits to try in turn: one of the values if there is one, and one of `patches`, which makes the host plan
+/// the upgrade again just as well.
+pub(super) async fn find(case: CheckCase<'_>, resolved: &Value) -> Vec<SpecEdit> {
+    let cluster = case.cluster();
+    let render = async {
+        case.set_up(&cluster).await?;
+        case.render(&cluster, case.values()).await
+    };
+    let Ok(before) = render.await else { return Vec::new() };
+    let of_patches =
+        before.iter().find(|object| object.annotation(keys::HOOK).is_none()).map(annotation_patch);
+    of_value(case, &cluster, resolved, &before).await.into_iter().chain(of_patches).collect()
+}
+
+/// An edit of one of the `resolved` values after which `case` renders the objects of `before` with other content.
+async fn of_value(
+    case: CheckCase<'_>,
+    cluster: &Simulation,
+    resolved: &Value,
+    before: &[Object],
+) -> Option<SpecEdit> {
     let names = |objects: &[Object]| objects.iter().map(Object::reference).collect::<BTreeSet<_>>();
 
     let mut candidates = Vec::new();
@@ -33,12 +49,10 @@ pub(super) async fn find(case: CheckCase<'_>, resolved: &Value) -> Option<SpecEd
     // A count is the least likely to be an immutable field, or to be refused.
     candidates.sort_by_key(|(_, value)| (!value.is_number(), !value.is_boolean()));
     for (path, value) in candidates.into_iter().take(MAX_TRIED) {
-        let (change, mut edited) = (values_path::nest(path.clone(), value), given.clone());
+        let (change, mut edited) = (values_path::nest(path.clone(), value), case.values());
         values::merge(&mut edited, change.clone());
-        let Ok(after) = case.render(&cluster, edited).await else { continue };
-        if after != before
-            && names(&after) == names(&before)
-            && super::invalid_objects(&after, &[]).is_empty()
+        let Ok(after) = case.render(cluster, edited).await else { continue };
+        if after != before && names(&after) == names(before) && super::invalid_objects(&after, &[]).is_empty()
         {
             return Some(SpecEdit {
                 subject: format!("values.{}", path.join(".")),
@@ -46,7 +60,7 @@ pub(super) async fn find(case: CheckCase<'_>, resolved: &Value) -> Option<SpecEd
             });
         }
     }
-    before.iter().find(|object| object.annotation(keys::HOOK).is_none()).map(annotation_patch)
+    None
 }
 
 /// Adds the path of each scalar, with a value that differs a little.

@@ -57,7 +57,7 @@ pub(super) async fn check_upgrade(
     from: CheckCase<'_>,
     to: &str,
     fresh: &[Object],
-    edit: Option<&SpecEdit>,
+    edits: &[SpecEdit],
     recorder: &mut CheckRecorder,
 ) {
     let run = async |editing| {
@@ -68,13 +68,22 @@ pub(super) async fn check_upgrade(
     };
     let mut label = format!("{} to {}", from.version, CheckCase { version: to, ..from }.label());
     let Some(mut result) = run(Editing::Never).await else { return };
-    if let (CaseOutcome::Passed, Some(edit)) = (&result.0, edit)
-        && let Some(failed @ (CaseOutcome::Failed(_), _)) = run(Editing::Midway(edit)).await
+    let edits = if matches!(result.0, CaseOutcome::Passed) { edits } else { &[] };
+    let mut is_inconclusive = false;
+    for edit in edits {
+        is_inconclusive = false;
+        let Some(failed @ (CaseOutcome::Failed(_), _)) = run(Editing::Midway(edit)).await else { break };
+        if let Some((CaseOutcome::Passed, _)) = run(Editing::Afterwards(edit)).await {
+            label += &format!(", and {} edited in the middle", edit.subject);
+            result = failed;
+            break;
+        }
         // An edit that also fails at rest, such as one of an immutable field, says nothing about the upgrade.
-        && let Some((CaseOutcome::Passed, _)) = run(Editing::Afterwards(edit)).await
-    {
-        label += &format!(", and {} edited in the middle", edit.subject);
-        result = failed;
+        is_inconclusive = true;
+    }
+    if is_inconclusive {
+        let outcome = CaseOutcome::Skipped("the edit in the middle, which fails at rest too");
+        recorder.record(Check::Upgrades, &label, outcome, None);
     }
     recorder.record(Check::Upgrades, &label, result.0, Some(&result.1));
 }
@@ -111,12 +120,12 @@ impl<'a> LifecycleTest<'a> {
                 Check::Deterministic,
                 &label,
                 purity::check_deterministic(&*plugin, &context, &rendered).await,
-                None,
+                Some(&self.simulation),
             );
             let mut failures = purity::health_failures(&*plugin, &context, &objects).await;
             let complaint = "the Addon is Running although none of its pods ever started";
             failures.extend(falsely_running.then(|| TestFailure::new(complaint)));
-            recorder.record(Check::Health, &label, failures, falsely_running.then_some(&self.simulation));
+            recorder.record(Check::Health, &label, failures, Some(&self.simulation));
         }
         if let Some(outcome) = self.why_not_ready("the install", &objects).await? {
             return Ok((outcome, None));
@@ -189,7 +198,10 @@ impl<'a> LifecycleTest<'a> {
         self.simulation.change(self.name, edit.change.clone()).await?;
         self.simulation.wait(between).await?;
         let status = self.status().await?;
-        if status.retry_count > 0 || status.phase == Some(Phase::Failed) {
+        // An edit that has had its time and is not Ready was refused or rolled back, which an undo would hide.
+        let is_late =
+            !between.is_zero() && !status.condition(Condition::READY).is_some_and(Condition::is_true);
+        if is_late || status.retry_count > 0 || status.phase == Some(Phase::Failed) {
             return Ok(());
         }
         self.simulation.note("undo the edit");

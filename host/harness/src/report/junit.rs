@@ -2,6 +2,7 @@
 
 use super::result::{TestOutcome, TestResult};
 use super::text::{ResultPrinter, printable};
+use crate::world::Occurrence;
 
 /// One `testsuite` named after the plugin.
 pub fn junit(plugin: &str, results: &[TestResult]) -> String {
@@ -31,7 +32,11 @@ fn case(plugin: &str, result: &TestResult) -> String {
         TestOutcome::Skipped(reason) => format!(r#"<skipped message="{}"/>"#, escape(reason)),
         TestOutcome::Failed(failures) => {
             let message = failures.first().map(|failure| escape(&failure.message)).unwrap_or_default();
-            let explanation = ResultPrinter { colour: false, verbose: true }.explanation(result);
+            // A plugin may log any secret that it is given, and a report is kept and shared.
+            let mut timeline = result.timeline.clone();
+            timeline.retain(|entry| !matches!(entry.what, Occurrence::Log(_)));
+            let explanation =
+                ResultPrinter { colour: false, verbose: true }.explanation(&result.outcome, &timeline);
             let lines: Vec<_> = explanation.lines().map(escape).collect();
             format!(r#"<failure message="{message}">{}</failure>"#, lines.join("\n"))
         }

@@ -34,8 +34,11 @@ impl ResultPrinter {
             TestOutcome::Failed(_) => (self.paint(RED, "FAIL"), String::new()),
         };
         let notes = if notes.is_empty() { notes } else { self.paint(DIM, &format!(" ({notes})")) };
-        let explanation =
-            if result.failed() || self.verbose { self.explanation(result) } else { String::new() };
+        let explanation = if result.failed() || self.verbose {
+            self.explanation(&result.outcome, &result.timeline)
+        } else {
+            String::new()
+        };
         let gap = if explanation.is_empty() { "" } else { "\n" };
         format!("{label}  {}{notes}\n{explanation}{gap}", printable(&result.name))
     }
@@ -51,13 +54,12 @@ impl ResultPrinter {
         format!("\n{} in {:.2} s\n", parts.join(", "), elapsed.as_secs_f64())
     }
 
-    pub(super) fn explanation(&self, result: &TestResult) -> String {
-        let failures = match &result.outcome {
+    pub(super) fn explanation(&self, outcome: &TestOutcome, timeline: &[TimelineEntry]) -> String {
+        let failures = match outcome {
             TestOutcome::Failed(failures) => &failures[..],
             _ => &[],
         };
-        let blocks =
-            failures.iter().map(|failure| self.failure(failure)).chain([self.timeline(&result.timeline)]);
+        let blocks = failures.iter().map(|failure| self.failure(failure)).chain([self.timeline(timeline)]);
         let indented =
             |lines: Vec<String>| lines.iter().map(|line| format!("      {line}\n")).collect::<String>();
         blocks.filter(|lines| !lines.is_empty()).map(|lines| format!("\n{}", indented(lines))).collect()

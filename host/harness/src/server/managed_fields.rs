@@ -22,6 +22,41 @@ pub(super) fn apply(live: &Object, wanted: &Object, manager: &str) -> Value {
     result
 }
 
+/// In each list that another than `manager` owns in `live`, gives the items of `next` the fields that only their
+/// namesakes in `live` have.
+pub(super) fn complete_items(live: &Object, next: &mut Value, manager: &str) {
+    for (_, _, fields) in ManagedFields::of(live).0.iter().filter(|entry| entry.0 != manager) {
+        complete_owned(next, live.json(), fields);
+    }
+}
+
+fn complete_owned(value: &mut Value, live: &Value, fields: &FieldSet) {
+    if value.is_array() {
+        return complete(value, live);
+    }
+    for (name, below) in fields {
+        let (Some(key), Some(below)) = (name.strip_prefix("f:"), below.as_object()) else { continue };
+        value.get_mut(key).into_iter().for_each(|child| complete_owned(child, &live[key], below));
+    }
+}
+
+fn complete(value: &mut Value, live: &Value) {
+    match (value, live) {
+        (Value::Array(items), Value::Array(live)) => {
+            for item in items.iter_mut().filter(|item| item["name"].is_string()) {
+                let namesake = live.iter().find(|it| it["name"] == item["name"]);
+                namesake.into_iter().for_each(|namesake| complete(item, namesake));
+            }
+        }
+        (Value::Object(map), Value::Object(live)) => {
+            for (key, field) in live {
+                complete(map.entry(key).or_insert_with(|| field.clone()), field);
+            }
+        }
+        _ => {}
+    }
+}
+
 /// Records that `manager` changed `old` into `new` by a patch.
 pub(super) fn record_update(old: &Object, new: &mut Object, manager: &str) {
     let (before, after) = (ownable(old), ownable(new));

@@ -212,7 +212,14 @@ impl ObjectStorage {
             rules::default_as_before(&mut merged, wanted.json(), applied.json(), stored.json());
         }
         let mut next = into_object(target, merged)?;
-        self.validate(actor, live, &next)?;
+        rules::drop_fields_of_old_type(before, &mut next);
+        if let Err(refusal) = self.validate(actor, live, &next) {
+            // A real server merges a list's items, so an apply may leave out a field that someone else has set.
+            let mut completed = Value::from(next);
+            managed_fields::complete_items(before, &mut completed, actor.field_manager());
+            next = into_object(target, completed)?;
+            self.validate(actor, live, &next).map_err(|_| refusal)?;
+        }
         rules::fill_in_defaults(&mut next);
         match live {
             Some(live) => checked_update(require_resource_version(live, wanted.resource_version())?, next),
@@ -232,6 +239,7 @@ impl ObjectStorage {
         if let Some(status) = live.json().get("status") {
             next.set(&["status"], status.clone());
         }
+        rules::drop_fields_of_old_type(live, &mut next);
         self.validate(actor, Some(live), &next)?;
         rules::fill_in_defaults(&mut next);
         managed_fields::record_update(live, &mut next, actor.field_manager());
@@ -254,9 +262,10 @@ impl ObjectStorage {
         if actor == Actor::User || !self.validates_schemas || next.api_version() == davit_api::API_VERSION {
             return refuse_for(next, self.schema_violations(next));
         }
-        let mut refusals = validation::refusals(next, self.crds());
+        let minor = self.served.minor_version().unwrap_or(u32::MAX);
+        let mut refusals = validation::refusals_in(minor, next, self.crds());
         if let Some(live) = live.filter(|_| !refusals.is_empty()) {
-            let known = validation::refusals(live, self.crds());
+            let known = validation::refusals_in(minor, live, self.crds());
             refusals.retain(|refusal| !known.contains(refusal));
         }
         refuse_for(next, refusals)

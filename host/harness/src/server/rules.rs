@@ -42,6 +42,40 @@ pub(super) fn fill_in_defaults(object: &mut Object) {
     }
 }
 
+/// Clears what a Service has kept unchanged from its `old` type, and its new type does not allow.
+pub(super) fn drop_fields_of_old_type(old: &Object, new: &mut Object) {
+    const FOR_BALANCERS: [&str; 3] =
+        ["allocateLoadBalancerNodePorts", "loadBalancerClass", "healthCheckNodePort"];
+    const FOR_ADDRESSES: [&str; 5] =
+        ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "internalTrafficPolicy"];
+    if !new.is("", "Service") {
+        return;
+    }
+    let has_type = |service: &Object, types: &[&str]| types.contains(&service.text("/spec/type"));
+    let loses = |types: &[&str]| has_type(old, types) && !has_type(new, types);
+    let loses_node_ports = loses(&["NodePort", "LoadBalancer"]);
+    let groups: [(bool, &[&str]); 3] = [
+        (loses(&["LoadBalancer"]), &FOR_BALANCERS),
+        (loses_node_ports && new.items("/spec/externalIPs").is_empty(), &["externalTrafficPolicy"]),
+        (
+            loses(&["ClusterIP", "NodePort", "LoadBalancer"]) && has_type(new, &["ExternalName"]),
+            &FOR_ADDRESSES,
+        ),
+    ];
+    for key in groups.into_iter().filter(|(is_lost, _)| *is_lost).flat_map(|(_, keys)| keys) {
+        if new.at("/spec")[key] == old.at("/spec")[key] {
+            new.remove(&["spec", key]);
+        }
+    }
+    if loses_node_ports && let Value::Array(mut ports) = new.at("/spec/ports").clone() {
+        let is_old = |number: &Value| old.items("/spec/ports").iter().any(|port| port["nodePort"] == *number);
+        for port in ports.iter_mut().filter_map(Value::as_object_mut) {
+            port.retain(|key, value| key != "nodePort" || !is_old(value));
+        }
+        new.set(&["spec", "ports"], ports);
+    }
+}
+
 /// Gives `result` a real server's defaults where `wanted` is the same as `applied`, which it stored as `stored`.
 ///
 /// Otherwise each list that is applied again would lose the defaults within it, and so seem to have changed.

@@ -15,20 +15,22 @@ use crate::schema::suggestion;
 #[derive(Clone)]
 pub(super) struct Field<'a> {
     pub(super) value: &'a Value,
+    /// The minor version of the server.
+    pub(super) minor: u32,
     path: String,
     found: &'a RefCell<Vec<String>>,
 }
 
 impl<'a> Field<'a> {
-    pub(super) fn root(value: &'a Value, found: &'a RefCell<Vec<String>>) -> Self {
-        Self { value, path: String::new(), found }
+    pub(super) fn root(value: &'a Value, minor: u32, found: &'a RefCell<Vec<String>>) -> Self {
+        Self { value, minor, path: String::new(), found }
     }
 
     /// The field at a path such as `template.spec`.
     pub(super) fn get(&self, path: &str) -> Self {
         let value = path.split('.').fold(self.value, |parent, key| &parent[key]);
         let dot = if self.path.is_empty() { "" } else { "." };
-        Self { value, path: [&self.path, dot, path].concat(), found: self.found }
+        Self { value, path: [&self.path, dot, path].concat(), ..*self }
     }
 
     /// The field at `path`, unless it is absent.
@@ -53,7 +55,7 @@ impl<'a> Field<'a> {
     }
 
     fn child(&self, key: impl Display, value: &'a Value) -> Self {
-        Self { value, path: format!("{}[{key}]", self.path), found: self.found }
+        Self { value, path: format!("{}[{key}]", self.path), ..*self }
     }
 
     pub(super) fn text(&self) -> &'a str {

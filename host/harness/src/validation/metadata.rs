@@ -31,7 +31,8 @@ pub(super) fn name(object: &Object, name: &Field) {
         _ => {}
     }
     match (object.group(), object.kind()) {
-        ("", "Namespace") | ("apps", "StatefulSet") => name.is(Format::DnsLabel),
+        ("", "Namespace") => name.is(Format::DnsLabel),
+        ("apps", "StatefulSet") if name.minor >= 27 => name.is(Format::DnsLabel),
         ("", "Service") => name.is(Format::ServiceName),
         // These take any name that fits into a URL, or have rules of their own.
         ("rbac.authorization.k8s.io" | "certificates.k8s.io" | "apiregistration.k8s.io" | "policy", _)
@@ -67,7 +68,9 @@ pub(super) fn selector(selector: &Field) {
     labels(&selector.get("matchLabels"));
     for expression in selector.each("matchExpressions") {
         requirement(&expression, &["In", "NotIn", "Exists", "DoesNotExist"]);
-        expression.each("values").iter().for_each(|value| _ = value.is(Format::LabelValue));
+        if selector.minor >= 27 {
+            expression.each("values").iter().for_each(|value| _ = value.is(Format::LabelValue));
+        }
     }
 }
 

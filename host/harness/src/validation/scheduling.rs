@@ -49,7 +49,9 @@ fn node_affinity(affinity: &Field) {
     let required = affinity.find(REQUIRED).map(|it| it.get("nodeSelectorTerms").required().items());
     let required = required.unwrap_or_default();
     for value in required.iter().flat_map(|it| it.each("matchExpressions")).flat_map(|it| it.each("values")) {
-        value.is(Format::LabelValue);
+        if value.minor >= 33 {
+            value.is(Format::LabelValue);
+        }
     }
     let preferred = affinity.each(PREFERRED).into_iter().map(|it| weighted(&it).get("preference"));
     for expression in required.into_iter().chain(preferred).flat_map(|term| term.each("matchExpressions")) {
@@ -84,7 +86,8 @@ pub(super) fn autoscaler(spec: &Field) {
     }
     let api_version = spec.get("scaleTargetRef.apiVersion");
     let is_core = spec.get("scaleTargetRef.kind").text() == "ReplicationController";
-    api_version.fail_if(!is_core && !api_version.text().contains('/'), "must have an API group");
+    api_version
+        .fail_if(spec.minor >= 34 && !is_core && !api_version.text().contains('/'), "must have an API group");
     let metrics = spec.each("metrics");
     metrics.iter().for_each(metric);
     if !metrics.iter().any(|metric| metric.has("object") || metric.has("external")) {

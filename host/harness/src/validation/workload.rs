@@ -61,7 +61,9 @@ pub(super) fn stateful_set(spec: &Field) {
     let claims = spec.each("volumeClaimTemplates");
     replicated(spec, &claims.iter().map(|claim| claim.get("metadata.name").text()).collect::<Vec<_>>());
     claims.iter().for_each(|claim| storage::claim(&claim.get("spec")));
-    spec.get("serviceName").is(Format::DnsLabel);
+    if spec.minor >= 33 {
+        spec.get("serviceName").is(Format::DnsLabel);
+    }
     spec.get("podManagementPolicy").one_of(&["OrderedReady", "Parallel"]);
     let strategy = spec.get("updateStrategy");
     let is_manual = strategy.get("type").one_of(&["RollingUpdate", "OnDelete"]).text() == "OnDelete";
@@ -87,8 +89,11 @@ pub(super) fn job(spec: &Field) {
 
 pub(super) fn cron_job(spec: &Field) {
     let schedule = spec.get("schedule");
-    schedule
-        .fail_if(!is_schedule(schedule.text()), "must be five fields such as `0 2 * * 6`, or like @daily");
+    let times = match schedule.text().split_once(' ') {
+        Some((zone, times)) if (22..29).contains(&spec.minor) && zone.contains("TZ=") => times,
+        _ => schedule.text(),
+    };
+    schedule.fail_if(!is_schedule(times), "must be five fields such as `0 2 * * 6`, or like @daily");
     spec.get("concurrencyPolicy").one_of(&["Allow", "Forbid", "Replace"]);
     for key in ["startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"] {
         spec.get(key).at_least(0);

@@ -95,7 +95,8 @@ async fn a_health_that_needs_every_object_to_exist_is_caught() {
         true => Ok(HealthReport::default()),
         false => Err(CallError::Trapped("unwrap of None".into())),
     };
-    let parts = ["when every object is absent, `health` fails: unwrap of None"];
+    // The timeline is shown too, since it has the plugin's log.
+    let parts = ["when every object is absent, `health` fails: unwrap of None", "Deployment web/web: web:v1"];
     assert_caught(SamplePlugin { health, ..SamplePlugin::default() }, &parts).await;
 }
 
@@ -283,4 +284,47 @@ async fn what_a_plugin_lacks_is_supplied_by_the_flag_that_the_failure_names() {
     }
     let output = output_in(needy(), supplied(3)).await;
     assert!(!output.contains("FAIL"), "{output}");
+}
+
+#[tokio::test]
+async fn nulls_are_checked_as_the_host_sends_them() {
+    let mut plugin = SamplePlugin {
+        tamper: |_, objects| {
+            objects[1]["type"] = json!("kubernetes.io/tls");
+            objects[1]["data"] = json!({"tls.crt": null, "tls.key": null});
+            let (mut crd, mut widget) = (definition(EXAMPLE, "Widget"), custom("Widget", "w"));
+            let spec = json!({"type": "object", "required": ["size"], "properties": {"size": {"type": "integer", "nullable": true}}});
+            crd["spec"]["versions"][0]["schema"] =
+                json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
+            widget["spec"] = json!({"size": null});
+            objects.extend([crd, widget]);
+        },
+        ..SamplePlugin::default()
+    };
+    plugin.description.versions.truncate(1);
+    plugin.description.permissions.write.push(serde_json::from_value(json!({"kinds": ["*"]})).unwrap());
+    let output = output(plugin).await;
+    assert!(!output.contains("FAIL"), "{output}");
+}
+
+#[tokio::test]
+async fn another_edit_interrupts_the_upgrade_if_the_first_fails_even_at_rest() {
+    let mut plugin = SamplePlugin {
+        tamper: |context, objects| objects[0]["spec"]["minReadySeconds"] = context.values["delay"].clone(),
+        // It fails for any new delay, and also after an earlier step that no apply has followed.
+        upgrade: |context| {
+            Ok(StepAction::JsonPatch(
+                deployment(),
+                json!([
+                    {"op": "test", "path": "/spec/minReadySeconds", "value": context.values["delay"]},
+                    {"op": "replace", "path": "/spec/minReadySeconds", "value": 100 + context.revision},
+                ]),
+            ))
+        },
+        ..SamplePlugin::default()
+    };
+    plugin.description.versions.truncate(2);
+    plugin.description.values_schema =
+        Some(json!({"properties": {"delay": {"type": "integer", "default": 1}}}));
+    assert_caught(plugin, &["and patches edited in the middle"]).await;
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use davit_harness::{ResultPrinter, Scenario, TestResult, TestSuite, junit};
+use davit_harness::{Occurrence, ResultPrinter, Scenario, TestResult, TestSuite, TimelineEntry, junit};
 use serde_json::{Value, json};
 
 use crate::sample::SamplePlugin;
@@ -368,4 +368,113 @@ steps:
         Secret/tools/login: {stringData.url: 'https://own.example'}";
     let result = run(&TestSuite { surroundings, ..suite() }, scenario).await;
     assert!(!result.failed(), "{}", printed(&result));
+}
+
+#[tokio::test]
+async fn a_report_leaves_out_what_the_plugin_has_logged() {
+    let mut result = run(&suite(), "steps: [install: {}, expect: {phase: Failed}]").await;
+    let what = Occurrence::Log("web render: the password is hush".into());
+    result.timeline.push(TimelineEntry { at: Default::default(), what });
+    assert!(printed(&result).contains("hush"));
+    let report = junit("web", &[result]);
+    assert!(report.contains("step 1: install") && !report.contains("hush"), "{report}");
+}
+
+#[tokio::test]
+async fn an_ignored_field_of_a_lists_item_outlasts_a_repair() {
+    let scenario = "
+steps:
+  - install: {ignoreFields: [{kind: Deployment, paths: [/spec/template/spec/containers/0/image]}]}
+  - edit: {Deployment/web: {'spec.template.spec.containers[0].image': 'web:own', spec.replicas: 7}}
+  - expect:
+      phase: Running
+      objects: {Deployment/web: {'spec.template.spec.containers[0].image': 'web:own', spec.replicas: 2}}";
+    let result = run(&suite(), scenario).await;
+    let is_refused = result.timeline.iter().any(|entry| matches!(entry.what, Occurrence::Write(_, Some(_))));
+    assert!(!result.failed() && !is_refused, "{}", printed(&result));
+}
+
+/// The sample plugin, which also renders the objects in the value `more`.
+fn suite_with_more() -> TestSuite {
+    let mut plugin = SamplePlugin {
+        tamper: |context, objects| {
+            objects.extend(context.values["more"].as_array().into_iter().flatten().cloned())
+        },
+        ..SamplePlugin::default()
+    };
+    plugin.description.permissions.write.push(serde_json::from_value(json!({"kinds": ["*"]})).unwrap());
+    TestSuite::new(plugin.loaded())
+}
+
+#[tokio::test]
+async fn a_service_that_changes_its_type_loses_the_fields_of_the_old_one() {
+    let service = |kind| {
+        json!({"values": {"more": [{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"},
+            "spec": {"type": kind, "ports": [{"port": 80}]}}]}})
+    };
+    let steps = json!({"steps": [
+        {"install": service("NodePort")},
+        {"edit": {"Service/web": {"spec.externalTrafficPolicy": "Local"}}},
+        {"change": service("ClusterIP")},
+        {"expect": {"objects": {"Service/web": {"spec.type": "ClusterIP", "spec.externalTrafficPolicy": null}}}},
+    ]});
+    let result = run(&suite_with_more(), &steps.to_string()).await;
+    assert!(!result.failed(), "{}", printed(&result));
+}
+
+#[tokio::test]
+async fn an_older_release_is_not_held_to_the_rules_of_later_ones() {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]});
+    let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": pod["containers"]}});
+    let set = json!({"serviceName": "a.b", "selector": {"matchLabels": {"a": "b"}}, "template": template});
+    let job =
+        json!({"schedule": "CRON_TZ=UTC 0 2 * * *", "jobTemplate": {"spec": {"template": {"spec": pod}}}});
+    let scaler = json!({"maxReplicas": 2, "scaleTargetRef": {"kind": "Deployment", "name": "other"}});
+    for (api_version, kind, spec) in [
+        ("apps/v1", "StatefulSet", set),
+        ("batch/v1", "CronJob", job),
+        ("autoscaling/v2", "HorizontalPodAutoscaler", scaler),
+    ] {
+        let object =
+            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a.b"}, "spec": spec});
+        for (release, expected) in
+            [("v1.24.17", json!({"phase": "Running"})), ("v1.34.3", json!({"reason": "is invalid"}))]
+        {
+            let steps = json!([{"install": {"values": {"more": [object]}}}, {"expect": expected}]);
+            let result =
+                run(&suite_with_more(), &json!({"kubernetes": release, "steps": steps}).to_string()).await;
+            assert!(!result.failed(), "{}", printed(&result));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_given_status_wins_over_that_of_the_flags() {
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"},
+        "status": {"phase": "Pending", "capacity": {"cpu": "1"}}});
+    let surroundings =
+        davit_harness::Surroundings { objects: vec![node.try_into().unwrap()], ..Default::default() };
+    let scenario = "
+given: [{apiVersion: v1, kind: Node, metadata: {name: 'n'}, status: {phase: Running}}]
+steps: [expect: {objects: {Node/n: {status.phase: Running, status.capacity.cpu: '1'}}}]";
+    let result = run(&TestSuite { surroundings, ..suite() }, scenario).await;
+    assert!(!result.failed(), "{}", printed(&result));
+}
+
+#[tokio::test]
+async fn an_annotation_that_works_only_elsewhere_is_warned_of() {
+    let template = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": {"template": {
+        "metadata": {"annotations": {"davit.dev/wave": "1"}},
+        "spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]},
+    }}});
+    for (step, words) in [
+        (json!({"annotate": {"davit.dev/prune": "false"}}), "belongs on an object that a plugin renders"),
+        (json!({"annotate": {"davit.dev/adopt": "true"}}), "davit.dev/adopt has no effect"),
+        (json!({"annotate": {"davit.dev/cluster-api": "true"}}), "belongs on a TargetCluster"),
+        (json!({"change": {"values": {"more": [template]}}}), "has no effect on the pod template"),
+    ] {
+        let steps = json!({"steps": [{"install": {}}, step, {"expect": {"phase": "Running"}}]});
+        let result = run(&suite_with_more(), &steps.to_string()).await;
+        assert!(result.failed() && printed(&result).contains(words), "{words}: {}", printed(&result));
+    }
 }

@@ -83,7 +83,7 @@ async fn the_harness_refuses_nothing_of_the_real_charts_that_a_server_takes() ->
             helm.args(["template", "release", "--skip-tests", "--kube-version=v1.34.3"]).arg(&chart);
             helm.args(file.iter().map(|file| format!("--values={}", file.display())));
             for object in davit_yaml::manifests(succeeds(&mut helm).await?.as_bytes())? {
-                let mut object = davit_engine::addon::as_sent(&object.try_into()?);
+                let mut object = davit_engine::addon::as_sent(&object.try_into()?, std::iter::empty());
                 let Some(resource) = built_in.resource(object.api_version(), object.kind()) else { continue };
                 object.set_namespace(if resource.namespaced { "default" } else { "" });
                 objects.insert(object.json().to_string(), object.into());

@@ -68,6 +68,20 @@ Deployment/web:
   - spec: {template: {spec: {volumes: [{name: v}], containers: [{name: a, image: i, volumeMounts: [{name: v, mountPath: /a}, {name: v, mountPath: /a}]}]}}}
   - spec: {template: {spec: {volumes: [{name: v}], containers: [{name: a, image: i, volumeMounts: [{name: v, mountPath: /a, subPath: /b}]}]}}}
   - spec: {template: {spec: {volumes: [{name: v}], containers: [{name: a, image: i, volumeMounts: [{name: v, mountPath: /a, mountPropagation: Bidirectional}]}]}}}
+  - spec: {template: {spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone}]}}}}}
+  - spec: {template: {spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: ""}]}}}}}
+  - spec: {template: {spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Gt, values: ["1"]}]}]}}}}}}
+  - spec: {template: {spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Lt, values: ["1", "2"]}]}]}}}}}}
+  - spec: {template: {spec: {volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]}}}
+  - spec: {template: {spec: {volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {resources: {requests: {storage: 1Gi}}}}}}]}}}
+  - spec: {template: {spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: c}}], containers: [{name: a, image: i, volumeMounts: [{name: v, mountPath: /a, subPathExpr: $(A)}]}]}}}
+  - spec: {template: {spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: c}}], containers: [{name: a, image: i, volumeMounts: [{name: v, mountPath: /a, subPathExpr: /a}]}]}}}
+  - spec: {template: {spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: c}}], containers: [{name: a, image: i, volumeMounts: [{name: v, mountPath: /a, subPathExpr: a, subPath: b}]}]}}}
+  - spec: {template: {spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: c}}], containers: [{name: a, image: i, volumeDevices: [{name: v, devicePath: /dev/a}]}]}}}
+  - spec: {template: {spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: c}}], containers: [{name: a, image: i, volumeDevices: [{name: w, devicePath: /dev/a}]}]}}}
+  - spec: {template: {spec: {securityContext: {appArmorProfile: {type: RuntimeDefault}}}}}
+  - spec: {template: {spec: {securityContext: {appArmorProfile: {type: Localhost}}}}}
+  - spec: {template: {spec: {securityContext: {appArmorProfile: {type: Unconfined, localhostProfile: a}}}}}
 DaemonSet/placed:
   - spec: {updateStrategy: {rollingUpdate: {maxSurge: 1}}}
   - spec: {updateStrategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}}
@@ -117,3 +131,6 @@ PodDisruptionBudget/web:
 PriorityClass/high:
   - value: 2000000000
   - metadata: {name: system-mine}
+MutatingWebhookConfiguration/web:
+  - webhooks: [{name: a.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: "https://localhost/a"}}]
+  - webhooks: [{name: a.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: "http://localhost/a"}}]

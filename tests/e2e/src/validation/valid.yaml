@@ -119,6 +119,8 @@ spec:
   volumeClaimTemplates:
     - {metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
 ---
+{apiVersion: v1, kind: Pod, metadata: {name: bare, namespace: default}, spec: {containers: [{name: main, image: i}]}}
+---
 apiVersion: batch/v1
 kind: Job
 metadata: {name: volumes, namespace: default}

@@ -10,7 +10,7 @@ use crate::k8s::{Object, managed_fields};
 use crate::render::manifest::Manifest;
 
 /// `rendered` without nulls, what only the server may set, or what another controller fills in.
-pub fn normalise(rendered: &Object) -> Object {
+pub(crate) fn normalise(rendered: &Object) -> Object {
     let mut object = rendered.clone();
     nulls::drop_all(object.json_mut());
     without_fields_of_others(object)
@@ -18,8 +18,13 @@ pub fn normalise(rendered: &Object) -> Object {
 
 /// Like [`normalise`], but with what the server would store for each null.
 pub(crate) fn normalise_resolving_nulls(rendered: &Object, manifest: &Manifest) -> Object {
+    as_sent(rendered, manifest.objects.iter().chain(&manifest.hooks))
+}
+
+/// What a new revision sends for `rendered`, apart from Davit's marks. Its CRD may be in the rest of the `render`.
+pub fn as_sent<'a>(rendered: &Object, render: impl Iterator<Item = &'a Object>) -> Object {
     let mut object = rendered.clone();
-    nulls::resolve(&mut object, manifest);
+    nulls::resolve(&mut object, render);
     without_fields_of_others(object)
 }
 

@@ -7,7 +7,6 @@
 use serde_json::{Map, Value};
 
 use crate::k8s::Object;
-use crate::render::manifest::Manifest;
 
 /// The fields of built-in kinds that are maps of strings, at any depth. A null in one is an empty string.
 const STRING_MAPS: [&str; 7] =
@@ -41,7 +40,7 @@ pub(super) fn drop_all(value: &mut Value) {
 }
 
 /// Replaces each null by what the server would store, or removes it if that is nothing.
-pub(super) fn resolve(object: &mut Object, manifest: &Manifest) {
+pub(super) fn resolve<'a>(object: &mut Object, render: impl Iterator<Item = &'a Object>) {
     if !has_null(object.json()) {
         return;
     }
@@ -57,7 +56,7 @@ pub(super) fn resolve(object: &mut Object, manifest: &Manifest) {
         fill_built_in(object.json_mut());
     }
     object.json_mut().get_mut("metadata").into_iter().for_each(drop_all);
-    let schema = schema_of(object, manifest).unwrap_or(&Value::Null);
+    let schema = schema_of(object, render).unwrap_or(&Value::Null);
     drop_unless_allowed(object.json_mut(), schema);
 }
 
@@ -102,9 +101,9 @@ fn drop_limits_below_requests(resources: &mut Map<String, Value>) {
 }
 
 /// The schema of a custom resource, if the addon renders its CRD.
-fn schema_of<'m>(object: &Object, manifest: &'m Manifest) -> Option<&'m Value> {
+fn schema_of<'a>(object: &Object, mut render: impl Iterator<Item = &'a Object>) -> Option<&'a Value> {
     let (group, version) = object.api_version().split_once('/').filter(|(group, _)| group.contains('.'))?;
-    let crd = manifest.objects.iter().chain(&manifest.hooks).find(|crd| {
+    let crd = render.find(|crd| {
         crd.is("apiextensions.k8s.io", "CustomResourceDefinition")
             && crd.text("/spec/group") == group
             && crd.text("/spec/names/kind") == object.kind()
@@ -142,7 +141,7 @@ mod tests {
     fn resolved(path: &str, spec: Value, rendered: Vec<Object>) -> Value {
         let mut object = object(path, json!({}));
         object.set(&["spec"], spec);
-        resolve(&mut object, &Manifest { objects: rendered, ..Manifest::default() });
+        resolve(&mut object, rendered.iter());
         object.at("/spec").clone()
     }
 

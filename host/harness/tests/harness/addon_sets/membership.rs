@@ -189,3 +189,16 @@ fn a_fleet_of_two_hundred_takes_one_write_a_cluster_and_none_at_rest() {
     model.reconcile(None);
     assert_eq!(model.traffic().writes, after);
 }
+
+#[test]
+fn a_misspelt_annotation_on_a_set_is_warned_of() {
+    let mut model = SetModel::new("a", json!({}));
+    model.annotate(&set(), "davit.dev/hodl", Some("true"));
+    model.settle();
+    let warning = model.status().condition(Condition::ANNOTATION_IGNORED).cloned().expect("no warning");
+    assert!(warning.message.ends_with("(did you mean `davit.dev/hold`?)"), "{warning:?}");
+    model.annotate(&set(), "davit.dev/hodl", None);
+    model.annotate(&set(), keys::HOLD, Some("true"));
+    model.settle();
+    assert!(model.status().condition(Condition::ANNOTATION_IGNORED).is_none());
+}
