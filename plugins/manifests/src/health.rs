@@ -5,6 +5,24 @@ use davit_sdk::prelude::*;
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 
+/// The kinds of the core group that an addon may render.
+const CORE_KINDS: [&str; 14] = [
+    "ConfigMap",
+    "Endpoints",
+    "LimitRange",
+    "Namespace",
+    "Node",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "Pod",
+    "PodTemplate",
+    "ReplicationController",
+    "ResourceQuota",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+];
+
 /// A health rule of `plugin.yaml`. Every field but `kind` is a MiniJinja expression.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,6 +67,14 @@ impl Rule {
                     format!("`{source}` is not an expression: {}", error.detail().unwrap_or_default())
                 })
             })
+    }
+
+    /// Says so if the rule can match nothing. It is no error, because Davit 0.1.0 loaded such rules.
+    pub(crate) fn warning(&self) -> Option<String> {
+        let kind = &self.kind;
+        (!kind.contains('.') && !CORE_KINDS.contains(&kind.as_str())).then(|| {
+            format!("the health rule for {kind} matches nothing; add the kind's group, as in Deployment.apps")
+        })
     }
 
     fn matches(&self, target: &ObjectRef) -> bool {

@@ -44,6 +44,9 @@ impl Plugin for Manifests {
 
     fn describe_bundle(bundle: &Bundle) -> Result<Description> {
         let settings = Settings::read(bundle)?;
+        for warning in settings.health.iter().filter_map(health::Rule::warning) {
+            davit_sdk::log(format_args!("warning: plugin.yaml: {warning}"));
+        }
         if settings.is_for_chart() {
             return settings.describe(&[]);
         }

@@ -270,3 +270,17 @@ upgrade:
     let previous = Previous { live: vec![found], ..Previous::default() };
     assert_eq!(Manifests(json!({})).upgrade(&host.context(), &previous), Ok(expected));
 }
+
+#[test]
+fn a_health_rule_whose_kind_lacks_its_group_gets_a_warning() {
+    let host = host(
+        "health: [{kind: Deployment, healthy: 'true'}, {kind: Service, healthy: 'true'}, {kind: Job.batch, healthy: 'true'}]",
+        &[],
+    );
+    let settings = Settings::read(&host.context().bundle().unwrap()).unwrap();
+    let warnings: Vec<_> = settings.health.iter().filter_map(health::Rule::warning).collect();
+    assert!(
+        matches!(&warnings[..], [only] if only.contains("for Deployment matches nothing")),
+        "{warnings:?}"
+    );
+}

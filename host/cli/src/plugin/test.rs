@@ -81,6 +81,9 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         !(needs_scenarios && scenarios.is_empty()),
         "there is no scenario to play; name a file or a folder, or put some in ./{DEFAULT_FOLDER}"
     );
+    if scenarios.is_empty() {
+        eprintln!("No scenario was named or found in ./{DEFAULT_FOLDER}, so only the automatic checks run.");
+    }
     let suite = Arc::new(load(&args, &scenarios).await?);
     let colour = io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let mut log = ResultLog { printer: ResultPrinter { colour, verbose: args.verbose }, results: Vec::new() };

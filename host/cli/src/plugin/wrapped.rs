@@ -55,7 +55,7 @@ impl WrappedArgs {
                 continue;
             }
             if !found.loaded.iter().any(|release| renders(release, &target)) {
-                match self.find(source, &target, &mut directories).await? {
+                match self.find(source, &target, &found.loaded, &mut directories).await? {
                     Ok(releases) => found.loaded.extend(releases),
                     Err(message) => found.missing.push(message),
                 }
@@ -71,6 +71,7 @@ impl WrappedArgs {
         &self,
         source: &PluginArgs,
         target: &WrappedRef,
+        loaded: &[Arc<dyn Plugin>],
         directories: &mut Option<Arc<Snapshot>>,
     ) -> Result<Result<Vec<Arc<dyn Plugin>>, String>> {
         let mut causes = Vec::new();
@@ -88,17 +89,19 @@ impl WrappedArgs {
                 directories.insert(davit_catalog::pull_once(&[], paths, &root, Options::from_env()).await?)
             }
         };
-        let mut releases = snapshot.releases(&target.plugin);
-        releases.retain(|release| renders(release, target));
+        let (releases, others): (Vec<_>, _) =
+            snapshot.releases(&target.plugin).into_iter().partition(|release| renders(release, target));
         if !releases.is_empty() {
             return Ok(Ok(releases));
         }
+        let descriptions = loaded.iter().chain(&others).map(|release| release.description());
+        causes.extend(descriptions.map(|it| format!("there is {} {}", it.name, it.default_version)));
         let refused = snapshot.statuses().remove(&target.plugin).unwrap_or_default().refused;
         causes.extend(refused.iter().map(|it| format!("{}: {}", it.source, it.message)));
         let causes = if causes.is_empty() { String::new() } else { format!(" ({})", causes.join("; ")) };
         Ok(Err(format!(
             "the wrapped plugin {target} was not found{causes}; give that version's path, or the URL of its \
-             repository, with --wrapped"
+             repository, with --wrapped, or correct `wraps` in the wrapper's description"
         )))
     }
 }

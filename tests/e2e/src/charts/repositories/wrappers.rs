@@ -29,6 +29,8 @@ async fn the_plugin_commands_find_a_wrapped_chart_in_a_folder_a_repository_or_a_
     assert_mentions(&succeeds(&mut command("inspect")?).await?, &["Wraps:", "shop 0.1.0 at 2.0.0"]);
     let refusal = succeeds(&mut command("render")?).await.expect_err("the chart is nowhere");
     assert_mentions(&refusal.to_string(), &["shop 0.1.0 was not found", "--wrapped"]);
+    let refusal = succeeds(command("render")?.arg("--wrapped").arg(own_chart("gate"))).await;
+    assert_mentions(&refusal.expect_err("it is another chart").to_string(), &["there is gate "]);
 
     let expected = succeeds(command("render")?.arg("--wrapped").arg(example("shop"))).await?;
     assert_mentions(&expected, &["shop-api:2.0.0", "automountServiceAccountToken: false"]);
