@@ -331,7 +331,16 @@ pub(super) fn is_lower(version: &str, than: &str) -> bool {
 
 /// Revision 0: the `adopted` objects as they were, for `davit rollback`.
 fn baseline(first: &Revision, adopted: &[Object]) -> Revision {
-    let objects = adopted.iter().map(|live| normalise(&managed_fields::without_controlled(live))).collect();
+    let as_found = |live: &Object| {
+        let mut object = normalise(&managed_fields::without_controlled(live));
+        // What the plugin asks to keep must not become deletable through a rollback.
+        let rendered = first.render.manifest.find(&live.reference());
+        if rendered.is_some_and(|it| it.annotation(keys::PRUNE) == Some("false")) {
+            object.set(&["metadata", "annotations", keys::PRUNE], "false");
+        }
+        object
+    };
+    let objects = adopted.iter().map(as_found).collect();
     let manifest = Manifest { objects, ..Manifest::default() };
     let (given_values, customization, unmatched, upgrade_on_adoption) = Default::default();
     let render = Render {

@@ -120,6 +120,18 @@ fn after_a_rollback_to_what_was_adopted_the_next_try_is_an_adoption_again() {
 }
 
 #[test]
+fn what_is_never_pruned_is_kept_also_after_a_rollback_to_what_was_adopted() {
+    let (rig, other) = (Rig::start(), config_map("other"));
+    [&settings(), &other].into_iter().for_each(|object| rig.create(object));
+    let objects = rendering(&[&settings().annotated(keys::PRUNE, "false"), &other]);
+    rig.apply("a", objects.with(json!({"adopt": true})));
+    rig.annotate("a", keys::ROLLBACK, "0");
+    rig.rolled_back("a");
+    rig.remove("a");
+    assert_eq!([&settings(), &other].map(|it| rig.hub().get(&reference(it)).is_some()), [true, false]);
+}
+
+#[test]
 fn a_recreated_cluster_that_brings_its_own_objects_is_adopted_with_the_steps() {
     let rig = preinstalled();
     for cluster in [rig.world.add_cluster(), rig.world.add_cluster()] {
