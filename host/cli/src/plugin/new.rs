@@ -98,6 +98,7 @@ const GO_SDK: &[(&str, &str)] = embed_go_sdk![
     "internal/contract/words_wasip1.go",
     "internal/values/decode.go",
     "internal/values/schema.go",
+    "internal/values/tags.go",
     "manifest/manifest.go",
 ];
 
