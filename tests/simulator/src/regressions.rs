@@ -127,3 +127,15 @@ fn a_job_that_outlasts_an_edit_counts_toward_the_retries() {
         ],
     );
 }
+
+#[test]
+fn a_wave_gets_back_a_deleted_object_that_a_step_changes_at_another_stage() {
+    assert_passes(
+        &[Waves, InstallHooks, HookCleanup, Migrations, Patches, RunJob, Adoption],
+        &[
+            (AfterWrites(20), TargetOutage(On)),
+            (LATER, TargetOutage(Off)),
+            (Trigger::AfterRequests(10), DeleteConfigMap),
+        ],
+    );
+}

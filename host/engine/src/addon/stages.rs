@@ -13,6 +13,7 @@ use davit_api::AddonStatus;
 use crate::addon::hooks::{self, HookOrder};
 use crate::addon::revision::stage_list::{StageList, StoredStage};
 use crate::addon::revision::{InventoryEntry, Purpose, Revision};
+use crate::addon::steps;
 use crate::k8s::Object;
 use crate::plugin::{Moment, Step};
 use crate::render::manifest::Manifest;
@@ -173,28 +174,29 @@ pub(crate) fn needs_checkpoint_first(revision: &Revision, stages: &[Stage]) -> b
     stages.iter().any(Stage::runs_once) || revision.render.manifest.objects.iter().any(deletes_itself)
 }
 
-/// The objects to repair once `done` stages have run: those already applied, except those that a step
-/// or a hook changes.
+/// The objects to repair once `done` stages have run: those already applied, except those that a step or a hook
+/// has begun to change since.
 pub(crate) fn repairable(revision: &Revision, done: usize) -> Vec<&Object> {
     let stages = to_apply(revision);
-    let Some(finished) = stages.get(..done).filter(|finished| finished.len() < stages.len()) else {
+    if done >= stages.len() {
         return revision.render.manifest.objects.iter().collect();
-    };
-    let applied = finished.iter().flat_map(|stage| match stage {
-        Stage::Apply(objects) => *objects,
-        _ => &[],
-    });
-    let hooks = stages.iter().filter_map(|stage| match stage {
-        Stage::Hook(hook, _) => Some(hook.reference()),
-        _ => None,
-    });
-    let touched: Vec<_> = revision.steps.iter().map(|step| step.action.target()).chain(hooks).collect();
+    }
+    let mut applied = Vec::new();
+    for (index, stage) in stages.iter().enumerate().take(done + 1) {
+        let changed = match stage {
+            Stage::Apply(objects) if index < done => {
+                applied.extend(*objects);
+                continue;
+            }
+            Stage::Hook(hook, _) => hook.reference(),
+            Stage::Step(number, step) if !steps::only_waits(revision, number - 1) => step.action.target(),
+            _ => continue,
+        };
+        applied.retain(|object| !changed.refers_to(object));
+    }
     let mut seen = BTreeSet::new();
+    applied.retain(|object| seen.insert(object.reference()));
     applied
-        .filter(|object| {
-            !touched.iter().any(|target| target.refers_to(object)) && seen.insert(object.reference())
-        })
-        .collect()
 }
 
 #[cfg(test)]
@@ -257,7 +259,7 @@ mod tests {
     }
 
     #[test]
-    fn the_render_follows_the_last_step_and_repair_leaves_alone_what_steps_touch() {
+    fn the_render_follows_the_last_step_and_repair_leaves_alone_what_a_step_has_changed() {
         let status = AddonStatus::default();
         let mut upgrade =
             revision_after(Some(&revision_after(None, &status, Vec::new())), &status, objects());
@@ -270,7 +272,13 @@ mod tests {
 
         let repaired = |done| repairable(&upgrade, done).into_iter().map(Object::name).collect::<Vec<_>>();
         assert_eq!(repaired(1), ["crd"]);
+        assert_eq!(repaired(3), ["crd", "operator"]);
+        assert_eq!(repaired(5), ["crd", "thing"]);
         assert_eq!(repaired(6), ["crd", "thing"]);
+        assert_eq!(repaired(7), ["crd", "thing", "operator"]);
         assert_eq!(repaired(8), ["crd", "operator", "thing"]);
+
+        upgrade.steps[0].action = StepAction::WaitUntilHealthy(objects()[1].reference());
+        assert!(repairable(&upgrade, 5).iter().any(|object| object.name() == "operator"));
     }
 }

@@ -148,6 +148,14 @@ pub(crate) fn job_awaited_by<'r>(
         .filter(|(_, it)| runs_to_completion(it))
 }
 
+/// Whether the step at `index` writes nothing. A wait for a step's Job does write: it creates a failed Job again.
+pub(crate) fn only_waits(revision: &Revision, index: usize) -> bool {
+    matches!(
+        revision.steps.get(index).map(|step| &step.action),
+        Some(StepAction::WaitUntilHealthy(target)) if job_awaited_by(revision, index, target).is_none()
+    )
+}
+
 /// The index of the step that waits for what the step at `index` creates.
 pub(crate) fn wait_for(revision: &Revision, index: usize) -> Option<usize> {
     revision.steps.iter().enumerate().position(|(later, step)| match &step.action {
