@@ -24,7 +24,7 @@ IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(npro
 export RUST_LIB_BACKTRACE ?= 0
 
 .PHONY: help demo dev test e2e bench soak simulate fuzz test-node test-install lint fmt dist image chart freeze
-.PHONY: plugins helm coredns guests python kubernetes tools host
+.PHONY: plugins helm coredns guests python kubernetes tools host run-e2e-tests run-other-tests
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -36,9 +36,17 @@ dev: kubernetes plugins host ## Run a cluster and a host until Ctrl-C, and print
 	@"$(BUILD)/debug/davit-testbed" dev
 
 test: kubernetes tools plugins helm coredns guests ## Run every test
+	cargo test --locked --workspace --no-run
+	@$(MAKE) --no-print-directory --jobs=2 --keep-going run-e2e-tests run-other-tests
+
+# cargo runs one test program at a time, and most of them leave a core idle.
+run-e2e-tests:
+	$(IN_PARALLEL) cargo test --locked --workspace --test e2e
+
+run-other-tests:
 	$(SETUP) go test
 	cd plugins && $(FOR_GUESTS) cargo test --locked --workspace --all-features
-	$(IN_PARALLEL) cargo test --locked --workspace --no-fail-fast
+	$(IN_PARALLEL) cargo test --locked --workspace --exclude davit-e2e --no-fail-fast
 
 e2e: kubernetes tools plugins helm coredns guests host ## Run the end-to-end tests; ONLY=word picks some by name
 	$(IN_PARALLEL) cargo test --locked --workspace --test e2e -- $(ONLY)
