@@ -15,7 +15,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/setup", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("kubernetes", help="fetch etcd, the Kubernetes servers and kubectl if they are missing")
-    commands.add_parser("tools", help="fetch helm, oras, cosign, promtool and an OCI registry if they are missing")
+    commands.add_parser("tools", help="fetch helm, oras, cosign, promtool, a registry and proxies if missing")
     commands.add_parser("linters", help="fetch the linters, and print the folder that holds ruff and mypy")
     commands.add_parser("componentize-py", help="fetch componentize-py, and print its path")
     commands.add_parser("cargo-deny", help="fetch cargo-deny if it is missing, and print its path")

@@ -35,8 +35,13 @@ def unpack(name: str, packages: Sequence[str]) -> Path:
 
 
 def ensure_tools() -> None:
-    """conda-forge has neither an OCI registry nor promtool, so on other systems the user must bring them."""
-    for package, programs in [("docker-registry", ["docker-registry", "registry"]), ("prometheus", ["promtool"])]:
+    """These are not taken from conda-forge, so on other systems the user must bring them."""
+    for package, programs in [
+        ("docker-registry", ["docker-registry", "registry"]),
+        ("prometheus", ["promtool"]),
+        ("tinyproxy-bin", ["tinyproxy"]),
+        ("microsocks", ["microsocks"]),
+    ]:
         if any(map(shutil.which, programs)):
             continue
         if has_apt():

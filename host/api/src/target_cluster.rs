@@ -30,12 +30,17 @@ use crate::{Condition, Interval};
 #[serde(rename_all = "camelCase")]
 pub struct TargetClusterSpec {
     /// A Secret in this namespace that holds a kubeconfig. The kubeconfig may not use an exec command, an
-    /// auth provider or a file path.
+    /// auth provider, a file path or a proxy.
     pub kubeconfig_secret_ref: SecretKeyRef,
     /// The name of a credential command in Davit's configuration. It is used instead of the kubeconfig's
     /// user.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub credential_command: String,
+    /// The name of a proxy in Davit's configuration, through which the cluster is reached. Without one, Davit
+    /// follows HTTPS_PROXY and NO_PROXY in its own environment.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 253))]
+    pub proxy: String,
     /// If true, Davit makes no writes to the cluster.
     #[serde(default)]
     pub pause: bool,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{Kubeconfig, KubeconfigError};
 
 #[derive(clap::Args)]
 pub(crate) struct KubeconfigArgs {
@@ -66,19 +66,17 @@ impl KubeconfigArgs {
                     },
                 )?;
         }
-        davit_controller::normalise_kubeconfig(&mut merged);
         let contexts: Vec<_> = merged.contexts.iter().map(|context| context.name.clone()).collect();
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let mut config =
-            kube::Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| match error {
-                KubeconfigError::CurrentContextNotSet | KubeconfigError::LoadContext(_) => {
-                    anyhow!(
-                        "the kubeconfig has no such context; pass {context_flag} with one of: {}",
-                        contexts.join(", ")
-                    )
-                }
-                other => anyhow!("the kubeconfig is unusable: {other}"),
-            })?;
+        merged.current_context = self.context.clone().or(merged.current_context);
+        let mut config = davit_controller::current_config(merged).map_err(|error| match error {
+            KubeconfigError::CurrentContextNotSet | KubeconfigError::LoadContext(_) => {
+                anyhow!(
+                    "the kubeconfig has no such context; pass {context_flag} with one of: {}",
+                    contexts.join(", ")
+                )
+            }
+            other => anyhow!("the kubeconfig is unusable: {other}"),
+        })?;
         davit_controller::check_config(&mut config)
             .map_err(|cause| anyhow!("the kubeconfig is unusable: {cause}"))?;
         Ok(config)

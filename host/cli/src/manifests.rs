@@ -11,7 +11,7 @@ use crate::flags::{TrustedRootFile, dns_label};
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Print only the CustomResourceDefinitions
-    #[arg(long, conflicts_with_all = ["image", "hub_only", "cluster_api", "plugin_claim", "trusted_root", "webhook_hosts"])]
+    #[arg(long, conflicts_with_all = ["image", "hub_only", "cluster_api", "plugin_claim", "trusted_root", "config_secret", "env_secret", "webhook_hosts"])]
     crds: bool,
     /// Where you pushed the image that `make image` builds; none is published
     #[arg(long, value_name = "REF", default_value = LOCAL_IMAGE)]
@@ -31,14 +31,30 @@ pub(crate) struct Args {
     /// A Sigstore trusted_root.json for the host to verify keyless signatures against
     #[arg(long, value_name = "FILE", value_parser = TrustedRootFile::read)]
     trusted_root: Option<TrustedRootFile>,
+    /// A Secret whose key config.yaml is the host's --config, with credential commands and proxies
+    #[arg(long, value_name = "NAME")]
+    config_secret: Option<String>,
+    /// A Secret whose keys become the host's environment variables, such as HTTPS_PROXY
+    #[arg(long, value_name = "NAME")]
+    env_secret: Option<String>,
     /// A host that rollouts' webhooks may call; may be repeated [default: none]
     #[arg(long = "allow-webhook-host", value_name = "HOST[:PORT]")]
     webhook_hosts: Vec<WebhookHost>,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { crds, image, namespace, hub_only, cluster_api, plugin_claim, trusted_root, webhook_hosts } =
-        args;
+    let Args {
+        crds,
+        image,
+        namespace,
+        hub_only,
+        cluster_api,
+        plugin_claim,
+        trusted_root,
+        config_secret,
+        env_secret,
+        webhook_hosts,
+    } = args;
     if crds {
         print!("{}", davit_deploy::crds()?);
         return Ok(ExitCode::SUCCESS);
@@ -51,8 +67,18 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let trusted_root = trusted_root.map(|file| file.text);
     print!(
         "{}",
-        Installation { namespace, image, hub_only, cluster_api, plugin_claim, trusted_root, arguments }
-            .manifests()?
+        Installation {
+            namespace,
+            image,
+            hub_only,
+            cluster_api,
+            plugin_claim,
+            trusted_root,
+            config_secret,
+            env_secret,
+            arguments
+        }
+        .manifests()?
     );
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,5 @@
 //! `davit run`.
 
-use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -9,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use davit_api::Interval;
-use davit_controller::{CredentialCommand, Options, WebhookHost};
+use davit_controller::{AccessConfig, Options, WebhookHost};
 use davit_engine::ports::Settings;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -34,7 +33,7 @@ pub(crate) struct Args {
     /// Serve only what has the label davit.dev/worker-name=NAME [default: only what lacks the label]
     #[arg(long, value_name = "NAME", value_parser = dns_label)]
     worker_name: Option<String>,
-    /// A YAML file that defines credentialCommands for TargetClusters
+    /// A YAML file that defines credentialCommands and proxies for TargetClusters
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// A Sigstore trusted_root.json to verify keyless signatures against [default: the public instance's]
@@ -72,18 +71,11 @@ enum LogFormat {
     Json,
 }
 
-#[derive(Default, serde::Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Config {
-    #[serde(default)]
-    credential_commands: BTreeMap<String, CredentialCommand>,
-}
-
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     start_logging(args.log_format, args.log_level);
     raise_open_file_limit();
-    let config = args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
+    let access = args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
     let options = Options {
         settings: Settings { installation: args.installation, namespace: args.namespace },
         plugin_directories: args.plugin_directories,
@@ -92,7 +84,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         request_timeout: args.request_timeout,
         probe_interval: args.probe_interval,
         listen: args.listen,
-        credential_commands: config.credential_commands,
+        access,
         trusted_root: args.trusted_root.map(|file| file.root).unwrap_or_default(),
         webhook_hosts: args.webhook_hosts,
         cluster_api: args.cluster_api,
@@ -107,7 +99,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Each cluster takes several connections, and containerd 2 gives a Pod a soft limit of only 1,024 files.
+/// Each cluster takes a connection, or several over HTTP/1.1, and containerd 2 gives a Pod a soft limit of only 1,024 files.
 fn raise_open_file_limit() {
     let limit = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
@@ -115,7 +107,7 @@ fn raise_open_file_limit() {
     }
 }
 
-fn read_config(path: &Path) -> anyhow::Result<Config> {
+fn read_config(path: &Path) -> anyhow::Result<AccessConfig> {
     let text = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     davit_yaml::parse(&text).with_context(|| path.display().to_string())
 }

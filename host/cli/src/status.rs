@@ -56,7 +56,7 @@ pub(crate) async fn run(Args { addon, watch, output, hub }: Args) -> anyhow::Res
         return Ok(ExitCode::SUCCESS);
     }
 
-    let client = kube::Client::try_from(hub.config.clone())?;
+    let client = davit_controller::kube_client(hub.config.clone())?;
     let namespace = match &addon {
         Some(name) => Some(hub.addon_or_set(name).await?.namespace().to_owned()),
         None => hub.scope.clone(),

@@ -11,7 +11,8 @@ mod remotes;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::access::{CredentialCommands, SecretRead, read_access};
+pub use self::access::AccessConfig;
+pub(crate) use self::access::{SecretRead, read_access};
 pub(crate) use self::client::ClusterClient;
 pub(crate) use self::connection::ClusterConnection;
 pub(crate) use self::prober::ClusterProber;

@@ -100,10 +100,10 @@ impl Host {
             "" => settings.installation.clone(),
             worker => format!("{}.{worker}", settings.installation),
         };
-        // A separate client, so that a renewal never queues behind other requests. Its timeout leaves time
-        // to try again if a renewal hangs.
+        // A connection of its own, so that a renewal never queues behind other requests or their data. Its
+        // timeout leaves time to try again if a renewal hangs.
         let api = ApiClient::new(
-            self.client.clone(),
+            self.client.with_own_connections(),
             ClientOptions { timeout: *lease_duration / 2, ..self.client_options.clone() },
         );
         LeaderElector::new(

@@ -10,7 +10,7 @@
 //! plugins, webhooks    the loaded plugins; calls to a rollout's webhooks
 //! cluster              the core's `Cluster`: a client and its caches, for the hub and each TargetCluster
 //! cache                watches, stores, indexes, cached queries and cached discovery
-//! client               HTTP requests, kubeconfigs, credentials, discovery, connecting to a cluster
+//! client               HTTP requests and connections, proxies, kubeconfigs, credentials, discovery
 //! reconcile_context    what one reconcile watches, and how a change enqueues it again
 //! concurrency          how many reconciles run at once
 //! backoff, metrics, task
@@ -37,8 +37,9 @@ mod standalone;
 mod task;
 mod webhooks;
 
-pub use self::client::{CredentialCommand, check_config, normalise_kubeconfig};
+pub use self::client::{check_config, current_config};
+pub use self::cluster::AccessConfig;
 pub use self::host::run;
 pub use self::options::Options;
-pub use self::standalone::{connect, inspect};
+pub use self::standalone::{connect, inspect, kube_client};
 pub use self::webhooks::WebhookHost;

@@ -1,6 +1,5 @@
 //! The host's configuration.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,7 +7,7 @@ use std::time::Duration;
 use davit_catalog::TrustedRoot;
 use davit_engine::ports::Settings;
 
-use crate::client::CredentialCommand;
+use crate::cluster::AccessConfig;
 use crate::webhooks::WebhookHost;
 
 /// How a host runs.
@@ -27,8 +26,8 @@ pub struct Options {
     pub probe_interval: Duration,
     /// Where to serve health and metrics, if at all.
     pub listen: Option<SocketAddr>,
-    /// By the name that a TargetCluster's `spec.credentialCommand` refers to.
-    pub credential_commands: BTreeMap<String, CredentialCommand>,
+    /// The credential commands and proxies that TargetClusters can name.
+    pub access: AccessConfig,
     /// What keyless signatures of plugins are verified against.
     pub trusted_root: TrustedRoot,
     /// The only hosts that a rollout's webhooks may be on.

@@ -15,11 +15,17 @@ pluginVolume: {}
 # not against the public instance.
 trustedRoot: ""
 
+# A Secret whose key config.yaml is the file of --config, with credential commands and proxies.
+configSecret: ""
+
+# A Secret whose keys become the host's environment variables, such as HTTPS_PROXY and NO_PROXY.
+envSecret: ""
+
 # Further arguments of `davit run`, such as --log-format=json.
 extraArgs: []
 extraEnv: []
 
-# For the file of --config, and for the cloud identity that its credential commands use.
+# For the programs and the cloud identity that credential commands use.
 extraVolumes: []
 extraVolumeMounts: []
 serviceAccountAnnotations: {}

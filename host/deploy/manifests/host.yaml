@@ -37,7 +37,7 @@ spec:
             - --plugins=/etc/davit/pushed$(FURTHER_ARGUMENTS)
           env:
             # A folder of its own, since the host uses no cache that others can write to.
-            - {name: DAVIT_CACHE_DIR, value: /var/cache/davit/compiled}
+            - {name: DAVIT_CACHE_DIR, value: /var/cache/davit/compiled}$(ENV_FROM)
           ports:
             - {name: http, containerPort: 8080}
           livenessProbe:

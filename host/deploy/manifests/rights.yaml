@@ -43,6 +43,11 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
     verbs: [list, watch]
+  # To tell, before a watch resumes, that the cluster has been neither replaced nor restored.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -13,6 +13,9 @@ const TRUSTED_ROOT_FLAG: &str = "--trusted-root=/etc/davit/sigstore/trusted_root
 const TRUSTED_ROOT_MOUNT: &str =
     "\n            - {name: trusted-root, mountPath: /etc/davit/sigstore, readOnly: true}";
 const TRUSTED_ROOT_VOLUME: &str = "\n        - {name: trusted-root, configMap: {name: davit-trusted-root}}";
+const CONFIG_FLAG: &str = "--config=/etc/davit/host-config/config.yaml";
+const CONFIG_MOUNT: &str =
+    "\n            - {name: host-config, mountPath: /etc/davit/host-config, readOnly: true}";
 
 /// What differs between installations.
 #[derive(Debug, Clone)]
@@ -29,6 +32,10 @@ pub struct Installation {
     pub plugin_claim: Option<String>,
     /// The text of the Sigstore trusted root that keyless signatures are verified against.
     pub trusted_root: Option<String>,
+    /// A Secret whose key `config.yaml` is the file of `--config`.
+    pub config_secret: Option<String>,
+    /// A Secret whose keys become the host's environment variables.
+    pub env_secret: Option<String>,
     /// Further arguments of `davit run`.
     pub arguments: Vec<String>,
 }
@@ -79,12 +86,23 @@ impl Installation {
             .then_some("--cluster-api")
             .into_iter()
             .chain(self.trusted_root.is_some().then_some(TRUSTED_ROOT_FLAG))
+            .chain(self.config_secret.is_some().then_some(CONFIG_FLAG))
             .chain(self.arguments.iter().map(String::as_str));
         let arguments: String = arguments.map(|it| format!("\n            - {}", json!(it))).collect();
         // The host reads the root once, so a new one must replace its pods.
         let annotations = self.trusted_root.as_ref().map_or_else(String::new, |root| {
             let checksum = hex::encode(Sha256::digest(root));
             format!("\n      annotations: {}", json!({"checksum/trusted-root": checksum}))
+        });
+        let (mut mounts, mut volumes) =
+            (with_root(TRUSTED_ROOT_MOUNT).to_owned(), with_root(TRUSTED_ROOT_VOLUME).to_owned());
+        if let Some(name) = &self.config_secret {
+            mounts += CONFIG_MOUNT;
+            volumes +=
+                &format!("\n        - {}", json!({"name": "host-config", "secret": {"secretName": name}}));
+        }
+        let env_from = self.env_secret.as_ref().map_or_else(String::new, |name| {
+            format!("\n          envFrom: {}", json!([{"secretRef": {"name": name}}]))
         });
         let objects = templates
             .concat()
@@ -94,8 +112,9 @@ impl Installation {
             .replace("$(PLUGIN_VOLUME)", &plugin_volume)
             .replace("$(FURTHER_ARGUMENTS)", &arguments)
             .replace("$(POD_ANNOTATIONS)", &annotations)
-            .replace("$(FURTHER_MOUNTS)", with_root(TRUSTED_ROOT_MOUNT))
-            .replace("$(FURTHER_VOLUMES)", with_root(TRUSTED_ROOT_VOLUME))
+            .replace("$(ENV_FROM)", &env_from)
+            .replace("$(FURTHER_MOUNTS)", &mounts)
+            .replace("$(FURTHER_VOLUMES)", &volumes)
             .replace("$(TRUSTED_ROOT)", &json!(self.trusted_root).to_string());
         Ok(crds()? + &objects)
     }
@@ -139,6 +158,8 @@ mod tests {
             cluster_api: false,
             plugin_claim: Some("no".into()),
             trusted_root: None,
+            config_secret: None,
+            env_secret: None,
             arguments: Vec::new(),
         };
         let text = installation.manifests().unwrap();

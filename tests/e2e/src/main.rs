@@ -26,6 +26,7 @@ mod lost_cluster;
 mod manifests;
 mod masking;
 mod metadata;
+mod network;
 mod operations;
 mod order;
 mod orphaning;

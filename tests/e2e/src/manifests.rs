@@ -198,6 +198,10 @@ async fn the_chart_renders_what_the_command_prints() -> Result<()> {
         ["--trusted-root", "--set-file=trustedRoot"].map(|name| format!("{name}={}", root.path().display()));
     for (flags, values) in [
         (&["-n=davit-system"][..], &["-n=davit-system"][..]),
+        (
+            &["-n=other", "--config-secret=no", "--env-secret=true", &root_flag],
+            &["-n=other", "--set-string=configSecret=no,envSecret=true", &root_value],
+        ),
         (&["-n=other", &root_flag], &["-n=other", &root_value]),
         (
             &["-n=other", "--hub-only", "--cluster-api", "--plugin-claim=c"],

@@ -21,6 +21,7 @@ pub struct Host {
     program: Option<PathBuf>,
     /// Where [`Self::start_with_endpoints`] has it listen.
     address: String,
+    variables: Vec<(String, String)>,
     scratch: Scratch,
 }
 
@@ -31,7 +32,14 @@ impl Host {
     /// A host that will act as `user`. It has no plugins, and is not yet running.
     pub fn new(user: User) -> Result<Self> {
         let address = format!("127.0.0.1:{}", control_plane::free_port()?);
-        let host = Self { process: None, user, program: None, address, scratch: Scratch::new()? };
+        let host = Self {
+            process: None,
+            user,
+            program: None,
+            address,
+            variables: Vec::new(),
+            scratch: Scratch::new()?,
+        };
         fs::create_dir(host.plugins())?;
         Ok(host)
     }
@@ -75,6 +83,11 @@ impl Host {
         self.program = Some(program);
     }
 
+    /// From the next start on, it has this environment variable.
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        self.variables.push((name.into(), value.into()));
+    }
+
     /// Starts it, after killing it if it runs. Does not wait for it to be ready.
     pub fn start(&mut self) -> Result<()> {
         self.start_with(&[])
@@ -86,7 +99,7 @@ impl Host {
         let mut command = Command::new(self.program.clone().map_or_else(paths::davit, Ok)?);
         command.arg("run").arg("--plugins").arg(self.plugins()).args(arguments);
         command.env_clear().env("KUBECONFIG", self.user.kubeconfig_path()).env("HOME", self.scratch.path());
-        command.env("DAVIT_CACHE_DIR", paths::compile_cache());
+        command.env("DAVIT_CACHE_DIR", paths::compile_cache()).envs(self.variables.clone());
         command.envs(std::env::vars_os().filter(|(name, _)| name == "DAVIT_LOG" || name == "RUST_BACKTRACE"));
         self.process = Some(Process::start(&mut command, self.log_path())?);
         Ok(())

@@ -49,10 +49,17 @@ pub fn kubernetes(program: &str) -> Result<PathBuf> {
         .with_context(|| format!("{program} is missing; run `make kubernetes`"))
 }
 
-/// helm, oras, cosign, openssl, promtool or the OCI registry: from the cache that set-up fills, or `PATH`.
+/// helm, oras, cosign, openssl, promtool, a proxy or the OCI registry: from the cache that set-up fills, or `PATH`.
 pub fn tool(program: &str) -> Result<PathBuf> {
-    find(program, ["clients/bin", "signing/bin", "docker-registry/usr/bin", "prometheus/usr/bin"].map(cache))
-        .with_context(|| format!("{program} is missing; run `make tools`"))
+    let folders = [
+        "clients/bin",
+        "signing/bin",
+        "docker-registry/usr/bin",
+        "prometheus/usr/bin",
+        "tinyproxy-bin/usr/bin",
+        "microsocks/usr/bin",
+    ];
+    find(program, folders.map(cache)).with_context(|| format!("{program} is missing; run `make tools`"))
 }
 
 /// The first of these [`tool`]s that exists. Set-up can fetch them only with apt, so on a machine without apt

@@ -54,6 +54,12 @@ impl Relay {
         self.user.kubeconfig()
     }
 
+    /// How many connections are open.
+    pub fn connections(&self) -> usize {
+        // The listener has a receiver too.
+        self.is_hanging.receiver_count() - 1
+    }
+
     /// Connections stay open and new ones are accepted, but nothing passes.
     pub fn hang(&self) {
         self.is_hanging.send_replace(true);

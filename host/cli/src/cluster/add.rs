@@ -47,6 +47,9 @@ pub(crate) struct Args {
     /// Where the host reaches the cluster [default: as in an earlier run, else as the context does]
     #[arg(long, value_name = "URL", value_parser = https_url)]
     server: Option<String>,
+    /// A proxy in the host's configuration, through which the host reaches the cluster [default: as it was]
+    #[arg(long, value_name = "NAME")]
+    proxy: Option<String>,
     /// Overwrite a kubeconfig that leads to another cluster, or that this command did not write
     #[arg(long)]
     replace: bool,
@@ -74,8 +77,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let stored = hub.find(&address).await?;
     let stored_secret = hub.find(&registration::secret_address(&address, stored.as_ref())).await?;
     let cluster_uid = target.uid().await?;
-    let registration =
-        Registration { address, labels, cluster_uid, server: args.server, stored, stored_secret };
+    let registration = Registration {
+        address,
+        labels,
+        cluster_uid,
+        server: args.server,
+        proxy: args.proxy,
+        stored,
+        stored_secret,
+    };
     registration.check(args.replace)?;
     let server = match registration.server() {
         Some(server) => server.into(),
@@ -126,8 +136,13 @@ async fn warnings(
     let unverified = "like the context, the host will not verify the cluster's certificate";
     let moved =
         "the address has changed, and Reachable may still describe the old one; look again in a minute";
-    let others =
-        [config.accept_invalid_certs.then_some(unverified), registration.changes_server().then_some(moved)];
+    let unproxied =
+        "the context's proxy-url is not passed on; if the host needs a proxy too, name one with --proxy";
+    let others = [
+        config.accept_invalid_certs.then_some(unverified),
+        registration.changes_server().then_some(moved),
+        (config.proxy_url.is_some() && !registration.has_proxy()).then_some(unproxied),
+    ];
     twins.chain(expiry).chain(others.into_iter().flatten().map(String::from)).collect()
 }
 
@@ -214,7 +229,7 @@ impl TargetClient {
         let accounts = Request::new(format!("/api/v1/namespaces/{}/serviceaccounts", account::NAMESPACE));
         let body = Account::token_request(secret).to_string().into();
         let request = accounts.create_subresource("token", &account.name, &PostParams::default(), body)?;
-        let client = kube::Client::try_from(self.config.clone())?;
+        let client = davit_controller::kube_client(self.config.clone())?;
         let answer = timeout(REQUEST_TIMEOUT, client.request(request)).await??;
         Token::in_answer(&answer).context("the answer holds none")
     }

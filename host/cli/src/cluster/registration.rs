@@ -17,6 +17,8 @@ pub(super) struct Registration {
     pub(super) cluster_uid: String,
     /// The value of `--server`.
     pub(super) server: Option<String>,
+    /// The value of `--proxy`.
+    pub(super) proxy: Option<String>,
     pub(super) stored: Option<Object>,
     pub(super) stored_secret: Option<Object>,
 }
@@ -84,6 +86,12 @@ impl Registration {
             && self.stored_secret.as_ref().is_some_and(|it| it.annotation(keys::SERVER) != self.server())
     }
 
+    /// Whether the TargetCluster will name a proxy.
+    pub(super) fn has_proxy(&self) -> bool {
+        let stored = self.stored.as_ref().map(|stored| stored.text("/spec/proxy"));
+        self.proxy.as_deref().or(stored).is_some_and(|name| !name.is_empty())
+    }
+
     pub(super) fn stored_kubeconfig(&self) -> Option<Vec<u8>> {
         BASE64_STANDARD.decode(self.stored_secret.as_ref()?.at("/data")[self.key()].as_str()?).ok()
     }
@@ -99,6 +107,9 @@ impl Registration {
         let mut target = Object::named(&self.address);
         self.labels.iter().for_each(|(key, value)| target.set(&["metadata", "labels", key], value.as_str()));
         target.set(&["spec", "kubeconfigSecretRef", "name"], secret.name());
+        if let Some(proxy) = &self.proxy {
+            target.set(&["spec", "proxy"], proxy.as_str());
+        }
         [target, secret]
     }
 
@@ -127,8 +138,13 @@ impl Registration {
         };
         let target = match &self.stored {
             None => Some(Write::Create(target)),
-            Some(stored) if self.labels.iter().all(|(key, value)| stored.label(key) == Some(value)) => None,
-            Some(stored) => Some(patch(stored, json!({"metadata": {"labels": self.labels}}))),
+            Some(stored) => {
+                let is_current = self.labels.iter().all(|(key, value)| stored.label(key) == Some(value))
+                    && self.proxy.as_ref().is_none_or(|proxy| proxy == stored.text("/spec/proxy"));
+                let spec = self.proxy.as_ref().map_or(json!({}), |proxy| json!({"proxy": proxy}));
+                (!is_current)
+                    .then(|| patch(stored, json!({"metadata": {"labels": self.labels}, "spec": spec})))
+            }
         };
         secret.into_iter().chain(target).collect()
     }
@@ -139,6 +155,10 @@ impl Registration {
         let reachable = status.condition(TargetCluster::REACHABLE).context(
             "no host has looked at it; check that one runs, and that it serves this davit.dev/worker-name",
         )?;
+        ensure!(
+            status.observed_generation == live.at("/metadata/generation").as_i64(),
+            "the host has not looked at its new spec yet"
+        );
         ensure!(reachable.is_true(), "{}: {}", reachable.reason, reachable.message);
         ensure!(self.may_be(&status.cluster_uid), "another cluster answers the host at that address");
         Ok(status.kubernetes_version)
@@ -168,6 +188,7 @@ mod tests {
             labels: [("env".into(), "prod".into())].into(),
             cluster_uid: "a".into(),
             server: Some("https://inside".into()),
+            proxy: Some("bastion".into()),
             stored: None,
             stored_secret: None,
         }
@@ -176,7 +197,14 @@ mod tests {
     /// With no flags, after the first run has written everything.
     fn second_run() -> Registration {
         let [stored, stored_secret] = first_run().objects("config").map(Some);
-        Registration { labels: BTreeMap::new(), server: None, stored, stored_secret, ..first_run() }
+        Registration {
+            labels: BTreeMap::new(),
+            server: None,
+            proxy: None,
+            stored,
+            stored_secret,
+            ..first_run()
+        }
     }
 
     fn kinds(registration: &Registration, kubeconfig: &str) -> Vec<String> {
@@ -198,6 +226,15 @@ mod tests {
         assert!(
             changes_to("https://other") && !changes_to("https://inside") && !first_run().changes_server()
         );
+    }
+
+    #[test]
+    fn the_proxy_stays_until_another_is_named() {
+        let with = |proxy: &str| Registration { proxy: Some(proxy.into()), ..second_run() };
+        assert!(second_run().has_proxy() && !with("").has_proxy());
+        assert_eq!(with("bastion").writes("config"), []);
+        let [Write::MergePatch(_, patch)] = &with("other").writes("config")[..] else { panic!() };
+        assert_eq!(patch["spec"], json!({"proxy": "other"}));
     }
 
     #[test]

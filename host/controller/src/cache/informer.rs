@@ -1,6 +1,10 @@
 //! Runs one watch: it passes every change in a scope to a [`WatchHandler`], and tracks whether the watch is
 //! live.
 
+#[cfg(test)]
+mod tests;
+
+use std::convert::Infallible;
 use std::mem::discriminant;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -10,20 +14,19 @@ use async_trait::async_trait;
 use davit_engine::ports::ClusterError;
 use http_body_util::BodyExt;
 use jiff::Timestamp;
-use kube::client::Body;
 use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::backoff::{FailureCounter, jittered};
 use crate::client::{
-    ApiClient, ApiError, ApiRequest, DecodedObject, DepthLimitedJson, MAX_RESPONSE_BYTES, QueryScope,
-    not_kubernetes, read, too_long,
+    ApiClient, ApiError, ApiRequest, ClusterPosition, DecodedObject, DepthLimitedJson, MAX_RESPONSE_BYTES,
+    QueryScope, ResponseBody, not_kubernetes, read, too_long,
 };
 use crate::outage::{MAX_SILENCE, OutageTracker};
 use crate::task::BackgroundTask;
 
-/// The API server is asked to end each watch request after this long. That bounds how long a dead
+/// The API server is asked to end each watch request after this long. That bounds how long a dead HTTP/1.1
 /// connection or a revoked permission goes unnoticed.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a watch may outlast its timeout, and how long a restarting API server may refuse a watch before
@@ -32,6 +35,11 @@ const GRACE_PERIOD: Duration = Duration::from_secs(10);
 /// The deadline of each page of a list while reconciles wait for it. Once the watch has been reported as
 /// failing nobody waits, and a page gets the whole request timeout.
 const AWAITED_PAGE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A watch that was cut resumes only if the API server answers again within this time. One that is away for
+/// longer may have been restored from a backup, and have passed the watch's resource version since.
+const RESUME_WINDOW: Duration = Duration::from_secs(2);
+/// A watch that ends sooner than this is not renewed at once.
+const MIN_WATCH_DURATION: Duration = Duration::from_secs(1);
 
 /// Receives the events of a watch.
 #[async_trait]
@@ -39,7 +47,7 @@ pub(crate) trait WatchHandler: Send + Sync + 'static {
     /// The `Accept` header of the watch. By default, only metadata is fetched.
     const ACCEPT: &str = read::METADATA;
 
-    /// Called before each new watch, also after a failure. Returns the resource version to watch from.
+    /// Called before the first watch, and after a failure unless the watch can resume. Returns the resource version to watch from.
     async fn relist(&self, api: &ApiClient, scope: &QueryScope) -> Result<String, ApiError> {
         read::current_version(api, scope).await
     }
@@ -99,6 +107,7 @@ impl<H: WatchHandler> Informer<H> {
             state: sender,
             outages: outages.clone(),
             last_live: None,
+            cut: None,
         };
         Self { handler, state, outages, _task: BackgroundTask::spawn(reflector.run()) }
     }
@@ -143,6 +152,22 @@ struct Reflector<H> {
     outages: OutageTracker,
     /// When the watch was last live or merely interrupted. `None` until the API server has allowed it once.
     last_live: Option<Instant>,
+    /// Set while the watch can resume.
+    cut: Option<Cut>,
+}
+
+/// Where a watch was when its connection broke, and when that was.
+struct Cut {
+    position: ClusterPosition,
+    at: Instant,
+}
+
+/// Why a watch request ended early.
+enum WatchError {
+    /// The connection broke. Every event so far has been delivered.
+    Cut(ApiError),
+    /// The server reported an error, such as 410, or sent an event that resuming would only bring again.
+    Failed(ApiError),
 }
 
 impl<H: WatchHandler> Reflector<H> {
@@ -152,7 +177,8 @@ impl<H: WatchHandler> Reflector<H> {
         loop {
             let (started, rotated) = (Instant::now(), self.api.rotated());
             let Err(failure) = self.list_and_watch().await;
-            if *self.state.borrow() == WatchState::Live && started.elapsed() > GRACE_PERIOD {
+            let healthy_after = if self.cut.is_some() { MIN_WATCH_DURATION } else { GRACE_PERIOD };
+            if *self.state.borrow() == WatchState::Live && started.elapsed() > healthy_after {
                 failures = FailureCounter::default();
             }
             self.outages.record_silence(Timestamp::now(), MAX_SILENCE);
@@ -201,14 +227,14 @@ impl<H: WatchHandler> Reflector<H> {
         }
     }
 
-    /// Returns only on failure. The next call lists again and does not resume, because the API server may
-    /// have been restored from a backup or replaced.
-    async fn list_and_watch(&mut self) -> Result<std::convert::Infallible, ApiError> {
-        let lister = match *self.state.borrow() {
-            WatchState::Failing(_) => self.api.clone(),
-            _ => self.api.with_max_timeout(AWAITED_PAGE_TIMEOUT),
+    /// Returns only on failure.
+    async fn list_and_watch(&mut self) -> Result<Infallible, ApiError> {
+        let resumed = self.take_resumable().await?;
+        let has_gap = resumed.is_none();
+        let (cluster_uid, mut version) = match resumed {
+            Some(position) => (Some(position.cluster_uid), position.resource_version.to_string()),
+            None => self.relist().await?,
         };
-        let mut version = self.handler.relist(&lister, &self.scope).await?;
         loop {
             let (opened, watch_timeout, rotated) =
                 (Instant::now(), jittered(WATCH_TIMEOUT), self.api.rotated());
@@ -219,38 +245,74 @@ impl<H: WatchHandler> Reflector<H> {
                 ("timeoutSeconds", &watch_timeout.as_secs().to_string()),
             ]);
             let stream = self.api.stream(ApiRequest::get(path).accepting(H::ACCEPT)).await?;
-            self.mark_live();
-            tokio::select! {
-                ended = timeout(watch_timeout + GRACE_PERIOD, self.consume(stream, &mut version)) => {
-                    ended.map_err(|_| ApiError::NoAnswer("the watch fell silent".into()))??;
-                    // Avoid a hot loop if the server ends every watch immediately.
-                    sleep_until(opened + Duration::from_secs(1)).await;
+            let is_back = !matches!(self.mark_live(), WatchState::Starting | WatchState::Live);
+            if is_back && has_gap {
+                self.handler.on_gap();
+            }
+            let ended = tokio::select! {
+                ended = timeout(watch_timeout + GRACE_PERIOD, self.consume(stream, &mut version)) => ended,
+                () = rotated => continue,
+            };
+            match ended {
+                // Avoid a hot loop if the server ends every watch immediately.
+                Ok(Ok(())) => sleep_until(opened + MIN_WATCH_DURATION).await,
+                Ok(Err(WatchError::Cut(failure))) => {
+                    self.cut =
+                        cluster_uid.zip(version.parse().ok()).map(|(cluster_uid, resource_version)| Cut {
+                            position: ClusterPosition { cluster_uid, resource_version },
+                            at: Instant::now(),
+                        });
+                    return Err(failure);
                 }
-                () = rotated => {}
+                Ok(Err(WatchError::Failed(failure))) => return Err(failure),
+                Err(_) => return Err(ApiError::NoAnswer("the watch fell silent".into())),
             }
         }
     }
 
-    fn mark_live(&mut self) {
-        self.last_live = Some(Instant::now());
-        self.outages.record_contact(Timestamp::now());
-        if !matches!(self.state.send_replace(WatchState::Live), WatchState::Starting | WatchState::Live) {
-            self.handler.on_gap();
+    /// Where the watch was cut, if the same cluster answers and has not gone back in time. It fails if the API
+    /// server does not answer yet, but may still do so in time.
+    async fn take_resumable(&mut self) -> Result<Option<ClusterPosition>, ApiError> {
+        let Some(cut) = self.cut.take() else { return Ok(None) };
+        match self.api.position(Some(cut.at)).await {
+            Ok(Some(now)) if now.follows(&cut.position) => Ok(Some(cut.position)),
+            Err(failure) if failure.code().is_none() && cut.at.elapsed() < RESUME_WINDOW => {
+                self.cut = Some(cut);
+                Err(failure)
+            }
+            _ => Ok(None),
         }
     }
 
-    async fn consume(&self, mut stream: Body, version: &mut String) -> Result<(), ApiError> {
+    /// Returns the cluster's UID if it can be told, and the resource version to watch from.
+    async fn relist(&self) -> Result<(Option<String>, String), ApiError> {
+        let lister = match *self.state.borrow() {
+            WatchState::Failing(_) => self.api.clone(),
+            _ => self.api.with_max_timeout(AWAITED_PAGE_TIMEOUT),
+        };
+        // An earlier answer will do. If the cluster has been replaced since, that only costs one more list.
+        let cluster_uid = async { Ok(self.api.position(None).await.ok().flatten().map(|it| it.cluster_uid)) };
+        tokio::try_join!(cluster_uid, self.handler.relist(&lister, &self.scope))
+    }
+
+    /// Returns the state before.
+    fn mark_live(&mut self) -> WatchState {
+        self.last_live = Some(Instant::now());
+        self.outages.record_contact(Timestamp::now());
+        self.state.send_replace(WatchState::Live)
+    }
+
+    async fn consume(&self, mut stream: ResponseBody, version: &mut String) -> Result<(), WatchError> {
         let mut line = Vec::new();
         while let Some(frame) = stream.frame().await {
-            let data =
-                frame.map_err(|error| ApiError::from_transport(&error))?.into_data().unwrap_or_default();
-            for piece in data.split_inclusive(|byte| *byte == b'\n') {
+            let frame = frame.map_err(|error| WatchError::Cut(ApiError::from_transport(&error)))?;
+            for piece in frame.into_data().unwrap_or_default().split_inclusive(|byte| *byte == b'\n') {
                 line.extend_from_slice(piece);
                 if line.len() > MAX_RESPONSE_BYTES {
-                    return Err(too_long(MAX_RESPONSE_BYTES));
+                    return Err(WatchError::Failed(too_long(MAX_RESPONSE_BYTES)));
                 }
                 if piece.ends_with(b"\n") {
-                    *version = self.handle_event(&std::mem::take(&mut line))?;
+                    *version = self.handle_event(&std::mem::take(&mut line)).map_err(WatchError::Failed)?;
                 }
             }
         }

@@ -1,7 +1,6 @@
 //! Requests to one API server. Every request of the host goes through here, so each has a timeout and
 //! counts against the server's concurrency limit, and each write checks the leader's fence.
 
-use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
@@ -12,16 +11,16 @@ use davit_engine::k8s::FIELD_MANAGER;
 use davit_engine::ports::ClusterError;
 use http::{Method, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::continuity::{ClusterPosition, PositionCache};
 use super::error::{ApiError, not_kubernetes, too_long};
 use super::fence::WriteFence;
-use super::normalise::check_config;
+use super::transport::{HttpClient, ResponseBody};
 use crate::metrics::Metrics;
 use crate::reconcile_context::Trigger;
 
@@ -39,32 +38,6 @@ pub(crate) const MAX_PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_WAIT_BEFORE_PROBE: Duration = Duration::from_millis(2500);
 /// A connection that breaks after this long a wait may have been cut by a load balancer's timeout.
 const SLOW_RESPONSE: Duration = Duration::from_secs(5);
-
-/// The address of an API server, and the credentials for it.
-#[derive(Clone)]
-pub(crate) struct HttpClient {
-    inner: kube::Client,
-    impersonates: bool,
-}
-
-impl HttpClient {
-    /// Blocks while the kubeconfig's `exec` command runs, if it has one.
-    pub(crate) fn new(mut config: kube::Config) -> Result<Self, ApiError> {
-        let unusable =
-            |cause: &dyn Display| ApiError::NoAnswer(format!("the kubeconfig is unusable: {cause}"));
-        check_config(&mut config).map_err(|cause| unusable(&cause))?;
-        // kube's own retries would outlast the timeout, and could repeat a write after the fence has
-        // closed.
-        config.default_retry = false;
-        if config.proxy_url.take().is_some() {
-            tracing::warn!(server = %config.cluster_url, "proxies are not supported; connecting directly");
-        }
-        let impersonates =
-            config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some();
-        let inner = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
-        Ok(Self { inner, impersonates })
-    }
-}
 
 /// Settings for all requests to one API server.
 #[derive(Clone)]
@@ -148,6 +121,7 @@ struct ApiServer {
     client_options: ClientOptions,
     in_flight: Semaphore,
     closed: CancellationToken,
+    position: PositionCache,
 }
 
 impl ApiClient {
@@ -160,6 +134,7 @@ impl ApiClient {
                 client_options,
                 in_flight,
                 closed: CancellationToken::new(),
+                position: PositionCache::default(),
             }),
             account: None,
         }
@@ -220,8 +195,18 @@ impl ApiClient {
         version["gitVersion"].as_str().map(str::to_owned).ok_or_else(not_kubernetes)
     }
 
+    /// Where the cluster was at some time since `not_before`. `None` if the credentials may not find out.
+    pub(crate) async fn position(
+        &self,
+        not_before: Option<Instant>,
+    ) -> Result<Option<ClusterPosition>, ApiError> {
+        let own = Self { account: None, ..self.clone() };
+        let position = tokio::time::timeout(MAX_PROBE_TIMEOUT, self.server.position.get(&own, not_before));
+        position.await.unwrap_or_else(|_| Err(self.timed_out(MAX_PROBE_TIMEOUT)))
+    }
+
     /// The unread body of a successful response. The timeout applies only until the headers arrive.
-    pub(crate) async fn stream(&self, request: ApiRequest) -> Result<Body, ApiError> {
+    pub(crate) async fn stream(&self, request: ApiRequest) -> Result<ResponseBody, ApiError> {
         self.with_probe(self.with_limits(&request, self.send_with_retries(&request))).await
     }
 
@@ -300,9 +285,7 @@ impl ApiClient {
         let result = tokio::select! {
             biased;
             () = closed.cancelled() => return Err(ApiError::NoAnswer("contact with the cluster is lost".into())),
-            result = tokio::time::timeout(self.timeout, fenced) => result.unwrap_or_else(|_| {
-                Err(ApiError::TimedOut(format!("the API server did not answer within {:?}", self.timeout)))
-            }),
+            result = tokio::time::timeout(self.timeout, fenced) => result.unwrap_or_else(|_| Err(self.timed_out(self.timeout))),
         };
         client_options
             .metrics
@@ -315,15 +298,21 @@ impl ApiClient {
         result
     }
 
+    fn timed_out(&self, timeout: Duration) -> ApiError {
+        let route = self.server.client.borrow().proxy().map(|proxy| format!(" through {proxy}"));
+        let route = route.unwrap_or_default();
+        ApiError::TimedOut(format!("the API server did not answer{route} within {timeout:?}"))
+    }
+
     /// Retries only after a 429, which means that the server did not process the request. One that blames a
     /// webhook is not retried: it lasts until someone repairs the webhook.
-    async fn send_with_retries(&self, request: &ApiRequest) -> Result<Body, ApiError> {
+    async fn send_with_retries(&self, request: &ApiRequest) -> Result<ResponseBody, ApiError> {
         let mut retry_budget = self.timeout / 2;
         loop {
             let (client, started) = (self.server.client.borrow().clone(), Instant::now());
-            let sent = client.inner.send(self.build(request, &client)?).await;
+            let sent = client.send(self.build(request, &client)?).await;
             let (head, body) =
-                sent.map_err(|error| transport_failure(&error, started.elapsed()))?.into_parts();
+                sent.map_err(|error| transport_failure(error, started.elapsed()))?.into_parts();
             if head.status.is_success() {
                 return Ok(body);
             }
@@ -340,7 +329,7 @@ impl ApiClient {
         }
     }
 
-    fn build(&self, request: &ApiRequest, client: &HttpClient) -> Result<http::Request<Body>, ApiError> {
+    fn build(&self, request: &ApiRequest, client: &HttpClient) -> Result<http::Request<Bytes>, ApiError> {
         let mut builder = http::Request::builder()
             .method(&request.method)
             .uri(&request.path)
@@ -349,28 +338,26 @@ impl ApiClient {
             .header(header::CONTENT_TYPE, request.content_type);
         if let Some(account) = &self.account {
             // The kubeconfig's own impersonation headers would replace this user or add groups to it.
-            if client.impersonates {
+            if client.impersonates() {
                 return Err(ApiError::NoAnswer(format!(
                     "cannot act as {account}: remove `as` and `as-groups` from the kubeconfig"
                 )));
             }
             builder = builder.header("impersonate-user", &**account);
         }
-        let built = builder.body(request.body.clone().into());
+        let built = builder.body(request.body.clone());
         built.map_err(|error| ApiError::NoAnswer(format!("cannot form the request: {error}")))
     }
 }
 
-fn transport_failure(error: &kube::Error, waited: Duration) -> ApiError {
-    match error {
-        // The message of this error contains the output of a credential command, which may be secret.
-        kube::Error::Auth(_) => ApiError::NoAnswer("the kubeconfig's credentials cannot be renewed".into()),
-        _ if waited >= SLOW_RESPONSE => ApiError::TimedOut(ApiError::from_transport(error).to_string()),
-        _ => ApiError::from_transport(error),
+fn transport_failure(failure: ApiError, waited: Duration) -> ApiError {
+    match failure {
+        ApiError::NoAnswer(message) if waited >= SLOW_RESPONSE => ApiError::TimedOut(message),
+        failure => failure,
     }
 }
 
-async fn collect(body: Body, limit: usize) -> Result<Bytes, ApiError> {
+async fn collect(body: ResponseBody, limit: usize) -> Result<Bytes, ApiError> {
     match Limited::new(body, limit).collect().await {
         Ok(body) => Ok(body.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(too_long(limit)),

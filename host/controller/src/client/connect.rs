@@ -5,11 +5,12 @@ use davit_engine::text::printable;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::api::{ApiClient, ApiRequest, HttpClient};
+use super::api::{ApiClient, ApiRequest};
 use super::credentials::CredentialCommand;
 use super::error::ApiError;
 use super::kubeconfig;
 use super::scope::ObjectKey;
+use super::transport::{HttpClient, Proxy};
 
 /// Text from the remote server is written to a status, so it must stay small enough for the hub to store.
 const MAX_FIELD_LENGTH: usize = 100;
@@ -23,6 +24,7 @@ pub(crate) enum ReachableReason {
     KubeconfigMissing,
     InvalidKubeconfig,
     CredentialCommandFailed,
+    ProxyFailed,
     Unauthorized,
     NotInitialized,
     NoAnswer,
@@ -37,6 +39,7 @@ impl ReachableReason {
             Self::KubeconfigMissing => "KubeconfigMissing",
             Self::InvalidKubeconfig => "InvalidKubeconfig",
             Self::CredentialCommandFailed => "CredentialCommandFailed",
+            Self::ProxyFailed => "ProxyFailed",
             Self::Unauthorized => "Unauthorized",
             Self::NotInitialized => "NotInitialized",
             Self::NoAnswer => "NoAnswer",
@@ -66,6 +69,8 @@ pub(crate) struct ClusterAccess<'a> {
     pub(crate) secret: &'a str,
     /// The credential command, if any, and its name.
     pub(crate) command: Option<(&'a str, &'a CredentialCommand)>,
+    /// The proxy that `spec.proxy` names, if any.
+    pub(crate) proxy: Option<Proxy>,
 }
 
 impl ClusterAccess<'_> {
@@ -81,7 +86,11 @@ impl ClusterAccess<'_> {
                 command.run(cluster).await.map_err(|cause| ProbeError::command(name, &cause))?;
             (config.auth_info, renew_at) = (credentials.user, credentials.renew_at);
         }
-        Ok((HttpClient::new(config).map_err(|failure| invalid(failure.to_string()))?, renew_at))
+        match HttpClient::through(config, self.proxy.clone()) {
+            Ok(client) => Ok((client, renew_at)),
+            Err(failure @ ApiError::Proxy(_)) => Err(failure.into()),
+            Err(failure) => Err(invalid(failure.to_string())),
+        }
     }
 }
 
@@ -129,6 +138,14 @@ impl ProbeError {
         }
     }
 
+    pub(crate) fn unknown_proxy(name: &str) -> Self {
+        let message = format!(
+            "the host's configuration offers no proxy {name:?} to this namespace; correct spec.proxy, or list \
+             the proxy and the namespace under `proxies` in the file of --config"
+        );
+        Self { reason: ReachableReason::ProxyFailed, message }
+    }
+
     pub(crate) fn unreadable_secret(secret: &str, error: Option<ClusterError>) -> Self {
         let message = match error {
             Some(error) => format!("cannot read Secret {secret}: {error}"),
@@ -142,6 +159,9 @@ impl From<ApiError> for ProbeError {
     fn from(failure: ApiError) -> Self {
         let message = printable(&failure.to_string(), MAX_MESSAGE_LENGTH);
         match failure.code() {
+            None if matches!(failure, ApiError::Proxy(_)) => {
+                Self { reason: ReachableReason::ProxyFailed, message }
+            }
             Some(401 | 403) => Self { reason: ReachableReason::Unauthorized, message },
             Some(404) => Self {
                 reason: ReachableReason::NotInitialized,

@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use kube::config::AuthInfo;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::scope::ObjectKey;
 
@@ -18,7 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// A program that prints an `ExecCredential`, as those that kubectl runs do.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct CredentialCommand {
+pub(crate) struct CredentialCommand {
     /// The program and its arguments, which are run without a shell. `$(CLUSTER_NAME)` and
     /// `$(CLUSTER_NAMESPACE)` are replaced by the TargetCluster's name and namespace.
     command: Vec<String>,
@@ -71,11 +71,14 @@ impl CredentialCommand {
     }
 }
 
-fn parse_output(output: &[u8], now: Timestamp) -> Option<ExecCredentials> {
-    let status = serde_json::from_slice::<Value>(output).ok()?.get_mut("status")?.take();
-    let pem = |field: &str| status[field].as_str().map(|pem| BASE64_STANDARD.encode(pem));
+/// Like client-go, it also takes YAML.
+pub(super) fn parse_output(output: &[u8], now: Timestamp) -> Option<ExecCredentials> {
+    let status =
+        serde_json::from_slice(output).or_else(|_| davit_yaml::value(output)).ok()?.get_mut("status")?.take();
+    let text = |field: &str| status[field].as_str().filter(|text| !text.is_empty());
+    let pem = |field: &str| text(field).map(|pem| BASE64_STANDARD.encode(pem));
     let user = AuthInfo {
-        token: status["token"].as_str().map(Into::into),
+        token: text("token").map(Into::into),
         client_certificate_data: pem("clientCertificateData"),
         client_key_data: pem("clientKeyData").map(Into::into),
         ..AuthInfo::default()

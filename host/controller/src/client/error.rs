@@ -22,6 +22,9 @@ pub(crate) enum ApiError {
     /// The host, or a load balancer on the way, gave up waiting for the response.
     #[error("{0}")]
     TimedOut(String),
+    /// The proxy is misconfigured or cannot be reached, or it gives no tunnel to the API server.
+    #[error("{0}")]
+    Proxy(String),
     #[error("{}", .0.message)]
     Status(ErrorStatus),
 }
@@ -59,15 +62,13 @@ impl ApiError {
         Self::Status(ErrorStatus { code, message, details })
     }
 
-    /// Keeps only the innermost cause. The errors that wrap it only repeat that a request failed.
     pub(crate) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
-        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Self::NoAnswer(format!("cannot reach the API server: {cause}"))
+        Self::NoAnswer(format!("cannot reach the API server: {}", root_cause(error)))
     }
 
     pub(crate) fn code(&self) -> Option<u16> {
         match self {
-            Self::NoAnswer(_) | Self::TimedOut(_) => None,
+            Self::NoAnswer(_) | Self::TimedOut(_) | Self::Proxy(_) => None,
             Self::Status(status) => Some(status.code),
         }
     }
@@ -95,7 +96,7 @@ impl ApiError {
     /// Whether a working cluster can fail one request in this way, just as a lost cluster fails them all.
     pub(super) fn is_ambiguous(&self) -> bool {
         match self {
-            Self::NoAnswer(_) => false,
+            Self::NoAnswer(_) | Self::Proxy(_) => false,
             Self::TimedOut(_) => true,
             Self::Status(ErrorStatus { code: 429, message, .. }) => {
                 self.names_webhook() || message.contains(WATCH_CACHE_ERROR)
@@ -127,6 +128,11 @@ impl ApiError {
         }
         Self::Status(status)
     }
+}
+
+/// The innermost cause. The errors that wrap it only repeat that a request failed.
+pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
 /// Keeps the name of a webhook that could not be called. The cause is kept only if the connection failed,

@@ -23,7 +23,7 @@ const FORBIDDEN_FIELDS: [(&str, &str, &str, &str); 7] = [
     ("users", "user", "client-certificate", FILE_REMEDY),
     ("users", "user", "client-key", FILE_REMEDY),
     ("clusters", "cluster", "certificate-authority", FILE_REMEDY),
-    ("clusters", "cluster", "proxy-url", "the host connects directly"),
+    ("clusters", "cluster", "proxy-url", "name one of the host's proxies in spec.proxy"),
 ];
 
 /// The kubeconfig's text. No error from this module quotes it.
@@ -54,11 +54,10 @@ pub(crate) fn parse(text: &[u8]) -> Result<kube::Config, String> {
     }
     let mut kubeconfig: Kubeconfig = serde_path_to_error::deserialize(document)
         .map_err(|error| format!("it is not a kubeconfig: the value at `{}` is malformed", error.path()))?;
-    super::normalise_kubeconfig(&mut kubeconfig);
     if let ([only], None | Some("")) = (&kubeconfig.contexts[..], kubeconfig.current_context.as_deref()) {
         kubeconfig.current_context = Some(only.name.clone());
     }
-    kube::Config::try_from(kubeconfig).map_err(|error| format!("the kubeconfig is unusable: {error}"))
+    super::current_config(kubeconfig).map_err(|error| format!("the kubeconfig is unusable: {error}"))
 }
 
 #[cfg(test)]

@@ -1,11 +1,27 @@
 //! Makes kube read a kubeconfig as kubectl does, and refuses what kube would panic on.
 
 use http::HeaderValue;
-use kube::config::{AuthInfo, Cluster, Kubeconfig};
+use kube::config::{AuthInfo, Cluster, Kubeconfig, KubeconfigError};
 use secrecy::{ExposeSecret, SecretString};
 
+/// The configuration of the current context. Its `proxy_url` is the kubeconfig's own.
+pub fn current_config(mut kubeconfig: Kubeconfig) -> Result<kube::Config, KubeconfigError> {
+    // For a cluster that has no proxy, kube would take `HTTPS_PROXY` and ignore `NO_PROXY`.
+    const NO_PROXY: &str = "none://none/";
+    normalise_kubeconfig(&mut kubeconfig);
+    for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+        cluster.proxy_url.get_or_insert_with(|| NO_PROXY.into());
+    }
+    let mut config = kube::Config::try_from(kubeconfig)?;
+    config.proxy_url.take_if(|url| url == NO_PROXY);
+    if let Some(cluster) = config.auth_info.exec.as_mut().and_then(|plugin| plugin.cluster.as_mut()) {
+        cluster.proxy_url.take_if(|url| url == NO_PROXY);
+    }
+    Ok(config)
+}
+
 /// Removes the fields that are empty, which kubectl takes for absent, and the line breaks in base64.
-pub fn normalise_kubeconfig(kubeconfig: &mut Kubeconfig) {
+fn normalise_kubeconfig(kubeconfig: &mut Kubeconfig) {
     kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()).for_each(normalise_cluster);
     kubeconfig.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()).for_each(normalise_user);
 }
@@ -57,6 +73,12 @@ fn without_line_breaks(text: &str) -> String {
 pub fn check_config(config: &mut kube::Config) -> Result<(), &'static str> {
     if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
         return Err("its `server` must start with https://");
+    }
+    // HTTP/2 allows no user and password in an address.
+    if let Some((credentials, _)) = config.cluster_url.authority().and_then(|it| it.as_str().rsplit_once('@'))
+    {
+        let server = config.cluster_url.to_string().replacen(&format!("{credentials}@"), "", 1);
+        config.cluster_url = server.parse().map_err(|_| "its `server` is not a URL")?;
     }
     if let Some(token) = &mut config.auth_info.token {
         *token = SecretString::from(token.expose_secret().trim());

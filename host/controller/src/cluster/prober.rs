@@ -19,12 +19,12 @@ pub(crate) struct ClusterProber {
     pub(crate) last_contact: Option<Timestamp>,
 }
 
-/// A client, kept until its kubeconfig or credential command changes or its credentials are due for
+/// A client, kept until its kubeconfig, credential command or proxy changes or its credentials are due for
 /// renewal.
 struct CachedClient {
     client: HttpClient,
-    /// The kubeconfig and the name of the credential command that the client was built from.
-    source: (Vec<u8>, Option<String>),
+    /// The kubeconfig, and the names of the credential command and the proxy, that the client was built from.
+    source: (Vec<u8>, Option<String>, Option<String>),
     renew_at: Option<Timestamp>,
     /// Whether the open connection, if any, still has to be switched to this client.
     is_new: bool,
@@ -68,7 +68,8 @@ impl ClusterProber {
         access: ClusterAccess<'_>,
         client_options: &ClientOptions,
     ) -> Result<(Arc<ClusterConnection>, ClusterInfo), ProbeError> {
-        let source = (access.kubeconfig.clone(), access.command.map(|(name, _)| name.to_owned()));
+        let (command, proxy) = (access.command.map(|(name, _)| name.to_owned()), access.proxy.as_ref());
+        let source = (access.kubeconfig.clone(), command, proxy.map(ToString::to_string));
         let is_due = |cached: &CachedClient| cached.renew_at.is_some_and(|at| at <= Timestamp::now());
         let cached = match self.cached.take().filter(|cached| cached.source == source) {
             Some(cached) if !is_due(&cached) => cached,

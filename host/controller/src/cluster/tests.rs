@@ -63,7 +63,12 @@ impl ScriptedServer {
             "users": [{"name": "u", "user": {"token": "t"}}],
             "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
         });
-        let access = ClusterAccess { kubeconfig: kubeconfig.to_string().into(), secret: "s", command: None };
+        let access = ClusterAccess {
+            kubeconfig: kubeconfig.to_string().into(),
+            secret: "s",
+            command: None,
+            proxy: None,
+        };
         let options = ClientOptions { timeout: Duration::from_secs(1), ..ClientOptions::default() };
         prober.probe(&ObjectKey::new("ns", "c"), Ok(access), &options).await.unwrap().0
     }

@@ -50,6 +50,9 @@ spec:
             {{- if .Values.trustedRoot }}
             - --trusted-root=/etc/davit/sigstore/trusted_root.json
             {{- end }}
+            {{- if .Values.configSecret }}
+            - --config=/etc/davit/host-config/config.yaml
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -58,6 +61,9 @@ spec:
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
+          {{- with .Values.envSecret }}
+          envFrom: [{secretRef: {name: {{ quote . }}}}]
+          {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           livenessProbe:
@@ -80,6 +86,9 @@ spec:
             {{- if .Values.trustedRoot }}
             - {name: trusted-root, mountPath: /etc/davit/sigstore, readOnly: true}
             {{- end }}
+            {{- if .Values.configSecret }}
+            - {name: host-config, mountPath: /etc/davit/host-config, readOnly: true}
+            {{- end }}
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -92,6 +101,9 @@ spec:
           emptyDir: {sizeLimit: 1Gi}
         {{- if .Values.trustedRoot }}
         - {name: trusted-root, configMap: {name: davit-trusted-root}}
+        {{- end }}
+        {{- with .Values.configSecret }}
+        - {name: host-config, secret: {secretName: {{ quote . }}}}
         {{- end }}
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}

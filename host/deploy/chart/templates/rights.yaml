@@ -42,6 +42,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

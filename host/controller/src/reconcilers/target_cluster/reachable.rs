@@ -14,9 +14,7 @@ use serde::Deserialize;
 
 use crate::backoff::jittered;
 use crate::client::{ClientOptions, ClusterInfo, ObjectKey, ProbeError, ReachableReason, events};
-use crate::cluster::{
-    ClusterClient, ClusterProber, CredentialCommands, ProbeReport, SecretRead, read_access,
-};
+use crate::cluster::{ClusterClient, ClusterProber, ProbeReport, SecretRead, read_access};
 use crate::queue::{ReconcileResult, Reconciler};
 use crate::reconcile_context::ReconcileContext;
 use crate::reconcilers::context::LeaderContext;
@@ -67,13 +65,10 @@ impl Reconciler for ReachableController {
         });
 
         let spec = TargetClusterSpec::deserialize(cluster.at("/spec"));
-        let commands = CredentialCommands {
-            by_name: &leader.options.credential_commands,
-            host_namespace: &leader.options.settings.namespace,
-        };
+        let (config, host_namespace) = (&leader.options.access, &leader.options.settings.namespace);
         let secret_read = if prober.failures() > 0 { SecretRead::Live } else { SecretRead::Cached };
         let access = match &spec {
-            Ok(spec) => read_access(&hub, key, spec, commands, secret_read).await?,
+            Ok(spec) => read_access(&hub, key, spec, config, host_namespace, secret_read).await?,
             Err(error) => {
                 Err(ProbeError { reason: ReachableReason::InvalidSpec, message: format!("spec: {error}") })
             }
