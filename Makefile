@@ -23,7 +23,7 @@ IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(npro
 # The errors of failed tests say where they are from; a backtrace would bury them.
 export RUST_LIB_BACKTRACE ?= 0
 
-.PHONY: help demo dev test e2e bench soak simulate fuzz test-node test-install lint fmt dist image chart freeze
+.PHONY: help demo dev test e2e bench soak simulate fuzz test-oldest test-node test-install lint fmt dist image chart freeze
 .PHONY: plugins helm coredns guests python kubernetes tools host run-e2e-tests run-other-tests
 
 help: ## List these targets
@@ -63,6 +63,10 @@ simulate: ## Run the simulator on all cores; SEEDS=10000, FROM=0, LENGTH=10m, SE
 fuzz: plugins ## Feed each reader mutated input for a while; FUZZ_SECONDS=60, SEED=N, ONLY=yaml
 	DAVIT_FUZZ_SECONDS=$(or $(FUZZ_SECONDS),60) DAVIT_FUZZ_SEED=$(SEED) \
 		cargo test --locked --workspace --no-fail-fast --quiet -- --nocapture fuzz_$(ONLY)
+
+test-oldest: kubernetes plugins guests host ## Test the oldest Kubernetes that is supported as hub, and as target
+	@$(SETUP) oldest-kubernetes
+	cargo test --locked --workspace --test e2e -- --ignored oldest::
 
 test-node: guests host ## Run the image as a Pod under a real kubelet; needs root
 	@$(MAKE) $(FOR_TRIAL) image

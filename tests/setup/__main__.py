@@ -15,6 +15,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/setup", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("kubernetes", help="fetch etcd, the Kubernetes servers and kubectl if they are missing")
+    commands.add_parser("oldest-kubernetes", help="fetch the servers of the oldest supported versions")
     commands.add_parser("tools", help="fetch helm, oras, cosign, promtool, a registry and proxies if missing")
     commands.add_parser("linters", help="fetch the linters, and print the folder that holds ruff and mypy")
     commands.add_parser("componentize-py", help="fetch componentize-py, and print its path")
@@ -36,6 +37,8 @@ def main() -> None:
 
     if arguments.command == "kubernetes":
         tools.ensure_kubernetes()
+    elif arguments.command == "oldest-kubernetes":
+        tools.ensure_oldest_kubernetes()
     elif arguments.command == "tools":
         tools.ensure_clients()
         tools.ensure_signing()

@@ -18,6 +18,8 @@ RATTLER = "py-rattler==0.30.0"
 LINTERS = ["ruff==0.17.8", "mypy==2.5.0", RATTLER]
 COMPONENTIZE_PY = "componentize-py==0.25.1"
 KUBERNETES_PACKAGES = ["etcd=3.4", "kubernetes-server=1.34", "kubernetes-client=1.34"]
+# The oldest target, the oldest hub, and the oldest that takes all the manifests.
+OLDEST_KUBERNETES = ["1.21", "1.25", "1.30"]
 KUBERNETES_PROGRAMS = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"]
 CLIENT_PACKAGES = ["kubernetes-helm=4", "oras=1"]
 CARGO_DENY = "cargo-deny=0.19"
@@ -103,6 +105,13 @@ def ensure_kubernetes() -> None:
     if missing:
         otherwise = f"put {', '.join(missing)} on PATH or in the folder that KUBEBUILDER_ASSETS names"
         conda_environment("kubernetes", KUBERNETES_PACKAGES, otherwise)
+
+
+def ensure_oldest_kubernetes() -> None:
+    """Fetches the servers of the oldest supported versions. They run on the usual etcd."""
+    for version in OLDEST_KUBERNETES:
+        packages = [f"kubernetes-server={version}"]
+        conda_environment(f"kubernetes-{version}", packages, "fill the cache on a machine that can reach it")
 
 
 def ensure_clients() -> None:

@@ -132,6 +132,9 @@ reasons! {
         // Events of a TargetCluster.
         ClusterRecreated = "ClusterRecreated",
         ClusterReachable = "ClusterReachable",
+        // A TargetCluster's VersionSupported and WithinMemoryLimit conditions, and their events.
+        UnsupportedVersion = "UnsupportedVersion",
+        MemoryLimitExceeded = "MemoryLimitExceeded",
         // A TargetCluster's ResourcesUpToDate condition.
         UpToDate = "UpToDate",
         UpdateInProgress = "UpdateInProgress",

@@ -93,6 +93,10 @@ impl TargetCluster {
     pub const RESOURCES_UP_TO_DATE: &str = "ResourcesUpToDate";
     /// The condition that is present, and False, while one of `spec.windows` cannot be read.
     pub const WINDOWS_VALID: &str = "WindowsValid";
+    /// The condition that is present, and False, while the cluster's Kubernetes is too old.
+    pub const VERSION_SUPPORTED: &str = "VersionSupported";
+    /// The condition that is present, and False, while the cluster needs more memory than the host gives it.
+    pub const WITHIN_MEMORY_LIMIT: &str = "WithinMemoryLimit";
 }
 
 /// One key of a Secret.

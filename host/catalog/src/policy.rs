@@ -57,12 +57,7 @@ impl TryFrom<String> for Quantity {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let size = [("Ki", 10), ("Mi", 20), ("Gi", 30)].into_iter().find_map(|(unit, shift)| {
-            let number = text.strip_suffix('B').unwrap_or(&text).strip_suffix(unit)?;
-            number.trim_end().parse::<usize>().ok()?.checked_mul(1 << shift)
-        });
-        size.map(|bytes| Self(Size(bytes)))
-            .ok_or("write a size as a whole number and Ki, Mi or Gi, such as 256Mi")
+        text.parse().map(Self)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Flag values that several commands accept.
 
 use davit_catalog::TrustedRoot;
+use davit_sandbox::Size;
 
 /// How a command prints its answer.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -22,6 +23,11 @@ pub(crate) fn dns_label(text: &str) -> Result<String, &'static str> {
 
 pub(crate) fn object_name(text: &str) -> Result<String, &'static str> {
     davit_api::is_object_name(text).then(|| text.into()).ok_or("use a-z, 0-9, and inner hyphens and dots")
+}
+
+/// The value of `--max-cluster-memory`. With less than the minimum, a cluster's discovery might not fit.
+pub(crate) fn cluster_memory(text: &str) -> Result<Size, &'static str> {
+    Some(text.parse()?).filter(|size| *size >= Size::mib(4)).ok_or("it must be at least 4Mi")
 }
 
 /// The value of `--trusted-root`.

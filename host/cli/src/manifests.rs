@@ -5,13 +5,14 @@ use std::process::ExitCode;
 use davit_controller::WebhookHost;
 use davit_deploy::{Image, Installation, LOCAL_IMAGE};
 use davit_engine::ports::Settings;
+use davit_sandbox::Size;
 
-use crate::flags::{TrustedRootFile, dns_label};
+use crate::flags::{TrustedRootFile, cluster_memory, dns_label};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Print only the CustomResourceDefinitions
-    #[arg(long, conflicts_with_all = ["image", "hub_only", "cluster_api", "plugin_claim", "trusted_root", "config_secret", "env_secret", "webhook_hosts"])]
+    #[arg(long, conflicts_with_all = ["image", "hub_only", "cluster_api", "plugin_claim", "trusted_root", "config_secret", "env_secret", "webhook_hosts", "max_cluster_memory"])]
     crds: bool,
     /// Where you pushed the image that `make image` builds; none is published
     #[arg(long, value_name = "REF", default_value = LOCAL_IMAGE)]
@@ -40,6 +41,9 @@ pub(crate) struct Args {
     /// A host that rollouts' webhooks may call; may be repeated [default: none]
     #[arg(long = "allow-webhook-host", value_name = "HOST[:PORT]")]
     webhook_hosts: Vec<WebhookHost>,
+    /// The most memory that one cluster's objects and responses may take in the host [default: 256Mi]
+    #[arg(long, value_name = "SIZE", value_parser = cluster_memory)]
+    max_cluster_memory: Option<Size>,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -54,6 +58,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         config_secret,
         env_secret,
         webhook_hosts,
+        max_cluster_memory,
     } = args;
     if crds {
         print!("{}", davit_deploy::crds()?);
@@ -63,7 +68,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         namespace != "default" && !namespace.starts_with("kube-"),
         "--namespace {namespace}: the manifests would restrict every pod there; give Davit a namespace of its own"
     );
-    let arguments = webhook_hosts.iter().map(|host| format!("--allow-webhook-host={host}")).collect();
+    let arguments = (webhook_hosts.iter().map(|host| format!("--allow-webhook-host={host}")))
+        .chain(max_cluster_memory.map(|Size(bytes)| format!("--max-cluster-memory={}Ki", bytes >> 10)))
+        .collect();
     let trusted_root = trusted_root.map(|file| file.text);
     print!(
         "{}",

@@ -10,11 +10,12 @@ use anyhow::Context;
 use davit_api::Interval;
 use davit_controller::{AccessConfig, Options, WebhookHost};
 use davit_engine::ports::Settings;
+use davit_sandbox::Size;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::flags::{TrustedRootFile, dns_label};
+use crate::flags::{TrustedRootFile, cluster_memory, dns_label};
 use crate::kubeconfig::KubeconfigArgs;
 
 #[derive(clap::Args)]
@@ -57,6 +58,9 @@ pub(crate) struct Args {
     /// How often each TargetCluster is asked whether it is there
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = period)]
     probe_interval: Duration,
+    /// The most memory that one cluster's objects and responses may take
+    #[arg(long, value_name = "SIZE", default_value = "256Mi", value_parser = cluster_memory)]
+    max_cluster_memory: Size,
     /// The form of the log, which goes to stderr
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -83,6 +87,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         lease_duration: args.lease_duration,
         request_timeout: args.request_timeout,
         probe_interval: args.probe_interval,
+        max_cluster_memory: args.max_cluster_memory.0,
         listen: args.listen,
         access,
         trusted_root: args.trusted_root.map(|file| file.root).unwrap_or_default(),

@@ -18,7 +18,7 @@ mod scope_fallback;
 mod shard;
 mod store;
 
-pub(crate) use self::addon_fields::{AddonReferences, addon_phase};
+pub(crate) use self::addon_fields::{AddonReferences, addon_phase, is_addon_ready};
 pub(crate) use self::discovery::DiscoveryCache;
 pub(crate) use self::indexer::AddonIndexKey;
 pub(crate) use self::informer::{Informer, WatchState};

@@ -1,152 +1,180 @@
-//! Limits how many reconciles of one reconciler run at once.
+//! Limits how many reconciles of one reconciler run at once, so that those that hang delay no others.
 //!
-//! - Reconciles that the same slow server could block share a [`ConcurrencyGroup`], so that they delay no
-//!   others. Each reconciler chooses its groups and their limits.
-//! - A reconcile on a remote cluster also needs one of [`MAX_REMOTE_RECONCILES`] slots, which all remote
-//!   clusters share.
-//! - A reconcile that waits longer than [`MAX_WAIT_IN_SLOT`] for its remote cluster frees its slot and
-//!   carries on, so that clusters that hang do not block the rest. It still counts against its group.
+//! - Reconciles that the same server could block share a [`ConcurrencyGroup`]. Each reconciler chooses its
+//!   groups and their limits. A reconcile on a remote cluster also counts against a limit for all of those.
+//! - Each limit applies to each [`Lane`] separately.
+//! - A reconcile that has waited [`MAX_WAIT_IN_SLOT`] for anything moves to the slow lane. If that is full,
+//!   the reconcile is abandoned, which frees its memory, and its object queues for the slow lane.
+
+mod slots;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
+use std::task::Poll;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout};
+
+use self::slots::{Slot, Slots};
 
 /// Per reconciler, over all remote clusters. It bounds the memory that a change on every cluster takes.
 const MAX_REMOTE_RECONCILES: usize = 48;
-/// A remote cluster that takes longer over one response may be hanging.
-const MAX_WAIT_IN_SLOT: Duration = Duration::from_secs(2);
+/// The same for the slow lane.
+const MAX_SLOW_REMOTE_RECONCILES: usize = 96;
+/// However low a group's limit is, its slow lane has this many slots, so that few reconciles are abandoned.
+const MIN_SLOW_RECONCILES: usize = 8;
+/// A server, a webhook or a plugin that takes longer over one response may be hanging.
+const MAX_WAIT_IN_SLOT: Duration = Duration::from_secs(1);
+/// Longer than [`MAX_WAIT_IN_SLOT`], because its timer wakes the reconcile, which then seems to progress.
+const MAX_WAIT_IN_FLIGHT: Duration = Duration::from_secs(2);
 
-/// Whether a cluster is the hub or a TargetCluster.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum ClusterRole {
-    Hub,
-    Remote,
+/// Which slots of a limit a reconcile queues for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lane {
+    /// The object is being installed, changed or deleted, or is not ready.
+    Changing,
+    /// The object was ready, so the reconcile is a check or a repair. It need not wait for a large rollout.
+    Settled,
+    /// The reconcile has waited for long.
+    Slow,
+}
+
+/// The slots of one limit, by [`Lane`].
+struct Lanes([Arc<Slots>; 3]);
+
+impl Lanes {
+    fn new(limit: usize, slow_limit: usize) -> Arc<Self> {
+        Arc::new(Self([limit, limit, slow_limit].map(Slots::new)))
+    }
+
+    fn slots(&self, lane: Lane) -> &Arc<Slots> {
+        &self.0[lane as usize]
+    }
 }
 
 /// Reconciles that share one limit.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct ConcurrencyGroup {
-    role: ClusterRole,
     namespace: String,
-    /// Empty on the hub.
-    cluster: String,
+    /// `None` on the hub.
+    cluster: Option<String>,
     limit: usize,
 }
 
 impl ConcurrencyGroup {
     pub(crate) fn on_hub(namespace: &str, limit: usize) -> Self {
-        Self { role: ClusterRole::Hub, namespace: namespace.into(), cluster: String::new(), limit }
+        Self { namespace: namespace.into(), cluster: None, limit }
     }
 
     /// For the TargetCluster of this namespace and name.
     pub(crate) fn on_remote(namespace: &str, cluster: &str, limit: usize) -> Self {
-        Self { role: ClusterRole::Remote, namespace: namespace.into(), cluster: cluster.into(), limit }
+        Self { namespace: namespace.into(), cluster: Some(cluster.into()), limit }
     }
 }
 
-/// The semaphores of one reconciler. They are fair: reconciles start in the order in which they asked.
+/// The limits of one reconciler.
 pub(crate) struct ConcurrencyLimiter {
-    groups: Mutex<HashMap<ConcurrencyGroup, Weak<Semaphore>>>,
-    remote_slots: Arc<Semaphore>,
+    groups: Mutex<HashMap<ConcurrencyGroup, Weak<Lanes>>>,
+    all_remotes: Arc<Lanes>,
 }
 
 impl Default for ConcurrencyLimiter {
     fn default() -> Self {
-        Self { groups: Mutex::default(), remote_slots: Arc::new(Semaphore::new(MAX_REMOTE_RECONCILES)) }
+        let all_remotes = Lanes::new(MAX_REMOTE_RECONCILES, MAX_SLOW_REMOTE_RECONCILES);
+        Self { groups: Mutex::default(), all_remotes }
     }
 }
 
 impl ConcurrencyLimiter {
     pub(crate) fn limits_for(&self, group: ConcurrencyGroup) -> ConcurrencyLimits {
-        let remote_slots = (group.role == ClusterRole::Remote).then(|| self.remote_slots.clone());
+        let all_remotes = group.cluster.is_some().then(|| self.all_remotes.clone());
         let mut groups = self.groups.lock();
-        let semaphore = groups.get(&group).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let semaphore = Arc::new(Semaphore::new(group.limit));
-            groups.retain(|_, semaphore| semaphore.strong_count() > 0);
-            groups.insert(group, Arc::downgrade(&semaphore));
-            semaphore
+        let lanes = groups.get(&group).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let lanes = Lanes::new(group.limit, group.limit.max(MIN_SLOW_RECONCILES));
+            groups.retain(|_, lanes| lanes.strong_count() > 0);
+            groups.insert(group, Arc::downgrade(&lanes));
+            lanes
         });
-        ConcurrencyLimits { group: Some(semaphore), remote_slots }
+        // The group comes first, so that a reconcile that is queued behind its own cluster's occupies no slot
+        // that other clusters need.
+        ConcurrencyLimits([Some(lanes), all_remotes])
     }
 }
 
 /// The limits that apply to one object. The default has none.
 #[derive(Default)]
-pub(crate) struct ConcurrencyLimits {
-    group: Option<Arc<Semaphore>>,
-    remote_slots: Option<Arc<Semaphore>>,
-}
+pub(crate) struct ConcurrencyLimits([Option<Arc<Lanes>>; 2]);
 
 impl ConcurrencyLimits {
-    /// Waits until a reconcile may start. The group comes first, so that a reconcile that is queued behind
-    /// a slow cluster occupies no remote slot.
-    pub(crate) async fn acquire(&self) -> ConcurrencyPermit {
-        let group = acquire(self.group.clone()).await;
-        ConcurrencyPermit { _group: group, remote_slot: acquire(self.remote_slots.clone()).await }
+    /// Waits until a reconcile may start.
+    pub(crate) async fn acquire(&self, lane: Lane) -> ConcurrencyPermit<'_> {
+        let mut slots = Vec::new();
+        for lanes in self.0.iter().flatten() {
+            slots.extend(lanes.slots(lane).acquire().await);
+        }
+        ConcurrencyPermit { limits: self, lane, slots }
     }
-}
 
-async fn acquire(semaphore: Option<Arc<Semaphore>>) -> Option<OwnedSemaphorePermit> {
-    semaphore?.acquire_owned().await.ok()
+    fn try_acquire_slow(&self) -> Option<Vec<Slot>> {
+        self.0.iter().flatten().map(|lanes| lanes.slots(Lane::Slow).try_acquire()).collect()
+    }
 }
 
 /// Allows one reconcile to run.
-pub(crate) struct ConcurrencyPermit {
-    _group: Option<OwnedSemaphorePermit>,
-    remote_slot: Option<OwnedSemaphorePermit>,
+pub(crate) struct ConcurrencyPermit<'a> {
+    limits: &'a ConcurrencyLimits,
+    lane: Lane,
+    slots: Vec<Slot>,
 }
 
-impl ConcurrencyPermit {
-    /// Runs `reconcile` and then frees the permit. Meanwhile the remote slot, if any, is kept in `slot`,
-    /// through which the reconcile can free it early.
-    pub(crate) async fn run<T>(mut self, slot: &RemoteSlot, reconcile: impl Future<Output = T>) -> T {
-        slot.set(self.remote_slot.take());
-        let result = reconcile.await;
-        slot.set(None);
-        result
-    }
-}
-
-/// A running reconcile's share of [`MAX_REMOTE_RECONCILES`], if it has one.
-#[derive(Default)]
-pub(crate) struct RemoteSlot(Mutex<Option<OwnedSemaphorePermit>>);
-
-impl RemoteSlot {
-    fn set(&self, permit: Option<OwnedSemaphorePermit>) {
-        *self.0.lock() = permit;
-    }
-
-    /// Waits for a response from a cluster, and frees the slot if a remote cluster is slow to give it.
-    pub(crate) async fn wait_for<T>(&self, role: ClusterRole, response: impl Future<Output = T>) -> T {
-        let mut response = std::pin::pin!(response);
-        // If the hub is slow the slot is kept, because further reconciles would only wait for the hub too.
-        if role == ClusterRole::Remote {
-            if let Ok(prompt) = tokio::time::timeout(MAX_WAIT_IN_SLOT, &mut response).await {
-                return prompt;
+impl ConcurrencyPermit<'_> {
+    /// Runs `reconcile`, and then frees the permit. `None` if the reconcile was abandoned.
+    pub(crate) async fn run<T>(mut self, reconcile: impl Future<Output = T>) -> Option<T> {
+        let mut reconcile = pin!(reconcile);
+        if self.lane != Lane::Slow && !self.slots.is_empty() {
+            if let Some(result) = until_stalled(reconcile.as_mut()).await {
+                return Some(result);
             }
-            self.set(None);
+            // Those that were enqueued together with this one probably hang too, and there may be thousands.
+            self.slots.drain(..).for_each(Slot::give_to_newest);
+            self.slots = self.limits.try_acquire_slow()?;
         }
-        response.await
+        Some(reconcile.await)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_reconcile_keeps_its_slot_until_one_response_is_slow() {
-        let (slots, slot) = (Arc::new(Semaphore::new(1)), RemoteSlot::default());
-        slot.set(slots.clone().try_acquire_owned().ok());
-        for (seconds, free_meanwhile) in [(1, 0), (1, 0), (1, 0), (30, 1)] {
-            let response = async {
-                tokio::time::sleep(Duration::from_secs(seconds)).await;
-                slots.available_permits()
-            };
-            assert_eq!(slot.wait_for(ClusterRole::Remote, response).await, free_meanwhile);
+/// Polls `work` until it completes, or until nothing has woken it for [`MAX_WAIT_IN_SLOT`].
+async fn until_stalled<T>(mut work: Pin<&mut impl Future<Output = T>>) -> Option<T> {
+    let mut deadline = pin!(sleep(MAX_WAIT_IN_SLOT));
+    std::future::poll_fn(|context| {
+        let has_stalled = deadline.is_elapsed();
+        match work.as_mut().poll(context) {
+            Poll::Ready(result) => Poll::Ready(Some(result)),
+            Poll::Pending if has_stalled => Poll::Ready(None),
+            Poll::Pending => {
+                deadline.as_mut().reset(Instant::now() + MAX_WAIT_IN_SLOT);
+                deadline.as_mut().poll(context).map(|()| None)
+            }
         }
+    })
+    .await
+}
+
+/// Sends `request` once it has one of the permits of `in_flight`. A request that hangs gives its permit up
+/// and carries on.
+pub(crate) async fn limit_requests<T>(
+    in_flight: &Semaphore,
+    mut request: Pin<&mut impl Future<Output = T>>,
+) -> T {
+    let permit = in_flight.acquire().await;
+    if let Ok(response) = timeout(MAX_WAIT_IN_FLIGHT, request.as_mut()).await {
+        return response;
     }
+    drop(permit);
+    request.await
 }

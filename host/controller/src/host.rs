@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use davit_catalog::Catalog;
 use davit_engine::k8s::Query;
 
-use crate::client::{ApiClient, ApiRequest, ClientOptions, HttpClient, QueryScope, discovery};
+use crate::client::{ApiClient, ApiRequest, ClientOptions, HttpClient, QueryScope, discovery, version};
 use crate::cluster::{ClusterConnection, RemoteClusters};
 use crate::endpoints::{self, HostHealth};
 use crate::lease::{ElectionHealth, LeaderElector};
@@ -72,6 +72,7 @@ impl Host {
         let client = tokio::task::spawn_blocking(|| HttpClient::new(config)).await??;
         let client_options = ClientOptions {
             timeout: options.request_timeout,
+            memory_limit: Some(options.max_cluster_memory),
             metrics: metrics.clone(),
             ..ClientOptions::default()
         };
@@ -149,6 +150,9 @@ async fn check_hub(hub: &ApiClient, namespace: &str) -> anyhow::Result<()> {
         Err(failure) if failure.code() == Some(404) => Vec::new(),
         list => list?.resources,
     };
+    if let Some(cause) = hub.kubernetes_version().await.ok().as_deref().and_then(version::check_hub) {
+        tracing::warn!(cause, "the hub is too old");
+    }
     let is_served = |plural: &str| served.iter().any(|resource| resource.name == plural);
     if let Some(crd) = davit_api::crds().into_iter().find(|crd| !is_served(&crd.spec.names.plural)) {
         bail!(

@@ -26,6 +26,7 @@ pub(crate) struct Metrics {
     addons: Labelled<1, Gauge>,
     repairs: Counter,
     reachable: Labelled<2, Gauge>,
+    cluster_memory: Labelled<2, Gauge>,
     leader: Gauge,
     registry: Registry,
 }
@@ -57,6 +58,12 @@ impl Default for Metrics {
             addons: add(r, "addons", "The Addons that this host reconciles", Labelled::default()),
             repairs: add(r, "drift_repairs", "Repairs of edited or deleted objects", Counter::default()),
             reachable: add(r, "cluster_reachable", "1 if the TargetCluster answers", Labelled::default()),
+            cluster_memory: add(
+                r,
+                "cluster_memory_bytes",
+                "What the TargetCluster has of its limit",
+                Labelled::default(),
+            ),
             leader: add(r, "leader", "1 if this host holds its Lease", Gauge::default()),
             registry,
         }
@@ -121,14 +128,18 @@ impl Metrics {
         self.repairs.inc();
     }
 
-    /// Records whether the last probe of a TargetCluster succeeded.
-    pub(crate) fn cluster_probed<T, E>(&self, namespace: &str, name: &str, result: &Result<T, E>) {
-        self.reachable.get_or_create(&cluster_labels(namespace, name)).set(result.is_ok().into());
+    /// Records a probe of a TargetCluster. `memory` is what the host holds for it, or `None` if it is
+    /// unreachable.
+    pub(crate) fn cluster_probed(&self, namespace: &str, name: &str, memory: Option<usize>) {
+        let labels = cluster_labels(namespace, name);
+        self.reachable.get_or_create(&labels).set(memory.is_some().into());
+        self.cluster_memory.get_or_create(&labels).set(memory.unwrap_or(0).try_into().unwrap_or(i64::MAX));
     }
 
     /// Stops exporting the TargetCluster's series.
     pub(crate) fn remove_cluster(&self, namespace: &str, name: &str) {
         self.reachable.remove(&cluster_labels(namespace, name));
+        self.cluster_memory.remove(&cluster_labels(namespace, name));
     }
 
     pub(crate) fn leading(&self) -> GaugeGuard {

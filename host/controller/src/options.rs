@@ -24,6 +24,8 @@ pub struct Options {
     pub request_timeout: Duration,
     /// How often each TargetCluster is probed.
     pub probe_interval: Duration,
+    /// The most bytes that one cluster may make the host hold.
+    pub max_cluster_memory: usize,
     /// Where to serve health and metrics, if at all.
     pub listen: Option<SocketAddr>,
     /// The credential commands and proxies that TargetClusters can name.

@@ -21,7 +21,7 @@ use tracing::Instrument;
 use crate::backoff::FailureCounter;
 use crate::cache::{Informer, Store, StoreSelection};
 use crate::client::ObjectKey;
-use crate::concurrency::{ConcurrencyGroup, ConcurrencyLimiter, ConcurrencyLimits};
+use crate::concurrency::{ConcurrencyGroup, ConcurrencyLimiter, ConcurrencyLimits, Lane};
 use crate::metrics::Metrics;
 use crate::reconcile_context::{ReconcileContext, Trigger, take_notification};
 
@@ -52,6 +52,16 @@ pub(crate) trait Reconciler: Send + Sync + 'static {
     /// The concurrency limit that applies to the object. `None` means no limit.
     fn concurrency_group(&self, _object: &Object) -> Option<ConcurrencyGroup> {
         None
+    }
+
+    /// Whether the object belongs in [`Lane::Settled`].
+    fn is_settled(_object: &Object) -> bool {
+        false
+    }
+
+    /// Called after a reconcile was dropped in the middle of a wait. See [`crate::concurrency`].
+    fn abandon(cache: &mut Self::Cache) {
+        *cache = Self::Cache::default();
     }
 
     /// The object is already watched. It is reconciled once more after it is gone.
@@ -183,23 +193,34 @@ pub(crate) async fn run<R: Reconciler>(reconciler: R, informer: Arc<Informer<Sto
 impl<R: Reconciler> WorkQueue<R> {
     async fn reconcile_until_gone(self: Arc<Self>, key: ObjectKey) -> ObjectKey {
         let (mut reconcile_loop, mut cache) = (ReconcileLoop::new(R::NAME), R::Cache::default());
-        let mut limits = ConcurrencyLimits::default();
+        let (mut limits, mut was_abandoned) = (ConcurrencyLimits::default(), false);
         loop {
+            let mut lane = if was_abandoned { Lane::Slow } else { Lane::Changing };
             // An object that is gone keeps its limits for its last reconcile.
             if let Some(object) = self.informer.peek(&key) {
                 let group = self.reconciler.concurrency_group(&object);
                 limits = group.map(|group| self.limiter.limits_for(group)).unwrap_or_default();
+                if !was_abandoned && R::is_settled(&object) {
+                    lane = Lane::Settled;
+                }
             }
             let waiting = self.metrics.queued(R::NAME);
-            let permit = limits.acquire().await;
+            let permit = limits.acquire(lane).await;
             drop(waiting);
 
             let ctx = reconcile_loop.begin();
             self.informer.watch(&StoreSelection::One(key.clone()), &ctx);
             let is_gone = !self.informer.contains(&key);
             let work = self.reconciler.reconcile(&key, &ctx, &mut cache);
-            let requeue =
-                permit.run(&ctx.remote_slot, reconcile_loop.finish(&ctx, work, &self.metrics)).await;
+            let started = Instant::now();
+            let requeue = permit.run(reconcile_loop.finish(&ctx, work, &self.metrics)).await;
+            was_abandoned = requeue.is_none();
+            let Some(requeue) = requeue else {
+                tracing::debug!("the reconcile waits for long, and will start again among the slow ones");
+                self.metrics.reconciled(R::NAME, "abandoned", started.elapsed());
+                R::abandon(&mut cache);
+                continue;
+            };
             match requeue {
                 Requeue::At(_) if is_gone => return key,
                 Requeue::Panicked => cache = R::Cache::default(),

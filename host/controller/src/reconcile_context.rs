@@ -12,8 +12,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::concurrency::RemoteSlot;
-
 /// Enqueues the next run of a loop, usually the next reconcile of one object. Any number of notifications
 /// before that run starts cause one run.
 pub(crate) type Trigger = Arc<Notify>;
@@ -27,7 +25,6 @@ pub(crate) struct ReconcileContext {
     id: u64,
     held: Mutex<Vec<Box<dyn Send>>>,
     needs_retry: AtomicBool,
-    pub(crate) remote_slot: RemoteSlot,
 }
 
 impl ReconcileContext {

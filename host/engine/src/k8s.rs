@@ -6,6 +6,7 @@ pub(crate) mod managed_fields;
 mod object;
 
 pub(crate) use self::built_in_apis::built_in_kinds;
+pub use self::built_in_apis::minor_version;
 pub use self::discovery::{ApiResource, Discovery};
 pub use self::managed_fields::FIELD_MANAGER;
 pub use self::object::{NotAnObject, Object, ObjectRef, Query, group_of};

@@ -22,6 +22,7 @@ mod guest;
 mod heap;
 mod limits;
 mod options;
+mod permits;
 mod pool;
 mod program;
 mod release;

@@ -33,6 +33,19 @@ impl Size {
     }
 }
 
+/// As Kubernetes writes a size, or as it is displayed.
+impl std::str::FromStr for Size {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let size = [("Ki", 10), ("Mi", 20), ("Gi", 30)].into_iter().find_map(|(unit, shift)| {
+            let number = text.strip_suffix('B').unwrap_or(text).strip_suffix(unit)?;
+            number.trim_end().parse::<usize>().ok()?.checked_mul(1 << shift)
+        });
+        size.map(Self).ok_or("write a size as a whole number and Ki, Mi or Gi, such as 256Mi")
+    }
+}
+
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];

@@ -10,7 +10,6 @@ use davit_engine::plugin::{
     CallError, Context, Description, HealthReport, Observation, Plugin, PluginLog, Previous, Rendered, Step,
 };
 use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
 use wasmtime::component::Resource;
 
 use crate::bindings::upgrade;
@@ -21,6 +20,7 @@ use crate::digest::digest_of;
 use crate::error::LoadError;
 use crate::guest::{CallInput, Export};
 use crate::limits::Limits;
+use crate::permits::ReleaseLimits;
 use crate::program::Program;
 
 /// One release of a plugin: a program, or a bundle and its engine. Clones are cheap.
@@ -41,8 +41,7 @@ struct ReleaseInner {
     bundle: Option<Arc<Bundle>>,
     digest: String,
     description: Description,
-    /// Limits this release's concurrent calls, so that a plugin that loops cannot starve the others.
-    call_permits: Arc<Semaphore>,
+    call_limits: Arc<ReleaseLimits>,
 }
 
 impl Program {
@@ -59,14 +58,14 @@ impl Program {
         let bundle = bundle.map(Arc::new);
         let json = self.call_describe(&digest, bundle.clone(), limits).map_err(LoadError::Describe)?;
         let description = description::parse(&json, subject, limits).map_err(LoadError::Description)?;
-        let call_permits = Arc::new(Semaphore::new(self.runtime.calls_per_release));
+        let call_limits = self.runtime.call_limits.for_release();
         let inner = ReleaseInner {
             program: Arc::clone(self),
             rules: Arc::clone(self),
             bundle,
             digest,
             description,
-            call_permits,
+            call_limits,
         };
         Ok(Release { inner: Arc::new(inner), limits, policy: None, log: None })
     }
@@ -114,7 +113,7 @@ impl Release {
         self.limits
     }
 
-    /// Waits for a permit of this release and one of the runtime, then runs `work` on a blocking thread.
+    /// Waits for a permit, then runs `work` on a blocking thread.
     async fn call<T: Send + 'static>(
         &self,
         export: Export,
@@ -122,11 +121,8 @@ impl Release {
         work: impl FnOnce(&Program, &str, CallInput) -> Result<T, CallError> + Send + 'static,
     ) -> Result<T, CallError> {
         let inner = Arc::clone(&self.inner);
-        // The thread owns the permits, because the guest keeps running if the caller drops this future.
-        let permits = (
-            Arc::clone(&inner.call_permits).acquire_owned().await,
-            Arc::clone(&inner.program.runtime.call_permits).acquire_owned().await,
-        );
+        // The thread owns the permit, because the guest keeps running if the caller drops this future.
+        let permit = inner.call_limits.acquire(export).await;
         let call = CallInput {
             export,
             context: context.clone(),
@@ -136,7 +132,7 @@ impl Release {
         };
         let span = tracing::Span::current();
         let thread = tokio::task::spawn_blocking(move || {
-            let (_permits, _span, start) = (permits, span.enter(), Instant::now());
+            let (_permit, _span, start) = (permit, span.enter(), Instant::now());
             let name = &inner.description.name;
             let result =
                 work(if export == Export::Render { &inner.program } else { &inner.rules }, name, call);

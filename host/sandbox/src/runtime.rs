@@ -4,7 +4,6 @@
 use std::sync::Arc;
 use std::thread;
 
-use tokio::sync::Semaphore;
 use wasmtime::Config;
 use wasmtime::component::{Component, Linker};
 
@@ -12,11 +11,10 @@ use crate::cache::CompileCache;
 use crate::error::{LoadError, cause};
 use crate::guest::{self, GuestState};
 use crate::options::{Observer, Options};
+use crate::permits::{CallLimits, MAX_BUSY_RELEASES};
 use crate::pool;
 use crate::ticker::Ticker;
 
-/// How many releases can each run their maximum of concurrent calls before calls of any other have to wait.
-const MAX_BUSY_RELEASES: usize = 8;
 /// Extra pool slots for calls of `describe`, which take no permit. The catalog runs at most half as many at
 /// once.
 const DESCRIBE_SLOTS: usize = 8;
@@ -25,10 +23,7 @@ pub(crate) struct Runtime {
     pub(crate) linker: Linker<GuestState>,
     pub(crate) ticker: Ticker,
     pub(crate) observer: Option<Arc<dyn Observer>>,
-    /// How many calls of one release may run at once.
-    pub(crate) calls_per_release: usize,
-    /// Bounds the threads and the memory of all calls together.
-    pub(crate) call_permits: Arc<Semaphore>,
+    pub(crate) call_limits: CallLimits,
     cache: Option<CompileCache>,
 }
 
@@ -52,8 +47,7 @@ impl Runtime {
             linker: guest::linker(&engine)?,
             ticker: Ticker::start(move || engine.increment_epoch())?,
             observer: options.observer,
-            calls_per_release,
-            call_permits: Arc::new(Semaphore::new(calls_per_release * MAX_BUSY_RELEASES)),
+            call_limits: CallLimits::new(calls_per_release),
             cache,
         })
     }

@@ -27,7 +27,7 @@ struct Args {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
     /// The targets are meant for the default; all sizes follow this one
-    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(50..))]
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(10..))]
     addons: u32,
     /// The folder of the chart to render [default: tests/charts/sampler]
     #[arg(long)]
@@ -48,8 +48,10 @@ enum Part {
     Noise,
     /// The install on two shards
     Shards,
-    /// Many TargetClusters, a tenth of them hanging or none
+    /// As many TargetClusters as --addons, with ten Addons each
     Fleet,
+    /// A tenth as many TargetClusters, of which a tenth hang, or none
+    Hanging,
     /// The install of ten times as many
     Scale,
 }
@@ -72,7 +74,8 @@ async fn main() -> Result<()> {
                 Part::Helm => install::with_helm(addons, &mut samples).await?,
                 Part::Noise => install::among_unrelated_objects(addons, &mut samples).await?,
                 Part::Shards => install::on_two_shards(addons, &mut samples).await?,
-                Part::Fleet => fleet::measure(addons / 5, &mut samples).await?,
+                Part::Fleet => fleet::measure(addons, &mut samples).await?,
+                Part::Hanging => fleet::measure_hanging((addons / 10).max(10), &mut samples).await?,
                 Part::Scale => install::tenfold(addons, &mut samples).await?,
             }
         }

@@ -34,7 +34,7 @@ fn rows(addons: usize) -> Vec<Row> {
     use Target::*;
     use Unit::*;
     let row = |measure: &str, figure, unit, baseline, target| Row { measure: measure.into(), figure, unit, baseline, target };
-    let (tenfold, unrelated, clusters) = (addons * 10, addons * 20, addons / 5);
+    let (tenfold, unrelated) = (addons * 10, addons * 20);
     vec![
         row(&format!("{addons} Addons, until all are Ready"), InstallTime, Time, Some(("bare client", FloorTime)), Times(3.0)),
         row("The same", InstallTime, Time, Some(("`helm install`", HelmTime)), Times(0.2)),
@@ -52,8 +52,9 @@ fn rows(addons: usize) -> Vec<Row> {
         row("Plugin calls at rest", CallsAtRest, Count, None, AtMost(0.0)),
         row("Drift, from edit to repair, p99", DriftP99, Time, Some(("the edit alone", PatchP99)), AtMost(0.1)),
         row("A fresh instance and a render of tapp-controller", RenderTime, Time, None, AtMost(100e-6)),
-        row(&format!("Peak memory, {clusters} clusters of 20 Addons"), FleetMemory, Bytes, None, AtMost(300.0 * MIB)),
-        row("Time per Addon while a tenth of those hang", HangingFleetTimePerAddon, Time, Some(("none hangs", FleetTimePerAddon)), Times(1.2)),
+        row(&format!("Peak memory, {addons} clusters of 10 Addons"), FleetMemory, Bytes, Some(("at rest", FleetSettledMemory)), AtMost(400.0 * MIB)),
+        row("Open files for each of those clusters", FleetOpenFiles, Count, None, AtMost(2.0)),
+        row("Time per Addon while a tenth of the clusters hang", HangingFleetTimePerAddon, Time, Some(("none hangs", FleetTimePerAddon)), Times(1.2)),
         row("A warm render of a chart", ChartRenderTime, Time, Some(("`helm template`", HelmTemplateTime)), Times(1.0)),
         row("Settled memory with ten charts", ChartMemory, Bytes, Some(("the engine, no chart", ChartlessMemory)), AtMost(200.0 * MIB)),
     ]

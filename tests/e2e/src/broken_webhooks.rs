@@ -83,8 +83,42 @@ async fn an_admission_webhook_that_hangs_fails_the_upgrade_and_the_cluster_stays
 }
 
 #[tokio::test]
+async fn addons_behind_a_webhook_that_hangs_delay_no_other_and_install_once_it_is_gone() -> Result<()> {
+    /// More than the hub's slots for changing and for slow reconciles together.
+    const BLOCKED: usize = 36;
+    let (rig, repaired) = (Rig::scripted().await?, service("repaired"));
+    rig.roll_out("settled", &[&repaired]).await?;
+    let (backend, bystander) = (SilentBackend::start().await?, config_map("bystander"));
+    rig.hub.apply(&bystander).await?;
+    let webhook = backend.register(&rig.hub, &bystander, json!({"timeoutSeconds": 30})).await?;
+
+    let (names, calls) = (Vec::from_iter((0..BLOCKED).map(|index| format!("c{index}"))), backend.calls());
+    for name in &names {
+        rig.create(name, rendering(&[&config_map(name)])).await?;
+    }
+    rig.hub.delete(&path_of(&repaired)).await?;
+    rig.hub.wait_for(&path_of(&repaired), |_| true).await?;
+    rig.roll_out("new", &[&service("new")]).await?;
+    eventually("every Addon to call the webhook", async || {
+        ensure!(backend.calls() >= calls + BLOCKED);
+        Ok(())
+    })
+    .await?;
+    // All that happened before the first of their requests had timed out.
+    let first = rig.status(&names[0]).await?;
+    assert!(!first.reason.contains("ApplyFailed"), "{first:?}");
+
+    rig.hub.delete(&path_of(&webhook)).await?;
+    drop(backend);
+    for name in &names {
+        assert_eq!(rig.ready(name).await?.revisions.applied, Some(1));
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_hold_stops_a_prune_that_has_begun() -> Result<()> {
-    /// No cluster gets more requests at once.
+    /// No Addon sends more requests at once.
     const IN_FLIGHT: usize = 32;
     let rig = Rig::scripted().await?;
     let objects: Vec<_> = (0..3 * IN_FLIGHT).map(|index| config_map(&format!("c{index}"))).collect();

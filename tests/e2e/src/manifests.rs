@@ -20,7 +20,7 @@ fn deploy(path: &str) -> PathBuf {
 }
 
 /// `davit manifests FLAGS | kubectl VERB -f -`.
-async fn pipe(testbed: &Testbed, flags: &[&str], verb: &[&str]) -> Result<String> {
+pub(crate) async fn pipe(testbed: &Testbed, flags: &[&str], verb: &[&str]) -> Result<String> {
     let manifests = succeeds(davit()?.arg("manifests").args(flags)).await?;
     piped(testbed.admin().kubectl_command()?.args(verb).args(["-f", "-"]), &manifests).await
 }

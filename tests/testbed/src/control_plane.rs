@@ -21,25 +21,28 @@ const ETCD_CLIENTS: &str = "unix://etcd:2379";
 const ETCD_PEERS: &str = "unix://etcd:2380";
 
 /// The controllers that addons rely on. The node controllers are left out: they would mark the simulated node
-/// as lost.
+/// as lost. These are the names that old versions know too.
 const CONTROLLERS: &[&str] = &[
-    "clusterrole-aggregation-controller",
-    "cronjob-controller",
-    "daemonset-controller",
-    "deployment-controller",
-    "garbage-collector-controller",
-    "job-controller",
-    "namespace-controller",
-    "persistentvolume-binder-controller",
-    "persistentvolume-protection-controller",
-    "persistentvolumeclaim-protection-controller",
-    "replicaset-controller",
-    "resourcequota-controller",
-    "serviceaccount-controller",
-    "serviceaccount-token-controller",
-    "statefulset-controller",
-    "ttl-after-finished-controller",
+    "clusterrole-aggregation",
+    "cronjob",
+    "daemonset",
+    "deployment",
+    "garbagecollector",
+    "job",
+    "namespace",
+    "persistentvolume-binder",
+    "pv-protection",
+    "pvc-protection",
+    "replicaset",
+    "resourcequota",
+    "serviceaccount",
+    "serviceaccount-token",
+    "statefulset",
+    "ttl-after-finished",
 ];
+
+/// The minor version of an old Kubernetes 1.x, or `None` for the usual one.
+pub(crate) type OldVersion = Option<u32>;
 
 /// A free port below those that the kernel gives to outgoing connections, so that it is still free when
 /// the API server restarts.
@@ -63,10 +66,10 @@ pub(crate) fn etcd(folder: &Path) -> Result<Process> {
         &format!("--initial-advertise-peer-urls={ETCD_PEERS}"),
         &format!("--initial-cluster=default={ETCD_PEERS}"),
     ];
-    start("etcd", &flags, folder)
+    start("etcd", None, &flags, folder)
 }
 
-pub(crate) fn api_server(folder: &Path, port: u16) -> Result<Process> {
+pub(crate) fn api_server(version: OldVersion, folder: &Path, port: u16) -> Result<Process> {
     let flags = [
         &format!("--etcd-servers={ETCD_CLIENTS}"),
         &format!("--secure-port={port}"),
@@ -90,10 +93,10 @@ pub(crate) fn api_server(folder: &Path, port: u16) -> Result<Process> {
         "--enable-priority-and-fairness=false",
         "--profiling=false",
     ];
-    start("kube-apiserver", &flags, folder)
+    start("kube-apiserver", version, &flags, folder)
 }
 
-pub(crate) fn controller_manager(folder: &Path, kubeconfig: &Path) -> Result<Process> {
+pub(crate) fn controller_manager(version: OldVersion, folder: &Path, kubeconfig: &Path) -> Result<Process> {
     let flags = [
         &format!("--kubeconfig={}", kubeconfig.display()),
         &format!("--controllers={}", CONTROLLERS.join(",")),
@@ -105,11 +108,16 @@ pub(crate) fn controller_manager(folder: &Path, kubeconfig: &Path) -> Result<Pro
         "--kube-api-qps=5000",
         "--kube-api-burst=5000",
     ];
-    start("kube-controller-manager", &flags, folder)
+    // By default, old versions also serve plain HTTP on every address.
+    let no_insecure_port = version.is_some_and(|minor| minor < 22).then_some("--port=0");
+    start("kube-controller-manager", version, &[&flags, no_insecure_port.as_slice()].concat(), folder)
 }
 
-fn start(program: &str, flags: &[&str], folder: &Path) -> Result<Process> {
-    let mut command = Command::new(paths::kubernetes(program)?);
+fn start(program: &str, version: OldVersion, flags: &[&str], folder: &Path) -> Result<Process> {
+    let mut command = Command::new(match version {
+        Some(minor) => paths::old_kubernetes(&format!("1.{minor}"), program)?,
+        None => paths::kubernetes(program)?,
+    });
     // No ambient ETCD_*, KUBECONFIG or proxy setting applies. Collecting garbage less often saves CPU.
     command.args(flags).current_dir(folder).env_clear().env("GOGC", "300");
     Process::start(&mut command, folder.join(format!("{program}.log")))

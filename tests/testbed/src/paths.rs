@@ -49,6 +49,12 @@ pub fn kubernetes(program: &str) -> Result<PathBuf> {
         .with_context(|| format!("{program} is missing; run `make kubernetes`"))
 }
 
+/// A server of an old Kubernetes, such as `1.21`. It comes only from the cache, so that it is of that version.
+pub(crate) fn old_kubernetes(version: &str, program: &str) -> Result<PathBuf> {
+    let folder = cache(&format!("kubernetes-{version}/bin")).context("there is no home folder")?;
+    built(std::path::absolute(folder.join(program))?, "make test-oldest")
+}
+
 /// helm, oras, cosign, openssl, promtool, a proxy or the OCI registry: from the cache that set-up fills, or `PATH`.
 pub fn tool(program: &str) -> Result<PathBuf> {
     let folders = [

@@ -9,7 +9,7 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use crate::control_plane::{self, AUDIT_LOG, AUDIT_POLICY, TOKENS};
+use crate::control_plane::{self, AUDIT_LOG, AUDIT_POLICY, OldVersion, TOKENS};
 use crate::kubelet::Kubelet;
 use crate::process::{Process, Scratch, tail, while_running};
 use crate::{Audit, Usage, User, audit};
@@ -22,6 +22,7 @@ const SYSTEM: &str = "testbed:system";
 pub struct Testbed {
     admin: User,
     port: u16,
+    version: OldVersion,
     kubelet: Kubelet,
     _controller_manager: Process,
     api_server: Option<Process>,
@@ -33,6 +34,15 @@ pub struct Testbed {
 impl Testbed {
     /// Returns once the API server is ready and the controllers run.
     pub async fn start() -> Result<Self> {
+        Self::start_at(None).await
+    }
+
+    /// [`Self::start`], with the servers of Kubernetes 1.`minor`, which `make test-oldest` fetches.
+    pub async fn start_old(minor: u32) -> Result<Self> {
+        Self::start_at(Some(minor)).await
+    }
+
+    async fn start_at(version: OldVersion) -> Result<Self> {
         let scratch = Scratch::new()?;
         let folder = scratch.path();
         let (admin_token, system_token) = (random_token()?, random_token()?);
@@ -43,7 +53,7 @@ impl Testbed {
 
         let port = control_plane::free_port()?;
         let etcd = control_plane::etcd(folder)?;
-        let api_server = control_plane::api_server(folder, port)?;
+        let api_server = control_plane::api_server(version, folder, port)?;
         let system = while_running(&[&etcd, &api_server], "the API server", async || {
             let system = User::new(SYSTEM, &system_token, folder, port)?;
             get(&system.client().await?, "/readyz").await?;
@@ -52,7 +62,8 @@ impl Testbed {
         .await
         .with_context(|| tail(&folder.join("kube-apiserver.log"), 5))?;
 
-        let controller_manager = control_plane::controller_manager(folder, system.kubeconfig_path())?;
+        let controller_manager =
+            control_plane::controller_manager(version, folder, system.kubeconfig_path())?;
         let client = system.client().await?;
         bootstrap(&client).await?;
         while_running(&[&controller_manager], "the controller manager", async || {
@@ -63,6 +74,7 @@ impl Testbed {
         Ok(Self {
             admin: User::new(ADMIN, &admin_token, folder, port)?,
             port,
+            version,
             kubelet: Kubelet::start(system.config().await?)?,
             _controller_manager: controller_manager,
             api_server: Some(api_server),
@@ -130,7 +142,7 @@ impl Testbed {
     /// Starts the API server again at the same address, and waits until it is ready.
     pub async fn restart_api_server(&mut self) -> Result<()> {
         self.stop_api_server();
-        let api_server = control_plane::api_server(self.folder(), self.port)?;
+        let api_server = control_plane::api_server(self.version, self.folder(), self.port)?;
         let client = self.client().await?;
         while_running(&[&api_server], "the API server", async || get(&client, "/readyz").await).await?;
         self.api_server = Some(api_server);

@@ -4,7 +4,7 @@
 //! indexed and reach its worker, which reports the error. They also run on every watch event, where copying
 //! `spec.values` would be wasteful.
 
-use davit_api::Phase;
+use davit_api::{Condition, Phase};
 use davit_engine::k8s::Object;
 use serde::Deserialize;
 
@@ -27,4 +27,12 @@ impl<'a> AddonReferences<'a> {
 /// An Addon that has no status yet is `Pending`.
 pub(crate) fn addon_phase(addon: &Object) -> Phase {
     Phase::deserialize(addon.at("/status/phase")).unwrap_or(Phase::Pending)
+}
+
+/// Whether the Addon is Ready at its current spec, and is not being deleted.
+pub(crate) fn is_addon_ready(addon: &Object) -> bool {
+    let mut conditions = addon.items("/status/conditions").iter();
+    !addon.is_terminating()
+        && addon.at("/status/observedGeneration").as_i64() == addon.generation()
+        && conditions.any(|condition| condition["type"] == Condition::READY && condition["status"] == "True")
 }

@@ -1,7 +1,7 @@
 //! Caches a cluster's API discovery, and refreshes it when a CRD or an APIService changes.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use davit_engine::k8s::{Discovery, Query};
@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use super::informer::{Informer, ObjectChange, WatchHandler};
 use crate::backoff::jittered;
-use crate::client::{ApiClient, ApiError, QueryScope, discovery};
+use crate::client::{ApiClient, ApiError, Charge, QueryScope, discovery};
 use crate::reconcile_context::{ReconcileContext, Trigger, Watchers, take_notification};
 use crate::task::BackgroundTask;
 
@@ -40,14 +40,15 @@ struct DiscoveryState {
     invalidations_covered: AtomicU64,
     /// When that fetch ended.
     fetched_at: Mutex<Instant>,
-    fetching: tokio::sync::Mutex<()>,
+    /// Locked during a fetch. It holds the charge for `discovery`.
+    fetching: tokio::sync::Mutex<Charge>,
     watchers: Watchers,
 }
 
 impl DiscoveryCache {
     pub(crate) fn start(api: ApiClient) -> Self {
         let shared = Arc::new(DiscoveryState {
-            api,
+            api: api.for_consumer("API discovery"),
             discovery: Mutex::default(),
             invalidations: AtomicU64::new(1),
             invalidations_covered: AtomicU64::new(0),
@@ -97,11 +98,20 @@ impl DiscoveryCache {
 }
 
 impl DiscoveryState {
-    async fn refresh(&self, _guard: tokio::sync::MutexGuard<'_, ()>) -> Result<Arc<Discovery>, ApiError> {
+    async fn refresh(
+        &self,
+        mut charge: tokio::sync::MutexGuard<'_, Charge>,
+    ) -> Result<Arc<Discovery>, ApiError> {
         let (invalidations, last) =
             (self.invalidations.load(Ordering::SeqCst), self.discovery.lock().clone());
-        let fetched = discovery::discover(&self.api, last.as_deref()).await?;
-        let current = last.clone().filter(|last| **last == fetched).unwrap_or_else(|| Arc::new(fetched));
+        // Boxed, because it is large, and each cluster has a task that mostly does not run it.
+        let fetched = Box::pin(discovery::discover(&self.api, last.as_deref())).await;
+        let (fetched, new_charge) = fetched.inspect_err(|failure| self.api.budget().report(failure))?;
+        if fetched.failing_groups.is_empty() {
+            self.api.budget().report_recovery();
+        }
+        *charge = new_charge;
+        let current = last.clone().filter(|last| **last == fetched).unwrap_or_else(|| intern(fetched));
         *self.discovery.lock() = Some(current.clone());
         *self.fetched_at.lock() = Instant::now();
         self.invalidations_covered.store(invalidations, Ordering::SeqCst);
@@ -138,6 +148,19 @@ impl DiscoveryState {
             delays = if has_changed { &REFRESH_DELAYS } else { &REFRESH_DELAYS[..1] };
         }
     }
+}
+
+/// Shares one copy among the clusters that serve the same APIs, as most of a fleet does.
+fn intern(discovery: Discovery) -> Arc<Discovery> {
+    static IN_USE: Mutex<Vec<Weak<Discovery>>> = Mutex::new(Vec::new());
+    let mut in_use = IN_USE.lock();
+    in_use.retain(|known| known.strong_count() > 0);
+    let same = in_use.iter().filter_map(Weak::upgrade).find(|known| **known == discovery);
+    same.unwrap_or_else(|| {
+        let new = Arc::new(discovery);
+        in_use.push(Arc::downgrade(&new));
+        new
+    })
 }
 
 struct RefreshOnChange(Trigger);

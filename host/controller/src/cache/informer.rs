@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use davit_api::Backoff;
 use davit_engine::ports::ClusterError;
 use http_body_util::BodyExt;
 use jiff::Timestamp;
@@ -19,9 +20,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::backoff::{FailureCounter, jittered};
+use crate::client::body::{self, Buffer};
 use crate::client::{
-    ApiClient, ApiError, ApiRequest, ClusterPosition, DecodedObject, DepthLimitedJson, MAX_RESPONSE_BYTES,
-    QueryScope, ResponseBody, not_kubernetes, read, too_long,
+    ApiClient, ApiError, ApiRequest, ClusterPosition, DecodedObject, DepthLimitedJson, QueryScope, ResponseBody, read,
 };
 use crate::outage::{MAX_SILENCE, OutageTracker};
 use crate::task::BackgroundTask;
@@ -40,6 +41,8 @@ const AWAITED_PAGE_TIMEOUT: Duration = Duration::from_secs(10);
 const RESUME_WINDOW: Duration = Duration::from_secs(2);
 /// A watch that ends sooner than this is not renewed at once.
 const MIN_WATCH_DURATION: Duration = Duration::from_secs(1);
+/// For a watch that does not fit in memory. Each attempt may download as much as the cluster's limit.
+const TOO_LARGE_BACKOFF: Backoff = Backoff { first: Duration::from_secs(5), max: Duration::from_secs(120) };
 
 /// Receives the events of a watch.
 #[async_trait]
@@ -47,13 +50,19 @@ pub(crate) trait WatchHandler: Send + Sync + 'static {
     /// The `Accept` header of the watch. By default, only metadata is fetched.
     const ACCEPT: &str = read::METADATA;
 
-    /// Called before the first watch, and after a failure unless the watch can resume. Returns the resource version to watch from.
+    /// Called before the first watch, and after a failure unless the watch can resume. Returns the resource
+    /// version to watch from.
     async fn relist(&self, api: &ApiClient, scope: &QueryScope) -> Result<String, ApiError> {
         read::current_version(api, scope).await
     }
 
     /// One object was added, changed or deleted.
     fn on_change(&self, change: ObjectChange);
+
+    /// Fails if the handler has run out of memory and dropped its objects, so that it must list again.
+    fn check_memory(&self) -> Result<(), ApiError> {
+        Ok(())
+    }
 
     /// Called at a bookmark and at the end of a watch request: every event up to `version` has been
     /// delivered.
@@ -86,6 +95,9 @@ pub(crate) enum WatchState {
     Failing(ClusterError),
     /// The API server refuses the watch. It is retried, but less often.
     Refused(ApiError),
+    /// The objects do not fit in the cluster's memory limit. Reads must go to the API server, and be repeated,
+    /// because nothing reports a change.
+    TooLarge,
 }
 
 /// A handler, and the task that watches on its behalf until this is dropped.
@@ -101,13 +113,14 @@ impl<H: WatchHandler> Informer<H> {
         let (handler, (sender, state)) = (Arc::new(handler), watch::channel(WatchState::Starting));
         let outages = OutageTracker::since(Timestamp::MIN);
         let reflector = Reflector {
-            api,
+            api: api.for_consumer(format_args!("the watch on {}", scope.query)),
             scope,
             handler: handler.clone(),
             state: sender,
             outages: outages.clone(),
             last_live: None,
             cut: None,
+            times_too_large: 0,
         };
         Self { handler, state, outages, _task: BackgroundTask::spawn(reflector.run()) }
     }
@@ -152,6 +165,8 @@ struct Reflector<H> {
     outages: OutageTracker,
     /// When the watch was last live or merely interrupted. `None` until the API server has allowed it once.
     last_live: Option<Instant>,
+    /// The attempts in a row that ran out of memory.
+    times_too_large: u32,
     /// Set while the watch can resume.
     cut: Option<Cut>,
 }
@@ -182,12 +197,30 @@ impl<H: WatchHandler> Reflector<H> {
                 failures = FailureCounter::default();
             }
             self.outages.record_silence(Timestamp::now(), MAX_SILENCE);
-            let max_delay = self.record_failure(failure).await;
+            let delay = match failure {
+                ApiError::TooLarge(_) => self.record_too_large(&failure, started),
+                _ => failures.next_delay(self.record_failure(failure).await),
+            };
             tokio::select! {
-                () = sleep(failures.next_delay(max_delay)) => {}
+                () = sleep(delay) => {}
                 () = rotated => {}
             }
         }
+    }
+
+    /// Updates the state, and returns the delay before the next attempt.
+    fn record_too_large(&mut self, failure: &ApiError, started: Instant) -> Duration {
+        self.api.budget().report(failure);
+        let before = self.state.send_replace(WatchState::TooLarge);
+        if before == WatchState::Live && started.elapsed() > TOO_LARGE_BACKOFF.max {
+            self.times_too_large = 0;
+        }
+        if !matches!(before, WatchState::Starting | WatchState::TooLarge) {
+            self.handler.on_gap();
+        }
+        let delay = TOO_LARGE_BACKOFF.delay(self.times_too_large);
+        self.times_too_large = self.times_too_large.saturating_add(1);
+        jittered(delay)
     }
 
     /// Updates the state, and returns the maximum delay before the next attempt.
@@ -287,7 +320,7 @@ impl<H: WatchHandler> Reflector<H> {
     /// Returns the cluster's UID if it can be told, and the resource version to watch from.
     async fn relist(&self) -> Result<(Option<String>, String), ApiError> {
         let lister = match *self.state.borrow() {
-            WatchState::Failing(_) => self.api.clone(),
+            WatchState::Failing(_) | WatchState::TooLarge => self.api.clone(),
             _ => self.api.with_max_timeout(AWAITED_PAGE_TIMEOUT),
         };
         // An earlier answer will do. If the cluster has been replaced since, that only costs one more list.
@@ -299,20 +332,19 @@ impl<H: WatchHandler> Reflector<H> {
     fn mark_live(&mut self) -> WatchState {
         self.last_live = Some(Instant::now());
         self.outages.record_contact(Timestamp::now());
+        self.api.budget().report_recovery();
         self.state.send_replace(WatchState::Live)
     }
 
     async fn consume(&self, mut stream: ResponseBody, version: &mut String) -> Result<(), WatchError> {
-        let mut line = Vec::new();
+        let mut line = Buffer::new(self.api.budget());
         while let Some(frame) = stream.frame().await {
             let frame = frame.map_err(|error| WatchError::Cut(ApiError::from_transport(&error)))?;
             for piece in frame.into_data().unwrap_or_default().split_inclusive(|byte| *byte == b'\n') {
-                line.extend_from_slice(piece);
-                if line.len() > MAX_RESPONSE_BYTES {
-                    return Err(WatchError::Failed(too_long(MAX_RESPONSE_BYTES)));
-                }
+                line.push(piece).map_err(WatchError::Failed)?;
                 if piece.ends_with(b"\n") {
-                    *version = self.handle_event(&std::mem::take(&mut line)).map_err(WatchError::Failed)?;
+                    *version = self.handle_event(line.as_ref()).map_err(WatchError::Failed)?;
+                    line = Buffer::new(self.api.budget());
                 }
             }
         }
@@ -322,7 +354,7 @@ impl<H: WatchHandler> Reflector<H> {
 
     /// Returns the event's resource version.
     fn handle_event(&self, line: &[u8]) -> Result<String, ApiError> {
-        let WatchEvent { r#type, object } = serde_json::from_slice(line).map_err(|_| not_kubernetes())?;
+        let WatchEvent { r#type, object } = body::parse(line, self.api.budget())?;
         let version = object.value["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
         match r#type.as_str() {
             "ERROR" => {
@@ -335,6 +367,7 @@ impl<H: WatchHandler> Reflector<H> {
                     item: object.into_object(&self.scope)?,
                     kind: if other == "DELETED" { ChangeKind::Deleted } else { ChangeKind::Updated },
                 });
+                self.handler.check_memory()?;
             }
         }
         Ok(version)

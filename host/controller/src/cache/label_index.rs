@@ -34,7 +34,11 @@ impl LabelIndex {
 impl WatchHandler for LabelIndex {
     async fn relist(&self, api: &ApiClient, scope: &QueryScope) -> Result<String, ApiError> {
         let mut listed = BTreeSet::new();
-        let version = read::list_metadata(api, scope, |item| listed.extend(self.entry(&item))).await?;
+        let add = |item| {
+            listed.extend(self.entry(&item));
+            Ok(())
+        };
+        let version = read::list_metadata(api, scope, add).await?;
         *self.values_and_names.lock() = listed;
         Ok(version)
     }

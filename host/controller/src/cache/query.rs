@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::informer::{ChangeKind, ObjectChange, WatchHandler};
 use crate::client::write::WriteResult;
-use crate::client::{DecodedObject, ObjectKey, SerializedObject};
+use crate::client::{ApiError, Charge, DecodedObject, MemoryBudget, ObjectKey, SerializedObject};
 use crate::reconcile_context::{ReconcileContext, Watchers};
 
 /// Bounds the events that are kept for a query whose reads keep failing.
@@ -28,6 +28,7 @@ pub(crate) struct QueryCache {
 /// The result of one query. It lives for as long as a reconcile watches it.
 pub(crate) struct CachedQuery {
     query: Query,
+    budget: MemoryBudget,
     state: Mutex<CachedQueryState>,
     watchers: Watchers,
 }
@@ -41,6 +42,8 @@ struct CachedQueryState {
     ///
     /// If these events invalidated the query, the heartbeats of a few hundred Nodes would outrun every read.
     unchecked: BTreeMap<ObjectKey, Option<SerializedObject>>,
+    /// Covers `objects` and `unchecked`.
+    charge: Option<Charge>,
 }
 
 pub(crate) enum QueryLookup {
@@ -50,14 +53,15 @@ pub(crate) enum QueryLookup {
 }
 
 impl QueryCache {
-    /// The entry for `query`, which is created empty if there is none.
-    pub(crate) fn entry(&self, query: &Query) -> Arc<CachedQuery> {
+    /// The entry for `query`, which is created empty, and within `budget`, if there is none.
+    pub(crate) fn entry(&self, query: &Query, budget: &MemoryBudget) -> Arc<CachedQuery> {
         let mut entries = self.entries.lock();
         let same_name = entries.entry(query.name.clone()).or_default();
         let existing = same_name.iter().filter_map(Weak::upgrade).find(|entry| entry.query == *query);
         existing.unwrap_or_else(|| {
             let entry = Arc::new(CachedQuery {
                 query: query.clone(),
+                budget: budget.for_consumer(format_args!("the cached read of {query}")),
                 state: Mutex::default(),
                 watchers: Watchers::default(),
             });
@@ -109,29 +113,46 @@ impl CachedQuery {
         }
     }
 
-    pub(crate) fn fill(&self, epoch: u64, items: &[DecodedObject]) {
+    /// Fails if the result does not fit in memory. A change may then go unreported, so the reader must poll.
+    pub(crate) fn fill(&self, epoch: u64, items: &[DecodedObject]) -> Result<(), ApiError> {
         let objects: BTreeMap<_, _> =
             items.iter().map(|item| (ObjectKey::of(&item.object), item.to_serialized())).collect();
         let mut state = self.state.lock();
         if state.epoch != epoch {
-            return;
+            return Ok(());
         }
         let unchecked = std::mem::take(&mut state.unchecked);
         // Another reconcile may have filled it since, and so used up an event that this read came too early for.
         let is_outdated = state.objects.as_ref().is_some_and(|cached| *cached != objects)
             || unchecked.iter().any(|(key, seen)| objects.get(key) != seen.as_ref());
-        if is_outdated { self.invalidate_locked(state) } else { state.objects = Some(objects) }
+        if is_outdated {
+            self.invalidate_locked(state);
+            return Ok(());
+        }
+        let size = objects.values().map(SerializedObject::cached_size).sum();
+        self.charge(&mut state).resize(size).inspect_err(|refusal| self.budget.report(refusal))?;
+        self.budget.report_recovery();
+        state.objects = Some(objects);
+        Ok(())
+    }
+
+    fn charge<'a>(&self, state: &'a mut CachedQueryState) -> &'a mut Charge {
+        state.charge.get_or_insert_with(|| self.budget.cache_charge())
     }
 
     /// Takes in a watch event. `current` is None if the object was deleted.
     fn observe(&self, key: &ObjectKey, current: Option<&DecodedObject>) {
         let mut state = self.state.lock();
         if self.query.metadata_only && state.objects.is_none() && state.unchecked.len() < MAX_UNCHECKED {
-            state.unchecked.insert(key.clone(), self.metadata_of(current));
-        } else {
-            drop(state);
-            self.invalidate_for(key, current);
+            let metadata = self.metadata_of(current);
+            let size = metadata.as_ref().map_or(key.name.len(), SerializedObject::cached_size);
+            if self.charge(&mut state).grow(size).is_ok() {
+                state.unchecked.insert(key.clone(), metadata);
+                return;
+            }
         }
+        drop(state);
+        self.invalidate_for(key, current);
     }
 
     /// Invalidates the result if a change to one object may affect it.
@@ -202,9 +223,9 @@ mod tests {
         {
             let (query_cache, trigger) = (QueryCache::default(), Trigger::default());
             let ctx = ReconcileContext::new(&trigger);
-            let entry = query_cache.entry(&web_pods());
+            let entry = query_cache.entry(&web_pods(), &MemoryBudget::default());
             entry.watch(&ctx);
-            entry.fill(0, &[pod("a", "web")]);
+            entry.fill(0, &[pod("a", "web")]).unwrap();
 
             query_cache.on_change(ObjectChange { item: changed, kind: ChangeKind::Updated });
 
@@ -216,9 +237,9 @@ mod tests {
     #[test]
     fn a_read_that_raced_with_a_change_is_not_cached() {
         let query_cache = QueryCache::default();
-        let entry = query_cache.entry(&web_pods());
+        let entry = query_cache.entry(&web_pods(), &MemoryBudget::default());
         query_cache.on_change(ObjectChange { item: pod("a", "db"), kind: ChangeKind::Updated });
-        entry.fill(0, &[pod("a", "web")]);
+        entry.fill(0, &[pod("a", "web")]).unwrap();
         assert!(matches!(entry.lookup(), QueryLookup::Miss(1)));
     }
 
@@ -239,10 +260,12 @@ mod tests {
         for (item, kind, invalidates) in events {
             for is_during_read in [true, false] {
                 let (query_cache, trigger) = (QueryCache::default(), Trigger::default());
-                let (ctx, entry) =
-                    (ReconcileContext::new(&trigger), query_cache.entry(&web_pods().metadata_only()));
+                let (ctx, entry) = (
+                    ReconcileContext::new(&trigger),
+                    query_cache.entry(&web_pods().metadata_only(), &MemoryBudget::default()),
+                );
                 entry.watch(&ctx);
-                let fill = || entry.fill(0, &[pod("a", "web")]);
+                let fill = || entry.fill(0, &[pod("a", "web")]).unwrap();
                 let change = || query_cache.on_change(ObjectChange { item: item.clone(), kind });
                 if is_during_read {
                     (change(), fill())
@@ -259,18 +282,32 @@ mod tests {
     #[test]
     fn of_two_reads_of_metadata_the_earlier_does_not_replace_the_later() {
         let query_cache = QueryCache::default();
-        let entry = query_cache.entry(&web_pods().metadata_only());
+        let entry = query_cache.entry(&web_pods().metadata_only(), &MemoryBudget::default());
         query_cache.on_change(ObjectChange { item: pod("a", "db"), kind: ChangeKind::Updated });
-        entry.fill(0, &[]);
+        entry.fill(0, &[]).unwrap();
         assert!(matches!(entry.lookup(), QueryLookup::Hit(_)));
-        entry.fill(0, &[pod("a", "web")]);
+        entry.fill(0, &[pod("a", "web")]).unwrap();
         assert!(matches!(entry.lookup(), QueryLookup::Miss(1)));
+    }
+
+    #[test]
+    fn a_result_counts_against_the_budget_while_it_is_cached_and_one_that_does_not_fit_is_not() {
+        let (query_cache, budget) = (QueryCache::default(), MemoryBudget::new(Some(2000)));
+        let entry = query_cache.entry(&web_pods(), &budget);
+        let pods: Vec<_> = (0..10).map(|index| pod(&index.to_string(), "web")).collect();
+        assert!(entry.fill(0, &pods).is_err() && matches!(entry.lookup(), QueryLookup::Miss(0)));
+        assert!(budget.excess().unwrap().contains("the cached read of Pod ns/*"));
+
+        entry.fill(0, &pods[..2]).unwrap();
+        assert!(budget.used() > 0 && budget.excess().is_none());
+        query_cache.on_gap();
+        assert_eq!(budget.used(), 0);
     }
 
     #[test]
     fn nothing_is_kept_for_a_query_that_nobody_watches() {
         let (query_cache, ctx) = (QueryCache::default(), ReconcileContext::new(&Trigger::default()));
-        query_cache.entry(&web_pods()).watch(&ctx);
+        query_cache.entry(&web_pods(), &MemoryBudget::default()).watch(&ctx);
         query_cache.sweep();
         assert_eq!(query_cache.entries.lock().len(), 1);
         drop(ctx);

@@ -22,7 +22,7 @@ impl<'a> WatchScopeFallback<'a> {
     pub(crate) fn next(&mut self) -> Result<Option<&'a QueryScope>, ClusterError> {
         match &self.state {
             WatchState::Starting => Ok(self.remaining.next()),
-            WatchState::Live | WatchState::Interrupted => Ok(None),
+            WatchState::Live | WatchState::Interrupted | WatchState::TooLarge => Ok(None),
             WatchState::Failing(error) => Err(error.clone()),
             WatchState::Refused(failure) => match self.remaining.next() {
                 Some(narrower) if failure.code() == Some(403) => Ok(Some(narrower)),
@@ -34,6 +34,11 @@ impl<'a> WatchScopeFallback<'a> {
     /// Records the state of the watch on the scope that was yielded last.
     pub(crate) fn record(&mut self, state: WatchState) {
         self.state = state;
+    }
+
+    /// Whether the watch will report no change for a long time, so that its reader must poll.
+    pub(crate) fn needs_polling(&self) -> bool {
+        self.state == WatchState::TooLarge
     }
 
     pub(crate) fn is_live(&self) -> bool {

@@ -1,5 +1,8 @@
 //! A cache of every object in a scope, in which this host's own writes are visible at once. For an object
 //! of another worker that no reconcile here watches, only the key is kept.
+//!
+//! A store that does not fit in its cluster's memory limit drops all its objects, and answers no read until a
+//! list has fitted. It never holds only some of them, since the others would seem to be absent.
 
 #[cfg(test)]
 mod tests;
@@ -19,7 +22,10 @@ use super::indexer::{AddonIndexKey, Indexer};
 use super::informer::{ChangeKind, ObjectChange, WatchHandler};
 use super::shard::ShardFilter;
 use crate::client::write::WriteResult;
-use crate::client::{ApiClient, ApiError, DecodedObject, ObjectKey, QueryScope, SerializedObject, read};
+use crate::client::{
+    ApiClient, ApiError, CACHE_ENTRY_BYTES, Charge, DecodedObject, ObjectKey, QueryScope, SerializedObject,
+    read,
+};
 use crate::reconcile_context::{ReconcileContext, Watchers};
 
 /// No live watch lags this far, so a write that it has not delivered by then will never be delivered.
@@ -49,6 +55,9 @@ pub(crate) enum StoreSelection {
 #[derive(Default)]
 struct StoreState {
     objects: HashMap<ObjectKey, StoreEntry>,
+    /// Covers `objects`.
+    charge: Charge,
+    contents: Contents,
     /// The resource version that the watch has reached. `None` if the server's versions are not numbers.
     version: Option<u64>,
     /// This host's writes that the watch has not delivered yet, and when each was made.
@@ -59,10 +68,27 @@ struct StoreState {
     new_keys: Vec<mpsc::UnboundedSender<ObjectKey>>,
 }
 
+#[derive(Default)]
+enum Contents {
+    #[default]
+    Complete,
+    /// The objects were dropped to make room for a new list, which has not completed.
+    Listing,
+    /// The objects were dropped because of this refusal.
+    TooLarge(ApiError),
+}
+
 enum StoreEntry {
     Full(SerializedObject),
     /// The shard filter excludes the object, so only its resource version is kept.
     Omitted(Option<u64>),
+}
+
+impl StoreEntry {
+    fn size(&self, key: &ObjectKey) -> usize {
+        let object = if let Self::Full(object) = self { object.cached_size() } else { CACHE_ENTRY_BYTES };
+        object + key.namespace.len() + key.name.len()
+    }
 }
 
 /// What a store returns for one object.
@@ -77,7 +103,7 @@ enum PendingWrite {
     /// object out of the store's scope.
     Known(u64, Option<SerializedObject>),
     /// Until the watch reaches this version, reads must go to the API server: the write used another API
-    /// version, or its resource version is not a number.
+    /// version, its resource version is not a number, or the store has dropped its objects.
     Unknown(u64),
     /// A deletion has no resource version, so the object with this UID is hidden until the watch reports it
     /// deleted.
@@ -202,13 +228,16 @@ impl Store {
         if is_elsewhere || query.name.as_ref().is_some_and(|name| *name != key.name) {
             return;
         }
+        let is_complete = self.state.lock().is_complete();
         let pending = match result {
             WriteResult::Gone { uid } => PendingWrite::Deleted(uid.clone()),
             WriteResult::Stored(item) => match item.object.resource_version().parse() {
-                Ok(version) if item.object.api_version() == query.api_version => PendingWrite::Known(
-                    version,
-                    query.matches(&item.object).then(|| serialize_trimmed(item.clone())),
-                ),
+                Ok(version) if is_complete && item.object.api_version() == query.api_version => {
+                    PendingWrite::Known(
+                        version,
+                        query.matches(&item.object).then(|| serialize_trimmed(item.clone())),
+                    )
+                }
                 version => PendingWrite::Unknown(version.unwrap_or(u64::MAX)),
             },
         };
@@ -239,7 +268,19 @@ impl PendingWrite {
 }
 
 impl StoreState {
+    fn is_complete(&self) -> bool {
+        matches!(self.contents, Contents::Complete)
+    }
+
+    fn drop_objects(&mut self, contents: Contents) {
+        (self.objects, self.indexer, self.charge) = Default::default();
+        self.contents = contents;
+    }
+
     fn get(&self, keys: BTreeSet<&ObjectKey>) -> Option<Vec<StoreItem>> {
+        if !self.is_complete() {
+            return None;
+        }
         let mut found = Vec::new();
         for key in keys {
             match (self.pending.get(key).map(|(pending, _)| pending), self.objects.get(key)) {
@@ -270,8 +311,26 @@ impl StoreState {
     }
 
     fn insert(&mut self, key: ObjectKey, entry: StoreEntry) {
-        self.announce_if_new(&key, &entry);
-        self.objects.insert(key, entry);
+        if self.resize_for(&key, entry.size(&key)) {
+            self.announce_if_new(&key, &entry);
+            self.objects.insert(key, entry);
+        }
+    }
+
+    fn remove(&mut self, key: &ObjectKey) {
+        self.resize_for(key, 0);
+        self.objects.remove(key);
+    }
+
+    /// Charges for the object at its new size. Returns whether the store is still complete.
+    fn resize_for(&mut self, key: &ObjectKey, size: usize) -> bool {
+        let old_size = self.objects.get(key).map_or(0, |entry| entry.size(key));
+        if self.is_complete()
+            && let Err(refusal) = self.charge.resize(self.charge.bytes() - old_size + size)
+        {
+            self.drop_objects(Contents::TooLarge(refusal));
+        }
+        self.is_complete()
     }
 
     /// Call this before storing `entry`. It sends the key to `new_keys` if the object was not cached in
@@ -293,19 +352,27 @@ impl WatchHandler for Store {
 
     async fn relist(&self, api: &ApiClient, scope: &QueryScope) -> Result<String, ApiError> {
         let (started, mut objects, mut indexer) = (Instant::now(), HashMap::new(), Indexer::default());
-        let mut orphaning = HashSet::new();
+        let (mut orphaning, mut charge) = (HashSet::new(), api.budget().cache_charge());
+        // Otherwise a store that takes half of the limit could never be listed again.
+        if api.budget().is_limited() {
+            self.state.lock().drop_objects(Contents::Listing);
+        }
         let on_item = |item: DecodedObject| {
             if is_orphaning(&item.object) || self.saw_orphan_finalizer(item.object.uid()) {
                 orphaning.insert(item.object.uid().to_owned());
             }
             let (key, object_keys) = (ObjectKey::of(&item.object), AddonIndexKey::all_of(&item.object));
             indexer.replace(&key, &object_keys);
-            objects.insert(key, self.entry(item, &object_keys));
+            let entry = self.entry(item, &object_keys);
+            charge.grow(entry.size(&key))?;
+            objects.insert(key, entry);
+            Ok(())
         };
         let version = read::list(api, scope, on_item).await?;
         let mut state = self.state.lock();
         objects.iter().for_each(|(key, entry)| state.announce_if_new(key, entry));
         (state.objects, state.indexer, state.orphaning) = (objects, indexer, orphaning);
+        (state.charge, state.contents) = (charge, Contents::Complete);
         state.pending.retain(|_, (_, written_at)| *written_at >= started);
         drop(state);
         self.on_bookmark(&version);
@@ -335,7 +402,7 @@ impl WatchHandler for Store {
             None => state.orphaning.extend(orphaning_uid),
         }
         match entry {
-            None => drop(state.objects.remove(&key)),
+            None => state.remove(&key),
             Some(entry) => state.insert(key.clone(), entry),
         }
         let previous_keys = state.indexer.replace(&key, &index_keys);
@@ -343,6 +410,13 @@ impl WatchHandler for Store {
         self.topics(key, &[index_keys, previous_keys].concat())
             .chain([EVERYTHING])
             .for_each(|topic| self.watchers.enqueue(&topic));
+    }
+
+    fn check_memory(&self) -> Result<(), ApiError> {
+        match &self.state.lock().contents {
+            Contents::TooLarge(refusal) => Err(refusal.clone()),
+            Contents::Complete | Contents::Listing => Ok(()),
+        }
     }
 
     fn on_bookmark(&self, version: &str) {

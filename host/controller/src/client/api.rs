@@ -1,6 +1,7 @@
 //! Requests to one API server. Every request of the host goes through here, so each has a timeout and
 //! counts against the server's concurrency limit, and each write checks the leader's fence.
 
+use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
@@ -10,28 +11,25 @@ use bytes::Bytes;
 use davit_engine::k8s::FIELD_MANAGER;
 use davit_engine::ports::ClusterError;
 use http::{Method, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::body;
+use super::budget::MemoryBudget;
 use super::continuity::{ClusterPosition, PositionCache};
-use super::error::{ApiError, not_kubernetes, too_long};
+use super::error::{ApiError, not_kubernetes};
 use super::fence::WriteFence;
 use super::transport::{HttpClient, ResponseBody};
+use crate::concurrency::limit_requests;
 use crate::metrics::Metrics;
 use crate::reconcile_context::Trigger;
 
 pub(super) const JSON: &str = "application/json";
-/// Per API server, not counting watches.
-const MAX_REQUESTS_IN_FLIGHT: usize = 32;
-/// Ten times the largest object that etcd stores by default. A parsed response takes many times its size in
-/// memory.
-pub(crate) const MAX_RESPONSE_BYTES: usize = 16 << 20;
-/// The same limit for one page of a list.
-const MAX_PAGE_BYTES: usize = 128 << 20;
+/// Per API server, not counting watches and requests that hang.
+const MAX_REQUESTS_IN_FLIGHT: usize = 48;
 /// The deadline of a request that only asks whether the cluster is there.
 pub(crate) const MAX_PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a request waits, at most, before the host checks that the server answers others.
@@ -50,6 +48,8 @@ pub(crate) struct ClientOptions {
     pub(crate) on_connection_error: Option<Trigger>,
     /// Whether a request that is slow is accompanied by a probe. See [`ApiClient::with_probe`].
     pub(crate) probes_when_slow: bool,
+    /// The size of the [`MemoryBudget`] of each cluster. `None` means no limit.
+    pub(crate) memory_limit: Option<usize>,
     pub(crate) metrics: Arc<Metrics>,
 }
 
@@ -62,6 +62,7 @@ impl Default for ClientOptions {
             fence: None,
             on_connection_error: None,
             probes_when_slow: false,
+            memory_limit: None,
             metrics: Arc::default(),
         }
     }
@@ -73,23 +74,11 @@ pub(crate) struct ApiRequest {
     accept: &'static str,
     content_type: &'static str,
     body: Bytes,
-    max_response_bytes: usize,
 }
 
 impl ApiRequest {
     pub(crate) fn get(path: impl Into<String>) -> Self {
-        Self {
-            method: Method::GET,
-            path: path.into(),
-            accept: JSON,
-            content_type: JSON,
-            body: Bytes::new(),
-            max_response_bytes: MAX_RESPONSE_BYTES,
-        }
-    }
-
-    pub(crate) fn page(path: String) -> Self {
-        Self { max_response_bytes: MAX_PAGE_BYTES, ..Self::get(path) }
+        Self { method: Method::GET, path: path.into(), accept: JSON, content_type: JSON, body: Bytes::new() }
     }
 
     pub(crate) fn new(method: Method, path: impl Into<String>, body: &Value) -> Self {
@@ -113,6 +102,7 @@ pub(crate) struct ApiClient {
     account: Option<Arc<str>>,
     /// The deadline of each request.
     timeout: Duration,
+    budget: MemoryBudget,
 }
 
 /// What the clients of all users of one API server share.
@@ -137,6 +127,7 @@ impl ApiClient {
                 position: PositionCache::default(),
             }),
             account: None,
+            budget: MemoryBudget::default(),
         }
     }
 
@@ -148,6 +139,20 @@ impl ApiClient {
     /// The same client, with a deadline of at most `timeout`.
     pub(crate) fn with_max_timeout(&self, timeout: Duration) -> Self {
         Self { timeout: self.timeout.min(timeout), ..self.clone() }
+    }
+
+    /// The same client, whose responses count against `budget`.
+    pub(crate) fn with_budget(&self, budget: MemoryBudget) -> Self {
+        Self { budget, ..self.clone() }
+    }
+
+    /// The same client, whose responses count as this consumer of its budget.
+    pub(crate) fn for_consumer(&self, name: impl Display) -> Self {
+        self.with_budget(self.budget.for_consumer(name))
+    }
+
+    pub(crate) fn budget(&self) -> &MemoryBudget {
+        &self.budget
     }
 
     pub(crate) fn account(&self) -> Option<&Arc<str>> {
@@ -178,21 +183,19 @@ impl ApiClient {
 
     /// The body of a successful response.
     pub(crate) async fn send(&self, request: ApiRequest) -> Result<Bytes, ApiError> {
-        // The semaphore is never closed, and the timeout bounds how long each permit is held.
-        let _permit = self.server.in_flight.acquire().await;
-        let work =
-            async { collect(self.send_with_retries(&request).await?, request.max_response_bytes).await };
-        self.with_probe(self.with_limits(&request, work)).await
+        let work = async { body::collect(self.send_with_retries(&request).await?, &self.budget).await };
+        limit_requests(&self.server.in_flight, pin!(self.with_probe(self.with_limits(&request, work)))).await
     }
 
     pub(crate) async fn fetch<T: DeserializeOwned>(&self, request: ApiRequest) -> Result<T, ApiError> {
-        serde_json::from_slice(&self.send(request).await?).map_err(|_| not_kubernetes())
+        let parsed = self.send(request).await.and_then(|json| body::parse(&json, &self.budget));
+        parsed.inspect_err(|failure| self.budget.report(failure))
     }
 
     /// Such as `v1.34.3`.
     pub(crate) async fn kubernetes_version(&self) -> Result<String, ApiError> {
         let version: Value = self.fetch(ApiRequest::get("/version")).await?;
-        version["gitVersion"].as_str().map(str::to_owned).ok_or_else(not_kubernetes)
+        super::version::of_server(&version).ok_or_else(not_kubernetes)
     }
 
     /// Where the cluster was at some time since `not_before`. `None` if the credentials may not find out.
@@ -316,8 +319,9 @@ impl ApiClient {
             if head.status.is_success() {
                 return Ok(body);
             }
-            let failure =
-                ApiError::from_response(head.status.as_u16(), &collect(body, MAX_RESPONSE_BYTES).await?);
+            let json = body::collect(body, &self.budget).await?;
+            body::charge_parsed(&json, 0, &self.budget)?;
+            let failure = ApiError::from_response(head.status.as_u16(), &json);
             let retry_after =
                 head.headers.get(header::RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
             let delay = Duration::from_secs(retry_after.unwrap_or(1).max(1));
@@ -354,13 +358,5 @@ fn transport_failure(failure: ApiError, waited: Duration) -> ApiError {
     match failure {
         ApiError::NoAnswer(message) if waited >= SLOW_RESPONSE => ApiError::TimedOut(message),
         failure => failure,
-    }
-}
-
-async fn collect(body: ResponseBody, limit: usize) -> Result<Bytes, ApiError> {
-    match Limited::new(body, limit).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(too_long(limit)),
-        Err(error) => Err(ApiError::from_transport(&*error)),
     }
 }

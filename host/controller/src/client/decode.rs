@@ -10,12 +10,15 @@ use serde::de::{
 };
 use serde_json::Value;
 
+use super::body;
 use super::error::{ApiError, not_kubernetes};
 use super::scope::QueryScope;
 
 /// The API server stores JSON that is thousands of levels deep, but serde_json rejects a whole document at
 /// 128.
 const MAX_DEPTH: usize = 120;
+/// What a cache takes for each object, beside its text.
+pub(crate) const CACHE_ENTRY_BYTES: usize = 256;
 
 /// JSON in which everything below [`MAX_DEPTH`] is replaced by null.
 pub(crate) struct DepthLimitedJson {
@@ -71,6 +74,16 @@ pub(crate) struct SerializedObject {
 }
 
 impl SerializedObject {
+    /// About how much memory it takes in a cache, with its key.
+    pub(crate) fn cached_size(&self) -> usize {
+        self.json.len() + CACHE_ENTRY_BYTES
+    }
+
+    /// About how much memory [`Self::to_object`] takes.
+    pub(super) fn parsed_size(&self) -> usize {
+        body::parsed_size(&self.json, 0)
+    }
+
     pub(crate) fn has_uid(&self, uid: &str) -> bool {
         self.to_object().is_ok_and(|object| object.uid() == uid)
     }

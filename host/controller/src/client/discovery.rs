@@ -4,19 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use davit_engine::k8s::{ApiResource, Discovery, group_of};
-use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList, APIVersions};
 use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIVersionDiscovery};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::api::{ApiClient, ApiRequest};
+use super::budget::Charge;
+use super::decode::CACHE_ENTRY_BYTES;
 use super::error::{ApiError, not_kubernetes};
 use super::lenient;
 use super::scope::version_path;
 
 /// Keeps an aggregated API server that hangs from delaying discovery for a whole request timeout.
 const GROUP_TIMEOUT: Duration = Duration::from_secs(5);
+/// How many API versions are fetched at once from a server that has no aggregated discovery.
+const MAX_GROUPS_AT_ONCE: usize = 32;
 
 type ResourcesByKind = BTreeMap<String, ApiResource>;
 
@@ -32,11 +37,21 @@ enum VersionListing {
     Unlisted,
 }
 
-/// Fetches what the server serves. A group that is failing keeps its resources from `last`.
-pub(crate) async fn discover(api: &ApiClient, last: Option<&Discovery>) -> Result<Discovery, ApiError> {
-    let index = |path| api.fetch::<Value>(ApiRequest::get(path).accepting(ACCEPT_AGGREGATED_DISCOVERY_V2));
+/// Fetches what the server serves. A group that is failing keeps its resources from `last`. The charge covers
+/// the result.
+pub(crate) async fn discover(
+    api: &ApiClient,
+    last: Option<&Discovery>,
+) -> Result<(Discovery, Charge), ApiError> {
+    let charge = Mutex::new(api.budget().charge());
+    let index = async |path| {
+        let index = api.fetch(ApiRequest::get(path).accepting(ACCEPT_AGGREGATED_DISCOVERY_V2)).await?;
+        let listings = parse_index(&index)?;
+        charge.lock().grow(listings.iter().map(|(name, listing)| size_of(name, listing.kinds())).sum())?;
+        Ok(listings)
+    };
     let (version, core, groups) = tokio::try_join!(api.kubernetes_version(), index("/api"), index("/apis"))?;
-    let mut listings: BTreeMap<_, _> = parse_index(&core)?.into_iter().chain(parse_index(&groups)?).collect();
+    let mut listings: BTreeMap<_, _> = core.into_iter().chain(groups).collect();
     if !listings.contains_key("v1") {
         return Err(not_kubernetes());
     }
@@ -45,17 +60,35 @@ pub(crate) async fn discover(api: &ApiClient, last: Option<&Discovery>) -> Resul
     for api_version in last.iter().flat_map(|last| last.resources.keys()) {
         listings.entry(api_version.clone()).or_insert(VersionListing::Unlisted);
     }
-    join_all(listings.iter_mut().map(async |(api_version, listing)| {
-        if matches!(listing, VersionListing::NotFetched | VersionListing::Unlisted) {
-            *listing = match fetch_listing(api, api_version).await {
-                // The 404 comes from a backend that is not ready.
-                VersionListing::Absent if *listing == VersionListing::NotFetched => VersionListing::Failing,
-                fetched => fetched,
-            };
+    let complete = async |(api_version, listing): (String, VersionListing)| {
+        if !matches!(listing, VersionListing::NotFetched | VersionListing::Unlisted) {
+            return Ok((api_version, listing));
         }
-    }))
-    .await;
-    Ok(assemble(version, listings, last))
+        let listing = match fetch_listing(api, &api_version).await {
+            // The 404 comes from a backend that is not ready.
+            VersionListing::Absent if listing == VersionListing::NotFetched => VersionListing::Failing,
+            fetched => fetched,
+        };
+        charge.lock().grow(size_of(&api_version, listing.kinds())).map(|()| (api_version, listing))
+    };
+    let listings = stream::iter(listings).map(complete).buffer_unordered(MAX_GROUPS_AT_ONCE).try_collect();
+    let (discovery, mut charge) = (assemble(version, listings.await?, last), charge.into_inner());
+    let resources = discovery.resources.iter().map(|(name, kinds)| size_of(name, Some(kinds)));
+    let failing = discovery.failing_groups.iter().map(|name| size_of(name, None));
+    charge.resize(resources.chain(failing).sum::<usize>() + discovery.kubernetes_version.len())?;
+    Ok((discovery, charge))
+}
+
+impl VersionListing {
+    fn kinds(&self) -> Option<&ResourcesByKind> {
+        if let Self::Served(kinds) = self { Some(kinds) } else { None }
+    }
+}
+
+/// About how much memory one API version takes.
+fn size_of(api_version: &str, kinds: Option<&ResourcesByKind>) -> usize {
+    let names = kinds.into_iter().flatten().map(|(kind, resource)| kind.len() + resource.plural.len());
+    names.chain([api_version.len()]).map(|length| length + CACHE_ENTRY_BYTES).sum()
 }
 
 /// The resources and subresources of one API version.

@@ -25,6 +25,9 @@ pub(crate) enum ApiError {
     /// The proxy is misconfigured or cannot be reached, or it gives no tunnel to the API server.
     #[error("{0}")]
     Proxy(String),
+    /// The response does not fit in the memory that the host allows it. A write may have taken effect.
+    #[error("{0}")]
+    TooLarge(String),
     #[error("{}", .0.message)]
     Status(ErrorStatus),
 }
@@ -68,7 +71,7 @@ impl ApiError {
 
     pub(crate) fn code(&self) -> Option<u16> {
         match self {
-            Self::NoAnswer(_) | Self::TimedOut(_) | Self::Proxy(_) => None,
+            Self::NoAnswer(_) | Self::TimedOut(_) | Self::Proxy(_) | Self::TooLarge(_) => None,
             Self::Status(status) => Some(status.code),
         }
     }
@@ -96,7 +99,7 @@ impl ApiError {
     /// Whether a working cluster can fail one request in this way, just as a lost cluster fails them all.
     pub(super) fn is_ambiguous(&self) -> bool {
         match self {
-            Self::NoAnswer(_) | Self::Proxy(_) => false,
+            Self::NoAnswer(_) | Self::Proxy(_) | Self::TooLarge(_) => false,
             Self::TimedOut(_) => true,
             Self::Status(ErrorStatus { code: 429, message, .. }) => {
                 self.names_webhook() || message.contains(WATCH_CACHE_ERROR)
@@ -173,8 +176,8 @@ impl From<ApiError> for ClusterError {
     }
 }
 
-pub(crate) fn too_long(limit: usize) -> ApiError {
-    ApiError::NoAnswer(format!("the server's answer is longer than {} MiB", limit >> 20))
+pub(super) fn too_long(limit: usize) -> ApiError {
+    ApiError::TooLarge(format!("the server's answer is longer than {} MiB", limit >> 20))
 }
 
 pub(crate) fn not_kubernetes() -> ApiError {

@@ -1,46 +1,45 @@
 //! Uncached reads. None sets a `resourceVersion`, so each sees every earlier write.
 
-use serde::Deserialize;
-
 use super::api::{ApiClient, ApiRequest, JSON};
 use super::decode::{DecodedObject, DepthLimitedJson};
 use super::error::ApiError;
 use super::scope::QueryScope;
+use super::{body, page};
 
-/// A whole page is parsed at once, and then takes about 20 kB per object.
-const PAGE_SIZE: &str = "100";
+/// How many objects to ask for at once. After a page that does not fit in memory, the next size is used.
+const PAGE_SIZES: [&str; 3] = ["100", "10", "1"];
 pub(crate) const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
-#[derive(Deserialize)]
-struct ListPage {
-    metadata: ListPosition,
-    items: Option<Vec<DepthLimitedJson>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ListPosition {
-    #[serde(default)]
-    resource_version: String,
-    #[serde(default)]
-    r#continue: String,
-}
-
 /// Every object in `scope`, or its metadata if the query asks only for that.
 pub(crate) async fn objects(api: &ApiClient, scope: &QueryScope) -> Result<Vec<DecodedObject>, ApiError> {
     let (mut items, metadata_only) = (Vec::new(), scope.query.metadata_only);
     let (one, many) = if metadata_only { (METADATA, METADATA_LIST) } else { (JSON, JSON) };
-    let mut add = |item: DecodedObject| items.push(if metadata_only { item.to_metadata() } else { item });
-    match scope.key().map(|key| ApiRequest::get(scope.object_path(&key.name)).accepting(one)) {
-        Some(request) => match api.fetch::<DepthLimitedJson>(request).await {
-            Ok(found) => add(found.into_object(scope)?),
+    let project = |item: DecodedObject| if metadata_only { item.to_metadata() } else { item };
+    if let Some(key) = scope.key() {
+        match api
+            .fetch::<DepthLimitedJson>(ApiRequest::get(scope.object_path(&key.name)).accepting(one))
+            .await
+        {
+            Ok(found) => items.push(project(found.into_object(scope)?)),
             Err(failure) if failure.is_missing_object() => {}
             Err(failure) => return Err(failure),
-        },
-        None => drop(list_as(many, api, scope, add).await?),
+        }
+    } else {
+        let api = api.for_consumer(format_args!("the list of {}", scope.query));
+        let mut charge = api.budget().charge();
+        let add = |item| {
+            let item = project(item);
+            if api.budget().is_limited() {
+                charge.grow(item.to_serialized().parsed_size())?;
+            }
+            items.push(item);
+            Ok(())
+        };
+        list_as(many, &api, scope, add).await.inspect_err(|failure| api.budget().report(failure))?;
+        api.budget().report_recovery();
     }
     items.retain(|item| scope.query.matches(&item.object));
     Ok(items)
@@ -50,7 +49,7 @@ pub(crate) async fn objects(api: &ApiClient, scope: &QueryScope) -> Result<Vec<D
 pub(crate) async fn list(
     api: &ApiClient,
     scope: &QueryScope,
-    on_item: impl FnMut(DecodedObject),
+    on_item: impl FnMut(DecodedObject) -> Result<(), ApiError>,
 ) -> Result<String, ApiError> {
     list_as(JSON, api, scope, on_item).await
 }
@@ -59,7 +58,7 @@ pub(crate) async fn list(
 pub(crate) async fn list_metadata(
     api: &ApiClient,
     scope: &QueryScope,
-    on_item: impl FnMut(DecodedObject),
+    on_item: impl FnMut(DecodedObject) -> Result<(), ApiError>,
 ) -> Result<String, ApiError> {
     list_as(METADATA_LIST, api, scope, on_item).await
 }
@@ -68,18 +67,25 @@ async fn list_as(
     accept: &'static str,
     api: &ApiClient,
     scope: &QueryScope,
-    mut on_item: impl FnMut(DecodedObject),
+    mut on_item: impl FnMut(DecodedObject) -> Result<(), ApiError>,
 ) -> Result<String, ApiError> {
-    let mut next = String::new();
+    let (mut next, mut size) = (String::new(), 0);
     loop {
-        let path = scope.list_path(&[("limit", PAGE_SIZE), ("continue", &next)]);
-        let page: ListPage = api.fetch(ApiRequest::page(path).accepting(accept)).await?;
-        for item in page.items.into_iter().flatten() {
-            on_item(item.into_object(scope)?);
-        }
-        next = page.metadata.r#continue;
+        let path = scope.list_path(&[("limit", PAGE_SIZES[size]), ("continue", &next)]);
+        let fetched = api.send(ApiRequest::get(path).accepting(accept)).await;
+        let charged =
+            fetched.and_then(|json| Ok((body::charge_parsed(&json, page::ITEM_DEPTH, api.budget())?, json)));
+        let (_parsed, json) = match charged {
+            Err(ApiError::TooLarge(_)) if size + 1 < PAGE_SIZES.len() => {
+                size += 1;
+                continue;
+            }
+            charged => charged?,
+        };
+        let position = page::decode(&json, |item| on_item(item.into_object(scope)?))?;
+        next = position.r#continue;
         if next.is_empty() {
-            return Ok(page.metadata.resource_version);
+            return Ok(position.resource_version);
         }
     }
 }
@@ -87,6 +93,7 @@ async fn list_as(
 /// The resource version from which a watch sees every later change. It fetches at most one object's
 /// metadata.
 pub(crate) async fn current_version(api: &ApiClient, scope: &QueryScope) -> Result<String, ApiError> {
-    let request = ApiRequest::get(scope.list_path(&[("limit", "1")])).accepting(METADATA_LIST);
-    Ok(api.fetch::<ListPage>(request).await?.metadata.resource_version)
+    let json = api.send(ApiRequest::get(scope.list_path(&[("limit", "1")])).accepting(METADATA_LIST)).await?;
+    let _parsed = body::charge_parsed(&json, page::ITEM_DEPTH, api.budget())?;
+    Ok(page::decode(&json, |_| Ok(()))?.resource_version)
 }

@@ -15,6 +15,16 @@ const APPLY: &str = "application/apply-patch+yaml";
 const JSON_PATCH: &str = "application/json-patch+json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
+/// As a `resourceVersion`, this makes an apply create-only. No existing object has this version, and the API
+/// server ignores it if the object does not exist.
+const ABSENT_VERSION: &str = "1";
+/// How the API server refuses to create an object where it does not ignore the version, as for a Service
+/// before Kubernetes 1.23.
+const VERSION_SET_ON_CREATE: &str = "resourceVersion should not be set on objects to be created";
+/// Does the same as [`ABSENT_VERSION`] there: the server creates an object whose version is not a number, and
+/// refuses to update one.
+const UNPARSABLE_VERSION: &str = "absent";
+
 /// The state of the object after a write.
 pub(crate) enum WriteResult {
     Stored(DecodedObject),
@@ -28,8 +38,21 @@ pub(crate) async fn send(
     path: &str,
     write: &Write,
 ) -> Result<WriteResult, ApiError> {
-    let response =
-        api.fetch::<DepthLimitedJson>(request(path, &api.client_options().field_manager, write)).await;
+    let send = |absent_version| {
+        api.fetch::<DepthLimitedJson>(request(
+            path,
+            &api.client_options().field_manager,
+            write,
+            absent_version,
+        ))
+    };
+    let mut response = send(ABSENT_VERSION).await;
+    if matches!(write, Write::Create(_)) && fails_with(&response, VERSION_SET_ON_CREATE) {
+        response = send(UNPARSABLE_VERSION).await;
+        if fails_with(&response, &format!("parsing {UNPARSABLE_VERSION:?}")) {
+            return Err(conflict(format!("{} already exists", write.target())));
+        }
+    }
     let stored = match (write, response) {
         (Write::Delete { uid, .. }, response) => {
             let terminating = match response {
@@ -46,8 +69,7 @@ pub(crate) async fn send(
         // them apart.
         (Write::Status { uid, target, .. }, Err(failure)) if failure.code() == Some(422) => {
             let is_same = read::objects(api, scope).await?.iter().any(|live| live.object.uid() == uid);
-            let replaced = json!({"kind": "Status", "message": format!("{target} has been replaced")});
-            return Err(if is_same { failure } else { ApiError::from_status(409, replaced) });
+            return Err(if is_same { failure } else { conflict(format!("{target} has been replaced")) });
         }
         (_, Err(failure)) if scope.is_of("", "Secret") => return Err(failure.without_values()),
         (_, response) => response?.into_object(scope)?,
@@ -72,16 +94,22 @@ pub(crate) async fn delete_if_unchanged(
     }
 }
 
-fn request(path: &str, manager: &str, write: &Write) -> ApiRequest {
+fn fails_with<T>(response: &Result<T, ApiError>, text: &str) -> bool {
+    response.as_ref().is_err_and(|failure| failure.to_string().contains(text))
+}
+
+fn conflict(message: String) -> ApiError {
+    ApiError::from_status(409, json!({"kind": "Status", "message": message}))
+}
+
+fn request(path: &str, manager: &str, write: &Write, absent_version: &str) -> ApiRequest {
     let manager = escape(manager);
     let managed = format!("{path}?fieldManager={manager}");
     let applied = format!("{managed}&force=true&fieldValidation=Strict");
     match write {
         Write::Create(object) => {
-            // This makes the apply create-only. No existing object has this version, and the API server
-            // ignores it if the object does not exist.
             let mut object = object.clone();
-            object.set(&["metadata", "resourceVersion"], "1");
+            object.set(&["metadata", "resourceVersion"], absent_version);
             ApiRequest::patch(APPLY, applied, object.json())
         }
         Write::Apply(object) => ApiRequest::patch(APPLY, applied, object.json()),

@@ -42,6 +42,11 @@ impl ClusterClient {
         Self { api: self.api.impersonating(namespace, name), ..self }
     }
 
+    /// For an Addon's target. On the hub too, what it reads then counts against the cluster's memory limit.
+    pub(crate) fn within_budget(self) -> Self {
+        Self { api: self.api.with_budget(self.connection.budget().clone()), ..self }
+    }
+
     /// Fails every write except a dry run, with this message.
     pub(crate) fn read_only(self, cause: &'static str) -> Self {
         Self { read_only_reason: Some(cause), ..self }
@@ -161,13 +166,8 @@ impl ClusterClient {
             && confirm_absent(&discovery, &scope.query).is_ok())
     }
 
-    /// Waits for this cluster, under the rule of [`crate::concurrency`] for slow clusters.
-    async fn wait_for<T>(&self, response: impl Future<Output = T>) -> T {
-        self.ctx.remote_slot.wait_for(self.connection.role(), response).await
-    }
-
     async fn read_from_server(&self, scope: &QueryScope) -> Result<Vec<DecodedObject>, ClusterError> {
-        match self.wait_for(read::objects(&self.api, scope)).await {
+        match read::objects(&self.api, scope).await {
             Ok(items) => Ok(items),
             Err(failure) if self.is_no_longer_served(scope, &failure).await? => Ok(Vec::new()),
             Err(failure) => {
@@ -199,10 +199,13 @@ impl ClusterClient {
             if store.watch(&selection, &self.ctx) {
                 self.ctx.keep_alive(store.clone());
             }
-            fallback.record(self.wait_for(store.state()).await);
+            fallback.record(store.state().await);
             if fallback.is_live() {
                 cached = store.get(&selection).map(|entries| (entries, store));
             }
+        }
+        if fallback.needs_polling() {
+            self.ctx.retry_later();
         }
         let Some((entries, store)) = cached else {
             return self
@@ -239,19 +242,26 @@ impl ClusterClient {
         let (mut fallback, mut live_entry) = (WatchScopeFallback::new(&scopes), None);
         while let Some(watched) = fallback.next()? {
             let query_cache = self.connection.caches.query_cache(&self.api, watched);
-            let entry = query_cache.entry(&scope.query);
+            let entry = query_cache.entry(&scope.query, self.api.budget());
             if entry.watch(&self.ctx) {
                 self.ctx.keep_alive(query_cache.clone());
             }
-            fallback.record(self.wait_for(query_cache.state()).await);
+            fallback.record(query_cache.state().await);
             live_entry = fallback.is_live().then_some(entry);
+        }
+        if fallback.needs_polling() {
+            self.ctx.retry_later();
         }
         let items = match live_entry.map(|entry| (entry.lookup(), entry)) {
             Some((QueryLookup::Hit(objects), _)) => {
                 return objects.iter().map(SerializedObject::to_object).collect();
             }
             Some((QueryLookup::Miss(epoch), entry)) => {
-                self.read_from_server(scope).await.inspect(|items| entry.fill(epoch, items))?
+                let items = self.read_from_server(scope).await?;
+                if entry.fill(epoch, &items).is_err() {
+                    self.ctx.retry_later();
+                }
+                items
             }
             None => self.read_from_server(scope).await?,
         };
@@ -280,7 +290,7 @@ impl ClusterClient {
             return Err(ClusterError::Invalid(format!("{target} has no valid address: {rule}")));
         };
         let path = scope.object_path(&key.name) + subresource;
-        let result = match self.wait_for(write::send(&self.api, &scope, &path, &write)).await {
+        let result = match write::send(&self.api, &scope, &path, &write).await {
             Ok(result) => result,
             Err(failure) if self.is_no_longer_served(&scope, &failure).await? => {
                 return if is_delete { Ok(None) } else { Err(not_served(&target)) };
@@ -309,7 +319,7 @@ impl ClusterClient {
         if failure.is_outage() {
             self.ctx.retry_later();
         }
-        self.wait_for(self.api.classify(failure)).await
+        self.api.classify(failure).await
     }
 }
 
@@ -324,11 +334,11 @@ impl Cluster for ClusterClient {
         if !self.ctx.can_be_enqueued() {
             self.connection.discovery.invalidate();
         }
-        match self.wait_for(self.connection.discovery.current()).await {
+        match self.connection.discovery.current().await {
             Ok(discovery) => Ok(discovery),
             Err(failure) => {
                 self.ctx.retry_later();
-                Err(self.wait_for(self.api.classify(failure)).await)
+                Err(self.api.classify(failure).await)
             }
         }
     }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use davit_engine::k8s::Query;
 
 use crate::cache::{ClusterCaches, DiscoveryCache, Informer, Store};
-use crate::client::{ApiClient, ClientOptions, HttpClient, QueryScope};
-use crate::concurrency::ClusterRole;
+use crate::client::{ApiClient, ClientOptions, HttpClient, MemoryBudget, QueryScope};
 use crate::task::BackgroundTask;
 
 pub(crate) struct ClusterConnection {
@@ -15,6 +14,7 @@ pub(crate) struct ClusterConnection {
     pub(super) remote_uid: Option<String>,
     pub(super) discovery: DiscoveryCache,
     pub(super) caches: Arc<ClusterCaches>,
+    budget: MemoryBudget,
     _sweeper: BackgroundTask,
 }
 
@@ -44,19 +44,24 @@ impl ClusterConnection {
 
     fn start(client: HttpClient, client_options: ClientOptions, remote_uid: Option<String>) -> Arc<Self> {
         let client_options = ClientOptions { probes_when_slow: true, ..client_options };
+        let budget = MemoryBudget::new(client_options.memory_limit);
         let (api, caches) = (ApiClient::new(client, client_options), Arc::<ClusterCaches>::default());
+        // Davit's own resources on the hub have no limit, since the host can do nothing without them.
+        let api = if remote_uid.is_some() { api.with_budget(budget.clone()) } else { api };
         let sweeper = BackgroundTask::spawn(caches.clone().keep_sweeping());
         Arc::new(Self {
             discovery: DiscoveryCache::start(api.clone()),
             api,
             remote_uid,
             caches,
+            budget,
             _sweeper: sweeper,
         })
     }
 
-    pub(super) fn role(&self) -> ClusterRole {
-        if self.remote_uid.is_some() { ClusterRole::Remote } else { ClusterRole::Hub }
+    /// What the cluster may make the host hold. On the hub, it covers only the Addons that install there.
+    pub(crate) fn budget(&self) -> &MemoryBudget {
+        &self.budget
     }
 
     /// The informer for every object of one of Davit's own kinds. Cached reads of that kind use the same

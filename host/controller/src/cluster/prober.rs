@@ -6,9 +6,12 @@ use jiff::Timestamp;
 
 use super::connection::ClusterConnection;
 use crate::client::{
-    ApiClient, ClientOptions, ClusterAccess, ClusterInfo, HttpClient, MAX_PROBE_TIMEOUT, ObjectKey,
-    ProbeError, ReachableReason, fetch_cluster_info,
+    ApiClient, ClientOptions, ClusterAccess, ClusterInfo, HttpClient, MAX_PROBE_TIMEOUT, MemoryBudget,
+    ObjectKey, ProbeError, ReachableReason, fetch_cluster_info,
 };
+
+/// The responses to a probe have a budget of their own, so that a cluster at its limit stays reachable.
+const MAX_PROBE_BYTES: usize = 2 << 20;
 
 #[derive(Default)]
 pub(crate) struct ClusterProber {
@@ -93,7 +96,8 @@ impl ClusterProber {
             on_connection_error: None,
             ..client_options.clone()
         };
-        let api = ApiClient::new(cached.client.clone(), probe_options);
+        let api = ApiClient::new(cached.client.clone(), probe_options)
+            .with_budget(MemoryBudget::new(Some(MAX_PROBE_BYTES)));
         let known_uid = self.open.as_ref().map(|open| &*open.info.cluster_uid);
         let info = match fetch_cluster_info(&api, known_uid).await {
             Ok(info) => info,

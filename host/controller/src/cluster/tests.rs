@@ -15,12 +15,17 @@ use crate::client::{ClientOptions, ClusterAccess, ObjectKey};
 use crate::reconcile_context::{ReconcileContext, Trigger};
 use crate::task::BackgroundTask;
 
+const MEMORY_LIMIT: usize = 256 << 10;
 const CONVERSION_FAILED: &str = "conversion webhook for example.com/v1, Kind=Thing failed: no endpoints";
 
 #[derive(Clone)]
 enum Reply {
     Hang,
     Status(u16, String),
+    /// A list of 10 kB objects that never ends. One object by its name is served as usual.
+    EndlessList,
+    /// A body that never ends.
+    EndlessBody,
 }
 
 #[derive(Default)]
@@ -69,7 +74,8 @@ impl ScriptedServer {
             command: None,
             proxy: None,
         };
-        let options = ClientOptions { timeout: Duration::from_secs(1), ..ClientOptions::default() };
+        let (timeout, memory_limit) = (Duration::from_secs(1), Some(MEMORY_LIMIT));
+        let options = ClientOptions { timeout, memory_limit, ..ClientOptions::default() };
         prober.probe(&ObjectKey::new("ns", "c"), Ok(access), &options).await.unwrap().0
     }
 
@@ -89,6 +95,15 @@ async fn respond(uid: &str, script: Arc<Mutex<Script>>, request: Request) -> (St
     let (code, body) = match (fault, path) {
         (Some((_, Reply::Hang)), _) => std::future::pending().await,
         (Some((_, Reply::Status(code, message))), _) => (code, json!({"kind": "Status", "message": message})),
+        (Some((_, Reply::EndlessList)), _) if path.ends_with('s') => {
+            let name = script.lock().requests.len().to_string();
+            let item = json!({"metadata": {"name": name}, "data": {"a": "x".repeat(10_000)}});
+            (200, json!({"metadata": {"continue": "more"}, "items": [item]}))
+        }
+        (Some((_, Reply::EndlessBody)), _) => {
+            let chunks = futures::stream::repeat_with(|| std::io::Result::Ok(" ".repeat(10_000)));
+            return (StatusCode::OK, axum::body::Body::from_stream(chunks));
+        }
         _ if head.uri.query().is_some_and(|query| query.contains("watch=true")) => {
             let silence = futures::stream::pending::<std::io::Result<String>>();
             return (StatusCode::OK, axum::body::Body::from_stream(silence));
@@ -210,4 +225,50 @@ async fn a_conditional_delete_names_the_version_that_was_read() {
     server.fail("configmaps", Reply::Status(409, "changed".into()));
     assert_eq!(client.delete_if_unchanged(&object).await, Err(ClusterError::Conflict("changed".into())));
     assert!(server.received(r#""resourceVersion":"7""#));
+}
+
+#[tokio::test]
+async fn a_watch_that_does_not_fit_is_replaced_by_polling_and_is_not_listed_again_at_once() {
+    let (server, mut prober) = (ScriptedServer::start("a").await, ClusterProber::default());
+    let (connection, trigger) = (server.probe(&mut prober).await, Trigger::default());
+    let (ctx, target) = (ReconcileContext::new(&trigger), config_map().reference());
+    let client = ClusterClient::new(&connection, &ctx);
+    server.fail("configmaps", Reply::EndlessList);
+
+    assert_eq!(client.read_cached(&target).await, Ok(None));
+    assert!(server.received("/configmaps/a") && ctx.needs_retry());
+    assert!(connection.budget().excess().unwrap().contains("no room for the watch on ConfigMap *"));
+    assert!(connection.budget().used() < MEMORY_LIMIT / 10);
+
+    *server.script.lock() = Script::default();
+    let started = tokio::time::Instant::now();
+    while connection.budget().excess().is_some() {
+        trigger.notified().await;
+    }
+    assert!(started.elapsed() > Duration::from_secs(2));
+    server.script.lock().requests.clear();
+    assert_eq!(client.read_cached(&target).await, Ok(None));
+    assert!(!server.received("/configmaps/a"), "it is cached again");
+}
+
+#[tokio::test]
+async fn a_list_or_a_response_that_does_not_fit_fails_like_an_outage_and_on_its_own_cluster_only() {
+    let (server, mut probers) = (ScriptedServer::start("a").await, <[ClusterProber; 2]>::default());
+    let (full, other) = (server.probe(&mut probers[0]).await, server.probe(&mut probers[1]).await);
+    let client = ClusterClient::new(&full, &Arc::default());
+    let (all, one) = (Query::all("v1", "ConfigMap", "ns"), Query::from(&config_map().reference()));
+    for (reply, query, consumer) in [
+        (Reply::EndlessList, &all, "the list of ConfigMap ns/*"),
+        (Reply::EndlessBody, &all, "the list of ConfigMap ns/*"),
+        (Reply::EndlessBody, &one, "responses"),
+    ] {
+        server.fail("configmaps", reply);
+        let read = client.read(query).await;
+        assert!(
+            matches!(&read, Err(ClusterError::Unreachable(cause)) if cause.contains(consumer)),
+            "{read:?}"
+        );
+        assert!(full.budget().excess().is_some() && other.budget().excess().is_none());
+        assert_eq!(client.read(&Query::all("v1", "Secret", "ns")).await, Ok(Vec::new()));
+    }
 }

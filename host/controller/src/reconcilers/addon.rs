@@ -9,7 +9,7 @@ use davit_engine::ports::ClusterError;
 
 use super::context::LeaderContext;
 use super::world::HostWorld;
-use crate::cache::{AddonReferences, addon_phase};
+use crate::cache::{AddonReferences, addon_phase, is_addon_ready};
 use crate::client::ObjectKey;
 use crate::cluster::ClusterClient;
 use crate::concurrency::ConcurrencyGroup;
@@ -19,8 +19,7 @@ use crate::reconcile_context::ReconcileContext;
 
 /// Enough concurrent reconciles to keep one API server busy.
 const MAX_RECONCILES_ON_HUB: usize = 16;
-/// Lower than on the hub, because each concurrent reconcile leaves a TCP connection open, and there may be
-/// hundreds of clusters.
+/// Lower than on the hub, so that a few clusters cannot take the slots that all remote clusters share.
 const MAX_RECONCILES_PER_REMOTE: usize = 2;
 
 pub(crate) struct AddonController(pub(crate) Arc<LeaderContext>);
@@ -42,6 +41,14 @@ impl Reconciler for AddonController {
             "" => ConcurrencyGroup::on_hub("", MAX_RECONCILES_ON_HUB),
             cluster => ConcurrencyGroup::on_remote(addon.namespace(), cluster, MAX_RECONCILES_PER_REMOTE),
         })
+    }
+
+    fn is_settled(addon: &Object) -> bool {
+        is_addon_ready(addon)
+    }
+
+    fn abandon(cache: &mut AddonCache) {
+        cache.core.record_abandoned();
     }
 
     async fn reconcile(

@@ -3,6 +3,7 @@
 mod addons;
 mod reachable;
 mod up_to_date;
+mod warnings;
 
 pub(super) use self::addons::ClusterAddonsController;
 pub(super) use self::reachable::ReachableController;

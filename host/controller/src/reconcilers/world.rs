@@ -49,7 +49,7 @@ impl World for HostWorld<'_> {
 
     async fn connect(&self, target: ConnectTarget<'_>) -> Result<Arc<dyn Cluster>, ClusterError> {
         let client = match target.cluster {
-            None => ClusterClient::new(&self.leader.hub, self.ctx),
+            None => ClusterClient::new(&self.leader.hub, self.ctx).within_budget(),
             Some(cluster) => {
                 let connection = self.leader.remotes.connect(cluster, self.ctx).await?;
                 let client = ClusterClient::new(&connection, self.ctx);

@@ -51,6 +51,23 @@ impl ReconcileCache {
         self.uid.is_empty()
     }
 
+    /// Call this after dropping a reconcile before its end. It keeps only how long and how often things have
+    /// gone wrong, since the reconcile may have stopped between a write and its record here.
+    pub fn record_abandoned(&mut self) {
+        let old = std::mem::take(self);
+        *self = Self {
+            uid: old.uid,
+            has_used_index: old.has_used_index,
+            drift_limiters: old.drift_limiters,
+            consecutive_errors: old.consecutive_errors,
+            failing_since: old.failing_since,
+            timing_out_since: old.timing_out_since,
+            stage_failed_transiently: old.stage_failed_transiently,
+            has_lost_hub: old.has_lost_hub,
+            ..Self::default()
+        };
+    }
+
     /// Forgets everything if it is about an earlier Addon of the same name.
     pub(super) fn reset_unless_for(&mut self, uid: &str) {
         if self.uid != uid {

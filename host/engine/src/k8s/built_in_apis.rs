@@ -106,8 +106,13 @@ impl Discovery {
 
     /// 34 for `v1.34.3`; None if the version does not have the form `v1.MINOR`.
     pub fn minor_version(&self) -> Option<u32> {
-        self.kubernetes_version.strip_prefix("v1.")?.split('.').next()?.parse().ok()
+        minor_version(&self.kubernetes_version)
     }
+}
+
+/// 28 for `v1.28.5`, whatever a vendor has appended. None if `version` does not start with `v1.MINOR`.
+pub fn minor_version(version: &str) -> Option<u32> {
+    version.strip_prefix("v1.")?.split(['.', '+', '-']).next()?.parse().ok()
 }
 
 impl ApiResource {

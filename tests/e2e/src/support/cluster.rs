@@ -31,6 +31,15 @@ impl Cluster {
         clusters.try_into().map_err(|_| anyhow!("the pool gave too few clusters"))
     }
 
+    /// A new cluster of Kubernetes 1.`minor`.
+    pub(crate) async fn old(minor: u32) -> Result<Self> {
+        let reservation = Reservation::of(Testbed::start_old(minor).await?).await?;
+        let client = AdminClient(reservation.plane().testbed.client().await?);
+        let version = client.get("/version").await?;
+        ensure!(version["minor"].as_str() == Some(&minor.to_string()), "the server is {version}");
+        Ok(Self { client, reservation })
+    }
+
     pub(crate) fn testbed(&self) -> &Testbed {
         &self.reservation.plane().testbed
     }

@@ -27,7 +27,10 @@ pub(super) struct ControlPlane {
 
 impl ControlPlane {
     async fn start() -> Result<Self> {
-        let testbed = Testbed::start().await?;
+        Self::on(Testbed::start().await?).await
+    }
+
+    async fn on(testbed: Testbed) -> Result<Self> {
         Host::prepare(&testbed).await?;
         let davit = testbed.add_admin("davit").await?;
         Ok(Self { since_clean: testbed.audit_everyone(), testbed, davit })
@@ -100,6 +103,12 @@ impl Reservation {
             reservations.push(Self { plane: Some(plane), reusable: true, _permit: permit });
         }
         Ok(reservations)
+    }
+
+    /// For a control plane of the test's own, which never joins the pool.
+    pub(super) async fn of(testbed: Testbed) -> Result<Self> {
+        let plane = Some(ControlPlane::on(testbed).await?);
+        Ok(Self { plane, reusable: false, _permit: PERMITS.acquire().await? })
     }
 
     pub(super) fn plane(&self) -> &ControlPlane {

@@ -185,3 +185,22 @@ fn the_orphan_finalizer_is_remembered_until_the_object_is_gone() {
     assert!(after(json!("now"), json!([keys::FINALIZER]), ChangeKind::Updated));
     assert!(!after(json!("now"), json!([]), ChangeKind::Deleted));
 }
+
+#[test]
+fn a_store_that_outgrows_its_budget_drops_everything_and_calls_nothing_absent() {
+    let (store, budget) = (store(), crate::client::MemoryBudget::new(Some(4000)));
+    store.state.lock().charge = budget.cache_charge();
+    for version in 1..100 {
+        deliver_update(&store, &version.to_string());
+        store.on_change(ObjectChange { item: thing("100"), kind: ChangeKind::Deleted });
+    }
+    assert_eq!((budget.used(), read(&store), store.check_memory()), (0, "absent".into(), Ok(())));
+
+    deliver_update(&store, "101");
+    let mut large = thing("102");
+    large.object.set(&["metadata", "name"], "b".repeat(2000));
+    store.on_change(ObjectChange { item: large, kind: ChangeKind::Updated });
+    deliver_update(&store, "103");
+    assert_eq!((budget.used(), read(&store)), (0, "ask".into()));
+    assert!(matches!(store.check_memory(), Err(ApiError::TooLarge(_))));
+}

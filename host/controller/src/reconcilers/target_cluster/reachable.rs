@@ -12,6 +12,7 @@ use davit_engine::ports::Event;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::warnings;
 use crate::backoff::jittered;
 use crate::client::{ClientOptions, ClusterInfo, ObjectKey, ProbeError, ReachableReason, events};
 use crate::cluster::{ClusterClient, ClusterProber, ProbeReport, SecretRead, read_access};
@@ -88,14 +89,17 @@ impl Reconciler for ReachableController {
         leader
             .remotes
             .report(key, ProbeReport { uid, generation: generation.unwrap_or_default(), connection });
-        leader.metrics.cluster_probed(&key.namespace, &key.name, &probed);
+        let memory = probed.as_ref().ok().map(|(connection, _)| connection.budget().used());
+        leader.metrics.cluster_probed(&key.namespace, &key.name, memory);
 
         let old = cluster.status::<TargetClusterStatus>();
         let probe = probed.as_ref().map(|(_, info)| info);
-        let new = status(&old, probe, prober.last_contact, generation, Timestamp::now());
+        let mut new = status(&old, probe, prober.last_contact, generation, Timestamp::now());
+        let memory_excess = probed.as_ref().ok().and_then(|(connection, _)| connection.budget().excess());
+        let warnings = warnings::update(&mut new, memory_excess, Timestamp::now());
         if new != old {
             hub.replace_status(&cluster, &new).await?;
-            if let Some(event) = event(&old, &new) {
+            for event in event(&old, &new).into_iter().chain(warnings) {
                 events::emit(leader.hub.api(), &cluster, &event).await;
             }
         }
