@@ -10,6 +10,7 @@ mod hooks;
 mod inputs;
 mod jobs;
 pub(crate) mod kept_values;
+mod known;
 mod machine;
 pub(crate) mod observed;
 mod ownership;

@@ -9,4 +9,4 @@ pub(crate) use self::built_in_apis::built_in_kinds;
 pub use self::built_in_apis::minor_version;
 pub use self::discovery::{ApiResource, Discovery};
 pub use self::managed_fields::FIELD_MANAGER;
-pub use self::object::{NotAnObject, Object, ObjectRef, Query, group_of};
+pub use self::object::{NotAnObject, Object, ObjectRef, Query, VersionId, group_of};

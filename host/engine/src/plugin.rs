@@ -72,6 +72,11 @@ pub trait Plugin: Send + Sync {
     /// Renders the addon's objects. The result has not been validated.
     async fn render(&self, context: &Context) -> Result<Rendered, CallError>;
 
+    /// False if [`Self::health`] always gives an empty report, and so need not be shown the objects.
+    fn judges_health(&self) -> bool {
+        true
+    }
+
     /// Asks the plugin to assess the health of the live objects.
     async fn health(&self, context: &Context, objects: &[Observation]) -> Result<HealthReport, CallError>;
 

@@ -5,13 +5,14 @@
 //! replace those of the one before.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use davit_api::{Reason, TargetCluster};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::k8s::{Discovery, Object, ObjectRef, Query};
+use crate::k8s::{Discovery, Object, ObjectRef, Query, VersionId};
 use crate::plugin::{Fetch, Plugin};
 
 /// The settings of the whole host, which its administrator chooses.
@@ -45,6 +46,13 @@ pub trait World: Send + Sync {
     /// Whether custom resources have controllers that give them a status. In a scenario they have none.
     fn runs_operators(&self) -> bool {
         true
+    }
+
+    /// How long a new revision may take to become healthy before the status says that it is on its way.
+    ///
+    /// That write costs the API server more than applying a small addon does.
+    fn status_delay(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// Unpredictable bytes for a new revision's seed.
@@ -118,8 +126,20 @@ pub trait Cluster: Send + Sync {
     }
 
     /// Reads an object from a synced cache of those that have the label [`davit_api::keys::MANAGED`], and
-    /// watches it. Its `managedFields` may be reduced to the entries of [`crate::k8s::FIELD_MANAGER`].
+    /// watches it. Its `managedFields` may lack the entries of the `status` subresource.
     async fn read_cached(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError>;
+
+    /// [`Self::read_cached`] for each of `targets`, which comes with the version that the caller knows, if any.
+    async fn read_changed(&self, targets: &[(ObjectRef, Option<VersionId>)]) -> Vec<CachedRead> {
+        let mut reads = Vec::with_capacity(targets.len());
+        for (target, known) in targets {
+            reads.push(match CachedRead::after(reads.last()) {
+                Some(outage) => outage,
+                None => CachedRead::of(self.read_cached(target).await, *known),
+            });
+        }
+        reads
+    }
 
     /// Whether the object with this UID has been seen with the finalizer `orphan`.
     ///
@@ -132,13 +152,37 @@ pub trait Cluster: Send + Sync {
     async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError>;
 }
 
+/// What [`Cluster::read_changed`] gives for one object.
+#[derive(Debug, Clone, PartialEq)]
+pub enum CachedRead<E = ClusterError> {
+    /// It is at the version that the caller knows.
+    Unchanged,
+    /// What [`Cluster::read_cached`] gives.
+    Read(Result<Option<Object>, E>),
+}
+
+impl CachedRead {
+    /// Compares what was `read` with the `known` version.
+    pub fn of(read: Result<Option<Object>, ClusterError>, known: Option<VersionId>) -> Self {
+        match read {
+            Ok(Some(live)) if known.is_some() && live.version_id() == known => Self::Unchanged,
+            read => Self::Read(read),
+        }
+    }
+
+    /// The same again if the `last` read found the cluster unreachable, since each further one might hang.
+    pub fn after(last: Option<&Self>) -> Option<Self> {
+        last.filter(|last| matches!(last, Self::Read(Err(ClusterError::Unreachable(_))))).cloned()
+    }
+}
+
 /// One request that changes a cluster.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Write {
     /// Server-side apply that fails with [`ClusterError::Conflict`] if the object exists.
     Create(Object),
     /// Forced server-side apply. If `metadata.uid` is set, it fails rather than create the object or change
-    /// another object with the same name.
+    /// another object with the same name. Including `metadata.resourceVersion` makes it conditional.
     Apply(Object),
     /// [`Write::Apply`] as a server-side dry run. Nothing is stored.
     DryRun(Object),

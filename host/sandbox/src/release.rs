@@ -183,6 +183,10 @@ impl Plugin for Release {
         .await
     }
 
+    fn judges_health(&self) -> bool {
+        self.inner.rules.health.is_some() && !self.inner.description.skip_health
+    }
+
     async fn health(&self, context: &Context, objects: &[Observation]) -> Result<HealthReport, CallError> {
         let Some(export) = self.inner.rules.health.clone() else { return Ok(HealthReport::default()) };
         let objects = objects.to_vec();

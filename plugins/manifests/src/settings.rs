@@ -122,6 +122,9 @@ impl Settings {
         if self.upgrade_on_adoption {
             description = description.upgrade_on_adoption();
         }
+        if self.health.is_empty() {
+            description = description.skip_health();
+        }
         if self.values_schema.is_some() || !self.values.is_empty() {
             let mut schema = self.values_schema.unwrap_or_default();
             add_defaults(&mut schema, self.values);

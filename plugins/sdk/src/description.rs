@@ -35,6 +35,8 @@ pub struct Description {
     always_managed: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) upgrade_on_adoption: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    skip_health: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -173,6 +175,11 @@ impl Description {
     /// refuse them. [`Context::adopting`](crate::Context::adopting) tells that call from others.
     pub fn upgrade_on_adoption(self) -> Self {
         Self { upgrade_on_adoption: true, ..self }
+    }
+
+    /// Says that `health` has nothing to report. The host then does not call it, which takes every live object.
+    pub fn skip_health(self) -> Self {
+        Self { skip_health: true, ..self }
     }
 }
 

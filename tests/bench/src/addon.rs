@@ -11,15 +11,19 @@ use serde_json::{Value, json};
 pub(crate) const NAMESPACE: &str = "bench";
 /// The ConfigMap's `data.greeting`.
 pub(crate) const GREETING: &str = "ahoy";
+const IMAGE: &str = "example.com/app:1";
 
 pub(crate) fn name(index: usize) -> String {
     format!("app-{index}")
 }
 
 pub(crate) fn objects(name: &str, namespace: &str) -> [Value; 4] {
+    objects_with(name, namespace, IMAGE)
+}
+
+pub(crate) fn objects_with(name: &str, namespace: &str, image: &str) -> [Value; 4] {
     let (metadata, labels) = (json!({"name": name, "namespace": namespace}), json!({"app": name}));
-    let pod =
-        json!({"serviceAccountName": name, "containers": [{"name": "app", "image": "example.com/app:1"}]});
+    let pod = json!({"serviceAccountName": name, "containers": [{"name": "app", "image": image}]});
     [
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"greeting": GREETING}}),
@@ -45,8 +49,14 @@ pub(crate) fn resource(name: &str, cluster: &str, target_namespace: &str) -> Val
 
 pub(crate) fn write_bundle(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder.join("v1"))?;
-    fs::write(folder.join("plugin.yaml"), "name: app\nengine: manifests\n")?;
-    Ok(fs::write(folder.join("v1/app.yaml.j2"), template("{{ name }}", "{{ namespace }}"))?)
+    fs::write(
+        folder.join("plugin.yaml"),
+        format!("name: app\nengine: manifests\nvalues: {{image: '{IMAGE}'}}\n"),
+    )?;
+    Ok(fs::write(
+        folder.join("v1/app.yaml.j2"),
+        template("{{ name }}", "{{ namespace }}", "{{ values.image }}"),
+    )?)
 }
 
 pub(crate) fn write_chart(folder: &Path) -> Result<()> {
@@ -54,10 +64,10 @@ pub(crate) fn write_chart(folder: &Path) -> Result<()> {
     fs::write(folder.join("Chart.yaml"), "apiVersion: v2\nname: app\nversion: 1.0.0\n")?;
     Ok(fs::write(
         folder.join("templates/app.yaml"),
-        template("{{ .Release.Name }}", "{{ .Release.Namespace }}"),
+        template("{{ .Release.Name }}", "{{ .Release.Namespace }}", IMAGE),
     )?)
 }
 
-fn template(name: &str, namespace: &str) -> String {
-    objects(name, namespace).map(|object| format!("---\n{object:#}\n")).concat()
+fn template(name: &str, namespace: &str, image: &str) -> String {
+    objects_with(name, namespace, image).map(|object| format!("---\n{object:#}\n")).concat()
 }

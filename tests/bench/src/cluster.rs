@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::addon;
 
 /// As many requests at once as the host makes.
-const AT_ONCE: usize = 16;
+pub(crate) const AT_ONCE: usize = 16;
 /// Without a single change for this long, a run has hung.
 const MAX_SILENCE: Duration = Duration::from_secs(180);
 
@@ -81,16 +81,26 @@ impl BenchCluster {
     }
 
     pub(crate) async fn until_ready(&self, addons: usize) -> Result<()> {
+        self.until_ready_at(1, addons).await
+    }
+
+    pub(crate) async fn until_ready_at(&self, generation: i64, addons: usize) -> Result<()> {
         self.until(API_VERSION, "Addon", addons, |addon| {
             let mut conditions = addon.data["status"]["conditions"].as_array().into_iter().flatten();
-            conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+            addon.data["status"]["observedGeneration"].as_i64() >= Some(generation)
+                && conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
         })
         .await
     }
 
     pub(crate) async fn until_observed(&self, deployments: usize) -> Result<()> {
+        self.until_observed_at(1, deployments).await
+    }
+
+    pub(crate) async fn until_observed_at(&self, generation: i64, deployments: usize) -> Result<()> {
         self.until("apps/v1", "Deployment", deployments, |deployment| {
-            deployment.data["status"]["observedGeneration"].as_i64() == deployment.metadata.generation
+            let observed = deployment.data["status"]["observedGeneration"].as_i64();
+            observed == deployment.metadata.generation && observed >= Some(generation)
         })
         .await
     }

@@ -1,24 +1,26 @@
-//! Installs many copies of the addon on one cluster: with a bare client, with Helm and with the host.
+//! Installs and upgrades many copies of the addon on one cluster: with a bare client, with Helm and with the host.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use davit_api::keys;
-use davit_testbed::{Host, Request, paths};
+use davit_api::{API_VERSION, keys};
+use davit_testbed::{Audit, Host, Request, paths};
 use futures::{StreamExt, TryStreamExt, stream};
+use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::addon::{self, NAMESPACE};
-use crate::cluster::BenchCluster;
+use crate::cluster::{AT_ONCE, BenchCluster};
 use crate::samples::{Figure, Samples};
 use crate::settled;
 
 /// How many `helm install` processes run at once. More would only wait for a CPU.
 const HELM_AT_ONCE: usize = 4;
+const NEXT_IMAGE: &str = "example.com/app:2";
 
 pub(crate) async fn beside_floor(count: usize, samples: &mut Samples) -> Result<()> {
-    samples.add(Figure::FloorTime, floor(count).await?.as_secs_f64());
+    floor(count, samples).await?;
 
     let cluster = BenchCluster::hub().await?;
     let mut host = cluster.host().await?;
@@ -33,7 +35,9 @@ pub(crate) async fn beside_floor(count: usize, samples: &mut Samples) -> Result<
     samples.add(Figure::PeakMemory, usage.peak_memory as f64);
 
     settled::until_quiet(&host).await?;
-    let writes = audit.ignoring("leases").writes()?;
+    let audit = audit.ignoring("leases");
+    samples.add(Figure::InstallRequests, requests_per_addon(&audit, count)?);
+    let writes = audit.writes()?;
     let per_install =
         |counts: fn(&&Request) -> bool| writes.iter().filter(counts).count() as f64 / count as f64;
     samples
@@ -44,15 +48,46 @@ pub(crate) async fn beside_floor(count: usize, samples: &mut Samples) -> Result<
     );
     samples.add(Figure::Events, per_install(|write| write.resource == "events"));
 
+    upgrade(&cluster, &host, count, samples).await?;
     settled::measure(&cluster, &mut host, count, samples).await
 }
 
-/// The baseline: how long a bare client takes to apply the same objects.
-async fn floor(count: usize) -> Result<Duration> {
+/// From the first edit of an Addon's values, which changes its Deployment's image, until all are Ready again.
+async fn upgrade(cluster: &BenchCluster, host: &Host, count: usize, samples: &mut Samples) -> Result<()> {
+    settled::until_idle(cluster).await?;
+    let (audit, start) = (cluster.testbed.audit(host.user()).ignoring("leases"), Instant::now());
+    let (api, params) = (cluster.api(API_VERSION, "Addon", Host::NAMESPACE), PatchParams::default());
+    let patch = Patch::Merge(json!({"spec": {"values": {"image": NEXT_IMAGE}}}));
+    let edit = async |index| anyhow::Ok(drop(api.patch(&addon::name(index), &params, &patch).await?));
+    let edits = stream::iter(0..count).map(edit).buffer_unordered(AT_ONCE).try_collect::<()>();
+    tokio::try_join!(edits, cluster.until_ready_at(2, count))?;
+    samples.add(Figure::UpgradeTime, start.elapsed().as_secs_f64());
+    settled::until_quiet(host).await?;
+    samples.add(Figure::UpgradeRequests, requests_per_addon(&audit, count)?);
+    Ok(())
+}
+
+/// Leaves out discovery, lists and watches, whose number does not grow with that of the Addons.
+fn requests_per_addon(audit: &Audit, count: usize) -> Result<f64> {
+    let requests = audit.clone().ignoring("").ignoring("addonplugins").requests()?;
+    let own = requests.iter().filter(|request| !matches!(request.verb.as_str(), "list" | "watch"));
+    Ok(own.count() as f64 / count as f64)
+}
+
+/// The baselines: how long a bare client takes to apply the same objects, and all of them again for the upgrade.
+async fn floor(count: usize, samples: &mut Samples) -> Result<()> {
     let (cluster, start) = (BenchCluster::start().await?, Instant::now());
     let objects = (0..count).flat_map(|index| addon::objects(&addon::name(index), NAMESPACE));
     tokio::try_join!(cluster.apply_all(objects), cluster.until_observed(count))?;
-    Ok(start.elapsed())
+    samples.add(Figure::FloorTime, start.elapsed().as_secs_f64());
+
+    settled::until_idle(&cluster).await?;
+    let start = Instant::now();
+    let objects =
+        (0..count).flat_map(|index| addon::objects_with(&addon::name(index), NAMESPACE, NEXT_IMAGE));
+    tokio::try_join!(cluster.apply_all(objects), cluster.until_observed_at(2, count))?;
+    samples.add(Figure::UpgradeFloorTime, start.elapsed().as_secs_f64());
+    Ok(())
 }
 
 pub(crate) async fn with_helm(count: usize, samples: &mut Samples) -> Result<()> {

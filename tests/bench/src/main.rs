@@ -5,6 +5,7 @@ mod charts;
 mod cluster;
 mod fleet;
 mod install;
+mod large;
 mod render;
 mod report;
 mod samples;
@@ -40,8 +41,10 @@ enum Part {
     Render,
     /// Charts against `helm template`
     Charts,
-    /// The floor, and the host's install, rest, drift repair and restart
+    /// The floor, and the host's install, upgrade, rest, drift repair and restart
     Install,
+    /// Drift in one addon of as many objects
+    Large,
     /// The same objects through `helm install`
     Helm,
     /// The install among twenty unrelated objects per Addon
@@ -71,6 +74,7 @@ async fn main() -> Result<()> {
                 Part::Render => render::tapp(&mut samples).await?,
                 Part::Charts => charts::measure(&chart, &mut samples).await?,
                 Part::Install => install::beside_floor(addons, &mut samples).await?,
+                Part::Large => large::drift(addons, &mut samples).await?,
                 Part::Helm => install::with_helm(addons, &mut samples).await?,
                 Part::Noise => install::among_unrelated_objects(addons, &mut samples).await?,
                 Part::Shards => install::on_two_shards(addons, &mut samples).await?,

@@ -36,12 +36,15 @@ fn rows(addons: usize) -> Vec<Row> {
     let row = |measure: &str, figure, unit, baseline, target| Row { measure: measure.into(), figure, unit, baseline, target };
     let (tenfold, unrelated) = (addons * 10, addons * 20);
     vec![
-        row(&format!("{addons} Addons, until all are Ready"), InstallTime, Time, Some(("bare client", FloorTime)), Times(3.0)),
+        row(&format!("{addons} Addons, until all are Ready"), InstallTime, Time, Some(("bare client", FloorTime)), Times(2.5)),
         row("The same", InstallTime, Time, Some(("`helm install`", HelmTime)), Times(0.2)),
         row("The host's CPU time in that", HostCpu, Time, Some(("API server", ApiServerCpu)), Times(0.25)),
         row("Writes per install, beyond its objects", ExtraWrites, Count, None, AtMost(6.0)),
         row("Of those, to status", StatusWrites, Count, None, AtMost(2.0)),
         row("Of those, events", Events, Count, None, AtMost(1.0)),
+        row("Requests per install", InstallRequests, Count, None, AtMost(13.0)),
+        row(&format!("{addons} upgrades, the edits included"), UpgradeTime, Time, Some(("bare client", UpgradeFloorTime)), Times(2.0)),
+        row("Requests per upgrade", UpgradeRequests, Count, None, AtMost(6.0)),
         row(&format!("{tenfold} Addons"), TenfoldTime, Time, Some(("a tenth of them", InstallTime)), Times(12.0)),
         row(&format!("Peak memory, {addons} Addons"), PeakMemory, Bytes, Some(("none", IdleMemory)), AtMost(80.0 * MIB)),
         row(&format!("Peak memory, {tenfold} Addons"), TenfoldMemory, Bytes, None, AtMost(300.0 * MIB)),
@@ -51,6 +54,7 @@ fn rows(addons: usize) -> Vec<Row> {
         row("Writes over a restart, the Lease aside", WritesOverRestart, Count, None, AtMost(0.0)),
         row("Plugin calls at rest", CallsAtRest, Count, None, AtMost(0.0)),
         row("Drift, from edit to repair, p99", DriftP99, Time, Some(("the edit alone", PatchP99)), AtMost(0.1)),
+        row(&format!("CPU time for one drifted object among {addons}"), DriftCpu, Time, None, AtMost(0.01)),
         row("A fresh instance and a render of tapp-controller", RenderTime, Time, None, AtMost(100e-6)),
         row(&format!("Peak memory, {addons} clusters of 10 Addons"), FleetMemory, Bytes, Some(("at rest", FleetSettledMemory)), AtMost(400.0 * MIB)),
         row("Open files for each of those clusters", FleetOpenFiles, Count, None, AtMost(2.0)),

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use davit_testbed::{Host, Usage, WAIT_TIMEOUT};
+use davit_testbed::{Host, Usage, WAIT_TIMEOUT, eventually};
 use futures::TryStreamExt;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
@@ -52,13 +52,26 @@ pub(crate) async fn measure(
 
 /// From sending an edit until a watch shows it undone, for one Addon after another.
 async fn drift(cluster: &BenchCluster, count: usize, samples: &mut Samples) -> Result<()> {
+    let (edits, repairs) = edit_and_await_repair(cluster, count, EDITS, Duration::ZERO).await?;
+    samples.add(Figure::PatchP99, percentile(&edits, 99));
+    samples.add(Figure::DriftP99, percentile(&repairs, 99));
+    Ok(())
+}
+
+/// Edits up to `limit` of the `count` ConfigMaps. Returns the seconds until each edit was stored, and until it was undone.
+pub(crate) async fn edit_and_await_repair(
+    cluster: &BenchCluster,
+    count: usize,
+    limit: usize,
+    pause: Duration,
+) -> Result<(Vec<f64>, Vec<f64>)> {
     let (config_maps, mut changes) =
         (cluster.api("v1", "ConfigMap", NAMESPACE), pin!(cluster.watch("v1", "ConfigMap")));
     let (mut edits, mut repairs) = (Vec::new(), Vec::new());
     for _ in 0..count {
         changes.try_next().await?;
     }
-    for name in (0..count.min(EDITS)).map(addon::name) {
+    for name in (0..count.min(limit)).map(addon::name) {
         let (start, edit) = (Instant::now(), Patch::Merge(json!({"data": {"greeting": "edited"}})));
         config_maps.patch(&name, &PatchParams::default(), &edit).await?;
         edits.push(start.elapsed().as_secs_f64());
@@ -71,10 +84,9 @@ async fn drift(cluster: &BenchCluster, count: usize, samples: &mut Samples) -> R
             }
         }
         repairs.push(start.elapsed().as_secs_f64());
+        sleep(pause).await;
     }
-    samples.add(Figure::PatchP99, percentile(&edits, 99));
-    samples.add(Figure::DriftP99, percentile(&repairs, 99));
-    Ok(())
+    Ok((edits, repairs))
 }
 
 /// Until a second goes by with no Addon reconciled.
@@ -83,6 +95,17 @@ pub(crate) async fn until_quiet(host: &Host) -> Result<()> {
         let before = host.metric(ADDON_RECONCILES).await?;
         sleep(Duration::from_secs(1)).await;
         ensure!(host.metric(ADDON_RECONCILES).await? == before, "it still reconciles");
+        Ok(())
+    })
+    .await
+}
+
+/// Until the API server is nearly idle for a second, and so the cluster's controllers have caught up.
+pub(crate) async fn until_idle(cluster: &BenchCluster) -> Result<()> {
+    eventually("the API server to be idle", async || {
+        let before = cluster.testbed.api_server_usage()?.cpu;
+        sleep(Duration::from_secs(1)).await;
+        ensure!(cluster.testbed.api_server_usage()?.cpu - before < Duration::from_millis(100), "it is busy");
         Ok(())
     })
     .await

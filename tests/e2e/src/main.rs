@@ -42,6 +42,7 @@ mod registries;
 mod released;
 mod remote;
 mod repair;
+mod requests;
 mod rollback;
 mod steps;
 mod support;

@@ -110,7 +110,8 @@ const NODES: Kind =
 const EXTRA_KINDS: &[(Kind, u64)] = &[(PATCHES, 12), (FETCHES, 8), (NODES, 12)];
 
 /// Drawn last, for the same reason.
-const EXTRA_FEATURES: &[(Feature, u64)] = &[(Feature::RunJob, 40), (Feature::Adoption, 15)];
+const EXTRA_FEATURES: &[(Feature, u64)] =
+    &[(Feature::RunJob, 40), (Feature::Adoption, 15), (Feature::StatusDelay, 60)];
 
 const KINDS: &[Kind] =
     &[

@@ -83,6 +83,8 @@ pub(crate) enum Feature {
     NodeLookup,
     /// Someone else has installed the ConfigMap. The plugin adopts it with the steps from version 0.
     Adoption,
+    /// As on a real hub, the first status of a new revision may wait for a second.
+    StatusDelay,
 }
 
 #[derive(Debug, Clone, Copy)]

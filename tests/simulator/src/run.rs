@@ -16,7 +16,7 @@ use crate::invariants::fleet::SetReconcile;
 use crate::invariants::{Checker, ready, secrets, suspension};
 use crate::ledger::{Ledger, Reconcile};
 use crate::logs;
-use crate::plan::{Action, Disturbance, Plan, Trigger};
+use crate::plan::{Action, Disturbance, Feature, Plan, Trigger};
 use crate::scene::{self, Scene, UserResult};
 use crate::violation::Invariant::Convergence;
 use crate::violation::{Verdict, Violation};
@@ -52,6 +52,9 @@ pub fn replay(plan: &Plan, detail: Detail) -> (Result<(), Violation>, Vec<String
 fn run(plan: &Plan, detail: Option<Detail>) -> (Verdict, Vec<String>) {
     logs::capture();
     let world = MemoryWorld::new(scene::cluster_options());
+    if plan.features.contains(&Feature::StatusDelay) {
+        world.delay_status(Duration::from_secs(1));
+    }
     let scene = match Scene::set_up(&world, &plan.features) {
         Ok(scene) => scene,
         Err(error) => return (by_user(Err(error)), Vec::new()),

@@ -12,7 +12,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use async_trait::async_trait;
 use davit_api::keys;
-use davit_engine::k8s::{FIELD_MANAGER, Object};
+use davit_engine::k8s::{Object, ObjectRef, VersionId};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -152,6 +152,27 @@ impl Store {
                 .chain(written.filter(|key| key.namespace == index_key.namespace()))
                 .collect(),
         })
+    }
+
+    /// Whether the scope includes `target`, labels aside.
+    pub(crate) fn covers(&self, target: &ObjectRef) -> bool {
+        let query = &self.scope.query;
+        (&query.api_version, &query.kind) == (&target.api_version, &target.kind)
+            && (query.namespace.is_empty() || query.namespace == target.namespace)
+            && query.name.as_ref().is_none_or(|name| *name == target.name)
+    }
+
+    /// Watches `target`, and says whether a read would return this version of it.
+    pub(crate) fn watch_is_at(&self, target: &ObjectRef, version: VersionId, ctx: &ReconcileContext) -> bool {
+        let selection = StoreSelection::One(ObjectKey::new(&target.namespace, &target.name));
+        self.watch(&selection, ctx);
+        let (StoreSelection::One(key), state) = (&selection, self.state.lock()) else { return false };
+        let cached = match state.pending.get(key) {
+            Some((PendingWrite::Known(_, written), _)) => written.as_ref(),
+            Some(_) => None,
+            None => state.full(key),
+        };
+        cached.is_some_and(|cached| cached.version == Some(version))
     }
 
     /// Whether the object exists, according to the watch.
@@ -440,14 +461,14 @@ fn version_of(item: &DecodedObject) -> Option<u64> {
     item.object.resource_version().parse().ok()
 }
 
-/// Drops `managedFields`, which is often half of an object. Davit's own entries on managed objects are
-/// kept, because drift detection needs them.
+/// Drops `managedFields`, which is often half of an object. A managed object loses only the entries for its
+/// status, because drift detection and upgrades need the others.
 fn serialize_trimmed(mut item: DecodedObject) -> SerializedObject {
     const PATH: [&str; 2] = ["metadata", "managedFields"];
     if let Some(Value::Array(mut entries)) = item.object.remove(&PATH)
         && item.object.label(keys::MANAGED).is_some()
     {
-        entries.retain(|entry| entry["manager"] == FIELD_MANAGER);
+        entries.retain(|entry| entry["subresource"] != "status");
         item.object.set(&PATH, entries);
     }
     item.to_serialized()

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 
-use davit_engine::k8s::Object;
+use davit_engine::k8s::{Object, VersionId};
 use davit_engine::ports::ClusterError;
 use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
@@ -62,7 +62,11 @@ impl DecodedObject {
 
     pub(crate) fn to_serialized(&self) -> SerializedObject {
         let json = serde_json::to_vec(&self.object).unwrap_or_default();
-        SerializedObject { json: json.into(), is_complete: self.is_complete }
+        SerializedObject {
+            json: json.into(),
+            version: self.object.version_id(),
+            is_complete: self.is_complete,
+        }
     }
 }
 
@@ -70,6 +74,7 @@ impl DecodedObject {
 #[derive(Clone, PartialEq)]
 pub(crate) struct SerializedObject {
     json: std::sync::Arc<[u8]>,
+    pub(crate) version: Option<VersionId>,
     is_complete: bool,
 }
 

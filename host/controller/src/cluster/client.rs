@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use davit_api::{API_VERSION, keys};
-use davit_engine::k8s::{Discovery, Object, ObjectRef, Query, group_of};
-use davit_engine::ports::{Cluster, ClusterError, Write};
+use davit_engine::k8s::{Discovery, Object, ObjectRef, Query, VersionId, group_of};
+use davit_engine::ports::{CachedRead, Cluster, ClusterError, Write};
 use serde::Serialize;
 use serde_json::json;
 
@@ -27,6 +27,13 @@ pub(crate) struct ClusterClient {
     /// If set, writes fail with this message.
     read_only_reason: Option<&'static str>,
     is_cached: bool,
+}
+
+struct ManagedLocation {
+    object: QueryScope,
+    selection: StoreSelection,
+    /// Those of the stores that could have it, the widest first.
+    scopes: Vec<QueryScope>,
 }
 
 impl ClusterClient {
@@ -185,6 +192,50 @@ impl ClusterClient {
         self.read_from_store(scope, selection, &[scope.whole_kind(), scope.whole_namespace()]).await
     }
 
+    /// Watches `selection` in a store on the first of `scopes` that this user may watch. None unless that is live.
+    async fn live_store(
+        &self,
+        selection: &StoreSelection,
+        scopes: &[QueryScope],
+    ) -> Result<Option<Arc<Informer<Store>>>, ClusterError> {
+        let (mut fallback, mut live) = (WatchScopeFallback::new(scopes), None);
+        while let Some(watched) = fallback.next()? {
+            let store = self.connection.caches.store(&self.api, watched);
+            if store.watch(selection, &self.ctx) {
+                self.ctx.keep_alive(store.clone());
+            }
+            fallback.record(store.state().await);
+            live = fallback.is_live().then_some(store);
+        }
+        if fallback.needs_polling() {
+            self.ctx.retry_later();
+        }
+        Ok(live)
+    }
+
+    /// Where the managed object `target` is cached. None if it cannot exist.
+    async fn locate_managed(&self, target: &ObjectRef) -> Result<Option<ManagedLocation>, ClusterError> {
+        let resolved = self.resolve(&target.into()).await?;
+        let Some((key, scope)) = resolved.and_then(|scope| Some((scope.key()?, scope))) else {
+            return Ok(None);
+        };
+        // Skip the cluster-wide watch for a ServiceAccount. It is seldom allowed, and would cache a second
+        // copy of every managed object.
+        let widest = self.api.account().is_none().then(|| scope.whole_kind());
+        let scopes = widest.into_iter().chain([scope.whole_namespace(), scope.clone()]);
+        Ok(Some(ManagedLocation {
+            scopes: scopes.map(|watched| watched.labelled(keys::MANAGED, "true")).collect(),
+            object: scope.labelled(keys::MANAGED, "true"),
+            selection: StoreSelection::One(key),
+        }))
+    }
+
+    /// The live store that has the managed object `target`. A failure is left for a read to report.
+    async fn store_of_managed(&self, target: &ObjectRef) -> Option<Arc<Informer<Store>>> {
+        let ManagedLocation { selection, scopes, .. } = self.locate_managed(target).await.ok()??;
+        self.live_store(&selection, &scopes).await.ok()?
+    }
+
     /// Reads from a store on the first of `scopes` that this user may watch. If the store cannot answer at
     /// the moment, reads `scope` from the API server.
     async fn read_from_store(
@@ -193,21 +244,8 @@ impl ClusterClient {
         selection: StoreSelection,
         scopes: &[QueryScope],
     ) -> Result<Vec<Object>, ClusterError> {
-        let (mut fallback, mut cached) = (WatchScopeFallback::new(scopes), None);
-        while let Some(watched) = fallback.next()? {
-            let store = self.connection.caches.store(&self.api, watched);
-            if store.watch(&selection, &self.ctx) {
-                self.ctx.keep_alive(store.clone());
-            }
-            fallback.record(store.state().await);
-            if fallback.is_live() {
-                cached = store.get(&selection).map(|entries| (entries, store));
-            }
-        }
-        if fallback.needs_polling() {
-            self.ctx.retry_later();
-        }
-        let Some((entries, store)) = cached else {
+        let store = self.live_store(&selection, scopes).await?;
+        let Some((entries, store)) = store.and_then(|store| Some((store.get(&selection)?, store))) else {
             return self
                 .read_from_server(scope)
                 .await?
@@ -399,16 +437,35 @@ impl Cluster for ClusterClient {
         if !self.is_cached {
             return Ok(self.read(&Query::from(target).labelled(keys::MANAGED, "true")).await?.pop());
         }
-        let resolved = self.resolve(&target.into()).await?;
-        let Some((key, scope)) = resolved.and_then(|scope| Some((scope.key()?, scope))) else {
+        let Some(ManagedLocation { object, selection, scopes }) = self.locate_managed(target).await? else {
             return Ok(None);
         };
-        let scopes = [scope.whole_kind(), scope.whole_namespace(), scope];
-        let scopes = scopes.map(|watched| watched.labelled(keys::MANAGED, "true"));
-        // Skip the cluster-wide watch for a ServiceAccount. It is seldom allowed, and would cache a second
-        // copy of every managed object.
-        let first_to_try = usize::from(self.api.account().is_some());
-        Ok(self.read_from_store(&scopes[2], StoreSelection::One(key), &scopes[first_to_try..]).await?.pop())
+        Ok(self.read_from_store(&object, selection, &scopes).await?.pop())
+    }
+
+    async fn read_changed(&self, targets: &[(ObjectRef, Option<VersionId>)]) -> Vec<CachedRead> {
+        let mut reads = Vec::with_capacity(targets.len());
+        // Finding a store takes far longer than looking into it, and a manifest is sorted by kind.
+        let mut store: Option<Arc<Informer<Store>>> = None;
+        for (target, known) in targets {
+            if let Some(outage) = CachedRead::after(reads.last()) {
+                reads.push(outage);
+                continue;
+            }
+            store.take_if(|store| !store.covers(target));
+            if store.is_none() && known.is_some() && self.is_cached {
+                store = self.store_of_managed(target).await;
+            }
+            let is_unchanged = store
+                .as_ref()
+                .zip(*known)
+                .is_some_and(|(store, known)| store.watch_is_at(target, known, &self.ctx));
+            reads.push(match is_unchanged {
+                true => CachedRead::Unchanged,
+                false => CachedRead::of(self.read_cached(target).await, *known),
+            });
+        }
+        reads
     }
 
     fn saw_orphan_finalizer(&self, uid: &str) -> bool {

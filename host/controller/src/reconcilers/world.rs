@@ -1,6 +1,7 @@
 //! The reconciler core's [`World`], on real clusters.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use davit_api::Reason;
@@ -37,6 +38,10 @@ impl World for HostWorld<'_> {
         // With a long lease duration, an outage may fall between two renewals. The watch sees that one.
         let (now, addons) = (self.now(), self.leader.hub.addon_informer());
         self.leader.lease_outages.observing_since(now).max(addons.observing_since(now))
+    }
+
+    fn status_delay(&self) -> Duration {
+        Duration::from_secs(1)
     }
 
     fn random_seed(&self) -> [u8; 32] {

@@ -9,3 +9,4 @@ pub(super) mod preflight;
 pub(super) mod prune;
 pub(super) mod sharing;
 pub(super) mod step_patch;
+pub(super) mod unchanged;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::error::{ReconcileError, Result};
 use super::inputs::{InputMatch, MissingApis};
+use super::known::KnownObjects;
 use super::revision::history::History;
 use crate::drift_limit::DriftLimiter;
 use crate::k8s::{ObjectRef, Query};
@@ -24,6 +25,7 @@ pub struct ReconcileCache {
     pub(super) health: Option<CachedCall<HealthReport>>,
     /// By a pin and a release's digest: whether that release renders what the pinned one did.
     pub(super) reproductions: BTreeMap<(String, String), bool>,
+    pub(super) known: KnownObjects,
     pub(super) missing_apis: MissingApis,
     pub(super) drift_limiters: BTreeMap<ObjectRef, DriftLimiter>,
     /// See [`super::apply::desired::DesiredObject::tolerated`].
@@ -88,6 +90,7 @@ impl ReconcileCache {
     pub(super) fn forget_revision(&mut self) {
         self.drift_limiters.clear();
         self.tolerated.clear();
+        self.known = KnownObjects::default();
         (self.webhook_wait, self.stage_failed_transiently) = (None, false);
     }
 }

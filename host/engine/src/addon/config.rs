@@ -3,6 +3,7 @@
 use davit_api::{
     API_VERSION, AddonSpec, ManagementState, Problem, Reason, Requests, TargetCluster, ValuesSource, keys,
 };
+use serde_json::{Map, Value};
 
 use super::error::{ReconcileError, Result};
 use super::ownership::{Mark, Owner};
@@ -55,6 +56,11 @@ impl AddonConfig {
         if self.spec.health_checks.is_empty() { String::new() } else { digest(&self.spec.health_checks) }
     }
 
+    /// Empty if no fields are ignored.
+    pub(crate) fn ignore_fields_digest(&self) -> String {
+        if self.spec.ignore_fields.is_empty() { String::new() } else { digest(&self.spec.ignore_fields) }
+    }
+
     /// The values of the annotations that ask for something once.
     pub(crate) fn requests(&self) -> Requests {
         let request = |key| self.addon.annotation(key).unwrap_or_default().to_owned();
@@ -89,6 +95,13 @@ impl AddonConfig {
             "" => values::source_ref(source, &self.owner.namespace),
             snapshot => values_snapshot::secret_ref(&self.settings, &self.owner.namespace, snapshot),
         }
+    }
+
+    /// `spec.values`, merged over `layers`: the values of each entry of `valuesFrom`.
+    pub(crate) fn values_over(&self, layers: Vec<Map<String, Value>>) -> Map<String, Value> {
+        let mut merged = Map::new();
+        layers.into_iter().chain([self.spec.values.clone()]).for_each(|it| values::merge(&mut merged, it));
+        merged
     }
 
     /// None for the hub.

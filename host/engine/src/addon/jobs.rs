@@ -13,8 +13,8 @@ use crate::render::manifest::options::deletes_itself;
 /// The Job's key in `status.jobs`; none for other kinds. The key covers the spec, so a changed Job runs
 /// again.
 pub(super) fn key(rendered: &Object) -> Option<String> {
-    let content = (rendered.namespace(), rendered.at("/spec"));
-    rendered.is("batch", "Job").then(|| format!("{}.{}", rendered.name(), &digest(&content)[..8]))
+    let content = || digest(&(rendered.namespace(), rendered.at("/spec")));
+    rendered.is("batch", "Job").then(|| format!("{}.{}", rendered.name(), &content()[..8]))
 }
 
 /// Notes how the Job that `rendered` describes is doing.
@@ -37,6 +37,9 @@ pub(crate) fn record_seen(status: &mut AddonStatus, rendered: &Object, live: &Ob
 }
 
 pub(crate) fn forget_all_but(status: &mut AddonStatus, rendered: &[Object]) {
+    if status.jobs.is_empty() {
+        return;
+    }
     let keys: BTreeSet<_> = rendered.iter().filter_map(key).collect();
     status.jobs.retain(|key, _| keys.contains(key));
 }

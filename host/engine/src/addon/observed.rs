@@ -1,8 +1,11 @@
 //! An addon's objects as they are in the cluster: their ownership marks, and their health.
 
 use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::mem::discriminant;
 
 use davit_api::{Problem, RelatedObject};
+use serde_json::Value;
 
 use super::apply::adoption;
 use super::error::{ReconcileError, Result, unless_fatal};
@@ -19,7 +22,8 @@ pub(crate) const MAX_LISTED: usize = 100;
 /// What the marks on a revision's objects say about the cluster.
 #[derive(Default)]
 pub(crate) struct Marks {
-    /// The positions, in the manifest, of the objects that this very revision has applied.
+    /// The positions, in the manifest, of the objects that this very revision has written. Those that it has
+    /// left unchanged show nothing of its progress.
     pub(crate) applied: BTreeSet<usize>,
     /// The `davit.dev/step` annotations on the objects.
     pub(crate) steps: BTreeSet<String>,
@@ -31,7 +35,41 @@ pub(crate) struct Marks {
     pub(crate) unreadable: Option<ReconcileError>,
 }
 
+/// The marks of an object that call for no closer look.
+#[derive(Clone, Copy)]
+pub(crate) enum PlainMark {
+    /// It does not name the Addon as its owner.
+    Foreign,
+    /// A known revision has applied it, and no step has marked it since.
+    Own {
+        number: i64,
+        /// A namespace may be applied ahead of its wave, and so shows no progress.
+        is_in_turn: bool,
+    },
+}
+
+impl PlainMark {
+    pub(crate) fn on(live: &Object, revision: &Revision, owner: &Owner) -> Option<Self> {
+        if !owner.is_named_by(live) {
+            return Some(Self::Foreign);
+        }
+        let mark = Mark::on(live).filter(|mark| revision.mark().knows(mark))?;
+        let own = Self::Own { number: mark.number, is_in_turn: !live.is("", "Namespace") };
+        live.annotation(davit_api::keys::STEP).is_none().then_some(own)
+    }
+}
+
 impl Marks {
+    pub(crate) fn add_plain(&mut self, position: usize, mark: PlainMark, revision: &Revision) {
+        let PlainMark::Own { number, is_in_turn } = mark else { return };
+        if is_in_turn && number == revision.number {
+            self.applied.insert(position);
+        }
+        if self.highest.as_ref().is_none_or(|highest| number > highest.number) {
+            self.highest = Some(Mark { number, ..revision.mark() });
+        }
+    }
+
     /// Adds what was read for the object at `position` in the manifest.
     pub(crate) fn add(
         &mut self,
@@ -41,19 +79,18 @@ impl Marks {
         owner: &Owner,
     ) -> Result<()> {
         let live = match unless_fatal(read)? {
-            Ok(live) => live.filter(|live| owner.is_named_by(live)),
+            Ok(live) => live,
             Err(error) => {
                 self.unreadable.get_or_insert(error);
                 None
             }
         };
+        if let Some(mark) = live.as_ref().and_then(|live| PlainMark::on(live, revision, owner)) {
+            self.add_plain(position, mark, revision);
+            return Ok(());
+        }
         let Some((mark, live)) = live.and_then(|live| Some((Mark::on(&live)?, live))) else { return Ok(()) };
         self.steps.extend(live.annotation(davit_api::keys::STEP).map(String::from));
-        // A namespace may be applied ahead of its wave, and a step marks what it writes.
-        let is_in_turn = !live.is("", "Namespace") && live.annotation(davit_api::keys::STEP).is_none();
-        if is_in_turn && mark == revision.mark() {
-            self.applied.insert(position);
-        }
         let claim = owner.claim_on(&live, Some(&revision.mark()));
         if matches!(claim, Claim::UnknownRevision(_))
             && !revision.may_adopt(&live)
@@ -68,11 +105,26 @@ impl Marks {
     }
 }
 
+/// All that counts of an object that is Healthy by the built-in rules, unless the plugin is to see it.
+#[derive(Clone)]
+pub(crate) struct SettledHealth {
+    message: Box<str>,
+    content: u64,
+    ready_pods: i64,
+}
+
 /// The health of a revision's objects.
 #[derive(Default)]
 pub(crate) struct ObservedHealth {
-    /// One for each rendered object, with the verdicts of the plugin and of `spec.healthChecks`.
+    /// One for each rendered object, with the verdicts of the plugin and of `spec.healthChecks`. One that was
+    /// added by [`Self::add_settled`] lacks its live object.
     pub(crate) objects: Vec<Observation>,
+    /// Whether there is such a one.
+    pub(crate) is_abridged: bool,
+    /// For each, what [`content_hash`] gives.
+    contents: Vec<Option<u64>>,
+    /// The pods that are ready and run the revision.
+    pub(crate) ready_pods: i64,
     /// None if no plugin could be asked.
     pub(crate) report: Option<HealthReport>,
     /// Why an object could not be read, or the plugin could not judge.
@@ -83,15 +135,54 @@ pub(crate) struct ObservedHealth {
 }
 
 impl ObservedHealth {
-    pub(crate) fn add(&mut self, target: ObjectRef, mut live: Option<Object>, verdict: Verdict) {
+    /// Returns what [`Self::add_settled`] may be given in its place for as long as it stays the same.
+    pub(crate) fn add(
+        &mut self,
+        revision: &Revision,
+        target: ObjectRef,
+        mut live: Option<Object>,
+        verdict: Verdict,
+    ) -> Option<SettledHealth> {
         live.iter_mut().for_each(|live| drop(live.remove(&["metadata", "managedFields"])));
-        self.has_fault |= verdict.status == HealthStatus::Degraded;
-        self.objects.push(Observation { target, live, verdict });
+        let content = live.as_ref().map(content_hash);
+        let ready_pods =
+            live.as_ref().filter(|live| revision.is_applied_to(live)).map_or(0, health::ready_pods);
+        let settled = content.filter(|_| verdict.status == HealthStatus::Healthy);
+        let settled = settled.map(|content| SettledHealth {
+            message: verdict.message.as_str().into(),
+            content,
+            ready_pods,
+        });
+        self.push(Observation { target, live, verdict }, content, ready_pods);
+        settled
+    }
+
+    pub(crate) fn add_settled(&mut self, target: ObjectRef, settled: &SettledHealth) {
+        let verdict = Verdict::healthy(&*settled.message);
+        self.push(Observation { target, live: None, verdict }, Some(settled.content), settled.ready_pods);
+        self.is_abridged = true;
+    }
+
+    fn push(&mut self, observation: Observation, content: Option<u64>, ready_pods: i64) {
+        self.has_fault |= observation.verdict.status == HealthStatus::Degraded;
+        self.ready_pods = self.ready_pods.saturating_add(ready_pods);
+        self.contents.push(content);
+        self.objects.push(observation);
+    }
+
+    /// Changes whenever what the plugin is shown does, resource versions aside.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for (Observation { verdict, .. }, content) in self.objects.iter().zip(&self.contents) {
+            (content, discriminant(&verdict.status), &verdict.message).hash(&mut hasher);
+        }
+        hasher.finish()
     }
 
     /// An object that cannot be read is Unknown. It keeps the addon from being healthy, and nothing else.
     pub(crate) fn add_unreadable(&mut self, target: ObjectRef, error: ReconcileError) {
-        self.add(target, None, Verdict::unknown(error.clone().into_problem().message));
+        let verdict = Verdict::unknown(error.clone().into_problem().message);
+        self.push(Observation { target, live: None, verdict }, None, 0);
         self.errors.push(error);
     }
 
@@ -129,14 +220,18 @@ impl ObservedHealth {
     pub(crate) fn list_related(&mut self, target_namespace: &str, discovery: &Discovery) {
         let pointed_to = self.report.iter().flat_map(|report| &report.related_objects);
         let all = self.objects.iter().map(|object| &object.target).chain(pointed_to);
-        let mut seen = BTreeSet::new();
-        let related = all.filter_map(|target| related_object(target, target_namespace, discovery));
-        self.related = related.filter(|it| seen.insert(it.clone())).collect();
-        if self.related.len() > MAX_LISTED {
+        let list = |targets: &mut dyn Iterator<Item = &ObjectRef>, limit| -> Vec<_> {
+            let mut seen = BTreeSet::new();
+            let related = targets.filter_map(|target| related_object(target, target_namespace, discovery));
+            related.filter(|it| seen.insert(it.clone())).take(limit).collect()
+        };
+        let mut related = list(&mut all.clone(), MAX_LISTED + 1);
+        if related.len() > MAX_LISTED {
             // Workloads come first, because a TargetCluster's ResourcesUpToDate condition follows them.
-            self.related.sort_by_key(|it| it.group != "apps");
-            self.related.truncate(MAX_LISTED);
+            let workloads = all.clone().filter(|target| target.group() == "apps");
+            related = list(&mut workloads.chain(all), MAX_LISTED);
         }
+        self.related = related;
     }
 
     /// Succeeds once nothing in `wave` is left to wait for.
@@ -176,14 +271,22 @@ impl ObservedHealth {
             .chain(awaited.map(|step| step.action.target()))
             .collect()
     }
+}
 
-    /// The pods that are ready and run `revision`.
-    pub(crate) fn ready_pods(&self, revision: &Revision) -> i64 {
-        let live = self.objects.iter().filter_map(|observation| observation.live.as_ref());
-        live.filter(|live| Mark::on(live) == Some(revision.mark()))
-            .map(health::ready_pods)
-            .fold(0, i64::saturating_add)
-    }
+/// Leaves out the resource version, so that an object that was repaired is what it was before.
+fn content_hash(live: &Object) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    let without = |fields: &Value, key: &str, hasher: &mut DefaultHasher| {
+        fields
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| *name != key)
+            .for_each(|it| it.hash(hasher));
+    };
+    without(live.json(), "metadata", &mut hasher);
+    without(live.at("/metadata"), "resourceVersion", &mut hasher);
+    hasher.finish()
 }
 
 /// A plugin may leave out the target namespace, or give one to an object that has none.

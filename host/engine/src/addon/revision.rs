@@ -3,9 +3,11 @@
 pub(crate) mod earlier;
 pub(crate) mod history;
 mod inventory;
+mod kept_marks;
 mod render;
 pub(crate) mod stage_list;
 pub(crate) mod storage;
+mod unpacked;
 
 use std::collections::BTreeSet;
 
@@ -17,6 +19,7 @@ use serde_json::Value;
 use self::earlier::EarlierRenders;
 use self::inventory::without;
 pub(crate) use self::inventory::{InventoryEntry, PreexistingObject};
+pub(crate) use self::kept_marks::KeptMarks;
 pub use self::render::Render;
 use self::stage_list::StageList;
 use crate::addon::ownership::Mark;
@@ -91,6 +94,11 @@ pub struct Revision {
     /// Where the image rules have probably not done all that was meant.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) image_warnings: Vec<Problem>,
+    /// A digest of `spec.ignoreFields` when this revision was made; empty if there were none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) ignore_fields_digest: String,
+    #[serde(default, skip_serializing_if = "KeptMarks::is_empty")]
+    pub(crate) kept_marks: KeptMarks,
 }
 
 /// The last revision whose upgrade steps all finished, and what the revisions since have done.
@@ -205,6 +213,8 @@ impl Revision {
             health_checks_digest: String::new(),
             earlier_hooks: Vec::new(),
             image_warnings: Vec::new(),
+            ignore_fields_digest: String::new(),
+            kept_marks: KeptMarks::default(),
         };
         if let Some(previous) = previous {
             revision.lineage.clone_from(&previous.lineage);
@@ -227,6 +237,21 @@ impl Revision {
 
     pub(crate) fn mark(&self) -> Mark {
         Mark { lineage: self.lineage.clone(), number: self.number }
+    }
+
+    /// The revision that `live` is at, going by its mark. None unless that is this one or an earlier one.
+    pub(crate) fn number_of(&self, live: &Object) -> Option<i64> {
+        let mark = Mark::on(live).filter(|mark| self.mark().knows(mark))?;
+        Some(if mark.number == self.number {
+            mark.number
+        } else {
+            self.kept_marks.resolve(live, mark.number)
+        })
+    }
+
+    /// Whether this revision has applied `live`, or had nothing to change in it.
+    pub(crate) fn is_applied_to(&self, live: &Object) -> bool {
+        self.number_of(live) == Some(self.number)
     }
 
     /// Every object that may be in the cluster because of this Addon.

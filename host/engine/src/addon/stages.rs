@@ -168,6 +168,20 @@ fn waves(objects: &[Object], range: Range<usize>) -> Vec<StoredStage> {
     stages
 }
 
+/// How many stages must have finished, if the objects at these positions in the manifest have been applied.
+pub(crate) fn done_before(revision: &Revision, applied: &BTreeSet<usize>) -> usize {
+    let (mut unexplained, mut done) = (applied.clone(), 0);
+    for (index, stage) in stage_list(revision).apply.iter().enumerate() {
+        // An object that two stages apply shows only that the first has begun.
+        if let StoredStage::Apply(range) = stage
+            && unexplained.extract_if(range.clone(), |_| true).count() > 0
+        {
+            done = index;
+        }
+    }
+    done
+}
+
 /// Whether the status must be saved before the first stage, because the cluster alone would not show what has
 /// run.
 pub(crate) fn needs_checkpoint_first(revision: &Revision, stages: &[Stage]) -> bool {

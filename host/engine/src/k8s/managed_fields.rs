@@ -25,20 +25,6 @@ pub(crate) fn is_patched(live: &Object) -> bool {
 
 /// The fields of `wanted` that Davit no longer owns in `live`, each as a path of `fieldsV1` keys.
 pub(crate) fn unowned_fields(wanted: &Object, live: &Object) -> Vec<Vec<String>> {
-    let mut wanted = wanted.clone();
-    // The server records no owner for the fields that identify an object.
-    for path in [
-        &["apiVersion"][..],
-        &["kind"],
-        &["metadata", "name"],
-        &["metadata", "namespace"],
-        &["metadata", "uid"],
-    ] {
-        wanted.remove(path);
-    }
-    if is_blank(wanted.at("/metadata")) {
-        wanted.remove(&["metadata"]);
-    }
     let mut finder = DriftFinder { entries: entries(live), path: Vec::new(), lost: Vec::new() };
     finder.visit(wanted.json(), applied(live), live.json());
     finder.lost
@@ -66,8 +52,9 @@ impl DriftFinder<'_> {
         }
         match wanted {
             Value::Object(map) if !map.is_empty() => {
-                let has_other_fields = keys_of(live).any(|key| !map.contains_key(key));
-                for (name, value) in map {
+                let depth = self.identity_depth();
+                let has_other_fields = depth.is_some() || keys_of(live).any(|key| !map.contains_key(key));
+                for (name, value) in map.iter().filter(|(name, value)| !only_identifies(depth, name, value)) {
                     let key = format!("f:{name}");
                     // An empty map may be the chosen member of a one-of, such as a volume's `emptyDir`.
                     if has_other_fields
@@ -99,6 +86,15 @@ impl DriftFinder<'_> {
         }
     }
 
+    /// 0 at the top of the object, 1 in its `metadata`, and none anywhere else.
+    fn identity_depth(&self) -> Option<usize> {
+        match self.path.as_slice() {
+            [] => Some(0),
+            [key] if key == "f:metadata" => Some(1),
+            _ => None,
+        }
+    }
+
     fn descend(&mut self, key: String, wanted: &Value, owned: &Value, live: &Value) {
         let owned = &owned[&key];
         self.path.push(key);
@@ -110,6 +106,18 @@ impl DriftFinder<'_> {
     /// would not remove those.
     fn has_owned_children(&self) -> bool {
         self.entries.iter().any(|entry| keys_of(at(&entry["fieldsV1"], &self.path)).next().is_some())
+    }
+}
+
+/// Whether a field holds nothing but what identifies the object. The server records no owner for that.
+fn only_identifies(depth: Option<usize>, name: &str, value: &Value) -> bool {
+    match (depth, name) {
+        (Some(0), "apiVersion" | "kind") | (Some(1), "name" | "namespace" | "uid") => true,
+        (Some(0), "metadata") => {
+            let mut fields = value.as_object().into_iter().flatten();
+            fields.all(|(name, value)| only_identifies(Some(1), name, value) || is_blank(value))
+        }
+        _ => false,
     }
 }
 

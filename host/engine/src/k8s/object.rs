@@ -2,19 +2,48 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, LazyLock};
 
 use davit_api::keys;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 /// A JSON object that has an `apiVersion`, a `kind` and a `metadata.name`.
 ///
 /// Clones share their content until one is changed, since an object such as a CRD may be large.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Object(Arc<Value>);
+pub struct Object {
+    /// It lacks [`SCHEMAS`] if `whole` is set.
+    known: Arc<Value>,
+    whole: Option<Arc<Deferred>>,
+}
+
+/// An object that is loaded when it is first needed.
+type Deferred = LazyLock<Object, Box<dyn FnOnce() -> Object + Send>>;
+
+/// Nearly all of a CRD.
+const SCHEMAS: &str = "/spec/versions";
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.json(), other.json()) || self.json() == other.json()
+    }
+}
+
+impl Eq for Object {}
+
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json().serialize(serializer)
+    }
+}
+
+/// Tells one stored version of an object from all others. It has a meaning only within one process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct VersionId(u64);
 
 /// Why a JSON value is not an [`Object`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -25,7 +54,7 @@ impl TryFrom<Value> for Object {
     type Error = NotAnObject;
 
     fn try_from(value: Value) -> Result<Self, NotAnObject> {
-        let object = Self(Arc::new(value));
+        let object = Self::new(value);
         let required =
             [("apiVersion", object.api_version()), ("kind", object.kind()), ("metadata.name", object.name())];
         match required.iter().find(|(_, text)| text.is_empty()) {
@@ -36,8 +65,8 @@ impl TryFrom<Value> for Object {
 }
 
 impl From<Object> for Value {
-    fn from(object: Object) -> Self {
-        Arc::unwrap_or_clone(object.0)
+    fn from(mut object: Object) -> Self {
+        object.json_mut().take()
     }
 }
 
@@ -51,23 +80,34 @@ impl fmt::Debug for Object {
 impl Object {
     /// An object with only the API version, kind, namespace and name of `target`.
     pub fn named(target: &ObjectRef) -> Self {
-        let mut object = Self(Arc::new(serde_json::json!({
+        let mut object = Self::new(serde_json::json!({
             "apiVersion": target.api_version,
             "kind": target.kind,
             "metadata": {"name": target.name},
-        })));
+        }));
         object.set_namespace(&target.namespace);
         object
     }
 
     /// The whole object.
     pub fn json(&self) -> &Value {
-        &self.0
+        self.whole.as_ref().map_or(&self.known, |whole| whole.json())
     }
 
     /// The value at a JSON pointer; null if there is none.
     pub fn at(&self, pointer: &str) -> &Value {
-        self.0.pointer(pointer).unwrap_or(&Value::Null)
+        let needs_schemas = SCHEMAS.starts_with(pointer) || pointer.starts_with(SCHEMAS);
+        let root = if needs_schemas { self.json() } else { &self.known };
+        if pointer.contains('~') || !pointer.starts_with('/') {
+            return root.pointer(pointer).unwrap_or(&Value::Null);
+        }
+        // `Value::pointer` would allocate twice for each segment, to undo escapes.
+        pointer.split('/').skip(1).fold(root, |parent, segment| match parent {
+            Value::Array(items) => {
+                segment.parse().ok().and_then(|it: usize| items.get(it)).unwrap_or(&Value::Null)
+            }
+            _ => &parent[segment],
+        })
     }
 
     /// The string at a JSON pointer; empty if there is none.
@@ -82,7 +122,7 @@ impl Object {
 
     /// Such as `apps/v1`.
     pub fn api_version(&self) -> &str {
-        self.0["apiVersion"].as_str().unwrap_or_default()
+        self.known["apiVersion"].as_str().unwrap_or_default()
     }
 
     /// The API group; empty for the core group.
@@ -92,7 +132,7 @@ impl Object {
 
     /// Such as `Deployment`.
     pub fn kind(&self) -> &str {
-        self.0["kind"].as_str().unwrap_or_default()
+        self.known["kind"].as_str().unwrap_or_default()
     }
 
     /// Whether the object is of this group and kind.
@@ -120,19 +160,26 @@ impl Object {
         self.metadata("resourceVersion")
     }
 
+    /// None unless the object came from a cluster.
+    pub fn version_id(&self) -> Option<VersionId> {
+        let mut hasher = DefaultHasher::new();
+        (self.uid(), self.resource_version()).hash(&mut hasher);
+        (!self.resource_version().is_empty()).then(|| VersionId(hasher.finish()))
+    }
+
     /// `metadata.generation`.
     pub fn generation(&self) -> Option<i64> {
-        self.0["metadata"]["generation"].as_i64()
+        self.known["metadata"]["generation"].as_i64()
     }
 
     /// The `spec`, read as its type.
     pub fn spec<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        T::deserialize(&self.0["spec"])
+        T::deserialize(self.at("/spec"))
     }
 
     /// The `status`, read as its type. Returns the default if the status is absent or cannot be parsed.
     pub fn status<T: DeserializeOwned + Default>(&self) -> T {
-        T::deserialize(&self.0["status"]).unwrap_or_default()
+        T::deserialize(&self.known["status"]).unwrap_or_default()
     }
 
     /// Whether the object has a `deletionTimestamp`: it is being deleted, and waits for a finalizer.
@@ -151,12 +198,12 @@ impl Object {
 
     /// The value of one label.
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.0["metadata"]["labels"][key].as_str()
+        self.known["metadata"]["labels"][key].as_str()
     }
 
     /// The value of one annotation.
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.0["metadata"]["annotations"][key].as_str()
+        self.known["metadata"]["annotations"][key].as_str()
     }
 
     /// Whether the object's annotations ask to keep it (true) or to delete it (false) when it would be
@@ -179,8 +226,10 @@ impl Object {
 
     /// The API version, the kind, and the metadata that stays the same when only the rest of the object changes.
     pub fn to_metadata(&self) -> Self {
-        let mut metadata = self.0["metadata"].as_object().cloned().unwrap_or_default();
-        metadata.retain(|key, _| !["generation", "managedFields", "resourceVersion"].contains(&key.as_str()));
+        let fields = self.known["metadata"].as_object().into_iter().flatten();
+        let lasting = fields
+            .filter(|(key, _)| !["generation", "managedFields", "resourceVersion"].contains(&key.as_str()));
+        let mut metadata: Map<_, _> = lasting.map(|(key, value)| (key.clone(), value.clone())).collect();
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
             // It is a copy of the whole object, with a Secret's data too.
             annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
@@ -188,24 +237,29 @@ impl Object {
                 metadata.remove("annotations");
             }
         }
-        Self(Arc::new(
+        Self::new(
             serde_json::json!({"apiVersion": self.api_version(), "kind": self.kind(), "metadata": metadata}),
-        ))
+        )
     }
 
     /// Sets the field at `path`. A parent that is missing or is not a map is replaced by a map.
     pub fn set(&mut self, path: &[&str], value: impl Into<Value>) {
+        let value = value.into();
+        if self.get(path) == Some(&value) {
+            return;
+        }
         let slot = path.iter().fold(self.json_mut(), |parent, key| {
             if !parent.is_object() {
                 *parent = Value::Object(Map::new());
             }
             &mut parent[*key]
         });
-        *slot = value.into();
+        *slot = value;
     }
 
     /// Removes the field at `path`, and returns its value.
     pub fn remove(&mut self, path: &[&str]) -> Option<Value> {
+        self.get(path)?;
         let (last, parents) = path.split_last()?;
         let parent = parents.iter().try_fold(self.json_mut(), |parent, key| parent.get_mut(*key))?;
         parent.as_object_mut()?.remove(*last)
@@ -222,11 +276,39 @@ impl Object {
 
     /// The whole object, for editing. The caller must not remove the API version, the kind or the name.
     pub(crate) fn json_mut(&mut self) -> &mut Value {
-        Arc::make_mut(&mut self.0)
+        if let Some(whole) = self.whole.take() {
+            self.known = Arc::new(whole.json().clone());
+        }
+        Arc::make_mut(&mut self.known)
+    }
+
+    /// A CRD without its schemas, which is of use only for [`Self::completed_by`].
+    pub(crate) fn without_schemas(&self) -> Self {
+        let without = |map: &Value, key: &str| -> Value {
+            let fields = map.as_object().into_iter().flatten().filter(|(name, _)| *name != key);
+            fields.map(|(name, value)| (name.clone(), value.clone())).collect()
+        };
+        let mut outline = without(self.json(), "spec");
+        outline["spec"] = without(self.at("/spec"), "versions");
+        Self::new(outline)
+    }
+
+    /// The CRD that [`Self::without_schemas`] made this from. `load` gives that, once its schemas are read.
+    pub(crate) fn completed_by(&self, load: impl FnOnce() -> Self + Send + 'static) -> Self {
+        Self { known: self.known.clone(), whole: Some(Arc::new(LazyLock::new(Box::new(load)))) }
+    }
+
+    fn new(json: Value) -> Self {
+        Self { known: Arc::new(json), whole: None }
+    }
+
+    /// Lets an edit that would change nothing leave the content shared.
+    fn get(&self, path: &[&str]) -> Option<&Value> {
+        path.iter().try_fold(self.json(), |parent, key| parent.get(*key))
     }
 
     fn metadata(&self, key: &str) -> &str {
-        self.0["metadata"][key].as_str().unwrap_or_default()
+        self.known["metadata"][key].as_str().unwrap_or_default()
     }
 }
 

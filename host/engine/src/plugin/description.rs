@@ -50,6 +50,9 @@ pub struct Description {
     /// If true, `upgrade` is also called for a first install that takes over existing objects.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub upgrade_on_adoption: bool,
+    /// If true, `health` has nothing to report, and the host does not call it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skip_health: bool,
 }
 
 impl Description {

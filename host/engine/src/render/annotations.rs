@@ -55,12 +55,13 @@ const MARKS: &[&str] = &[
 /// that should be an annotation.
 pub fn unknown_annotations(object: &Object) -> Vec<String> {
     let mut messages = unknown_among(object, OPTIONS, MARKS);
+    if !matches!(object.group(), "apps" | "batch") {
+        return messages;
+    }
     let template = object.at("/spec/template/metadata/annotations");
-    let is_workload = matches!(object.group(), "apps" | "batch");
     // A chart may put the same annotations on a workload and on its pods.
-    let only_on_pods = OPTIONS
-        .iter()
-        .filter(|key| is_workload && template.get(key).is_some() && object.annotation(key).is_none());
+    let only_on_pods =
+        OPTIONS.iter().filter(|key| template.get(key).is_some() && object.annotation(key).is_none());
     messages.extend(only_on_pods.map(|key| {
         format!("{}: the annotation {key} has no effect on the pod template", object.reference())
     }));
@@ -85,7 +86,7 @@ fn requests_for(object: &Object) -> &'static [&'static str] {
 
 fn unknown_among(object: &Object, options: &[&str], marks: &[&str]) -> Vec<String> {
     let settable = || options.iter().chain(requests_for(object)).copied();
-    let keys = |map: &str| object.json()["metadata"][map].as_object().into_iter().flat_map(|map| map.keys());
+    let keys = |map: &str| object.at("/metadata")[map].as_object().into_iter().flat_map(|map| map.keys());
 
     let unknown =
         keys("annotations").filter(|key| !settable().chain(marks.iter().copied()).any(|it| it == *key));

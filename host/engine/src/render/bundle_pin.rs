@@ -69,6 +69,10 @@ impl Plugin for StandIn {
         self.release.render(context).await
     }
 
+    fn judges_health(&self) -> bool {
+        self.release.judges_health()
+    }
+
     async fn health(&self, context: &Context, objects: &[Observation]) -> Result<HealthReport, CallError> {
         self.release.health(context, objects).await
     }

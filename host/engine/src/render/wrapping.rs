@@ -57,6 +57,9 @@ pub(crate) fn add_compositions(
     releases: &mut Releases,
     fetches: &mut Fetches,
 ) {
+    if releases.iter().all(|release| release.description().wrapped_plugins().is_empty()) {
+        return;
+    }
     let find =
         |target: &WrappedRef| (world.fetch(&target.plugin, &target.version), world.releases(&target.plugin));
     let wanted = |release: &dyn Plugin| match version {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use davit_api::{API_VERSION, TargetCluster, keys};
 use davit_engine::batch::webhooks::{WebhookCaller, WebhookRequest};
-use davit_engine::k8s::{Discovery, Object, ObjectRef, Query};
+use davit_engine::k8s::{Discovery, Object, ObjectRef, Query, VersionId};
 use davit_engine::plugin::{Fetch, Plugin};
-use davit_engine::ports::{Cluster, ClusterError, ConnectTarget, Event, World, Write};
+use davit_engine::ports::{CachedRead, Cluster, ClusterError, ConnectTarget, Event, World, Write};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -20,6 +21,7 @@ use super::state::{Interceptor, MemoryWorld};
 use super::timeline::Occurrence;
 use super::watches::Watches;
 use crate::server::Actor;
+use crate::workloads::has_simulated_status;
 
 struct ReconcileContext {
     world: MemoryWorld,
@@ -80,6 +82,10 @@ impl World for ReconcileWorld {
 
     fn runs_operators(&self) -> bool {
         self.hub.context.world.state.lock().runs_operators
+    }
+
+    fn status_delay(&self) -> Duration {
+        self.hub.context.world.state.lock().status_delay
     }
 
     /// An Addon's is derived from the user's writes, so that a crash of the host does not change what is rendered.
@@ -251,6 +257,19 @@ impl Cluster for ClusterClient {
 
     async fn read_cached(&self, target: &ObjectRef) -> Result<Option<Object>, ClusterError> {
         Ok(self.watch(&Query::from(target).labelled(keys::MANAGED, "true")).await?.pop())
+    }
+
+    async fn read_changed(&self, targets: &[(ObjectRef, Option<VersionId>)]) -> Vec<CachedRead> {
+        let mut reads = Vec::new();
+        for (target, known) in targets {
+            // A simulated status changes with no new resource version.
+            let known = if has_simulated_status(target) { None } else { *known };
+            reads.push(match CachedRead::after(reads.last()) {
+                Some(outage) => outage,
+                None => CachedRead::of(self.read_cached(target).await, known),
+            });
+        }
+        reads
     }
 
     async fn write(&self, write: Write) -> Result<Option<Object>, ClusterError> {

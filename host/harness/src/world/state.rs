@@ -47,6 +47,7 @@ pub(super) struct WorldState {
     /// If set, no other resource is reconciled.
     pub(super) only_resource: Option<ObjectRef>,
     pub(super) runs_operators: bool,
+    pub(super) status_delay: Duration,
     pub(super) interceptor: Arc<dyn Interceptor>,
 }
 
@@ -121,6 +122,7 @@ impl MemoryWorld {
             reconcilers: Reconciler::ALL.into(),
             only_resource: None,
             runs_operators: true,
+            status_delay: Duration::ZERO,
             interceptor: Arc::new(PassThrough),
         };
         let (settings, state) = (Settings::default(), Arc::new(Mutex::new(state)));
@@ -212,6 +214,11 @@ impl MemoryWorld {
     /// Tells the host not to wait for a custom resource's first status.
     pub(crate) fn run_no_operators(&self) {
         self.state.lock().runs_operators = false;
+    }
+
+    /// Sets [`davit_engine::ports::World::status_delay`], which is zero at first.
+    pub fn delay_status(&self, delay: Duration) {
+        self.state.lock().status_delay = delay;
     }
 
     /// Shows `interceptor` every request of the host from now on, in place of any earlier one.

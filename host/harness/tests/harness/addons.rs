@@ -16,6 +16,7 @@ mod rollback;
 mod shared;
 mod siblings;
 mod steps;
+mod unchanged;
 
 use davit_api::{Condition, Phase, keys};
 use davit_harness::PodState;

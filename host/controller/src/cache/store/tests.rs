@@ -204,3 +204,19 @@ fn a_store_that_outgrows_its_budget_drops_everything_and_calls_nothing_absent() 
     assert_eq!((budget.used(), read(&store)), (0, "ask".into()));
     assert!(matches!(store.check_memory(), Err(ApiError::TooLarge(_))));
 }
+
+#[test]
+fn a_version_is_confirmed_only_while_a_read_would_give_it_and_asking_watches_the_object() {
+    let (store, trigger, target) = (store(), Trigger::default(), thing("1").object.reference());
+    let ctx = ReconcileContext::new(&trigger);
+    let at =
+        || ["9", "10"].map(|it| store.watch_is_at(&target, thing(it).object.version_id().unwrap(), &ctx));
+    assert_eq!(at(), [false, false]);
+    deliver_update(&store, "9");
+    assert!(take_notification(&trigger));
+    assert_eq!(at(), [true, false]);
+    write(&store, thing("10"));
+    assert_eq!(at(), [false, true]);
+    store.record_write(&ObjectKey::new("", "a"), &WriteResult::Gone { uid: "u".into() });
+    assert_eq!(at(), [false, false]);
+}

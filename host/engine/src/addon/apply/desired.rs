@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::addon::apply::adoption;
 use crate::addon::apply::normalise::{self, Applied};
 use crate::addon::apply::sharing::SharedObject;
-use crate::addon::ownership::{Claim, Mark, Owner};
+use crate::addon::ownership::{Claim, Owner};
 use crate::addon::revision::Revision;
 use crate::addon::revision::earlier::{Outline, has_autoscaler};
 use crate::digest::digest;
@@ -51,13 +51,7 @@ impl<'a> DesiredObject<'a> {
         owner: &'a Owner,
         spec: &'a AddonSpec,
     ) -> Self {
-        let render = &revision.render;
-        let mut stamped = match &revision.earlier {
-            Some(earlier) if earlier.keeps_nulls_of(render.context.revision) => {
-                normalise::normalise_resolving_nulls(rendered, &render.manifest)
-            }
-            _ => normalise::normalise(rendered),
-        };
+        let mut stamped = normalise::for_revision(rendered, revision);
         owner.stamp(&mut stamped, &revision.mark());
         adoption::pass_on_adopt(&mut stamped, spec);
         let shared = SharedObject::of(rendered, revision, spec).inspect(|shared| shared.stamp(&mut stamped));
@@ -169,7 +163,19 @@ impl<'a> DesiredObject<'a> {
         }
     }
 
-    /// `live` must be whole, with every entry of its `managedFields`.
+    /// The apply that upgrades `cached` unless it has changed since. None if that takes more than an apply.
+    pub(crate) fn apply_unless_changed(&self, cached: &Object) -> Option<Write> {
+        if !self.is_upgrade_of(cached) {
+            return None;
+        }
+        let ApplyAction::Finish(Write::Apply(mut wanted)) = self.next_action(Some(cached)) else {
+            return None;
+        };
+        wanted.set(&["metadata", "resourceVersion"], cached.resource_version());
+        Some(Write::Apply(wanted))
+    }
+
+    /// For the patch of an [`ApplyAction::Prepare`], `live` must be whole, with every entry of its `managedFields`.
     pub(crate) fn next_action(&self, live: Option<&Object>) -> ApplyAction {
         let Some(live) = live else { return ApplyAction::Finish(Write::Create(self.stamped.clone())) };
         if let Err(problem) = self.check_claim(live) {
@@ -237,18 +243,24 @@ impl<'a> DesiredObject<'a> {
         Write::DryRun(twin)
     }
 
+    /// Whether `live` is the Addon's, and waits for this revision to change it.
+    fn is_upgrade_of(&self, live: &Object) -> bool {
+        self.owner.is_named_by(live)
+            && self.revision.number_of(live).is_some_and(|at| at < self.revision.number)
+    }
+
     fn is_at_revision(&self, live: &Object) -> bool {
-        Mark::on(live) == Some(self.revision.mark())
+        self.revision.is_applied_to(live)
     }
 
     /// How the earlier revision that last applied `live` rendered it, if that is known.
     fn earlier_outline(&self, live: &Object) -> Option<Outline> {
-        let (mark, manifest) = (Mark::on(live)?, &self.revision.render.manifest);
-        if !self.owner.is_named_by(live) || !self.revision.mark().knows(&mark) || self.is_at_revision(live) {
+        let (number, manifest) = (self.revision.number_of(live)?, &self.revision.render.manifest);
+        if !self.is_upgrade_of(live) {
             return None;
         }
         let rendered = if self.is_for_step() { manifest.find(&self.target())? } else { self.rendered };
-        self.revision.earlier.as_ref()?.outline_at(mark.number, rendered, manifest)
+        self.revision.earlier.as_ref()?.outline_at(number, rendered, manifest)
     }
 
     /// The fields that Davit would own in `live` if nobody had edited it, if those are known. They differ

@@ -6,6 +6,7 @@ use davit_api::IgnoredFields;
 use serde_json::{Value, json};
 
 use super::{adoption, nulls};
+use crate::addon::revision::Revision;
 use crate::k8s::{Object, managed_fields};
 use crate::render::manifest::Manifest;
 
@@ -14,6 +15,16 @@ pub(crate) fn normalise(rendered: &Object) -> Object {
     let mut object = rendered.clone();
     nulls::drop_all(object.json_mut());
     without_fields_of_others(object)
+}
+
+/// What `revision` sends for `rendered`, apart from Davit's marks.
+pub(crate) fn for_revision(rendered: &Object, revision: &Revision) -> Object {
+    match &revision.earlier {
+        Some(earlier) if earlier.keeps_nulls_of(revision.render.context.revision) => {
+            normalise_resolving_nulls(rendered, &revision.render.manifest)
+        }
+        _ => normalise(rendered),
+    }
 }
 
 /// Like [`normalise`], but with what the server would store for each null.
@@ -126,8 +137,8 @@ pub(crate) fn yield_failure_policies(wanted: &mut Object, live: &Object, applied
     }
     for mut path in expand(wanted, "/webhooks/*") {
         path.push("failurePolicy".into());
-        // A Fail that nobody owns is the default, which a new render may replace. The cache lacks the
-        // entries of other managers, so after an apply it is enough that Davit has lost the field.
+        // A Fail that nobody owns is the default, which a new render may replace. After an apply, it is
+        // enough that Davit has lost the field.
         let is_theirs = !managed_fields::owns(live, wanted, &path)
             && (applied == Applied::Before || managed_fields::has_owner(live, wanted, &path));
         match (get(wanted.json(), &path).as_str(), counterpart(wanted, live, &path).and_then(Value::as_str)) {

@@ -60,7 +60,7 @@ pub(super) fn resolve<'a>(object: &mut Object, render: impl Iterator<Item = &'a 
     drop_unless_allowed(object.json_mut(), schema);
 }
 
-fn has_null(value: &Value) -> bool {
+pub(super) fn has_null(value: &Value) -> bool {
     match value {
         Value::Object(map) => map.values().any(has_null),
         Value::Array(items) => items.iter().any(has_null),

@@ -22,6 +22,8 @@ pub(crate) struct Existing {
     pub(crate) found: Vec<PreexistingObject>,
     /// Those of them that it adopts from another installer.
     pub(crate) adopted: Vec<Object>,
+    /// The metadata of the objects that are the Addon's already.
+    pub(crate) own: Vec<Object>,
     /// See [`Revision::foreign`].
     pub(crate) foreign: Vec<ObjectRef>,
     /// The shared objects that are used as they are.
@@ -86,6 +88,16 @@ impl<'a> Preflight<'a> {
         self.revision.written_objects().filter(move |object| !(is_installed && is_install_hook(object)))
     }
 
+    /// Whether the cache of managed objects should have `target`.
+    pub(crate) fn may_be_cached(&self, target: &ObjectRef) -> bool {
+        self.inventory.contains(&without_version(target))
+    }
+
+    /// Whether the check can go by `cached`. Any write to it is conditional, or follows a read from the server.
+    pub(crate) fn trusts(&self, cached: &Object) -> bool {
+        self.config.owner.claim_on(cached, self.newest.as_ref()) == Claim::Ours
+    }
+
     /// The live object, if there is one to check.
     ///
     /// An object that is the Addon's already and lastingly cannot be read is skipped, since the new revision may be
@@ -126,6 +138,9 @@ impl<'a> Preflight<'a> {
         if shared.as_ref().is_some_and(|shared| shared.is_left_alone(live, &claim, owner_is_gone)) {
             self.existing.shared.push(live.reference());
             return Ok(RemainingCheck::Passed);
+        }
+        if claim == Claim::Ours {
+            self.existing.own.push(live.to_metadata());
         }
         let forced = matches!(&claim, Claim::UnknownRevision(mark) if self.config.may_take_over(mark));
         let policy = AdoptionPolicy { spec: &self.config.spec, forced, has_history: self.newest.is_some() };

@@ -6,9 +6,9 @@ use davit_api::{AddonStatus, ConditionStatus, ConditionType, CrdPolicy, Reason, 
 
 use super::action::{Action, Candidate, Decision, Trigger};
 use super::state::Machine;
-use crate::addon::apply::adoption;
 use crate::addon::apply::normalise::normalise;
 use crate::addon::apply::preflight::Existing;
+use crate::addon::apply::{adoption, unchanged};
 use crate::addon::dependencies::DependencyGraph;
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::hooks::{FailedHook, HookOrder};
@@ -60,6 +60,7 @@ impl Machine<'_> {
         };
         revision.addon_uid = self.config.addon.uid().into();
         revision.health_checks_digest = self.config.health_checks_digest();
+        revision.ignore_fields_digest = self.config.ignore_fields_digest();
         if matches!(trigger, Trigger::Input | Trigger::Rotation | Trigger::TakeOver)
             || self.flags.renders_for_new_cluster
         {
@@ -209,7 +210,7 @@ impl Machine<'_> {
         existing: Result<Existing>,
     ) -> Result<Decision> {
         let existing = existing.and_then(|existing| self.check_window(&candidate).map(|()| existing));
-        let Existing { mut found, adopted, foreign, shared, gone_hooks, .. } = match existing {
+        let Existing { mut found, adopted, foreign, shared, gone_hooks, own, .. } = match existing {
             Ok(existing) => existing,
             Err(error) => return self.candidate_failed(&candidate.trigger, error),
         };
@@ -224,6 +225,9 @@ impl Machine<'_> {
             }
         }
         let revision = &mut candidate.revision;
+        if let Some(current) = self.revision.as_ref().filter(|_| candidate.trigger != Trigger::NewCluster) {
+            revision.kept_marks = unchanged::kept_marks(current, revision, &own, &self.config.spec);
+        }
         revision.foreign.extend(foreign);
         revision.earlier_hooks.retain(|hook| !gone_hooks.contains(&hook.target));
         revision.helm_releases.extend(adopted.iter().filter_map(adoption::helm_release));

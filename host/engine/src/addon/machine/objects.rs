@@ -6,7 +6,9 @@ use super::action::{Candidate, Trigger};
 use super::state::{Machine, Mode};
 use crate::addon::apply::desired::{ApplyAction, DesiredObject};
 use crate::addon::apply::prune::{self, DeleteDecision, DeletionRules, DeletionScope};
+use crate::addon::config::AddonConfig;
 use crate::addon::error::{ReconcileError, Result};
+use crate::addon::known::{Basis, KnownObjects};
 use crate::addon::observed::MAX_LISTED;
 use crate::addon::ownership::Mark;
 use crate::addon::revision::{InventoryEntry, Revision};
@@ -105,8 +107,35 @@ impl Machine<'_> {
         Ok(())
     }
 
-    pub(crate) fn repairable<'r>(&self, revision: &'r Revision) -> Vec<&'r Object> {
-        stages::repairable(revision, progress::stages_done(&self.status))
+    /// What is known of the objects of `revision`, and still holds unless they have changed.
+    pub(crate) fn known_objects(&mut self, revision: &Revision) -> &KnownObjects {
+        let basis = Basis {
+            revision: (revision.mark(), revision.created),
+            generation: self.config.addon.generation(),
+            cluster_uid: self.target.uid.clone(),
+            is_pruned: self.status.revisions.pruned == Some(revision.number),
+        };
+        self.cache.known.rebase(basis, revision.render.manifest.objects.len());
+        &self.cache.known
+    }
+
+    /// The positions, in the manifest, of the objects to repair.
+    pub(crate) fn repairable(&self, revision: &Revision) -> Vec<usize> {
+        let repairable = stages::repairable(revision, progress::stages_done(&self.status));
+        repairable.into_iter().filter_map(|it| revision.render.manifest.objects.element_offset(it)).collect()
+    }
+
+    /// One object as `revision` wants it, given what this host has applied and pruned.
+    pub(crate) fn desired<'r>(
+        &self,
+        rendered: &'r Object,
+        revision: &'r Revision,
+        config: &'r AddonConfig,
+    ) -> DesiredObject<'r> {
+        let mut desired = DesiredObject::new(rendered, revision, &config.owner, &config.spec);
+        desired.tolerated = self.cache.tolerated.get(&desired.target()).cloned();
+        desired.pruned = self.status.revisions.pruned;
+        desired
     }
 
     /// Whether `desired` is a Job that has run, and so must not be created again.
@@ -184,10 +213,16 @@ impl Machine<'_> {
     ) -> Option<Verdict> {
         let Some(live) = live else { return jobs::verdict_when_gone(&self.status, rendered) };
         self.redactor.add_secrets([live]);
-        if Mark::on(live) == Some(revision.mark()) {
+        if revision.is_applied_to(live) {
             jobs::record_seen(&mut self.status, rendered, live);
         }
         None
+    }
+
+    /// Whether `live`, once it is Healthy, need not be seen again until it changes.
+    pub(crate) fn may_settle(&self, target: &ObjectRef, live: &Object) -> bool {
+        // `record_seen` takes something from Secrets and Jobs in every reconcile.
+        !live.is("", "Secret") && !live.is("batch", "Job") && !self.config.health_checks.selects(target)
     }
 
     pub(crate) fn deletion_rules<'r>(

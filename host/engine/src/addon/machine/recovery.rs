@@ -127,7 +127,7 @@ impl Machine<'_> {
         let is_status_lost = has_returned || self.is_restored(revision);
         let checkpoint = self.history().checkpoint(revision.number);
         let done =
-            stages_applied(revision, &stages, marks).max(checkpoint.stages_done.try_into().unwrap_or(0));
+            stages::done_before(revision, &marks.applied).max(checkpoint.stages_done.try_into().unwrap_or(0));
         // Davit 0.1.0 kept no checkpoint, so its hooks and steps are taken to have run.
         let must_run_more = revision.stages.is_some() && stages.iter().skip(done).any(Stage::runs_once);
         // An object that cannot be read may have been running for a long time, or show that a step has run.
@@ -215,12 +215,4 @@ fn doubtful(mark: &Mark) -> Problem {
          when this hub was restored; check the kubeconfig, or to take them over, annotate the Addon with {}={mark}",
         keys::TAKE_OVER
     ))
-}
-
-/// How many stages must have finished, going by the last one that has put its mark on an object.
-fn stages_applied(revision: &Revision, stages: &[Stage], marks: &Marks) -> usize {
-    let first_to_apply =
-        |object| stages.iter().position(|stage| matches!(stage, Stage::Apply(all) if all.contains(object)));
-    let marked = marks.applied.iter().filter_map(|position| revision.render.manifest.objects.get(*position));
-    marked.filter_map(first_to_apply).max().unwrap_or(0)
 }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::action::{Action, Decision, HistorySource};
 use super::state::{Machine, Mode};
 use crate::addon::error::{ReconcileError, Result, unless_fatal};
+use crate::addon::revision::Purpose;
 use crate::addon::revision::storage::Checkpoint;
 use crate::addon::stages::{self, Stage};
 use crate::addon::{progress, status};
@@ -177,10 +178,39 @@ impl Machine<'_> {
             .then_some((revision.number, checkpoint))
     }
 
-    /// Whether the status can wait, because only a rollout's progress is new and that was reported just now.
-    pub(crate) fn defers_status(&mut self) -> bool {
+    /// Whether the status can wait. `delay` is [`crate::ports::World::status_delay`].
+    pub(crate) fn defers_status(&mut self, delay: Duration) -> bool {
+        self.flags.is_routine && (self.defers_first_status(delay) || self.defers_progress())
+    }
+
+    /// Whether a revision that was made just now may yet be healthy by the time of its first status. Until then each
+    /// reconcile finds its place as it would after a crash.
+    fn defers_first_status(&mut self, delay: Duration) -> bool {
+        let (Some(revision), Some(progress)) = (&self.revision, &self.status.progress) else { return false };
+        let due = after(revision.created, delay);
+        let can_wait = (revision.created..due).contains(&self.now)
+            && matches!(revision.purpose, Purpose::Install | Purpose::Upgrade)
+            && self.written.revisions.applied != Some(revision.number)
+            // Otherwise the stored status would pass for a current one.
+            && self.written.observed_generation != self.config.addon.generation()
+            && progress.activity == Activity::Checking
+            && progress.failure.is_none()
+            && self.findings.stalled.is_none()
+            && self.findings.unobserved.is_none()
+            && self.events.is_empty()
+            // Pruning would be repeated, and a ClusterOperator's name is saved before it is created.
+            && revision.inherited.is_empty()
+            && self.status.cluster_operator == self.written.cluster_operator;
+        if can_wait {
+            self.requeue(due);
+        }
+        can_wait
+    }
+
+    /// Whether only a rollout's progress is new, and that was reported just now.
+    fn defers_progress(&mut self) -> bool {
         let due = self.cache.last_saved.map(|saved| after(saved, PROGRESS_INTERVAL));
-        let Some(due) = due.filter(|due| self.flags.is_routine && self.now < *due) else { return false };
+        let Some(due) = due.filter(|due| self.now < *due) else { return false };
         let status = self.report();
         let can_wait = status != self.written && status::is_progress_only(&self.written, &status);
         if can_wait {

@@ -171,7 +171,7 @@ impl Machine<'_> {
 
     /// The merged values, the part that came from Secrets, and the texts in that part.
     fn merge_values(&mut self, sources: &Sources) -> Result<(Values, Values, BTreeSet<String>)> {
-        let (mut merged, mut from_secrets, mut texts) = (Map::new(), Map::new(), Redactor::default());
+        let (mut layers, mut from_secrets, mut texts) = (Vec::new(), Map::new(), Redactor::default());
         for (source, holder) in &sources.values {
             let layer =
                 values_snapshot::layer(source, holder.as_ref(), values::ValuesSyntax::of(&self.releases));
@@ -186,10 +186,9 @@ impl Machine<'_> {
                 }
                 values::merge(&mut from_secrets, layer.clone());
             }
-            values::merge(&mut merged, layer);
+            layers.push(layer);
         }
-        values::merge(&mut merged, self.config.spec.values.clone());
-        Ok((merged, from_secrets, texts.secrets().clone()))
+        Ok((self.config.values_over(layers), from_secrets, texts.secrets().clone()))
     }
 
     /// What the plugin is told about the cluster. An API that may only be late is still listed.

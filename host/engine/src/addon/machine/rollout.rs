@@ -264,7 +264,9 @@ impl Machine<'_> {
     pub(super) fn health_observed(&mut self, health: ObservedHealth) -> Result<Decision> {
         let Some(revision) = self.revision.clone() else { return Ok(self.finish()) };
         jobs::forget_all_but(&mut self.status, &revision.render.manifest.objects);
-        self.findings.unused_health_checks = self.config.health_checks.unused(&health.judged(&revision));
+        if !self.config.spec.health_checks.is_empty() {
+            self.findings.unused_health_checks = self.config.health_checks.unused(&health.judged(&revision));
+        }
         for error in &health.errors {
             self.tolerate::<()>(Err(error.clone()))?;
         }
@@ -298,7 +300,7 @@ impl Machine<'_> {
                 progress::reset_deadline(&mut self.status);
             }
             (Some(_), Some(awaited), None) => {
-                let ready_pods = health.ready_pods(&revision);
+                let ready_pods = health.ready_pods;
                 let cause = self.timeout_cause(&awaited, &health);
                 match progress::wait(&mut self.status, &self.config.spec, ready_pods, &cause, self.now) {
                     Some(deadline) => self.requeue(deadline),

@@ -145,16 +145,19 @@ impl<'a> Machine<'a> {
 
     /// Opens a stored revision, and learns its secrets.
     pub(super) fn open(&mut self, number: i64) -> Result<Arc<Revision>> {
-        let revision = self.history().open(number).map_err(ReconcileError::Terminal)?;
+        let revision = self.history().open_shared(number).map_err(ReconcileError::Terminal)?;
         let render = &revision.render;
         self.redactor.add_secrets(revision.written_objects());
         self.redactor.add_secrets(render.context.lookups.iter().flat_map(|lookup| &lookup.objects));
         let earlier = revision.steps_base().into_iter().flat_map(|base| &base.secret_values);
         render.kept.values().chain(&render.secret_values).chain(earlier).for_each(|it| self.redactor.add(it));
-        Ok(Arc::new(revision))
+        Ok(revision)
     }
 
     pub(super) fn set_revision(&mut self, revision: Option<Arc<Revision>>) {
+        if revision.as_ref().zip(self.revision.as_ref()).is_some_and(|(new, old)| Arc::ptr_eq(new, old)) {
+            return;
+        }
         self.findings.purpose = revision.as_ref().map(|revision| revision.purpose.clone());
         self.findings.image_warnings = revision.iter().flat_map(|it| it.image_warnings.clone()).collect();
         self.findings.unknown_annotations = revision.iter().flat_map(|it| it.unknown_annotations()).collect();

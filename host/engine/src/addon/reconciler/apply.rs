@@ -2,13 +2,13 @@
 
 use davit_api::Reason;
 
-use super::context::AddonReconciler;
+use super::context::{AddonReconciler, ObjectRead};
 use crate::addon::apply::attempt::{Attempt, MAX_TRIES, Recovery, WaveErrors, check_scope};
 use crate::addon::apply::desired::{ApplyAction, DesiredObject};
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::revision::Revision;
 use crate::k8s::{Object, ObjectRef};
-use crate::ports::{ClusterError, Write};
+use crate::ports::{CachedRead, ClusterError, Write};
 
 /// The live object, or its absence, where that is not as desired.
 struct OutOfDate(Option<Object>);
@@ -33,52 +33,83 @@ impl AddonReconciler<'_> {
         marker: Option<&str>,
     ) -> Result<()> {
         let config = self.config.clone();
-        let desired = DesiredObject::new(rendered, revision, &config.owner, &config.spec);
-        let mut desired = marker.into_iter().fold(desired, DesiredObject::for_step);
-        match self.inspect(&mut desired).await? {
+        let desired = self.machine.desired(rendered, revision, &config);
+        let desired = marker.into_iter().fold(desired, DesiredObject::for_step);
+        let cached = self.target.cached(&desired.target()).await?;
+        if let Some(cached) = &cached
+            && (desired.is_up_to_date(cached) || self.upgrade_cached(&desired, cached).await?)
+        {
+            return Ok(());
+        }
+        match self.confirm(&desired, cached.is_some()).await? {
             Some(OutOfDate(live)) => self.enforce(revision, &desired, live).await,
             None => Ok(()),
         }
     }
 
     /// Ends with the first fatal error, if there is one.
-    pub(super) async fn repair(&mut self, revision: &Revision) -> Vec<Result<String>> {
-        let mut repairs = Vec::new();
-        for rendered in self.machine.repairable(revision) {
-            repairs.extend(self.repair_one(revision, rendered).await.transpose());
+    pub(super) async fn repair(&mut self, revision: &Revision) -> Result<Vec<Result<String>>> {
+        let (mut repairs, positions) = (Vec::new(), self.machine.repairable(revision).into_iter());
+        for ObjectRead { position, read, .. } in
+            self.read_objects(revision, positions, |it| it.is_up_to_date).await?
+        {
+            let repair = match read {
+                CachedRead::Unchanged => continue,
+                CachedRead::Read(Ok(cached)) => self.repair_one(revision, position, cached).await,
+                CachedRead::Read(Err(error)) => Err(error),
+            };
+            repairs.extend(repair.transpose());
             if matches!(repairs.last(), Some(Err(error)) if error.is_fatal()) {
                 break;
             }
         }
-        repairs
+        Ok(repairs)
     }
 
-    /// Says what had happened to the object, if it had drifted.
-    async fn repair_one(&mut self, revision: &Revision, rendered: &Object) -> Result<Option<String>> {
+    /// Says what had happened to the object at `position` in the manifest, if it had drifted.
+    async fn repair_one(
+        &mut self,
+        revision: &Revision,
+        position: usize,
+        cached: Option<Object>,
+    ) -> Result<Option<String>> {
         let config = self.config.clone();
-        let mut desired = DesiredObject::new(rendered, revision, &config.owner, &config.spec);
-        let Some(OutOfDate(live)) = self.inspect(&mut desired).await? else { return Ok(None) };
+        let Some(rendered) = revision.render.manifest.objects.get(position) else { return Ok(None) };
+        let desired = self.machine.desired(rendered, revision, &config);
+        if let Some(cached) = cached.as_ref().filter(|cached| desired.is_up_to_date(cached)) {
+            self.machine.cache.known.record(position, cached, |known| known.is_up_to_date = true);
+            return Ok(None);
+        }
+        let Some(OutOfDate(live)) = self.confirm(&desired, cached.is_some()).await? else { return Ok(None) };
         let (drift, limiter) = self.machine.allow_repair(&desired, live.as_ref())?;
         self.enforce(revision, &desired, live).await?;
         self.machine.cache.drift_limiters.insert(desired.target(), limiter);
         Ok(Some(format!("{} ({drift})", desired.target())))
     }
 
-    /// Asks the cache, and the server only if the cache suggests that there is work to do.
-    async fn inspect(&mut self, desired: &mut DesiredObject<'_>) -> Result<Option<OutOfDate>> {
-        let target = desired.target();
-        desired.tolerated = self.machine.cache.tolerated.get(&target).cloned();
-        desired.pruned = self.machine.status.revisions.pruned;
-        let cached = self.target.cached(&target).await?;
-        if cached.as_ref().is_some_and(|cached| desired.is_up_to_date(cached)) {
-            return Ok(None);
+    /// Applies over `cached` with no read from the server, if one conditional apply will do. Returns whether it has.
+    async fn upgrade_cached(&mut self, desired: &DesiredObject<'_>, cached: &Object) -> Result<bool> {
+        let Some(write) = desired.apply_unless_changed(cached) else { return Ok(false) };
+        match self.target.write(write).await? {
+            Ok(Some(result)) => self.applied(desired, &result, Some(cached)).await.map(|()| true),
+            Ok(None) => Ok(false),
+            Err(error) => match Attempt::default().recover(desired, Some(cached.clone()), error) {
+                Recovery::Fail(error) => Err(apply_failed(&desired.target(), error)),
+                // These take the whole object, as it is now.
+                Recovery::ReadAgain | Recovery::Recreate(_) | Recovery::FixOwnership(_) => Ok(false),
+            },
         }
+    }
+
+    /// Asks the server about an object that the cache lacks, or shows as out of date.
+    async fn confirm(&mut self, desired: &DesiredObject<'_>, is_cached: bool) -> Result<Option<OutOfDate>> {
+        let target = desired.target();
         // If it has appeared since the preflight check, creating it fails, and it is read then.
         let was_absent = self.absent.remove(&target) && !self.machine.has_run(desired);
         // The cache of managed objects lacks one that another installer has applied.
         if desired.is_shared()
             && !was_absent
-            && cached.is_none()
+            && !is_cached
             && self.target.watch_one(&target).await?.is_some_and(|live| desired.leaves_alone(&live))
         {
             return Ok(None);

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use super::target::TargetClient;
 use crate::addon::cache::ReconcileCache;
 use crate::addon::config::AddonConfig;
+use crate::addon::error::{ReconcileError, Result};
+use crate::addon::known::KnownObject;
 use crate::addon::machine::{Decision, Machine, Outcome};
+use crate::addon::revision::Revision;
 use crate::k8s::{Object, ObjectRef, Query};
-use crate::ports::{Settings, World};
+use crate::ports::{CachedRead, Settings, World};
 use crate::render::release;
 
 /// One reconcile of one Addon.
@@ -25,6 +28,14 @@ pub(super) struct AddonReconciler<'a> {
     pub(super) namespaces: BTreeSet<String>,
     /// Objects that the preflight check found absent, and that have not been written since.
     pub(super) absent: BTreeSet<ObjectRef>,
+}
+
+/// One of a revision's objects, as the cache of managed objects has it.
+pub(super) struct ObjectRead {
+    /// In the manifest.
+    pub(super) position: usize,
+    pub(super) target: ObjectRef,
+    pub(super) read: CachedRead<ReconcileError>,
 }
 
 impl<'a> AddonReconciler<'a> {
@@ -62,6 +73,23 @@ impl<'a> AddonReconciler<'a> {
         }
         tracing::debug!(addon = %self.addon.reference(), action = %decision.action, because = decision.why);
         decision
+    }
+
+    /// Reads and watches the objects of `revision` at `positions`. One is `Unchanged` if the findings about it
+    /// `suffice`, and still hold.
+    pub(super) async fn read_objects(
+        &mut self,
+        revision: &Revision,
+        positions: impl Iterator<Item = usize>,
+        suffice: impl Fn(&KnownObject) -> bool,
+    ) -> Result<Vec<ObjectRead>> {
+        let (objects, known) = (&revision.render.manifest.objects, self.machine.known_objects(revision));
+        let (positions, targets): (Vec<_>, Vec<_>) = positions
+            .filter_map(|at| Some((at, (objects.get(at)?.reference(), known.version_if(at, &suffice)))))
+            .unzip();
+        let reads = self.target.changed(&targets).await?;
+        let all = positions.into_iter().zip(targets).zip(reads);
+        Ok(all.map(|((position, (target, _)), read)| ObjectRead { position, target, read }).collect())
     }
 
     /// Takes the finalizers and resource version from the result of a write to the Addon.

@@ -45,7 +45,7 @@ impl AddonReconciler<'_> {
             }
 
             Action::RunStage(revision, index) => self.run_stage(&revision, index).await,
-            Action::Repair(revision) => Outcome::Repaired(self.repair(&revision).await),
+            Action::Repair(revision) => Outcome::Repaired(self.repair(&revision).await?),
             Action::Delete(revision, deletion, entries) => {
                 let result = self.delete(&revision, &deletion, entries).await;
                 Outcome::Deleted(deletion, result)

@@ -4,6 +4,7 @@ use super::context::AddonReconciler;
 use crate::addon::cache::CachedCall;
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::inputs::{self, Comparison, Inputs, RenderRequest};
+use crate::addon::observed::ObservedHealth;
 use crate::addon::revision::{Render, Revision};
 use crate::digest::digest;
 use crate::k8s::{Object, Query};
@@ -146,20 +147,27 @@ impl AddonReconciler<'_> {
         Ok(live)
     }
 
+    /// What the plugin last said, if that was about the same objects.
+    pub(super) async fn cached_health(
+        &mut self,
+        plugin: &dyn Plugin,
+        revision: &Revision,
+        observed: &ObservedHealth,
+    ) -> Result<Option<Result<HealthReport>>> {
+        self.cached_call(self.machine.cache.health.clone(), &health_key(plugin, revision, observed)).await
+    }
+
     pub(super) async fn ask_health(
         &mut self,
         plugin: &dyn Plugin,
         revision: &Revision,
-        objects: &[Observation],
+        observed: &ObservedHealth,
     ) -> Result<HealthReport> {
-        let states: Vec<_> =
-            objects.iter().map(|it| (it.live.as_ref().map(Object::resource_version), &it.verdict)).collect();
-        let key = digest(&(plugin.digest(), plugin.policy(), revision.mark().to_string(), states));
-        if let Some(cached) = self.cached_call(self.machine.cache.health.clone(), &key).await? {
+        if let Some(cached) = self.cached_health(plugin, revision, observed).await? {
             return cached;
         }
-        let report = self.call_health(plugin, revision.context_after_render(), objects).await;
-        self.machine.cache.health = self.to_cache(key, report.clone());
+        let report = self.call_health(plugin, revision.context_after_render(), &observed.objects).await;
+        self.machine.cache.health = self.to_cache(health_key(plugin, revision, observed), report.clone());
         report
     }
 
@@ -243,4 +251,8 @@ impl AddonReconciler<'_> {
         let found = queries.iter().filter_map(|query| self.lookups.get(query)).flatten();
         digest(&found.filter(|object| !self.config.owner.is_named_by(object)).collect::<Vec<_>>())
     }
+}
+
+fn health_key(plugin: &dyn Plugin, revision: &Revision, observed: &ObservedHealth) -> String {
+    digest(&(plugin.digest(), plugin.policy(), revision.mark().to_string(), observed.fingerprint()))
 }

@@ -2,28 +2,40 @@
 
 use davit_api::{Problem, Reason};
 
-use super::context::AddonReconciler;
+use super::context::{AddonReconciler, ObjectRead};
 use super::target::watch_on_hub;
 use crate::addon::apply::adoption;
 use crate::addon::apply::desired::DesiredObject;
 use crate::addon::apply::preflight::{Existing, Preflight, RemainingCheck};
 use crate::addon::error::{ReconcileError, Result, unless_fatal};
 use crate::addon::machine::Candidate;
-use crate::addon::observed::Marks;
+use crate::addon::observed::{Marks, PlainMark};
 use crate::addon::revision::Revision;
-use crate::k8s::Object;
+use crate::k8s::{Object, ObjectRef};
+use crate::ports::CachedRead;
 use crate::workload_rollout::named_workloads;
 
 impl AddonReconciler<'_> {
-    pub(super) async fn read_marks(&self, revision: &Revision) -> Result<Marks> {
-        let (mut marks, manifest) = (Marks::default(), &revision.render.manifest);
-        for (position, object) in manifest.objects.iter().enumerate() {
-            marks.add(
-                position,
-                self.target.cached(&object.reference()).await,
-                revision,
-                &self.config.owner,
-            )?;
+    pub(super) async fn read_marks(&mut self, revision: &Revision) -> Result<Marks> {
+        let (mut marks, all) = (Marks::default(), 0..revision.render.manifest.objects.len());
+        for ObjectRead { position, read, .. } in
+            self.read_objects(revision, all, |it| it.mark.is_some()).await?
+        {
+            let known = &mut self.machine.cache.known;
+            match read {
+                CachedRead::Unchanged => {
+                    let mark = known.get(position).and_then(|known| known.mark);
+                    mark.into_iter().for_each(|mark| marks.add_plain(position, mark, revision));
+                }
+                CachedRead::Read(read) => {
+                    if let Ok(Some(live)) = &read {
+                        known.record(position, live, |it| {
+                            it.mark = PlainMark::on(live, revision, &self.config.owner)
+                        });
+                    }
+                    marks.add(position, read, revision, &self.config.owner)?;
+                }
+            }
         }
         Ok(marks)
     }
@@ -34,7 +46,7 @@ impl AddonReconciler<'_> {
         let mut preflight = Preflight::new(&config, revision, newest, &inventory);
         preflight.keeps_failing = self.machine.cache.failing_since.is_some();
         for rendered in preflight.objects() {
-            let read = self.target.read(&rendered.reference()).await;
+            let read = self.read_for(&preflight, &rendered.reference()).await;
             if let Some(live) = preflight.live(rendered.reference(), read)? {
                 self.check_existing(&mut preflight, revision, rendered, &live).await?;
             }
@@ -50,6 +62,16 @@ impl AddonReconciler<'_> {
         }
         self.absent = std::mem::take(&mut preflight.existing.absent);
         Ok(preflight.existing)
+    }
+
+    async fn read_for(&self, preflight: &Preflight<'_>, target: &ObjectRef) -> Result<Option<Object>> {
+        if preflight.may_be_cached(target)
+            && let Ok(Some(cached)) = unless_fatal(self.target.cached(target).await)?
+            && preflight.trusts(&cached)
+        {
+            return Ok(Some(cached));
+        }
+        self.target.read(target).await
     }
 
     async fn check_existing(

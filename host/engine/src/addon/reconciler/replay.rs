@@ -68,13 +68,16 @@ impl<'a> Replay<'a> {
     /// What the host last sent for `live`, if one of `revisions` has applied it.
     pub fn last_applied(&self, live: &Object, revisions: &[Revision]) -> Option<Object> {
         let mark = Mark::on(live).filter(|_| self.config.owner.is_named_by(live))?;
-        let revision = revisions.iter().find(|revision| revision.mark() == mark)?;
+        // The revision that wrote it may no longer be stored.
+        let revision = revisions.iter().find(|revision| revision.is_applied_to(live))?;
         let step = live.annotation(keys::STEP);
         // A hook and an object may have the same name.
         let namesakes = revision.written_objects().filter(|it| it.reference().refers_to(live));
         let rendered = namesakes.min_by_key(|it| it.annotation(keys::HOOK) != live.annotation(keys::HOOK))?;
         let desired = DesiredObject::new(rendered, revision, &self.config.owner, &self.config.spec);
-        Some(step.into_iter().fold(desired, DesiredObject::for_step).as_applied_to(None))
+        let mut applied = step.into_iter().fold(desired, DesiredObject::for_step).as_applied_to(None);
+        applied.set(&["metadata", "annotations", keys::REVISION], mark.to_string());
+        Some(applied)
     }
 
     /// The key of a rendered Job in `status.jobs`; none for other kinds.

@@ -23,7 +23,7 @@ impl AddonReconciler<'_> {
         if self.machine.is_gone {
             return Ok(None);
         }
-        if !self.machine.defers_status() {
+        if !self.machine.defers_status(self.world.status_delay()) {
             self.write_status().await?;
         }
         if self.sync_cluster_operator().await? {

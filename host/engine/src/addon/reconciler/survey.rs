@@ -87,16 +87,8 @@ impl AddonReconciler<'_> {
             let values = found.and_then(|found| values_snapshot::layer(source, found.as_ref(), syntax).ok());
             layers.push(ValuesLayer { source: source.clone(), holder, values });
         }
-        let all: Vec<_> = layers
-            .iter()
-            .map(|layer| layer.values.as_ref())
-            .chain([Some(&self.config.spec.values)])
-            .collect();
-        let merged = all.into_iter().try_fold(Map::new(), |mut merged, layer| {
-            values::merge(&mut merged, layer?.clone());
-            Some(merged)
-        });
-        (layers, merged.map(|merged| digest(&merged)))
+        let all: Option<Vec<_>> = layers.iter().map(|layer| layer.values.clone()).collect();
+        (layers, all.map(|all| digest(&self.config.values_over(all))))
     }
 
     /// Goes as far as a reconcile does before its first write.
@@ -150,8 +142,7 @@ impl AddonReconciler<'_> {
         for rendered in &applied.render.manifest.objects {
             let desired = DesiredObject::new(rendered, applied, &self.config.owner, &self.config.spec);
             let live = self.target.read(&rendered.reference()).await.ok().flatten();
-            let live =
-                live.filter(|live| live.annotation(keys::REVISION) == Some(&applied.mark().to_string()));
+            let live = live.filter(|live| applied.is_applied_to(live));
             drifted
                 .extend(live.filter(|live| desired.unowned_fields(live).is_some()).map(|it| it.reference()));
         }

@@ -11,8 +11,8 @@ use crate::addon::error::{ReconcileError, Result};
 use crate::addon::machine::TargetFacts;
 use crate::addon::ownership;
 use crate::addon::revision::InventoryEntry;
-use crate::k8s::{Discovery, Object, ObjectRef, Query};
-use crate::ports::{Cluster, ClusterError, ConnectTarget, World, Write};
+use crate::k8s::{Discovery, Object, ObjectRef, Query, VersionId};
+use crate::ports::{CachedRead, Cluster, ClusterError, ConnectTarget, World, Write};
 
 /// Its errors name the object and the request. While the Addon is held or the cluster paused, it cannot write.
 pub(super) struct TargetClient<'a> {
@@ -83,6 +83,21 @@ impl<'a> TargetClient<'a> {
     pub(super) async fn cached(&self, target: &ObjectRef) -> Result<Option<Object>> {
         let found = self.cluster()?.read_cached(target).await;
         found.map_err(|it| ReconcileError::from_target(Reason::ReadFailed, "watch", target, it))
+    }
+
+    /// Like [`Self::cached`] for each of `targets`, except that one which is at the given version is not decoded.
+    pub(super) async fn changed(
+        &self,
+        targets: &[(ObjectRef, Option<VersionId>)],
+    ) -> Result<Vec<CachedRead<ReconcileError>>> {
+        let reads = self.cluster()?.read_changed(targets).await;
+        let explain = |(read, (target, _)): (_, &(_, _))| match read {
+            CachedRead::Unchanged => CachedRead::Unchanged,
+            CachedRead::Read(read) => CachedRead::Read(
+                read.map_err(|it| ReconcileError::from_target(Reason::ReadFailed, "watch", target, it)),
+            ),
+        };
+        Ok(reads.into_iter().zip(targets).map(explain).collect())
     }
 
     /// Makes any write but a delete, which is [`Self::dispose`]'s. The inner result is the server's answer.

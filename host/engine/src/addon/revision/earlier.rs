@@ -48,7 +48,7 @@ impl EarlierRenders {
             since: previous.number,
             objects: BTreeMap::new(),
         });
-        // A revision that was healthy has put its mark on all of its objects.
+        // A revision that was healthy has reached all of its objects.
         let reach = if previous.was_healthy(status) { 0 } else { MAX_REVISIONS };
         let since = earlier.since.max(previous.number.saturating_sub(reach));
         earlier.since = since;
@@ -59,8 +59,12 @@ impl EarlierRenders {
 
         let next: BTreeMap<_, _> = manifest.objects.iter().map(|object| (key(object), object)).collect();
         for object in &previous.render.manifest.objects {
-            let outline = Outline::of(object, &previous.render.manifest);
-            if next.get(&key(object)).is_none_or(|next| Outline::of(next, manifest) != outline) {
+            let (next, was) = (next.get(&key(object)), &previous.render.manifest);
+            if next == Some(&object) && has_autoscaler(was, object) == has_autoscaler(manifest, object) {
+                continue;
+            }
+            let outline = Outline::of(object, was);
+            if next.is_none_or(|next| Outline::of(next, manifest) != outline) {
                 earlier.objects.entry(key(object)).or_default().push((previous.number, outline));
             }
         }
@@ -111,7 +115,7 @@ impl Outline {
 pub(crate) fn has_autoscaler(manifest: &Manifest, workload: &Object) -> bool {
     workload.at("/spec").is_object()
         && manifest.objects.iter().any(|scaler| {
-            let target = &scaler.json()["spec"]["scaleTargetRef"];
+            let target = scaler.at("/spec/scaleTargetRef");
             target.is_object()
                 && target["name"] == workload.name()
                 && target["kind"].as_str().unwrap_or("Deployment") == workload.kind()
@@ -120,7 +124,7 @@ pub(crate) fn has_autoscaler(manifest: &Manifest, workload: &Object) -> bool {
 }
 
 /// Leaves out the API version, which an upgrade may change.
-fn key(object: &Object) -> String {
+pub(crate) fn key(object: &Object) -> String {
     [object.group(), object.kind(), object.namespace(), object.name()].join("/")
 }
 

@@ -1,6 +1,7 @@
 //! One Addon's stored revisions.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use davit_api::{Problem, Reason, Revisions};
 
@@ -31,6 +32,8 @@ pub(crate) struct StoredSecret {
 
 impl History {
     pub(crate) fn add(&mut self, store: &RevisionStore, secrets: &[Object]) {
+        // The newer revision is the one that reconciles open from now on.
+        self.revisions.values_mut().for_each(|packed| packed.unpacked = Default::default());
         for secret in secrets {
             let Some(number) = store.number_of(secret.name()) else { continue };
             self.secrets.retain(|known| known.name != secret.name());
@@ -94,8 +97,21 @@ impl History {
     }
 
     pub(crate) fn open(&self, number: i64) -> Result<Revision, Problem> {
+        self.open_with(number, PackedRevision::open)
+    }
+
+    /// Like [`Self::open`], for a revision that the next reconcile is likely to need too.
+    pub(crate) fn open_shared(&self, number: i64) -> Result<Arc<Revision>, Problem> {
+        self.open_with(number, PackedRevision::open_shared)
+    }
+
+    fn open_with<T>(
+        &self,
+        number: i64,
+        open: fn(&PackedRevision) -> Result<T, String>,
+    ) -> Result<T, Problem> {
         let opened = match self.revisions.get(&number) {
-            Some(packed) => packed.open(),
+            Some(packed) => open(packed),
             None => Err(format!("is not stored; these are: {}", join_first(self.numbers(), ", "))),
         };
         opened.map_err(|cause| Reason::RevisionUnreadable.because(format!("revision {number} {cause}")))

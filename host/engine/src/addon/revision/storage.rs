@@ -6,6 +6,7 @@
 //! both make it.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use davit_api::{AddonSpec, AddonStatus, keys};
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Revision;
+use super::unpacked::{Unpacked, parsed_size};
 use crate::addon::ownership::Owner;
 use crate::digest::digest;
 use crate::k8s::{Object, ObjectRef, Query};
@@ -146,13 +148,13 @@ fn nesting_depth(json: &[u8]) -> usize {
 }
 
 /// A revision as it was stored. Decoded, it would take ten times the memory.
-#[derive(Clone)]
 pub(crate) struct PackedRevision {
     format: String,
     /// [`Revision::cluster`], which is needed without opening the revision.
     pub(super) cluster: String,
     pub(super) checkpoint: Checkpoint,
-    compressed: Vec<u8>,
+    compressed: Arc<[u8]>,
+    pub(super) unpacked: Unpacked,
 }
 
 impl PackedRevision {
@@ -173,24 +175,40 @@ impl PackedRevision {
             .collect();
         let cluster = text("cluster").unwrap_or_default();
         let checkpoint = head.annotation(keys::CHECKPOINT).and_then(|json| serde_json::from_str(json).ok());
-        Some(Self { format, cluster, checkpoint: checkpoint.unwrap_or_default(), compressed })
+        Some(Self {
+            format,
+            cluster,
+            checkpoint: checkpoint.unwrap_or_default(),
+            compressed,
+            unpacked: Unpacked::default(),
+        })
     }
 
     /// The error completes a sentence that starts with the revision's number.
     pub(crate) fn open(&self) -> Result<Revision, String> {
-        if self.format != FORMAT {
-            return Err(format!(
-                "has the format {:?}, which a newer Davit wrote; run that version",
-                self.format
-            ));
-        }
-        let damaged = |cause: String| format!("is damaged ({cause}); restore its Secrets from a backup");
-        let mut json = Vec::new();
-        let mut decoder = GzDecoder::new(self.compressed.as_slice()).take(MAX_JSON_BYTES);
-        decoder.read_to_end(&mut json).map_err(|error| damaged(error.to_string()))?;
-        // The parser's own message may quote a secret.
-        serde_json::from_slice(&json).map_err(|error| damaged(format!("bad JSON at byte {}", error.column())))
+        unpack(&self.format, &self.compressed).map(|(revision, _)| revision)
     }
+
+    /// Like [`Self::open`], but it may be kept for the next call.
+    pub(super) fn open_shared(&self) -> Result<Arc<Revision>, String> {
+        let (format, compressed) = (self.format.clone(), self.compressed.clone());
+        self.unpacked.get_or(move || unpack(&format, &compressed))
+    }
+}
+
+/// Also gives the revision's size in memory.
+fn unpack(format: &str, compressed: &[u8]) -> Result<(Revision, usize), String> {
+    if format != FORMAT {
+        return Err(format!("has the format {format:?}, which a newer Davit wrote; run that version"));
+    }
+    let damaged = |cause: String| format!("is damaged ({cause}); restore its Secrets from a backup");
+    let mut json = Vec::new();
+    let mut decoder = GzDecoder::new(compressed).take(MAX_JSON_BYTES);
+    decoder.read_to_end(&mut json).map_err(|error| damaged(error.to_string()))?;
+    // The parser's own message may quote a secret.
+    let revision = serde_json::from_slice(&json);
+    let revision = revision.map_err(|error| damaged(format!("bad JSON at byte {}", error.column())))?;
+    Ok((revision, parsed_size(&json)))
 }
 
 #[cfg(test)]
@@ -235,7 +253,7 @@ mod tests {
             objects.iter().filter(|object| object.text("/type") == keys::REVISION_SECRET_TYPE).collect();
         assert!(!heads.is_empty());
         for packed in heads.into_iter().map(|head| PackedRevision::gather(head, &objects).unwrap()) {
-            let written = serde_json::from_reader(GzDecoder::new(packed.compressed.as_slice())).unwrap();
+            let written = serde_json::from_reader(GzDecoder::new(&*packed.compressed)).unwrap();
             let mut lost = json_patch::diff(&written, &json!(packed.open().unwrap())).0;
             lost.retain(|difference| !matches!(difference, json_patch::PatchOperation::Add(_)));
             assert_eq!(lost, []);

@@ -265,7 +265,7 @@ impl Driver {
         let is_healthy = revision.render.context.version != self.unhealthy;
         let verdict = if is_healthy { Verdict::healthy("") } else { Verdict::progressing("no pod is ready") };
         let (mut health, rendered) = (ObservedHealth::default(), &revision.render.manifest.objects[0]);
-        health.add(rendered.reference(), Some(rendered.clone()), verdict);
+        health.add(revision, rendered.reference(), Some(rendered.clone()), verdict);
         health
     }
 }
