@@ -14,6 +14,8 @@ BINARY :=
 DIST := dist
 TARBALL := davit-$(VERSION)-linux-$(shell uname -m).tar.gz
 IMAGE := localhost/davit:$(VERSION)
+# The plugins that the image holds precompiled. Empty it to pack a program that this machine cannot run.
+PRECOMPILED = $(DIST)/plugins
 # What the tests pack: the debug build.
 TRIAL := target/trial
 FOR_TRIAL := --no-print-directory DIST=$(TRIAL) BINARY="$(or $(BINARY),$(BUILD)/debug/davit)"
@@ -68,8 +70,9 @@ test-oldest: kubernetes plugins guests host ## Test the oldest Kubernetes that i
 	@$(SETUP) oldest-kubernetes
 	cargo test --locked --workspace --test e2e -- --ignored oldest::
 
+# No step installs a chart, so no host would compile the Helm engine, which takes longer than all the rest.
 test-node: guests host ## Run the image as a Pod under a real kubelet; needs root
-	@$(MAKE) $(FOR_TRIAL) image
+	@$(MAKE) $(FOR_TRIAL) image PRECOMPILED='$$(filter-out %/helm.wasm,$$(wildcard $(TRIAL)/plugins/*))'
 	PYTHONPATH=tests/setup:host/deploy/image $(PYTHON) tests/node $(TRIAL)
 
 test-install: kubernetes host ## Try the tarball, cargo install --git and cargo package
@@ -106,12 +109,13 @@ fmt: ## Format all Rust, Python and Go
 
 dist: plugins helm coredns ## Build a release: dist/davit, dist/plugins/NAME.wasm and a tarball of them
 	$(if $(BINARY),,cargo build --locked --release --package davit)
-	rm -rf $(DIST)/plugins $(DIST)/davit-image.tar && mkdir -p $(DIST)
+	rm -rf $(DIST)/plugins $(DIST)/compiled $(DIST)/davit-image.tar && mkdir -p $(DIST)
 	strip -o $(DIST)/davit "$(or $(BINARY),$(BUILD)/release/davit)"
 	cp -R target/plugins LICENSE $(DIST)/
 	tar -czf $(DIST)/$(TARBALL) -C $(DIST) --owner=0 --group=0 --transform 's,^,davit-$(VERSION)/,' davit plugins LICENSE
 
 image: dist ## Build the host's OCI image into dist/davit-image.tar, with no container engine
+	$(if $(PRECOMPILED),$(DIST)/davit plugin precompile $(PRECOMPILED))
 	$(PYTHON) host/deploy/image/image.py $(DIST) $(IMAGE) $(DIST)/davit-image.tar
 
 freeze: ## Keep this version's formats in tests/released, for later versions to be tested against

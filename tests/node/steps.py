@@ -25,6 +25,10 @@ def holds(resource: Json, condition: str) -> bool:
     return any(it["type"] == condition and it["status"] == "True" for it in resource["status"]["conditions"])
 
 
+def cached_code() -> list[Path]:
+    return list(Path("/var/lib/kubelet/pods").glob("*/volumes/*/cache/**/*.cwasm"))
+
+
 def web(version: str, timeout: str = "10m") -> Json:
     """For the `scripted` guest: two web servers, a generated password, and a ConfigMap for each version."""
     container = {
@@ -70,8 +74,7 @@ class Steps:
         expect(
             "the source of tapp-controller", self.source("tapp-controller"), "/opt/davit/plugins/tapp-controller.wasm"
         )
-        caches = Path("/var/lib/kubelet/pods").glob("*/volumes/*/cache/compiled")
-        expect("the owners of filled caches", [it.stat().st_uid for it in caches if any(it.iterdir())], [65532] * 2)
+        expect("what was compiled although the image has it precompiled", cached_code(), [])
 
     def it_installs_an_addon_whose_pod_really_starts(self) -> None:
         self.apply_addon("tapp", {"plugin": "tapp-controller", "values": {"resources": {"requests": {"cpu": "10m"}}}})
@@ -89,6 +92,7 @@ class Steps:
         expect("the source of scripted", self.source("scripted"), "/etc/davit/pushed/scripted.wasm")
         expect("the source of minimal", self.source("minimal"), "/etc/davit/volume/minimal.wasm")
         expect("the hosts' containers", self.containers(HOSTS), before)
+        expect("the owners of cached code", {it.stat().st_uid for it in cached_code()}, {65532})
 
     def a_rolling_upgrade_completes(self) -> None:
         self.apply_addon("web", web("v2"))

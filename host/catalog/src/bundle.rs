@@ -5,4 +5,4 @@ pub(crate) mod archive;
 pub(crate) mod folder;
 mod layout;
 
-pub(crate) use self::layout::{BundleFiles, Engines};
+pub(crate) use self::layout::{BundleFiles, Engines, expected_names, plugin_name_of_chart};

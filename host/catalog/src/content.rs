@@ -6,7 +6,7 @@ use std::path::Path;
 
 use davit_sandbox::{Bundle, Size};
 
-use crate::bundle::{BundleFiles, Engines, archive, folder};
+use crate::bundle::{BundleFiles, Engines, archive, expected_names, folder};
 use crate::file::{open, read_file, too_large};
 
 pub(crate) const WASM: &[u8] = b"\0asm";
@@ -14,13 +14,12 @@ pub(crate) const GZIP: &[u8] = b"\x1f\x8b";
 
 pub(crate) enum SourceContent {
     /// A WebAssembly file, with the engine name that it declares if it is an engine.
-    Code {
-        bytes: Vec<u8>,
-        engine: Option<String>,
-    },
+    Code { bytes: Vec<u8>, engine: Option<String> },
     Bundle {
         bundle: Bundle,
         engines: Engines,
+        /// See [`expected_names`].
+        names: Vec<String>,
     },
     /// A file of any other kind, with the reason why it is not a plugin.
     Other(&'static str),
@@ -50,8 +49,9 @@ pub(crate) fn from_bytes(bytes: Vec<u8>, limit: Size) -> io::Result<SourceConten
 
 fn from_files(files: BundleFiles) -> io::Result<SourceContent> {
     let engines = Engines::of(&files)?;
+    let names = expected_names(&files, &engines);
     let bundle = if engines.is_for_chart() { Bundle::chart(files) } else { Bundle::new(files) };
-    Ok(SourceContent::Bundle { bundle, engines })
+    Ok(SourceContent::Bundle { bundle, engines, names })
 }
 
 fn why_not_a_plugin(start: &[u8]) -> Option<&'static str> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use davit_engine::plugin::Plugin;
 use davit_sandbox::{Program, Release, Sandbox};
 
-use crate::bundle::Engines;
+use crate::bundle::{Engines, plugin_name_of_chart};
 use crate::content::{self, SourceContent};
 use crate::policy::{Policy, PolicyFile};
 use crate::pulled::{ArtifactRef, PulledLayer};
@@ -52,8 +52,8 @@ pub(crate) enum SourceRole {
     Plain,
     /// It is the engine of this name.
     Engine(String),
-    /// It needs these engines.
-    Bundle(Engines),
+    /// It needs these engines, and will have one of these names if there are any.
+    Bundle(Engines, Vec<String>),
 }
 
 pub(crate) enum LoadedSource {
@@ -115,7 +115,9 @@ impl LoadJob {
         };
         let role = match &content {
             SourceContent::Code { engine: Some(name), .. } => SourceRole::Engine(name.clone()),
-            SourceContent::Bundle { engines, .. } => SourceRole::Bundle(engines.clone()),
+            SourceContent::Bundle { engines, names, .. } => {
+                SourceRole::Bundle(engines.clone(), names.clone())
+            }
             SourceContent::Code { engine: None, .. } => SourceRole::Plain,
             SourceContent::Other(why) => return (None, LoadOutcome::Refused((*why).into())),
         };
@@ -160,12 +162,12 @@ impl LoadJob {
 fn as_pulled(release: Release, ArtifactRef { source, version }: &ArtifactRef) -> Result<Release, String> {
     let (description, plugin) = (release.description(), &source.plugin);
     let name = &description.name;
-    // The Helm engine writes a chart's name like this.
-    let is_the_chart = |chart: &String| chart.to_lowercase().replace('_', "-") == *name;
     match &source.chart {
         None if name == plugin => Ok(release),
         None => Err(format!("it is the plugin {name}, not {plugin}; list it in the AddonPlugin {name}")),
-        Some(chart) if !is_the_chart(chart) => Err(format!("it is the plugin {name}, not {chart}")),
+        Some(chart) if plugin_name_of_chart(chart) != *name => {
+            Err(format!("it is the plugin {name}, not {chart}"))
+        }
         // If it offered other versions too, fetching it for one Addon would change what others get.
         Some(_) if release.offers(version) => Ok(release.narrowed(plugin, version)),
         Some(_) => {
@@ -216,7 +218,7 @@ impl LoadContext {
                     None => Ok((release, None)),
                 }
             }
-            SourceContent::Bundle { bundle, engines } => {
+            SourceContent::Bundle { bundle, engines, .. } => {
                 let renderer = self.program(&engines.renderer)?;
                 let rules = engines.rules.map(|name| self.program(name)).transpose()?;
                 let mut release = renderer.describe(Some(bundle), self.policy.limits(&[&engines.renderer]));

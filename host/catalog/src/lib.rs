@@ -54,9 +54,17 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Returns once everything now in `directories` is loaded or refused. A missing directory counts as empty
-    /// until it appears. Between releases of equal version, the later directory wins.
+    /// Like [`Self::start`], but returns once everything now in `directories` is loaded or refused.
     pub async fn open(directories: Vec<PathBuf>, options: Options) -> Result<Self, Error> {
+        let catalog = Self::start(directories, options).await?;
+        // This fails only when the runtime shuts down.
+        let _ = catalog.subscribe().wait_for(|snapshot| !snapshot.is_starting()).await;
+        Ok(catalog)
+    }
+
+    /// Returns once `directories` are listed; the snapshots say which plugins are still loading. A missing
+    /// directory counts as empty until it appears. Between releases of equal version, the later directory wins.
+    pub async fn start(directories: Vec<PathBuf>, options: Options) -> Result<Self, Error> {
         let (artifacts, receiver) = watch::channel(PulledArtifacts::default());
         let mut reloader = Reloader::new(directories, receiver, options)?;
         let (sender, snapshots) = watch::channel(Arc::new(reloader.first_snapshot().await?));

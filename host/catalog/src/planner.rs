@@ -3,16 +3,19 @@
 
 mod pulls;
 mod source_state;
+mod startup;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use davit_engine::plugin::Plugin;
 
 use self::pulls::PullProgress;
 use self::source_state::SourceState;
+pub(crate) use self::startup::Loading;
+use self::startup::Startup;
 use crate::bundle::Engines;
 use crate::job::{LoadContext, LoadJob, LoadOutcome, LoadedSource, SourceRole};
 use crate::policy::Policy;
@@ -36,6 +39,7 @@ pub(crate) type SourceKey = (usize, PathBuf);
 pub(crate) struct LoadPlanner {
     states: BTreeMap<SourceKey, SourceState>,
     pulls: PullProgress,
+    startup: Option<Startup>,
 }
 
 impl LoadPlanner {
@@ -65,14 +69,6 @@ impl LoadPlanner {
         }
     }
 
-    /// At startup, shortens each source's debounce delay by the time for which it has already been unchanged.
-    pub(crate) fn shorten_debounce_by_age(&mut self, now: Instant, wall_clock: SystemTime) {
-        for state in self.states.values_mut() {
-            let age = wall_clock.duration_since(state.source.stamp.changed).unwrap_or_default();
-            state.settles_at = now + state.settles_at.saturating_duration_since(now).saturating_sub(age);
-        }
-    }
-
     /// The loads to start now. The caller must report the result of each to [`Self::finish`].
     pub(crate) fn jobs(&mut self, now: Instant) -> Vec<(SourceKey, LoadJob)> {
         let context = Arc::new(self.context());
@@ -85,15 +81,17 @@ impl LoadPlanner {
                 && (policy_is_known || state.source.kind == SourceKind::Policy)
                 && (state.is_stale(&fingerprint) || state.retry_at.is_some_and(|time| now >= time))
         });
-        due.map(|(key, state)| {
+        let jobs = due.map(|(key, state)| {
             if state.missing_engines().any(|name| fingerprint.engine_to_digest.contains_key(name)) {
                 state.refusal = None;
             }
             (state.loading, state.retry_at) = (true, None);
             state.last_attempt = Some((state.source.stamp, Arc::clone(&fingerprint)));
             (key.clone(), LoadJob { source: state.source.clone(), context: Arc::clone(&context) })
-        })
-        .collect()
+        });
+        let jobs = jobs.collect();
+        self.advance_startup(now);
+        jobs
     }
 
     pub(crate) fn finish(
@@ -118,10 +116,6 @@ impl LoadPlanner {
         }
     }
 
-    pub(crate) fn is_settled(&self, now: Instant) -> bool {
-        self.states.values().all(|state| now >= state.settles_at)
-    }
-
     /// The releases to serve. `None` while a changed policy file has not been read, since it may restrict a
     /// plugin that arrived with it.
     pub(crate) fn snapshot(&self) -> Option<Snapshot> {
@@ -132,7 +126,8 @@ impl LoadPlanner {
         // If a policy file has never loaded, withhold every plugin: any of them might get more than the
         // operator intended.
         let broken_policy = self.broken_policy();
-        let mut snapshot = Snapshot::default();
+        let fingerprint = self.context().fingerprint();
+        let mut snapshot = Snapshot::before(self.loading(&fingerprint), self.is_starting());
         for state in self.by_precedence() {
             let path = &state.source.path;
             let release = state.release();
@@ -175,7 +170,7 @@ impl LoadPlanner {
                 snapshot.refuse(path, name, &format!("{why}{kept}"));
             }
         }
-        self.report_pulls(&mut snapshot);
+        self.report_pulls(&mut snapshot, &fingerprint);
         Some(snapshot)
     }
 
@@ -211,7 +206,7 @@ impl LoadPlanner {
         context.broken_policy = self.broken_policy().map(|state| state.source.path.clone());
         for state in self.by_precedence() {
             match (&state.role, state.release()) {
-                (SourceRole::Bundle(engines), _) => {
+                (SourceRole::Bundle(engines, _), _) => {
                     context.wanted_engines.extend(engines.names().map(Into::into))
                 }
                 (SourceRole::Engine(name), Some((release, _)))
@@ -232,17 +227,28 @@ impl LoadPlanner {
         self.states.values().any(|state| state.is_uncompiled_engine(engine))
     }
 
+    /// Whether the plugin of this name is being pulled for the first time, and may be an engine.
+    fn is_pulling_engine(&self, name: &str) -> bool {
+        // Bundles that name each other as their engines would wait for ever.
+        let is_bundle =
+            |it: &SourceState| it.source.plugin() == Some(name) && matches!(it.role, SourceRole::Bundle(..));
+        self.pulls.loading.contains(name) && !self.states.values().any(is_bundle)
+    }
+
     /// Whether `state` is a bundle that will be loaded again once one of its engines has finished loading.
     fn awaits_engine(&self, state: &SourceState) -> bool {
         state.missing_engines().any(|name| {
             let role = SourceRole::Engine(name.into());
-            self.states.values().any(|other| other.role == role && other.refusal.is_none())
+            self.is_pulling_engine(name)
+                || self.states.values().any(|other| other.role == role && other.refusal.is_none())
         })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::SystemTime;
+
     use super::*;
     use crate::policy::PolicyFile;
     use crate::source::ChangeStamp;
@@ -313,6 +319,43 @@ mod tests {
         assert!(fixture.planner.snapshot().is_none());
         fixture.finish(1200, "policy.yaml", LoadOutcome::Loaded(LoadedSource::Policy(PolicyFile::default())));
         assert_eq!(fixture.scan(1200, &listed), ["a.wasm"]);
+    }
+
+    #[test]
+    fn at_startup_a_plugin_is_loading_while_any_source_that_may_hold_it_is() {
+        let (mut fixture, listed) = (Fixture::new(), [("a.wasm", 1), ("bundle", 1), ("helm.wasm", 1)]);
+        fixture.scan(0, &listed);
+        fixture.planner.begin_startup(fixture.start, SystemTime::now());
+        assert_eq!(fixture.scan(0, &listed).len(), 3);
+        let mut finish = |name: &str, role, outcome| {
+            fixture.planner.finish(&(0, name.into()), Some(role), outcome, fixture.at(60_000));
+            fixture.scan(60_000, &listed);
+            let snapshot = fixture.planner.snapshot().unwrap();
+            (["chart", "other"].map(|plugin| snapshot.is_loading(plugin)), snapshot.is_starting())
+        };
+        let (helm, refused) = (SourceRole::Engine("helm".into()), || LoadOutcome::Refused("why".into()));
+        let chart =
+            SourceRole::Bundle(Engines { renderer: "helm".into(), rules: None }, vec!["chart".into()]);
+        assert_eq!(finish("helm.wasm", helm.clone(), LoadOutcome::NotNeeded), ([true, true], true));
+        assert_eq!(finish("bundle", chart, refused()), ([true, true], true));
+        assert_eq!(finish("a.wasm", SourceRole::Plain, refused()), ([true, false], true));
+        assert_eq!(finish("helm.wasm", helm, refused()), ([false, false], false));
+
+        fixture.scan(61_000, &[("later.wasm", 1)]);
+        assert_eq!(fixture.scan(62_000, &[("later.wasm", 1)]), ["later.wasm"]);
+        assert!(!fixture.planner.snapshot().unwrap().is_loading("other"));
+    }
+
+    #[test]
+    fn a_file_that_never_stops_changing_does_not_prolong_the_startup() {
+        let mut fixture = Fixture::new();
+        fixture.scan(0, &[("a.wasm", 0)]);
+        fixture.planner.begin_startup(fixture.start, SystemTime::UNIX_EPOCH);
+        for time in (200..=2400).step_by(200) {
+            assert!(fixture.planner.snapshot().unwrap().is_loading("any"));
+            fixture.scan(time, &[("a.wasm", time)]);
+        }
+        assert!(!fixture.planner.snapshot().unwrap().is_loading("any"));
     }
 
     #[test]

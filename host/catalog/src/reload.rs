@@ -16,7 +16,7 @@ use tokio::task::{self, JoinSet};
 use crate::directory;
 use crate::error::Error;
 use crate::job::{LoadOutcome, SourceRole};
-use crate::planner::{LoadPlanner, SourceKey, TEXT_DEBOUNCE};
+use crate::planner::{LoadPlanner, Loading, SourceKey};
 use crate::pulled::PulledArtifacts;
 use crate::snapshot::Snapshot;
 use crate::source::ListedSource;
@@ -59,6 +59,7 @@ impl Reloader {
         })
     }
 
+    /// Lists the directories and begins to load them, without waiting for that.
     pub(crate) async fn first_snapshot(&mut self) -> Result<Snapshot, Error> {
         self.scan().await?;
         // A directory that cannot be listed may hold a policy, so the host must not start as if it were
@@ -73,19 +74,10 @@ impl Reloader {
         {
             return Err(Error::at(path, format!("it cannot be listed as a plugin directory: {error_kind}")));
         }
-        let start = Instant::now();
-        self.planner.shorten_debounce_by_age(start, SystemTime::now());
-        loop {
-            let now = Instant::now();
-            self.start_loads(now);
-            // A file that never stops changing must not keep the host from starting.
-            if self.loads.is_empty() && (self.planner.is_settled(now) || now > start + 2 * TEXT_DEBOUNCE) {
-                let snapshot = self.planner.snapshot().unwrap_or_default();
-                snapshot.log_changes(&Snapshot::default());
-                return Ok(snapshot);
-            }
-            self.advance().await?;
-        }
+        let now = Instant::now();
+        self.planner.begin_startup(now, SystemTime::now());
+        self.start_loads(now);
+        Ok(self.planner.snapshot().unwrap_or_else(|| Snapshot::before(Loading::All, true)))
     }
 
     /// Returns when all receivers of `snapshots` are dropped, or the runtime shuts down.
@@ -93,9 +85,10 @@ impl Reloader {
         while !snapshots.is_closed() && self.advance().await.is_ok() {
             self.planner.observe_pulled(&self.pulled.borrow_and_update(), Instant::now());
             self.start_loads(Instant::now());
-            if let Some(mut snapshot) =
-                self.planner.snapshot().filter(|snapshot| *snapshot != **snapshots.borrow())
-            {
+            // A policy that has never been read withholds every plugin, but must not make the start last for ever.
+            let gives_up = snapshots.borrow().is_starting() && !self.planner.is_starting();
+            let snapshot = self.planner.snapshot().or_else(|| gives_up.then(Snapshot::default));
+            if let Some(mut snapshot) = snapshot.filter(|snapshot| *snapshot != **snapshots.borrow()) {
                 snapshot.reuse(&snapshots.borrow());
                 snapshot.log_changes(&snapshots.borrow());
                 snapshots.send_replace(Arc::new(snapshot));

@@ -8,6 +8,7 @@ use davit_api::{AddonPluginStatus, PluginRelease, RefusedSource};
 use davit_engine::plugin::{Fetch, Plugin};
 use davit_sandbox::{Release, printable};
 
+use crate::planner::Loading;
 use crate::pulled::Origin;
 use crate::remote::version;
 
@@ -30,6 +31,8 @@ pub struct Snapshot {
     name_to_awaited: BTreeMap<String, String>,
     /// Whether something has yet to be pulled for the first time, or to be loaded.
     pub(crate) is_pulling: bool,
+    loading: Loading,
+    is_starting: bool,
 }
 
 struct ServedRelease {
@@ -45,15 +48,36 @@ impl PartialEq for ServedRelease {
 }
 
 impl Snapshot {
+    /// A snapshot with nothing in it yet.
+    pub(crate) fn before(loading: Loading, is_starting: bool) -> Self {
+        Self { loading, is_starting, ..Self::default() }
+    }
+
+    /// Whether some file that was there at the start is neither loaded nor refused yet.
+    pub fn is_starting(&self) -> bool {
+        self.is_starting
+    }
+
+    /// Whether it is too early to tell which releases the plugin has. None is served until then.
+    pub fn is_loading(&self, name: &str) -> bool {
+        self.loading.includes(name)
+    }
+
     /// The releases of one plugin, highest first. An unchanged release is the same `Arc` in the next
     /// snapshot.
     pub fn releases(&self, name: &str) -> Vec<Arc<dyn Plugin>> {
+        if self.is_loading(name) {
+            return Vec::new();
+        }
         let served = self.name_to_releases.get(name).into_iter().flatten();
         served.map(|served| Arc::clone(&served.release) as Arc<dyn Plugin>).collect()
     }
 
-    /// How far the fetch of a version has come. None if the plugin has no repository, and waits for no `url`.
+    /// How far the fetch of a version has come. None if the plugin has no repository, and waits for nothing.
     pub fn fetch(&self, name: &str, version: &str) -> Option<Fetch> {
+        if self.is_loading(name) {
+            return Some(Fetch::Loading);
+        }
         let Some(fetches) = self.name_to_fetches.get(name) else {
             let awaited = self.name_to_awaited.get(name).filter(|_| self.releases(name).is_empty())?;
             return Some(Fetch::Failed(format!(
@@ -77,9 +101,10 @@ impl Snapshot {
     pub fn has_same_fetches(&self, other: &Self, name: &str) -> bool {
         self.name_to_fetches.get(name) == other.name_to_fetches.get(name)
             && self.name_to_awaited.get(name) == other.name_to_awaited.get(name)
+            && self.is_loading(name) == other.is_loading(name)
     }
 
-    /// The status of each AddonPlugin, by its name.
+    /// The status of each AddonPlugin, by its name. That of a plugin that is loading is not known, and left out.
     pub fn statuses(&self) -> BTreeMap<String, AddonPluginStatus> {
         let mut statuses = BTreeMap::<_, AddonPluginStatus>::new();
         for (name, releases) in &self.name_to_releases {
@@ -89,6 +114,7 @@ impl Snapshot {
         for (name, refused) in &self.name_to_refusals {
             statuses.entry(name.clone()).or_default().refused.clone_from(refused);
         }
+        statuses.retain(|name, _| !self.is_loading(name));
         statuses
     }
 
@@ -171,10 +197,15 @@ impl Snapshot {
                 tracing::info!(plugin, source, "plugin unloaded");
             }
         }
-        for (_, RefusedSource { source, message, .. }) in
-            added(&self.name_to_refusals, &before.name_to_refusals)
-        {
-            tracing::warn!("refused {source}: {message}");
+        // While a plugin is loading, it may be refused only for want of something that is still to come.
+        for (plugin, refusals) in self.name_to_refusals.iter().filter(|(name, _)| !self.is_loading(name)) {
+            let logged = before.name_to_refusals.get(plugin).filter(|_| !before.is_loading(plugin));
+            for refused in refusals.iter().filter(|it| logged.is_none_or(|logged| !logged.contains(it))) {
+                tracing::warn!("refused {}: {}", refused.source, refused.message);
+            }
+        }
+        if before.is_starting && !self.is_starting {
+            tracing::info!("the plugin directories are loaded");
         }
     }
 }

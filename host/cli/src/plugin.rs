@@ -4,6 +4,7 @@ mod access;
 mod build;
 mod inspect;
 mod new;
+mod precompile;
 mod push;
 mod render;
 mod source;
@@ -34,6 +35,8 @@ enum Command {
     Push(Box<push::Args>),
     /// Test a plugin's whole life, on an in-memory cluster and a virtual clock
     Test(Box<test::Args>),
+    /// Compile plugins into compiled/ beside this program, as when building an image
+    Precompile(precompile::Args),
     /// Print the JSON Schema of scenario files, for editors
     Schema,
 }
@@ -46,6 +49,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Command::Render(args) => render::run(*args).await,
         Command::Push(args) => push::run(*args).await,
         Command::Test(args) => test::run(*args).await,
+        Command::Precompile(args) => precompile::run(args),
         Command::Schema => test::print_schema(),
     }
 }

@@ -79,6 +79,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     start_logging(args.log_format, args.log_level);
     raise_open_file_limit();
+    davit_sandbox::keep_heap_trimmed().context("cannot start a thread")?;
     let access = args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
     let options = Options {
         settings: Settings { installation: args.installation, namespace: args.namespace },

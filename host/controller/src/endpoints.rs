@@ -1,14 +1,16 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
+use davit_catalog::Snapshot;
 use http::{StatusCode, header};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use crate::cache::{Informer, Store};
 use crate::lease::ElectionHealth;
@@ -21,6 +23,8 @@ pub(crate) struct HostHealth {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) election_health: ElectionHealth,
     pub(crate) lease_duration: Duration,
+    /// Set once the plugin directories are listed.
+    pub(crate) plugins: OnceLock<watch::Receiver<Arc<Snapshot>>>,
     /// The informer for Addons, while this host is the leader.
     pub(crate) addons: Mutex<Weak<Informer<Store>>>,
 }
@@ -34,8 +38,14 @@ impl HostHealth {
     }
 
     /// A standby counts as ready. Otherwise a rolling update of the host would never finish.
+    ///
+    /// A host that is loading its plugins does not, even if it leads. So a rolling update keeps the old Pods
+    /// until a new one can do more than repair.
     fn readiness(&self) -> Result<(), &'static str> {
         if !self.election_health.has_started() {
+            return Err("the host is starting");
+        }
+        if self.plugins.get().is_none_or(|plugins| plugins.borrow().is_starting()) {
             return Err("the host is still loading its plugins");
         }
         if !self.election_health.succeeded_within(self.lease_duration) {

@@ -58,6 +58,7 @@ impl Host {
             metrics: metrics.clone(),
             election_health: ElectionHealth::default(),
             lease_duration: options.lease_duration,
+            plugins: Default::default(),
             addons: Default::default(),
         });
         let mut endpoints = None;
@@ -80,10 +81,10 @@ impl Host {
             .await
             .with_context(|| format!("cannot run on {server}"))?;
 
-        tracing::info!("loading plugins; one that was never compiled here may take a minute");
         let catalog_options =
             davit_catalog::Options { observer: Some(metrics), ..davit_catalog::Options::from_env() };
-        let catalog = Catalog::open(options.plugin_directories.clone(), catalog_options).await?;
+        let catalog = Catalog::start(options.plugin_directories.clone(), catalog_options).await?;
+        health.plugins.get_or_init(|| catalog.subscribe());
         tracing::info!(server, version = env!("CARGO_PKG_VERSION"), "started");
         Ok(Self {
             options: Arc::new(options),

@@ -2,10 +2,8 @@
 
 mod wanted;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use davit_api::AddonPluginStatus;
 use davit_catalog::Snapshot;
 use davit_engine::plugin::{Fetch, Plugin};
 use parking_lot::Mutex;
@@ -35,7 +33,7 @@ impl LoadedPlugins {
         self.current.lock().releases(name)
     }
 
-    /// Has `version` fetched, and kept for as long as `ctx` lives. None if the plugin has no repository.
+    /// Has `version` fetched, and kept for as long as `ctx` lives. See [`Snapshot::fetch`].
     pub(crate) fn fetch(&self, name: &str, version: &str, ctx: &ReconcileContext) -> Option<Fetch> {
         self.watchers.add(Some(name.into()), ctx);
         let fetch = self.current.lock().fetch(name, version)?;
@@ -43,9 +41,9 @@ impl LoadedPlugins {
         Some(fetch)
     }
 
-    pub(crate) fn statuses(&self, ctx: &ReconcileContext) -> BTreeMap<String, AddonPluginStatus> {
+    pub(crate) fn all(&self, ctx: &ReconcileContext) -> Arc<Snapshot> {
         self.watchers.add(None, ctx);
-        self.current.lock().statuses()
+        self.current.lock().clone()
     }
 
     /// Switches to the newest snapshot, and enqueues only the Addons whose plugin has changed.

@@ -110,7 +110,7 @@ def archive(name: str, layers: Sequence[Mapping[str, Path]], entrypoint: Sequenc
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("release", type=Path, help="the folder that holds davit and plugins/")
+    parser.add_argument("release", type=Path, help="the folder that holds davit, plugins/ and any compiled/")
     parser.add_argument("name", help="the image's name, with its tag")
     parser.add_argument("output", type=Path)
     arguments = parser.parse_args()
@@ -118,7 +118,8 @@ def main() -> None:
     program = arguments.release / "davit"
     architecture(program)
     system = {**libraries(program), SYSTEM_ROOTS[0]: certificate_roots()}
-    release = {f"{HOME}/plugins/{plugin.name}": plugin for plugin in (arguments.release / "plugins").iterdir()}
+    files = [*(arguments.release / "plugins").iterdir(), *arguments.release.glob("compiled/*")]
+    release = {f"{HOME}/{file.relative_to(arguments.release)}": file for file in files}
     release[f"{HOME}/davit"] = program
     size = arguments.output.write_bytes(archive(arguments.name, [system, release], [f"{HOME}/davit"]))
     print(f"Built {arguments.name} in {arguments.output} ({size / 1e6:.0f} MB)")

@@ -4,6 +4,7 @@ mod context;
 mod description;
 mod fetch;
 pub mod permissions;
+mod reads;
 mod verdict;
 mod wrapping;
 
@@ -21,6 +22,7 @@ pub use self::context::{ClusterFacts, Context, LookupResult, Operation, RenderOp
 pub use self::description::{AddonVersion, Description, Example};
 pub use self::fetch::{Fetch, is_same_chart_version};
 use self::permissions::Permissions;
+pub use self::reads::ClusterReads;
 pub use self::verdict::{HealthStatus, Verdict};
 pub use self::wrapping::{Composition, WrappedRef, WrappedRender, WrappedRequest, WrapsEntry};
 use crate::k8s::{Object, ObjectRef, Query};
@@ -96,6 +98,8 @@ pub struct Rendered {
     pub objects: Vec<Object>,
     /// Values, such as generated passwords, that the plugin asked to keep for later renders.
     pub kept: BTreeMap<String, String>,
+    /// What the plugin has read about the cluster.
+    pub reads: ClusterReads,
 }
 
 /// The live state and the health of one rendered object.

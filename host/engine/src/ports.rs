@@ -70,8 +70,8 @@ pub trait World: Send + Sync {
     fn releases(&self, plugin: &str) -> Vec<Arc<dyn Plugin>>;
 
     /// Asks for `version` from the plugin's repositories, and watches the answer. None if the plugin has no
-    /// repository, unless it is withheld until a `url` has loaded, which counts as a failed fetch. The version
-    /// stays loaded for as long as some resource's last reconcile has asked for it.
+    /// repository, unless it is [loading](Fetch::Loading), or is withheld until a `url` has loaded, which counts
+    /// as a failed fetch. The version stays loaded for as long as some resource's last reconcile has asked for it.
     ///
     /// Call it before [`Self::releases`], so that those are at least as new as the answer.
     fn fetch(&self, _plugin: &str, _version: &str) -> Option<Fetch> {

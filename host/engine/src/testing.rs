@@ -31,6 +31,7 @@ pub(crate) fn revision_after(
         wrapped: Vec::new(),
         context: Context { version: "v1".into(), ..Context::default() },
         manifest: Manifest { objects, hooks, created_by_workload: Vec::new() },
+        reads: Default::default(),
         given_values: "digest".into(),
         kept: Default::default(),
         secret_values: Default::default(),

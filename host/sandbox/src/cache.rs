@@ -1,13 +1,14 @@
-//! Compiled plugins on disk.
+//! Compiled plugins on disk: the user's cache, and those that were precompiled for the image.
 //!
-//! An entry is machine code that runs outside any sandbox, so the cache is used only if no other user can
-//! write to it. Any failure of the cache only causes the plugin to be compiled again.
+//! An entry is machine code that runs outside any sandbox, so a directory is used only if nobody but its
+//! trusted owner can write to it. Any failure only causes the plugin to be compiled again.
 
 use std::cmp::Reverse;
-use std::fs::{self, DirBuilder, File, Metadata};
+use std::fs::{self, DirBuilder, File, Metadata, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -19,23 +20,45 @@ use wasmtime::component::Component;
 /// When the cache exceeds this many bytes, the least recently used entries are deleted.
 const CAPACITY: u64 = 512 << 20;
 const EXTENSION: &str = "cwasm";
+/// Part of each file's name, so that hosts with another layout of entries can share a directory.
+const LAYOUT: u8 = 2;
+const CHECKSUM_LENGTH: usize = 32;
 
-/// Each entry is one file: a checksum of the file's name and the code, followed by the code.
+/// Each entry is one file: the code, followed by a checksum of the file's name and the code.
 pub(crate) struct CompileCache {
     directory: PathBuf,
+    /// The one user who may be able to write there.
+    owner: u32,
+    /// The engine that runs the code.
     engine: Engine,
-    /// A hash of wasmtime's version, its settings and the processor. It is part of each file name, so that
+    /// A hash of the compiler's version, its settings and the processor. It is part of each file name, so that
     /// incompatible code is never loaded.
     compatibility: u64,
 }
 
 impl CompileCache {
+    /// This user's cache of what `engine` compiles.
     pub(crate) fn open(directory: &Path, engine: &Engine) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-        require_private(&fs::metadata(directory)?)?;
+        Self::open_existing(directory, rustix::process::geteuid().as_raw(), engine, engine)
+    }
+
+    /// What `compiler` has compiled into a directory of the user `owner`, to be run by `engine`.
+    pub(crate) fn open_existing(
+        directory: &Path,
+        owner: u32,
+        compiler: &Engine,
+        engine: &Engine,
+    ) -> io::Result<Self> {
+        require_private(&fs::metadata(directory)?, owner)?;
         let mut hasher = DefaultHasher::new();
-        engine.precompile_compatibility_hash().hash(&mut hasher);
-        Ok(Self { directory: directory.into(), engine: engine.clone(), compatibility: hasher.finish() })
+        (LAYOUT, compiler.precompile_compatibility_hash()).hash(&mut hasher);
+        Ok(Self {
+            directory: directory.into(),
+            owner,
+            engine: engine.clone(),
+            compatibility: hasher.finish(),
+        })
     }
 
     pub(crate) fn get(&self, digest: &str) -> Option<Component> {
@@ -43,14 +66,17 @@ impl CompileCache {
             Ok(component) => Some(component),
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => {
-                tracing::warn!(digest, %error, "compiling again: the cached copy is unusable");
+                let directory = self.directory.display();
+                tracing::warn!(digest, %directory, %error, "the compiled copy of a plugin is unusable");
                 None
             }
         }
     }
 
     pub(crate) fn put(&self, digest: &str, component: &Component) {
-        if let Err(error) = self.write(&self.name(digest), component).and_then(|()| self.trim(CAPACITY)) {
+        let code = component.serialize().map_err(io::Error::other);
+        if let Err(error) = code.and_then(|code| self.write(digest, &code)).and_then(|()| self.trim(CAPACITY))
+        {
             tracing::warn!(directory = %self.directory.display(), %error, "cannot write to the compile cache");
         }
     }
@@ -59,32 +85,40 @@ impl CompileCache {
         format!("{}-{:016x}.{EXTENSION}", digest.trim_start_matches("sha256:"), self.compatibility)
     }
 
+    /// Maps the entry, so that only the code that runs takes memory, which the system can reclaim.
     fn read(&self, name: &str) -> io::Result<Component> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let mut file = File::from(rustix::fs::open(self.directory.join(name), flags, Mode::empty())?);
-        require_private(&file.metadata()?)?;
-        let mut entry = Vec::new();
-        file.read_to_end(&mut entry)?;
-        let (_, code) = entry
-            .split_first_chunk()
-            .filter(|(recorded, code)| **recorded == checksum(name, code))
-            .ok_or_else(|| io::Error::other("it is damaged"))?;
+        let file = File::from(rustix::fs::open(self.directory.join(name), flags, Mode::empty())?);
+        require_private(&file.metadata()?, self.owner)?;
+        let length = verified_length(name, &file)?;
         // The modification time only decides the order of eviction, so ignore a failure: the cache may be
         // read-only.
         file.set_modified(SystemTime::now()).ok();
-        // SAFETY: only this user can have written the file, and the checksum shows that it holds, whole,
-        // what `Component::serialize` gave for this digest. The bytes are a copy that cannot change.
+        // SAFETY: only the trusted owner can have written the file, and the checksum shows that it holds, whole,
+        // what wasmtime gave for this digest. Entries are replaced by renaming and never written to, and this
+        // path leads to the very file that was checked. wasmtime refuses code that the processor cannot run.
         #[expect(unsafe_code, reason = "wasmtime cannot verify compiled code")]
-        unsafe { Component::deserialize(&self.engine, code) }.map_err(io::Error::other)
+        unsafe { Component::deserialize_file(&self.engine, format!("/proc/self/fd/{}", file.as_raw_fd())) }
+            .or_else(|_| {
+                // The file system may be mounted noexec, or /proc may be missing.
+                let mut code = vec![0; usize::try_from(length)?];
+                file.read_exact_at(&mut code, 0)?;
+                // SAFETY: as above.
+                unsafe { Component::deserialize(&self.engine, code) }
+            })
+            .map_err(io::Error::other)
     }
 
-    fn write(&self, name: &str, component: &Component) -> io::Result<()> {
-        let code = component.serialize().map_err(io::Error::other)?;
+    /// `code` is what wasmtime has compiled from the component of this digest.
+    pub(crate) fn write(&self, digest: &str, code: &[u8]) -> io::Result<()> {
+        let name = self.name(digest);
         // The temporary file has the entries' extension, so that `trim` evicts it if this process is killed
         // before the rename.
         let mut file = tempfile::NamedTempFile::with_suffix_in(format!(".{EXTENSION}"), &self.directory)?;
-        file.write_all(&checksum(name, &code))?;
-        file.write_all(&code)?;
+        file.write_all(code)?;
+        file.write_all(&Sha256::new().chain_update(&name).chain_update(code).finalize())?;
+        // The directory's mode decides who can read it.
+        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
         file.persist(self.directory.join(name))?;
         Ok(())
     }
@@ -114,21 +148,34 @@ impl CompileCache {
     }
 }
 
-fn checksum(name: &str, code: &[u8]) -> [u8; 32] {
-    Sha256::new().chain_update(name).chain_update(code).finalize().into()
+/// The length of an entry's code, if that matches the checksum.
+fn verified_length(name: &str, file: &File) -> io::Result<u64> {
+    let damaged = || io::Error::other("it is damaged");
+    let length = file.metadata()?.len().checked_sub(CHECKSUM_LENGTH as u64).ok_or_else(damaged)?;
+    let (mut code, mut hasher) =
+        (BufReader::with_capacity(1 << 16, file.take(length)), Sha256::new_with_prefix(name));
+    while let chunk @ [_, ..] = code.fill_buf()? {
+        hasher.update(chunk);
+        let read = chunk.len();
+        code.consume(read);
+    }
+    let mut recorded = [0; CHECKSUM_LENGTH];
+    file.read_exact_at(&mut recorded, length)?;
+    if hasher.finalize()[..] == recorded { Ok(length) } else { Err(damaged()) }
 }
 
-fn require_private(metadata: &Metadata) -> io::Result<()> {
-    if metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0 {
+fn require_private(metadata: &Metadata, owner: u32) -> io::Result<()> {
+    if metadata.uid() == owner && metadata.mode() & 0o022 == 0 {
         Ok(())
     } else {
-        Err(io::Error::other("other users can write to it; make it this user's, with mode 700"))
+        Err(io::Error::other(format!(
+            "other users can write to it; give it to the user {owner}, and run `chmod go-w` on it"
+        )))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
     use std::time::Duration;
 
     use super::*;
@@ -168,6 +215,10 @@ mod tests {
         let (_root, cache) = cache_with(&["a"]);
         fs::set_permissions(path(&cache, "a"), PermissionsExt::from_mode(0o664)).unwrap();
         assert!(cache.get("a").is_none());
+        let stranger = cache.owner + 1;
+        assert!(
+            CompileCache::open_existing(&cache.directory, stranger, &cache.engine, &cache.engine).is_err()
+        );
         fs::set_permissions(&cache.directory, PermissionsExt::from_mode(0o777)).unwrap();
         assert!(CompileCache::open(&cache.directory, &cache.engine).is_err());
     }

@@ -6,3 +6,7 @@ use sha2::{Digest, Sha256};
 pub(crate) fn digest_of(hasher: Sha256) -> String {
     format!("sha256:{}", hex::encode(hasher.finalize()))
 }
+
+pub(crate) fn digest_of_bytes(bytes: &[u8]) -> String {
+    digest_of(Sha256::new_with_prefix(bytes))
+}

@@ -178,7 +178,11 @@ impl Plugin for Release {
             let (objects, mut guest) = program.run(name, call, |store, instance| {
                 program.render.load(&mut *store, instance)?.call_render(store, Resource::new_borrow(0))
             })?;
-            Ok(Rendered { objects: convert::objects(objects, &mut guest.budget)?, kept: guest.kept })
+            Ok(Rendered {
+                objects: convert::objects(objects, &mut guest.budget)?,
+                kept: guest.kept,
+                reads: guest.reads,
+            })
         })
         .await
     }

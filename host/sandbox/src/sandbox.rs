@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 
-use crate::digest::digest_of;
+use crate::digest::digest_of_bytes;
 use crate::error::LoadError;
 use crate::options::Options;
 use crate::program::Program;
@@ -37,7 +36,7 @@ impl Sandbox {
     /// the component is large.
     pub fn compile(&self, bytes: &[u8]) -> Result<Arc<Program>, LoadError> {
         binary::require_component(bytes)?;
-        let digest = digest_of(Sha256::new().chain_update(bytes));
+        let digest = digest_of_bytes(bytes);
         let slot = self.slot(&digest);
         let mut slot = slot.lock();
         if let Some(program) = slot.upgrade() {

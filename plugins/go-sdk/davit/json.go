@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"davit.dev/sdk/internal/plainjson"
 )
 
 // UnmarshalJSON replaces the object. Whole numbers become int64 and others float64, as in Kubernetes' own client.
@@ -87,6 +89,12 @@ func allFromHost(texts []string) Objects {
 
 // toHost writes a value as JSON. The name is for the error.
 func toHost(name string, value any) (string, error) {
+	if object, isObject := value.(Object); isObject {
+		value = map[string]any(object)
+	}
+	if text, isWritten := plainjson.Write(value); isWritten {
+		return text, nil
+	}
 	text, err := json.Marshal(value)
 	if err != nil {
 		return "", Errorf(invalidPlugin, "%s cannot be written as JSON: %v", name, err)

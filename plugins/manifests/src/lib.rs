@@ -78,7 +78,7 @@ impl Plugin for Manifests {
         let (bundle, version) = (bundle(cx)?, cx.version());
         let (settings, layout) = (Settings::read(&bundle)?, Layout::read(&bundle)?);
         let templates = Templates::read(&bundle, &layout, &version)?;
-        let variables = template::variables(cx, &self.0, &settings.generated)?;
+        let variables = template::Variables::new(cx, &self.0, &settings.generated)?;
         let mut objects = Vec::new();
         for path in layout.manifests(&version) {
             objects.extend(if layout::is_template(path) {

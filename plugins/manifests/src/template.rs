@@ -1,7 +1,10 @@
 //! MiniJinja templates in which a value cannot inject YAML, whatever it contains.
 
+mod cluster;
 mod filters;
 mod placeholders;
+
+use std::sync::Arc;
 
 use davit_sdk::Bundle;
 use davit_sdk::prelude::*;
@@ -9,6 +12,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Serde, ValueKind};
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
 
+use self::cluster::Cluster;
 use self::filters::to_json;
 use self::placeholders::Placeholders;
 use crate::errors::bundle_error;
@@ -23,24 +27,41 @@ pub(crate) struct Templates {
 }
 
 /// What a template can refer to.
-pub(crate) fn variables(cx: &Context, values: &Value, generated: &[String]) -> Result<minijinja::Value> {
-    if placeholders::has_marks(&values.to_string()) {
-        return Err(Error::new("InvalidValues", "a value holds the Unicode noncharacter U+FDD0; remove it"));
+pub(crate) struct Variables<'a> {
+    cx: Context<'a>,
+    cluster: Arc<Cluster>,
+    all: minijinja::Value,
+}
+
+impl<'a> Variables<'a> {
+    pub(crate) fn new(cx: &Context<'a>, values: &Value, generated: &[String]) -> Result<Self> {
+        if placeholders::has_marks(&values.to_string()) {
+            return Err(Error::new(
+                "InvalidValues",
+                "a value holds the Unicode noncharacter U+FDD0; remove it",
+            ));
+        }
+        let cluster = Arc::<Cluster>::default();
+        let generated = Value::from_iter(generated.iter().map(|key| (key, cx.password(key))));
+        let all = minijinja::Value::from_pairs([
+            ("values", minijinja::Value::from(Serde(values))),
+            ("name", cx.instance_name().into()),
+            ("namespace", cx.target_namespace().into()),
+            ("version", cx.version().into()),
+            ("generated", Serde(generated).into()),
+            ("cluster", minijinja::Value::from_dyn_object(Arc::clone(&cluster))),
+        ]);
+        Ok(Self { cx: *cx, cluster, all })
     }
-    Ok(Serde(json!({
-        "values": values,
-        "name": cx.instance_name(),
-        "namespace": cx.target_namespace(),
-        "version": cx.version(),
-        "generated": Value::from_iter(generated.iter().map(|key| (key, cx.password(key)))),
-        "cluster": {
-            "name": cx.cluster_name(),
-            "labels": cx.cluster_labels(),
-            "kubernetesVersion": cx.kubernetes_version(),
-            "apiVersions": cx.api_versions(),
-        },
-    }))
-    .into())
+
+    fn fill_in(&self, template: &minijinja::Template) -> Result<String, minijinja::Error> {
+        loop {
+            let output = template.render(self.all.clone());
+            if !self.cluster.read_missed(&self.cx) {
+                return output;
+            }
+        }
+    }
 }
 
 impl Templates {
@@ -60,10 +81,10 @@ impl Templates {
         Ok(templates)
     }
 
-    pub(crate) fn objects(&self, path: &str, variables: &minijinja::Value) -> Result<Vec<Object>> {
+    pub(crate) fn objects(&self, path: &str, variables: &Variables) -> Result<Vec<Object>> {
         let template = self.environment.get_template(self.name(path));
         let yaml = template
-            .and_then(|template| template.render(variables.clone()))
+            .and_then(|template| variables.fill_in(&template))
             .map_err(|error| self.template_error(path, &error))?;
         let manifests = davit_yaml::manifests_with_lines(yaml.as_bytes())
             .map_err(|error| bundle_error(path, None, format!("in its output, {error}")))?;

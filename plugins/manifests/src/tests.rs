@@ -284,3 +284,14 @@ fn a_health_rule_whose_kind_lacks_its_group_gets_a_warning() {
         "{warnings:?}"
     );
 }
+
+#[test]
+fn a_template_sees_each_fact_about_the_cluster_at_its_first_use() {
+    let body =
+        r#"{a: {{ "x/v1" in cluster.apiVersions }}, b: {{ cluster.labels is defined }}, c: {{ cluster }}}"#;
+    let seen = data(body, json!({})).unwrap();
+    assert_eq!((&seen["a"], &seen["b"]), (&json!(false), &json!(true)));
+    let fields: Vec<_> =
+        seen["c"].as_object().unwrap().iter().filter(|(_, it)| !it.is_null()).map(|it| it.0).collect();
+    assert_eq!(fields, ["apiVersions", "kubernetesVersion", "labels", "name"]);
+}

@@ -98,7 +98,7 @@ async fn add_cluster(
     Ok(relay)
 }
 
-fn registration(name: &str, kubeconfig: &str) -> [Value; 2] {
+pub(crate) fn registration(name: &str, kubeconfig: &str) -> [Value; 2] {
     let metadata = json!({"name": name, "namespace": Host::NAMESPACE});
     let spec = json!({"kubeconfigSecretRef": {"name": name}});
     [

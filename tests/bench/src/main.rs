@@ -33,6 +33,9 @@ struct Args {
     /// The folder of the chart to render [default: tests/charts/sampler]
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// A folder with real charts in charts/ and YAML files in manifests/ [default: ../shared/corpus]
+    #[arg(long)]
+    corpus: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -41,6 +44,12 @@ enum Part {
     Render,
     /// Charts against `helm template`
     Charts,
+    /// Charts with 3 MB of output against `helm template`
+    LargeCharts,
+    /// The memory of real charts and a large bundle on five clusters, and the cost of an unrelated CRD
+    RealCharts,
+    /// A host that has yet to compile the Helm engine repairs a chart
+    ColdStart,
     /// The floor, and the host's install, upgrade, rest, drift repair and restart
     Install,
     /// Drift in one addon of as many objects
@@ -61,8 +70,9 @@ enum Part {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Args { parts, runs, addons, chart } = Args::parse();
+    let Args { parts, runs, addons, chart, corpus } = Args::parse();
     let chart = std::path::absolute(chart.unwrap_or_else(|| paths::checkout().join("tests/charts/sampler")))?;
+    let corpus = std::path::absolute(corpus.unwrap_or_else(|| paths::checkout().join("../shared/corpus")))?;
     let parts = if parts.is_empty() { Part::value_variants() } else { &parts };
     let (mut samples, addons) = (Samples::default(), usize::try_from(addons)?);
     // Runs are the outer loop, so that a temporary slowdown of the machine affects a figure and its baseline
@@ -73,6 +83,9 @@ async fn main() -> Result<()> {
             match part {
                 Part::Render => render::tapp(&mut samples).await?,
                 Part::Charts => charts::measure(&chart, &mut samples).await?,
+                Part::LargeCharts => charts::measure_large(&mut samples).await?,
+                Part::RealCharts => charts::real::measure(&corpus, &mut samples).await?,
+                Part::ColdStart => charts::cold_start::measure(&mut samples).await?,
                 Part::Install => install::beside_floor(addons, &mut samples).await?,
                 Part::Large => large::drift(addons, &mut samples).await?,
                 Part::Helm => install::with_helm(addons, &mut samples).await?,

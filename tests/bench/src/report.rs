@@ -61,6 +61,14 @@ fn rows(addons: usize) -> Vec<Row> {
         row("Time per Addon while a tenth of the clusters hang", HangingFleetTimePerAddon, Time, Some(("none hangs", FleetTimePerAddon)), Times(1.2)),
         row("A warm render of a chart", ChartRenderTime, Time, Some(("`helm template`", HelmTemplateTime)), Times(1.0)),
         row("Settled memory with ten charts", ChartMemory, Bytes, Some(("the engine, no chart", ChartlessMemory)), AtMost(200.0 * MIB)),
+        row("A warm render of 3 MB of CRDs", CrdChartRenderTime, Time, Some(("`helm template`", CrdChartHelmTime)), Times(1.5)),
+        row("A warm render of 3 MB of Deployments", WorkloadChartRenderTime, Time, Some(("`helm template`", WorkloadChartHelmTime)), Times(1.5)),
+        row("A cold start with a chart, until drift is repaired", ColdStartTime, Time, None, AtMost(2.0)),
+        row("Settled memory, real addons on five clusters", RealMemory, Bytes, Some(("peak", RealPeakMemory)), AtMost(150.0 * MIB)),
+        row("Memory after their removal", RealMemoryAfterRemoval, Bytes, Some(("idle", RealIdleMemory)), Times(1.2)),
+        row("Of that, what is not mapped from files", RealHeapAfterRemoval, Bytes, Some(("idle", RealIdleHeap)), Times(1.2)),
+        row("Their renders for an unrelated CRD on each cluster", UnrelatedCrdRenders, Count, None, AtMost(0.0)),
+        row("The host's CPU time for that", UnrelatedCrdCpu, Time, None, AtMost(1.0)),
     ]
 }
 

@@ -41,6 +41,19 @@ pub(crate) enum Figure {
     HelmTemplateTime,
     ChartMemory,
     ChartlessMemory,
+    CrdChartRenderTime,
+    CrdChartHelmTime,
+    WorkloadChartRenderTime,
+    WorkloadChartHelmTime,
+    ColdStartTime,
+    RealIdleMemory,
+    RealIdleHeap,
+    RealMemory,
+    RealPeakMemory,
+    RealMemoryAfterRemoval,
+    RealHeapAfterRemoval,
+    UnrelatedCrdRenders,
+    UnrelatedCrdCpu,
 }
 
 #[derive(Default)]

@@ -17,10 +17,10 @@ use crate::samples::{Figure, Samples, percentile};
 
 /// Longer than the host delays any status update.
 const REST: Duration = Duration::from_secs(25);
-/// For a new leader to start its watches. Its plugins are loaded before it leads.
+/// For a new leader to start its watches.
 const SETTLING: Duration = Duration::from_secs(3);
 const EDITS: usize = 200;
-const ADDON_RECONCILES: &str = r#"davit_reconciles_total{reconciler="Addon""#;
+pub(crate) const ADDON_RECONCILES: &str = r#"davit_reconciles_total{reconciler="Addon""#;
 
 pub(crate) async fn measure(
     cluster: &BenchCluster,
@@ -113,14 +113,20 @@ pub(crate) async fn until_idle(cluster: &BenchCluster) -> Result<()> {
 
 /// Runs `host` until it leads and has settled, and ends it.
 pub(crate) async fn memory_when_idle(host: &mut Host) -> Result<Usage> {
+    let usage = start_idle(host).await?;
+    host.terminate().await?;
+    Ok(usage)
+}
+
+/// Starts `host`, and returns what it uses once it has loaded its plugins, leads and has settled.
+pub(crate) async fn start_idle(host: &mut Host) -> Result<Usage> {
     host.start_with_endpoints(&[])?;
     host.eventually("the host to lead", async || {
         ensure!(host.metric("davit_leader").await? == 1.0);
+        ensure!(host.get("/readyz").await?.contains("200 OK"));
         Ok(())
     })
     .await?;
     sleep(SETTLING).await;
-    let usage = host.usage()?;
-    host.terminate().await?;
-    Ok(usage)
+    host.usage()
 }

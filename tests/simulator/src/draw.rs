@@ -106,8 +106,10 @@ const FETCHES: Kind = (Some(Feature::Repository), |random| {
 const NODES: Kind =
     (Some(Feature::NodeLookup), |random| (random.pick(&[Action::Heartbeat, Action::MoveNode]), None));
 
+const COLD_STARTS: Kind = (None, |_| (Action::ColdStart(On), Some(Action::ColdStart(Off))));
+
 /// Drawn after the rest of a plan, each for the given percentage of seeds. One more leaves the other seeds as they are.
-const EXTRA_KINDS: &[(Kind, u64)] = &[(PATCHES, 12), (FETCHES, 8), (NODES, 12)];
+const EXTRA_KINDS: &[(Kind, u64)] = &[(PATCHES, 12), (FETCHES, 8), (NODES, 12), (COLD_STARTS, 12)];
 
 /// Drawn last, for the same reason.
 const EXTRA_FEATURES: &[(Feature, u64)] =

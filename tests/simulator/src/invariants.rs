@@ -2,6 +2,7 @@
 
 mod deletes;
 pub(crate) mod fleet;
+pub(crate) mod loading;
 pub(crate) mod ready;
 pub(crate) mod secrets;
 pub(crate) mod stalls;

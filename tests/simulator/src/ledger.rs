@@ -229,7 +229,7 @@ impl Ledger {
                 }
             }
             // Until the host has recorded the request on the Addon, it is only in its memory.
-            Action::KillHost | Action::HostDown(_) => {
+            Action::KillHost | Action::HostDown(_) | Action::ColdStart(Switch::On) => {
                 for addon in scene.subjects.iter().filter_map(live) {
                     self.of(&addon).is_orphaning &= addon.annotation(keys::ORPHAN).is_some();
                 }
@@ -291,7 +291,7 @@ impl Ledger {
                 record.uid = addon.uid().into();
             }
         }
-        if scene.is_host_down || !world.hub().is_reachable() {
+        if scene.is_host_down || scene.is_loading || !world.hub().is_reachable() {
             self.unobserved_since.get_or_insert(world.now());
         } else if self.unobserved_since.take().is_some_and(|since| world.now() > since + MAX_UNNOTICED_BREAK)
         {

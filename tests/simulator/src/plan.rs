@@ -151,6 +151,8 @@ pub(crate) enum Action {
     Partition(Switch),
 
     LoadPlugins(&'static [Release]),
+    /// Another host takes over that has yet to load its plugins; or it has loaded them.
+    ColdStart(Switch),
     /// The host has none of the repository's versions, as after a restart, and is still asking for them.
     SlowFetch(Switch),
     /// It has none, and cannot get them.

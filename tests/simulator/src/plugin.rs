@@ -9,8 +9,8 @@ use davit_api::keys;
 use davit_engine::k8s::{Object, ObjectRef, Query};
 use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
-    CallError, Context, Description, HealthReport, Moment, Observation, Operation, Plugin, Previous, Refusal,
-    Rendered, Step, StepAction,
+    CallError, ClusterReads, Context, Description, HealthReport, Moment, Observation, Operation, Plugin,
+    Previous, Refusal, Rendered, Step, StepAction,
 };
 use serde_json::{Value, json};
 
@@ -308,7 +308,11 @@ impl Plugin for SimulatedPlugin {
             let lock = Object::named(&reference("ConfigMap", &input.instance, "lock"));
             objects.push(annotated(lock, keys::CREATED_BY_WORKLOAD, "true"));
         }
-        Ok(Rendered { objects, ..Rendered::default() })
+        let mut reads = ClusterReads::nothing();
+        if self.has(Feature::ApiGate) {
+            reads.add_api(AGGREGATED_API);
+        }
+        Ok(Rendered { objects, reads, ..Rendered::default() })
     }
 
     async fn health(&self, context: &Context, _: &[Observation]) -> Result<HealthReport, CallError> {

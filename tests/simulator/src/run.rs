@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::convergence;
 use crate::invariants::fleet::SetReconcile;
-use crate::invariants::{Checker, ready, secrets, suspension};
+use crate::invariants::{Checker, loading, ready, secrets, suspension};
 use crate::ledger::{Ledger, Reconcile};
 use crate::logs;
 use crate::plan::{Action, Disturbance, Feature, Plan, Trigger};
@@ -144,7 +144,8 @@ impl Driver {
         let is_blocked = self.0.lock().scene.faults.affects_status();
         self.wait(world, duration)?;
         let RunState { scene, ledger, .. } = &*self.0.lock();
-        if duration < STATUS_DELAY || is_blocked || scene.is_host_down || !world.hub().is_reachable() {
+        let is_unobserved = scene.is_host_down || scene.is_starting() || !world.hub().is_reachable();
+        if duration < STATUS_DELAY || is_blocked || is_unobserved {
             return Ok(());
         }
         scene.subjects.iter().try_for_each(|subject| match world.hub().get(&subject.addon) {
@@ -324,6 +325,9 @@ impl RunState {
         result: Option<&Object>,
     ) -> Verdict {
         let Some(write) = request.write() else { return Ok(()) };
+        if self.scene.is_loading {
+            loading::check(world, request, write, self.reconcile.as_ref())?;
+        }
         if let Write::Status { status, .. } = write {
             secrets::check("a password is in a status", &status.to_string())?;
         }

@@ -71,8 +71,10 @@ pub(crate) struct Scene {
     /// The first is that of the first Addon, and the last may be the spare.
     pub(crate) clusters: Vec<MemoryCluster>,
     pub(crate) loaded: &'static [Release],
-    /// Whether the repository's versions are missing for the moment.
-    pub(crate) is_fetching: bool,
+    /// What the repository would say about each version; none if there is no repository.
+    fetch: Option<Fetch>,
+    /// Whether the host has yet to load the plugin for the first time.
+    pub(crate) is_loading: bool,
     pub(crate) faults: RequestFaults,
     pub(crate) is_host_down: bool,
     backup: Option<Vec<Object>>,
@@ -104,7 +106,8 @@ impl Scene {
             routes: BTreeMap::new(),
             clusters: Vec::new(),
             loaded: &[],
-            is_fetching: false,
+            fetch: None,
+            is_loading: false,
             faults: RequestFaults::default(),
             is_host_down: false,
             backup: None,
@@ -206,7 +209,7 @@ impl Scene {
 
     pub(crate) fn load(&mut self, world: &MemoryWorld, releases: &'static [Release]) {
         self.loaded = releases;
-        let available = releases.iter().filter(|_| !self.is_fetching);
+        let available = releases.iter().filter(|_| !self.is_fetching());
         let available = available.filter_map(|release| SimulatedPlugin::load(&self.plugin, *release));
         world.set_plugins(
             available.chain(self.has(Feature::Wrapped).then(|| Wrapper::load(&self.plugin)).flatten()),
@@ -214,14 +217,29 @@ impl Scene {
     }
 
     fn set_fetches(&mut self, world: &MemoryWorld, fetch: Fetch) {
-        if !self.has(Feature::Repository) {
-            return;
+        if self.has(Feature::Repository) {
+            self.fetch = Some(fetch);
+            self.set_loading(world, self.is_loading);
         }
+    }
+
+    fn set_loading(&mut self, world: &MemoryWorld, is_loading: bool) {
+        self.is_loading = is_loading;
+        let answer = if is_loading { Some(Fetch::Loading) } else { self.fetch.clone() };
         for version in ["v1", "v2", "v3"] {
-            world.set_fetch(self.plugin.name(), version, Some(fetch.clone()));
+            world.set_fetch(self.plugin.name(), version, answer.clone());
         }
-        self.is_fetching = fetch != Fetch::Done;
         self.load(world, self.loaded);
+    }
+
+    /// Whether the plugin's releases are missing for the moment.
+    pub(crate) fn is_fetching(&self) -> bool {
+        self.is_loading || self.fetch.as_ref().is_some_and(|fetch| *fetch != Fetch::Done)
+    }
+
+    /// Whether a status may be out of date because the host has not finished its first attempt to get the plugin.
+    pub(crate) fn is_starting(&self) -> bool {
+        self.is_loading || matches!(self.fetch, Some(Fetch::Pending(_)))
     }
 
     pub(crate) fn next_serial(&mut self) -> u32 {

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use davit_engine::k8s::Object;
 use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
-    CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Step, WrappedRef,
-    WrappedRequest, WrapsEntry,
+    CallError, ClusterReads, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered,
+    Step, WrappedRef, WrappedRequest, WrapsEntry,
 };
 
 use crate::plan::Release;
@@ -50,7 +50,11 @@ impl Plugin for Wrapper {
                 values: context.values.as_object().cloned().unwrap_or_default(),
             })));
         };
-        Ok(Rendered { objects: render.objects.to_vec(), ..Rendered::default() })
+        Ok(Rendered {
+            objects: render.objects.to_vec(),
+            reads: ClusterReads::nothing(),
+            ..Rendered::default()
+        })
     }
 
     async fn health(&self, context: &Context, objects: &[Observation]) -> Result<HealthReport, CallError> {

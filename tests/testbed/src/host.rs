@@ -19,6 +19,7 @@ pub struct Host {
     user: User,
     /// The program to run, if it is not [`paths::davit`].
     program: Option<PathBuf>,
+    compile_cache: PathBuf,
     /// Where [`Self::start_with_endpoints`] has it listen.
     address: String,
     variables: Vec<(String, String)>,
@@ -36,6 +37,7 @@ impl Host {
             process: None,
             user,
             program: None,
+            compile_cache: paths::compile_cache(),
             address,
             variables: Vec::new(),
             scratch: Scratch::new()?,
@@ -88,6 +90,11 @@ impl Host {
         self.variables.push((name.into(), value.into()));
     }
 
+    /// From the next start on, uses a compile cache of its own, which is empty at first.
+    pub fn use_empty_cache(&mut self) {
+        self.compile_cache = self.scratch.path().join("cache");
+    }
+
     /// Starts it, after killing it if it runs. Does not wait for it to be ready.
     pub fn start(&mut self) -> Result<()> {
         self.start_with(&[])
@@ -99,7 +106,7 @@ impl Host {
         let mut command = Command::new(self.program.clone().map_or_else(paths::davit, Ok)?);
         command.arg("run").arg("--plugins").arg(self.plugins()).args(arguments);
         command.env_clear().env("KUBECONFIG", self.user.kubeconfig_path()).env("HOME", self.scratch.path());
-        command.env("DAVIT_CACHE_DIR", paths::compile_cache()).envs(self.variables.clone());
+        command.env("DAVIT_CACHE_DIR", &self.compile_cache).envs(self.variables.clone());
         command.envs(std::env::vars_os().filter(|(name, _)| name == "DAVIT_LOG" || name == "RUST_BACKTRACE"));
         self.process = Some(Process::start(&mut command, self.log_path())?);
         Ok(())

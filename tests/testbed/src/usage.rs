@@ -15,6 +15,8 @@ pub struct Usage {
     pub cpu: Duration,
     /// Resident bytes.
     pub memory: u64,
+    /// The part of `memory` that is not a file's, and so cannot be reclaimed.
+    pub anonymous_memory: u64,
     /// The most that `memory` has been.
     pub peak_memory: u64,
     /// Open file descriptors.
@@ -39,6 +41,7 @@ impl Usage {
         Ok(Self {
             cpu: TICK * ticks.sum::<Result<u32, _>>()?,
             memory: bytes("VmRSS:")?,
+            anonymous_memory: bytes("RssAnon:")?,
             peak_memory: bytes("VmHWM:")?,
             descriptors: opened.len(),
             sockets: opened.iter().filter(|target| target.to_string_lossy().starts_with("socket:")).count(),

@@ -51,6 +51,23 @@ impl Engines {
     }
 }
 
+/// The names of which the bundle will have one once its engine has described it. Empty if only the engine can tell.
+pub(crate) fn expected_names(files: &BundleFiles, engines: &Engines) -> Vec<String> {
+    let name_in = |file| Some(davit_yaml::value(files.get(file)?).ok()?["name"].as_str()?.to_owned());
+    match engines.renderer.as_str() {
+        CHART_ENGINE => name_in(CHART_FILE).map_or_else(Vec::new, |chart| {
+            [plugin_name_of_chart(&chart)].into_iter().chain(name_in(BUNDLE_FILE)).collect()
+        }),
+        RULES_ENGINE => Vec::from_iter(name_in(BUNDLE_FILE)),
+        _ => Vec::new(),
+    }
+}
+
+/// How the Helm engine writes a chart's name.
+pub(crate) fn plugin_name_of_chart(chart: &str) -> String {
+    chart.to_lowercase().replace(['_', ' '], "-")
+}
+
 pub(super) fn not_a_bundle() -> io::Error {
     invalid(format!(
         "it has neither a {BUNDLE_FILE}, as a bundle has, nor a {CHART_FILE}, as a Helm chart has"

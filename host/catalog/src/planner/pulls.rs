@@ -10,7 +10,7 @@ use davit_sandbox::printable;
 
 use super::LoadPlanner;
 use super::source_state::SourceState;
-use crate::job::{LoadedSource, SourceRole};
+use crate::job::{LoadFingerprint, LoadedSource, SourceRole};
 use crate::policy::Policy;
 use crate::pulled::{ArtifactRef, PullState, PulledArtifacts};
 use crate::snapshot::{Fetches, Snapshot};
@@ -27,6 +27,8 @@ pub(super) struct PullProgress {
     /// The plugins that had a `url` when this generation began, and whose URLs have not all loaded yet; and
     /// those with a `url` whose release no longer passes verification. They are not served.
     pub(super) withheld: BTreeSet<String>,
+    /// Those of the first kind that are withheld only because a first pull or load has not ended.
+    pub(super) loading: BTreeSet<String>,
     errors: Vec<PullFailure>,
     fetches: BTreeMap<String, Fetches>,
     /// Whether the first pull of some artifact has not ended.
@@ -49,8 +51,9 @@ impl LoadPlanner {
         if pulled.generation != self.pulls.generation {
             self.states.retain(|(directory, _), _| *directory != PULLED_DIRECTORY);
             let urls = pulled.artifacts.keys().filter(|artifact| artifact.version.is_empty());
-            let withheld = urls.map(|artifact| artifact.source.plugin.clone()).collect();
-            self.pulls = PullProgress { generation: pulled.generation, withheld, ..PullProgress::default() };
+            let withheld: BTreeSet<_> = urls.map(|artifact| artifact.source.plugin.clone()).collect();
+            let (generation, loading) = (pulled.generation, withheld.clone());
+            self.pulls = PullProgress { generation, withheld, loading, ..PullProgress::default() };
         }
         // Each is a plugin and a version, which is empty for a `url`.
         let (mut sources, mut incomplete) = (Vec::new(), BTreeSet::new());
@@ -95,6 +98,7 @@ impl LoadPlanner {
         let urls = distrusted.iter().filter(|artifact| artifact.version.is_empty());
         withheld.extend(urls.map(|artifact| artifact.source.plugin.clone()));
         self.pulls.withheld = withheld;
+        self.pulls.loading = self.still_loading(pulled);
         self.unload_bundles_of_distrusted_engines(pulled, &policy);
         self.pulls.errors = failures(pulled, &distrusted, &policy);
         self.pulls.fetches = self.fetches(pulled, &policy);
@@ -102,12 +106,36 @@ impl LoadPlanner {
             pulled.artifacts.values().any(|it| it.layer.is_none() && it.error.is_none());
     }
 
-    pub(super) fn report_pulls(&self, snapshot: &mut Snapshot) {
+    fn still_loading(&self, pulled: &PulledArtifacts) -> BTreeSet<String> {
+        let mut plugins = self.pulls.loading.clone();
+        if plugins.is_empty() {
+            return plugins;
+        }
         let fingerprint = self.context().fingerprint();
+        let is_unfinished = |(artifact, pull): (&ArtifactRef, &PullState)| match self.state_of(artifact, pull)
+        {
+            // A file that has not been read yet may be the engine that it lacks.
+            Some(state) if self.is_starting() && state.missing_engines().next().is_some() => true,
+            Some(state) => self.is_unfinished(state, &fingerprint),
+            None => pull.error.is_none(),
+        };
+        plugins.retain(|plugin| {
+            let mut urls = pulled
+                .artifacts
+                .iter()
+                .filter(|(it, _)| it.source.plugin == *plugin && it.version.is_empty());
+            urls.any(is_unfinished) || self.is_changing_engine(plugin)
+        });
+        plugins
+    }
+
+    pub(super) fn report_pulls(&self, snapshot: &mut Snapshot, fingerprint: &LoadFingerprint) {
         let is_loading =
-            |state: &SourceState| state.present && (state.loading || state.is_stale(&fingerprint));
+            |state: &SourceState| state.present && (state.loading || state.is_stale(fingerprint));
         snapshot.generation = self.pulls.generation;
-        snapshot.is_pulling = self.pulls.is_unanswered || self.states.values().any(is_loading);
+        snapshot.is_pulling = self.pulls.is_unanswered
+            || !self.pulls.loading.is_empty()
+            || self.states.values().any(is_loading);
         snapshot.name_to_fetches.clone_from(&self.pulls.fetches);
         self.pulls.withheld.iter().for_each(|plugin| snapshot.withhold(Some(plugin), plugin));
         for PullFailure { artifact, message, is_absent } in &self.pulls.errors {
@@ -186,7 +214,7 @@ impl LoadPlanner {
             Fetch::NotFound(_) => 0,
             Fetch::Done => 1,
             Fetch::Failed(_) => 2,
-            Fetch::Pending(_) => 3,
+            Fetch::Pending(_) | Fetch::Loading => 3,
         };
         let mut all: BTreeMap<_, _> =
             pulled.repositories.keys().map(|it| (it.plugin.clone(), Fetches::new())).collect();

@@ -83,7 +83,7 @@ impl SourceState {
 
     /// The engines that it needs, if it is a bundle.
     pub(super) fn needed_engines(&self) -> impl Iterator<Item = &str> {
-        let engines = if let SourceRole::Bundle(engines) = &self.role { Some(engines) } else { None };
+        let engines = if let SourceRole::Bundle(engines, _) = &self.role { Some(engines) } else { None };
         engines.into_iter().flat_map(Engines::names)
     }
 
@@ -120,7 +120,7 @@ impl SourceState {
                 SourceRole::Engine(name) => {
                     previous.wanted_engines.contains(name) != current.wanted_engines.contains(name)
                 }
-                SourceRole::Bundle(engines) => {
+                SourceRole::Bundle(engines, _) => {
                     engines.names().any(|name| previous.engine_to_digest.get(name) != current.engine_to_digest.get(name))
                 }
             }

@@ -191,7 +191,9 @@ async fn a_plugin_is_said_to_be_on_its_way_while_its_url_has_not_loaded() {
     let source = by_url(&server, ":late");
     let sources = BTreeMap::from([(PluginSourceRef::new("web", &source.source.url, "", ""), Ok(source))]);
     host.puller.set_sources(sources, &BTreeMap::new()).await;
-    assert!(matches!(host.watched.now().fetch("web", "1.0.0"), Some(Fetch::Failed(_))));
+    assert!(matches!(host.watched.now().fetch("web", "1.0.0"), Some(Fetch::Loading | Fetch::Failed(_))));
+    // It is loading only until the first pull has failed.
+    host.watched.until(|snapshot| matches!(snapshot.fetch("web", "1.0.0"), Some(Fetch::Failed(_)))).await;
     store(&server, "late", &bundle("web", "1.0.0", "first"));
     host.until_note("web", "1.0.0", "first").await;
     assert_eq!(host.watched.now().fetch("web", "1.0.0"), None);

@@ -96,6 +96,7 @@ const GO_SDK: &[(&str, &str)] = embed_go_sdk![
     "internal/contract/memory_wasip1.go",
     "internal/contract/plan_wasip1.go",
     "internal/contract/words_wasip1.go",
+    "internal/plainjson/plainjson.go",
     "internal/values/decode.go",
     "internal/values/schema.go",
     "internal/values/tags.go",

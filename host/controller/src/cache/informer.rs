@@ -22,7 +22,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use crate::backoff::{FailureCounter, jittered};
 use crate::client::body::{self, Buffer};
 use crate::client::{
-    ApiClient, ApiError, ApiRequest, ClusterPosition, DecodedObject, DepthLimitedJson, QueryScope, ResponseBody, read,
+    ApiClient, ApiError, ApiRequest, ClusterPosition, DecodedObject, DepthLimitedJson, QueryScope,
+    ResponseBody, read,
 };
 use crate::outage::{MAX_SILENCE, OutageTracker};
 use crate::task::BackgroundTask;

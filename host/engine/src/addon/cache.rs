@@ -11,7 +11,7 @@ use super::known::KnownObjects;
 use super::revision::history::History;
 use crate::drift_limit::DriftLimiter;
 use crate::k8s::{ObjectRef, Query};
-use crate::plugin::HealthReport;
+use crate::plugin::{ClusterReads, HealthReport};
 use crate::ports::ClusterError;
 
 /// Saves requests and plugin calls. Losing it is safe: a restarted host only waits or asks again.
@@ -22,6 +22,8 @@ pub struct ReconcileCache {
     /// Only the first load of the history may come from the index, which can be a little behind.
     pub(super) has_used_index: bool,
     pub(super) matched: Option<CachedCall<InputMatch>>,
+    /// What the renders behind `matched` have read about the cluster.
+    pub(super) matched_reads: ClusterReads,
     pub(super) health: Option<CachedCall<HealthReport>>,
     /// By a pin and a release's digest: whether that release renders what the pinned one did.
     pub(super) reproductions: BTreeMap<(String, String), bool>,
@@ -40,6 +42,10 @@ pub struct ReconcileCache {
     pub(super) stage_failed_transiently: bool,
     /// Whether the last reconcile ended because the hub did not answer.
     pub(super) has_lost_hub: bool,
+    /// Whether a reconcile has only repaired, for want of the plugin, and none has had the plugin since.
+    pub(super) awaits_plugin: bool,
+    /// When that wait last ended.
+    pub(super) plugin_ready_since: Option<Timestamp>,
     /// When to call the addon's own webhook again, and how the last call failed.
     pub(super) webhook_wait: Option<(Timestamp, String)>,
     pub(super) last_saved: Option<Timestamp>,

@@ -2,7 +2,7 @@
 //!
 //! Davit does not render again because time passed or because the addon's own objects appeared. So for that
 //! comparison the operation, the clock, the seed, and the Addon's own objects and APIs are taken from the
-//! revision.
+//! revision. Nor does it render again for a fact about the cluster that the plugin did not read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::addon::ownership::Owner;
 use crate::addon::revision::{Render, Revision};
 use crate::digest::digest;
 use crate::k8s::{Object, group_of};
-use crate::plugin::{ClusterFacts, Context, Operation, Plugin, RenderOptions, Seed};
+use crate::plugin::{ClusterFacts, ClusterReads, Context, Operation, Plugin, RenderOptions, Rendered, Seed};
 use crate::render::customize::{Customization, Unmatched};
 use crate::render::wrapping::{self, WrappedRelease};
 use crate::render::{Manifest, call, values};
@@ -66,11 +66,11 @@ pub(crate) struct RenderRequest {
 }
 
 impl RenderRequest {
-    /// Changes whenever the answer may, lookups aside.
-    pub(crate) fn key(&self) -> String {
+    /// Changes whenever an answer that rests on `reads` may, lookups aside.
+    pub(crate) fn key(&self, reads: &ClusterReads) -> String {
         let stored: Vec<_> = self.stored.iter().map(|(matched, stored)| (matched, stored.number)).collect();
         digest(&(
-            self.inputs.fingerprint(),
+            self.inputs.fingerprint(reads),
             stored,
             self.operation,
             self.number,
@@ -94,13 +94,13 @@ impl RenderRequest {
         })
     }
 
-    /// What a new render comes to. `kept` are the values that the plugin asked to keep.
+    /// What a new render comes to.
     pub(crate) fn compare(
         &self,
         context: Context,
         manifest: Manifest,
         unmatched: Unmatched,
-        kept: BTreeMap<String, String>,
+        Rendered { kept, reads, .. }: Rendered,
     ) -> Result<Comparison, Problem> {
         if let Some((matched, _)) = self.stored.iter().find(|(_, stored)| stored.render.manifest == manifest)
         {
@@ -128,6 +128,7 @@ impl RenderRequest {
             always_managed: plugin.description().always_managed,
             upgrade_on_adoption: plugin.description().upgrade_on_adoption,
             context,
+            reads,
             manifest,
         })))
     }
@@ -148,13 +149,13 @@ pub(crate) struct Inputs {
 }
 
 impl Inputs {
-    /// Changes whenever anything here does.
-    pub(crate) fn fingerprint(&self) -> String {
+    /// Changes whenever anything here does, except for what is not among `reads`.
+    fn fingerprint(&self, reads: &ClusterReads) -> String {
         let parts = wrapping::all_parts(self.plugin.as_ref());
         let policies_of_parts: Vec<_> = parts.iter().map(|(_, part)| part.policy()).collect();
         let plugin = (self.plugin.digest(), self.plugin.policy(), policies_of_parts);
         let user = (&self.version, &self.target_namespace, &self.given_values, &self.customization);
-        digest(&(plugin, user, &self.cluster))
+        digest(&(plugin, user, reads.of(&self.cluster)))
     }
 
     /// A context with no lookups or kept values, and with the default operation, number, clock and seed.
@@ -192,6 +193,13 @@ impl Inputs {
         }
         Ok(context)
     }
+}
+
+/// Whether `context` differs from that of `render` in nothing that the plugin has read. Its lookups are still the old ones.
+pub(crate) fn reads_the_same(context: &Context, render: &Render) -> bool {
+    let stored = &render.context;
+    render.reads.of(&context.cluster) == render.reads.of(&stored.cluster)
+        && Context { cluster: stored.cluster.clone(), ..context.clone() } == *stored
 }
 
 /// The APIs that the applied revision was rendered with and that discovery no longer lists.

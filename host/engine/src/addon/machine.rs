@@ -6,6 +6,7 @@
 //! | Module | Decides |
 //! |---|---|
 //! | `start` | Whether to manage the Addon, leave it alone, or remove it |
+//! | `loading` | What may be done before the host has loaded the plugin |
 //! | `recovery` | Where things stand after a crash, a restore, or a change of cluster |
 //! | `pin` | Which release a `pluginDigest` stands for once its engine is gone |
 //! | `revise` | Whether the input calls for an install or an upgrade |
@@ -23,6 +24,7 @@
 mod action;
 mod candidate;
 mod intent;
+mod loading;
 mod objects;
 mod pin;
 mod recovery;

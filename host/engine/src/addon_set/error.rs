@@ -7,6 +7,8 @@ use crate::ports::ClusterError;
 pub(super) enum ReconcileError {
     /// The hub failed, so no status is written.
     Hub(ClusterError),
+    /// The host has not loaded the plugin yet. Nothing is written, and the set is enqueued once it has.
+    PluginLoading,
     /// Trying again is of no use until a watched object changes.
     Terminal(Problem),
     /// The hub refused or failed a request. No watch reports when it would succeed, so it is retried with a

@@ -50,6 +50,7 @@ pub async fn reconcile(
     match Box::pin(reconciler.run(caller, cache)).await {
         Ok(requeue_at) => Ok(requeue_at),
         Err(ReconcileError::Hub(error)) => Err(error),
+        Err(ReconcileError::PluginLoading) => Ok(None),
         Err(ReconcileError::Terminal(problem)) => {
             reconciler.write_status(reconciler.stored.clone(), Some(&problem)).await.map(|()| None)
         }

@@ -3,6 +3,9 @@
 /// How far the fetch of one version has come. Each text is a whole message for a status.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Fetch {
+    /// The host has just started, and does not know yet which releases the plugin has. Any plugin can be in this
+    /// state, with or without a repository.
+    Loading,
     /// The first attempt has not ended.
     Pending(String),
     /// It could not be fetched or loaded, and is tried again.

@@ -64,15 +64,26 @@ impl Fetches {
     }
 
     /// Records that `version` waits for a wrapped plugin, unless it waits for its own sources anyway.
-    pub(super) fn hold_back(&mut self, version: &str, fetch: Fetch) {
-        if self.wait_for(version).is_none() {
+    pub(crate) fn hold_back(&mut self, version: &str, fetch: Fetch) {
+        if fetch == Fetch::Loading || self.wait_for(version).is_none() {
             self.answers.insert(version.into(), fetch);
         }
+    }
+
+    /// Whether the host has yet to load the plugin, or one that it wraps. Nothing then follows from the releases.
+    pub(crate) fn is_loading(&self) -> bool {
+        self.answers.values().any(|fetch| *fetch == Fetch::Loading)
+    }
+
+    /// Whether the first attempt to fetch `version` has not ended.
+    pub(crate) fn is_pending(&self, version: &str) -> bool {
+        matches!(self.answers.get(version), Some(Fetch::Pending(_)))
     }
 
     /// Why it is not known yet whether the repositories have `version`, and with which content.
     pub(crate) fn wait_for(&self, version: &str) -> Option<Problem> {
         match self.answers.get(version)? {
+            Fetch::Loading => Some(Reason::Fetching.because("the host is loading its plugins")),
             Fetch::Pending(message) => Some(Reason::Fetching.because(message)),
             Fetch::Failed(message) => Some(Reason::PluginMissing.because(message)),
             Fetch::NotFound(_) | Fetch::Done => None,

@@ -78,7 +78,10 @@ pub(crate) fn add_compositions(
         }
         match compositions(&release, &wanted, &[], &find) {
             Ok(composed) => releases.extend(composed),
-            Err(why) if preferred.as_ref().is_some_and(|it| Arc::ptr_eq(it, &release)) => {
+            Err(why)
+                if why.cause == Cause::Loading
+                    || preferred.as_ref().is_some_and(|it| Arc::ptr_eq(it, &release)) =>
+            {
                 fetches.hold_back(version, why.into());
             }
             Err(why) if why.cause != Cause::NotLoaded => awaited = awaited.or(Some(why)),
@@ -153,6 +156,7 @@ struct MissingPart {
 
 #[derive(PartialEq)]
 enum Cause {
+    Loading,
     BeingFetched,
     FetchFailed,
     /// No repository is going to supply it.
@@ -161,7 +165,11 @@ enum Cause {
 
 impl From<MissingPart> for Fetch {
     fn from(MissingPart { message, cause }: MissingPart) -> Self {
-        if cause == Cause::BeingFetched { Self::Pending(message) } else { Self::Failed(message) }
+        match cause {
+            Cause::Loading => Self::Loading,
+            Cause::BeingFetched => Self::Pending(message),
+            Cause::FetchFailed | Cause::NotLoaded => Self::Failed(message),
+        }
     }
 }
 
@@ -179,7 +187,12 @@ fn compositions(
     }
     let chain = [outer, &[&description.name]].concat();
     // Ask for every part before failing on one, so that all are fetched at once.
-    let choices: Vec<_> = targets.iter().map(|target| choices(target, &chain, find)).collect();
+    let mut choices: Vec<_> = targets.iter().map(|target| choices(target, &chain, find)).collect();
+    // What another part lacks is reported once all have loaded.
+    let is_loading = |it: &Result<_, MissingPart>| it.as_ref().is_err_and(|why| why.cause == Cause::Loading);
+    if let Some(position) = choices.iter().position(is_loading) {
+        return choices.swap_remove(position);
+    }
     let mut combinations = vec![Vec::new()];
     for (target, choices) in targets.iter().zip(choices) {
         let choices = choices?;
@@ -209,6 +222,7 @@ fn choices(target: &WrappedRef, chain: &[&str], find: Find) -> Result<Releases, 
     offering.sort_by_key(|release| Reverse(&release.description().plugin_version));
     match (fetch, offering.split_first()) {
         // As for an Addon's own plugin, a release from a directory does not stand in during an outage.
+        (Some(Fetch::Loading), _) => Err(MissingPart { cause: Cause::Loading, ..missing("it is loading") }),
         (Some(Fetch::Pending(why)), _) => Err(MissingPart { cause: Cause::BeingFetched, ..missing(&why) }),
         (Some(Fetch::Failed(why)), _) => Err(MissingPart { cause: Cause::FetchFailed, ..missing(&why) }),
         (Some(Fetch::NotFound(why)), None) => Err(missing(&why)),

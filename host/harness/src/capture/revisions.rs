@@ -23,7 +23,7 @@ pub(super) fn describe(survey: &Survey, served: &BTreeSet<String>) -> Vec<Value>
         let mut stored = json!(revision);
         stored.get_mut("earlier").into_iter().for_each(|earlier| forget_all_but(&captured, earlier));
         let render = &mut stored["render"];
-        remove(render, &["pluginVersion", "pluginDigest", "wrapped"]);
+        remove(render, &["pluginVersion", "pluginDigest", "wrapped", "reads"]);
         remove(&mut render["context"], &["seed", "kept"]);
 
         // Only whether two digests are equal matters, and a digest would let a weak password be guessed.

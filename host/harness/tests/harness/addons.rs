@@ -10,6 +10,7 @@ mod metadata;
 mod order;
 mod patches;
 mod prune;
+mod reads;
 mod remote;
 mod removal;
 mod rollback;

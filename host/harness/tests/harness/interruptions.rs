@@ -36,7 +36,7 @@ impl Plugin for Literal {
 
     async fn render(&self, context: &Context) -> Result<Rendered, CallError> {
         let objects = serde_json::from_value(context.values["objects"].clone()).unwrap();
-        Ok(Rendered { objects, kept: Default::default() })
+        Ok(Rendered { objects, ..Rendered::default() })
     }
 
     async fn health(&self, _: &Context, _: &[Observation]) -> Result<HealthReport, CallError> {

@@ -106,7 +106,7 @@ impl Plugin for SamplePlugin {
         objects.extend(context.values["extras"].as_array().into_iter().flatten().map(extra));
         (self.tamper)(context, &mut objects);
         let objects = objects.into_iter().map(|object| Object::try_from(object).unwrap()).collect();
-        Ok(Rendered { objects, kept: [("password".into(), password)].into() })
+        Ok(Rendered { objects, kept: [("password".into(), password)].into(), ..Rendered::default() })
     }
 
     async fn health(&self, _: &Context, objects: &[Observation]) -> Result<HealthReport, CallError> {

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use davit_engine::k8s::{Object, Query};
 use davit_engine::plugin::permissions::Permissions;
 use davit_engine::plugin::{
-    CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Refusal, Rendered, Step,
+    CallError, ClusterReads, Context, Description, HealthReport, Observation, Plugin, Previous, Refusal,
+    Rendered, Step,
 };
 use serde_json::json;
 
@@ -16,7 +18,8 @@ use serde_json::json;
 /// It renders the value `objects`, in which it replaces `$(version)`, `$(instance)` and `$(release)`. `$(draw)`
 /// is the revision at which the spec last changed. With the value `refuseRender` it refuses, and gives that as the
 /// message. Every upgrade has the value `steps`, in which `$(from)` is the previous version. With the value `lookup`,
-/// a query, `$(found)` is the `zone` label of each object that it finds.
+/// a query, `$(found)` is the `zone` label of each object that it finds. `$(serves)` is whether the cluster serves
+/// the value `api`.
 ///
 /// An adoption has the value `adoptionSteps`, in which `$(live)` is the names of the live objects. It is refused
 /// while one of those has the annotation `refuse`, unless the value `accept` is set.
@@ -24,6 +27,7 @@ pub(crate) struct ScriptedPlugin {
     description: Description,
     digest: String,
     is_chart: bool,
+    pub(crate) renders: AtomicUsize,
 }
 
 impl ScriptedPlugin {
@@ -59,7 +63,7 @@ impl ScriptedPlugin {
         Arc::new(plugin)
     }
 
-    fn new(name: &str, version: &str, default_version: &str) -> Self {
+    pub(crate) fn new(name: &str, version: &str, default_version: &str) -> Self {
         let description = json!({
             "name": name,
             "pluginVersion": version,
@@ -71,6 +75,7 @@ impl ScriptedPlugin {
             description: serde_json::from_value(description).unwrap(),
             digest: version.into(),
             is_chart: false,
+            renders: AtomicUsize::new(0),
         }
     }
 }
@@ -107,7 +112,14 @@ impl Plugin for ScriptedPlugin {
             _ => context.revision.to_string(),
         };
         kept.extend(template.contains("$(draw)").then(|| ("draw".into(), draw.clone())));
+        let (api, mut reads) = (context.values["api"].as_str(), ClusterReads::nothing());
+        api.into_iter().for_each(|api| reads.add_api(api));
+        self.renders.fetch_add(1, Ordering::Relaxed);
         let objects = template
+            .replace(
+                "$(serves)",
+                &api.is_some_and(|it| context.cluster.api_versions.contains(it)).to_string(),
+            )
             .replace("$(draw)", &draw)
             .replace(
                 "$(found)",
@@ -117,7 +129,7 @@ impl Plugin for ScriptedPlugin {
             .replace("$(instance)", &context.instance_name)
             .replace("$(release)", &self.digest);
         let objects: Option<Vec<Object>> = serde_json::from_str(&objects).unwrap();
-        Ok(Rendered { objects: objects.unwrap_or_default(), kept })
+        Ok(Rendered { objects: objects.unwrap_or_default(), kept, reads })
     }
 
     async fn health(&self, _: &Context, _: &[Observation]) -> Result<HealthReport, CallError> {

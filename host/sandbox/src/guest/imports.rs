@@ -146,18 +146,22 @@ impl host::HostContext for GuestState {
     }
 
     fn cluster_labels(&mut self, _: Resource<Context>) -> Result<Vec<(String, String)>> {
+        self.reads.labels = true;
         Ok(self.call.context.cluster.labels.clone().into_iter().collect())
     }
 
     fn kubernetes_version(&mut self, _: Resource<Context>) -> Result<String> {
+        self.reads.kubernetes_version = true;
         Ok(self.call.context.cluster.kubernetes_version.clone())
     }
 
     fn api_versions(&mut self, _: Resource<Context>) -> Result<Vec<String>> {
+        self.reads.all_apis = true;
         Ok(self.call.context.cluster.api_versions.iter().cloned().collect())
     }
 
     fn serves(&mut self, _: Resource<Context>, api: String) -> Result<bool> {
+        self.reads.add_api(&api);
         Ok(self.call.context.cluster.api_versions.contains(&api))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use davit_engine::plugin::{CallError, Context, Step};
+use davit_engine::plugin::{CallError, ClusterReads, Context, Step};
 use rand::rngs::ChaCha20Rng;
 use rand::{RngExt, SeedableRng};
 use wasmtime::component::ResourceTable;
@@ -34,6 +34,7 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 pub(crate) struct GuestState {
     pub(crate) kept: BTreeMap<String, String>,
     pub(crate) steps: Vec<Step>,
+    pub(crate) reads: ClusterReads,
     pub(crate) budget: ResultBudget,
     pub(super) call: CallInput,
     pub(super) stopwatch: Stopwatch,
@@ -51,6 +52,7 @@ impl GuestState {
         let guest = Self {
             kept: BTreeMap::new(),
             steps: Vec::new(),
+            reads: ClusterReads::nothing(),
             budget: ResultBudget::new(call.limits),
             stopwatch: Stopwatch::start(),
             memory_used: 0,

@@ -60,6 +60,19 @@ async fn every_getter_shows_the_context() {
 }
 
 #[tokio::test]
+async fn a_render_says_what_it_has_read_about_the_cluster() {
+    let reads_of = async |text: &str| {
+        let context = context(json!({"objects": [config_map("a", json!({"text": text}))]}));
+        release(&SCRIPTED).render(&context).await.unwrap().reads
+    };
+    let mut expected = davit_engine::plugin::ClusterReads::nothing();
+    assert_eq!(reads_of("$(instance)").await, expected);
+    expected.add_api("a/v1");
+    (expected.labels, expected.kubernetes_version) = (true, true);
+    assert_eq!(reads_of("$(serves:a/v1) $(label:env) $(kubernetes)").await, expected);
+}
+
+#[tokio::test]
 async fn a_lookup_that_misses_ends_the_call_and_one_that_hits_is_answered() {
     let lookups = json!([
         {"apiVersion": "v1", "kind": "ConfigMap", "name": "a", "into": "one"},

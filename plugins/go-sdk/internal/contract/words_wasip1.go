@@ -2,6 +2,7 @@ package contract
 
 import (
 	"strings"
+	"unicode/utf8"
 	"unsafe"
 )
 
@@ -54,7 +55,13 @@ func List[T any](items []T, appendItem func(Words, T) Words) Words {
 }
 
 // valid replaces invalid UTF-8. A Go string may hold any bytes, but the host traps on a string that is not UTF-8.
-func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+func valid(text string) string {
+	// This is many times faster than the loop that repairs it.
+	if utf8.ValidString(text) {
+		return text
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
 
 // Reader reads a value that the host has laid out in memory, field by field.
 type Reader struct{ rest []uint32 }

@@ -130,8 +130,7 @@ func prepare(files chart.Files, request Request) (*release, error) {
 		return nil, err
 	}
 	host := request.Host
-	capabilities := templates.NewCapabilities(host.KubernetesVersion(), host.APIVersions())
-	if wanted := loaded.KubeVersion; wanted != "" && !chart.Satisfies(capabilities.KubeVersion.String(), wanted) {
+	if wanted := loaded.KubeVersion; wanted != "" && !chart.Satisfies(templates.ParseKubeVersion(host.KubernetesVersion()).String(), wanted) {
 		return nil, fault.In("Chart.yaml", fault.UnsupportedCluster,
 			"its kubeVersion is %s, but the cluster runs %s; choose another version of the chart", wanted, host.KubernetesVersion())
 	}
@@ -147,11 +146,10 @@ func prepare(files chart.Files, request Request) (*release, error) {
 			return nil, err
 		}
 	}
+	var ownAPIs []string
 	if isOnCluster {
 		// Helm creates these before it asks the cluster what it serves.
-		apis := slices.Concat(capabilities.APIVersions, objects.APIsOf(r.crds))
-		slices.Sort(apis)
-		capabilities.APIVersions = slices.Compact(apis)
+		ownAPIs = objects.APIsOf(r.crds)
 	}
 	r.templates, err = templates.Parse(resolved, templates.Environment{
 		Release: map[string]any{
@@ -160,7 +158,8 @@ func prepare(files chart.Files, request Request) (*release, error) {
 			// Charts put this in pods' labels, so any other value would restart the pods of an adopted Helm release.
 			"Service": "Helm",
 		},
-		Capabilities: capabilities, Now: request.Now, Host: host, IsOnCluster: isOnCluster, Warn: request.Warn,
+		Capabilities: templates.NewCapabilities(host, ownAPIs),
+		Now: request.Now, Host: host, IsOnCluster: isOnCluster, Warn: request.Warn,
 	})
 	return r, err
 }

@@ -32,7 +32,7 @@ func (r *renderer) explain(err error, rendering *source) error {
 			outermost = source.file + ":" + line
 		}
 	}
-	explained.Message = regexp.MustCompile(`^error calling (fail|required): `).ReplaceAllString(explained.Message, "") + within
+	explained.Message = regexp.MustCompile(`^error calling (fail|required|`+apisFunction+`): `).ReplaceAllString(explained.Message, "") + within
 	if outermost != "" && outermost != fmt.Sprintf("%s:%d", explained.File, explained.Line) {
 		explained.Message += ", reached from " + outermost
 	}

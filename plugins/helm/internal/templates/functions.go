@@ -97,6 +97,9 @@ func toJSON(value any) (string, error) {
 }
 
 func toTOML(value any) (string, error) {
+	if capabilities, isCapabilities := value.(*Capabilities); isCapabilities {
+		value = capabilities.printed()
+	}
 	text, err := toml.Marshal(value)
 	return string(text), err
 }

@@ -23,7 +23,7 @@ func (r *renderer) lookup(apiVersion, kind, namespace, name string) (map[string]
 	for _, object := range r.Host.List(davit.Query{APIVersion: apiVersion, Kind: kind, Namespace: namespace}) {
 		items = append(items, map[string]any(object))
 	}
-	if len(items) == 0 && !(r.IsOnCluster && r.Capabilities.APIVersions.Has(apiVersion+"/"+kind)) {
+	if len(items) == 0 && !(r.IsOnCluster && r.Capabilities.Cluster().Has(apiVersion+"/"+kind)) {
 		return map[string]any{}, nil
 	}
 	return map[string]any{"apiVersion": apiVersion, "kind": kind + "List", "metadata": map[string]any{}, "items": items}, nil

@@ -130,18 +130,22 @@ func eachList(list *parse.ListNode, visit func(*parse.ListNode)) {
 	}
 	visit(list)
 	for _, node := range list.Nodes {
-		var branch *parse.BranchNode
-		switch node := node.(type) {
-		case *parse.IfNode:
-			branch = &node.BranchNode
-		case *parse.RangeNode:
-			branch = &node.BranchNode
-		case *parse.WithNode:
-			branch = &node.BranchNode
-		default:
-			continue
+		if branch := branchOf(node); branch != nil {
+			eachList(branch.List, visit)
+			eachList(branch.ElseList, visit)
 		}
-		eachList(branch.List, visit)
-		eachList(branch.ElseList, visit)
 	}
+}
+
+// branchOf is nil for a node that holds no lists.
+func branchOf(node parse.Node) *parse.BranchNode {
+	switch node := node.(type) {
+	case *parse.IfNode:
+		return &node.BranchNode
+	case *parse.RangeNode:
+		return &node.BranchNode
+	case *parse.WithNode:
+		return &node.BranchNode
+	}
+	return nil
 }

@@ -79,6 +79,7 @@ func Parse(root *chart.Chart, environment Environment) (*Set, error) {
 	}
 	for _, each := range parsed.Templates() {
 		announceVariables(each.Root)
+		askByName(each.Tree)
 	}
 	return &Set{r, root, parsed, names}, nil
 }
@@ -136,6 +137,7 @@ func (r *renderer) functions() template.FuncMap {
 	functions := pureFunctions()
 	r.keepGenerated(functions)
 	functions["lookup"] = r.lookup
+	functions[apisFunction] = apisOf
 	functions["getHostByName"] = func(string) string {
 		r.Warn(fmt.Sprintf("%s: getHostByName gives nothing, as in Helm without --enable-dns", r.current.file))
 		return ""
@@ -173,9 +175,11 @@ func (r *renderer) tpl(set *template.Template, textToName map[string]string, tex
 		} else {
 			textToName[text] = name
 		}
-		if _, err := set.New(name).Parse(text); err != nil {
+		snippet, err := set.New(name).Parse(text)
+		if err != nil {
 			return "", err
 		}
+		askByName(snippet.Tree)
 	}
 	output, err := r.execute(set, name, scope)
 	return output.Text(), err

@@ -2,15 +2,10 @@ package templates
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"davit.dev/helm/internal/chart"
 	"davit.dev/helm/internal/yaml"
 )
-
-// helmVersion is the version of Helm whose behaviour this engine follows.
-const helmVersion = "v4.2.0"
 
 // Values is .Values, and the top scope. Its methods are those that Helm lets templates call.
 type Values map[string]any
@@ -37,46 +32,3 @@ func (v Values) PathValue(path string) (any, error) {
 	}
 	return value, nil
 }
-
-// Capabilities is .Capabilities. Some charts print it and search the text, so its shape is Helm's.
-type Capabilities struct {
-	KubeVersion KubeVersion
-	APIVersions VersionSet
-	HelmVersion BuildInfo
-}
-
-// KubeVersion is the cluster's version.
-type KubeVersion struct {
-	Version string
-	// plain has no vendor's suffix, which a semver range would take for a pre-release.
-	plain        string
-	Major, Minor string
-}
-
-// VersionSet is what the cluster serves.
-type VersionSet []string
-
-// BuildInfo says which Helm this is.
-type BuildInfo struct {
-	Version           string `json:"version"`
-	GitCommit         string `json:"git_commit,omitempty"`
-	GitTreeState      string `json:"git_tree_state,omitempty"`
-	GoVersion         string `json:"go_version,omitempty"`
-	KubeClientVersion string `json:"kube_client_version"`
-}
-
-// NewCapabilities describes a cluster whose version is such as v1.34.3-gke.1.
-func NewCapabilities(version string, apiVersions []string) *Capabilities {
-	version = "v" + strings.TrimPrefix(version, "v")
-	plain := version[:strings.IndexAny(version+"+", "-+")]
-	numbers := append(strings.Split(plain[1:], "."), "0")
-	return &Capabilities{KubeVersion{version, plain, numbers[0], numbers[1]}, apiVersions, BuildInfo{Version: helmVersion}}
-}
-
-func (k *KubeVersion) String() string { return k.plain }
-
-// GitVersion is the older name of Version.
-func (k *KubeVersion) GitVersion() string { return k.Version }
-
-// Has reports whether the cluster serves an API such as apps/v1 or apps/v1/Deployment.
-func (v VersionSet) Has(api string) bool { return slices.Contains(v, api) }

@@ -237,3 +237,24 @@ async fn real_charts_install_rest_upgrade_uninstall_and_are_adopted() -> Result<
     assert_eq!(pods(&rig.hub).await?, before);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_host_repairs_a_chart_while_it_still_compiles_the_engine() -> Result<()> {
+    let mut rig = rig().await?;
+    drop_in(&rig, &own_chart("vault"), None).await?;
+    rig.install("vault", vault(json!({}))).await?;
+    rig.settle().await?;
+    rig.host.kill();
+    rig.hub.free_lease().await?;
+    rig.hub.delete(FACTS).await?;
+
+    let audit = rig.hub.audit();
+    rig.host.use_empty_cache();
+    rig.host.start_with_endpoints(&[])?;
+    rig.event("vault", "Repaired").await?;
+    assert_mentions(&rig.host.get("/readyz").await?, &["503", "still loading its plugins"]);
+    rig.host.kill();
+    let written: Vec<_> = audit.writes()?.into_iter().map(|write| write.resource).collect();
+    assert_eq!(written.iter().filter(|resource| *resource != "events").collect::<Vec<_>>(), ["configmaps"]);
+    Ok(())
+}

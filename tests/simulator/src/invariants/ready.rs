@@ -43,7 +43,7 @@ pub(crate) fn check(
     let Some(password) = password else {
         return Ready.broken("Ready although the values are missing", &subject.addon);
     };
-    let has_newest = scene.loaded.contains(&Release::NEWEST) && !scene.is_fetching;
+    let has_newest = scene.loaded.contains(&Release::NEWEST) && !scene.is_fetching();
     let wanted = Input {
         version: plugin::version_number(addon.text("/spec/version")),
         size: addon.at("/spec/values/size").as_i64().unwrap_or(0),

@@ -97,6 +97,12 @@ impl Scene {
             }
 
             Action::LoadPlugins(releases) => self.load(world, releases),
+            Action::ColdStart(switch) => {
+                self.set_loading(world, switch == Switch::On);
+                if self.is_loading && !self.is_host_down {
+                    world.start_host();
+                }
+            }
             Action::SlowFetch(Switch::On) => {
                 self.set_fetches(world, Fetch::Pending("it is being fetched".into()))
             }
@@ -186,6 +192,9 @@ impl Scene {
         self.faults.set(None);
         self.plugin.is_slow.store(false, Ordering::Relaxed);
         self.set_fetches(world, Fetch::Done);
+        if self.is_loading {
+            self.set_loading(world, false);
+        }
         world.hub().set_reachable(true);
         for cluster in &self.clusters {
             cluster.set_reachable(true);

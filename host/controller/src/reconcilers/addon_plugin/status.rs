@@ -27,8 +27,11 @@ pub(crate) async fn publish_plugins(leader: &LeaderContext) {
 }
 
 async fn publish_once(leader: &LeaderContext, ctx: &Arc<ReconcileContext>) -> ReconcileResult {
-    let (hub, mut loaded) = (ClusterClient::new(&leader.hub, ctx), leader.plugins.statuses(ctx));
-    let mut objects = hub.watch(&Query::all(API_VERSION, KIND, "")).await?;
+    let (hub, catalog) = (ClusterClient::new(&leader.hub, ctx), leader.plugins.all(ctx));
+    let (mut loaded, mut objects) =
+        (catalog.statuses(), hub.watch(&Query::all(API_VERSION, KIND, "")).await?);
+    // A plugin that is loading keeps the entries that the last host wrote.
+    objects.retain(|object| !catalog.is_loading(object.name()));
     let mut result = Ok(None);
     for name in
         loaded.keys().filter(|name| objects.iter().all(|object| object.name() != *name)).collect::<Vec<_>>()

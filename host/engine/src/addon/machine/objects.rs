@@ -245,7 +245,9 @@ impl Machine<'_> {
 
     /// Whether a ClusterOperator is to be written or deleted at the end of the reconcile.
     pub(crate) fn syncs_cluster_operator(&self) -> bool {
-        !self.status.cluster_operator.is_empty() && !self.config.addon.is_terminating()
+        !self.status.cluster_operator.is_empty()
+            && !self.config.addon.is_terminating()
+            && !self.flags.only_repairs
     }
 
     /// Whether the ClusterOperator that the status names is still the spec's.

@@ -39,12 +39,19 @@ impl Machine<'_> {
         Ok(Action::ReadMarks(current).because("the objects say which revision applied them"))
     }
 
-    fn is_another_cluster(&self) -> bool {
+    pub(super) fn is_another_cluster(&self) -> bool {
         !self.target.uid.is_empty() && self.target.uid != self.status.cluster_uid
     }
 
     /// `revision` is the one that this cluster is thought to run.
     pub(super) fn marks_read(&mut self, revision: Arc<Revision>, mut marks: Marks) -> Result<Decision> {
+        // The applied version, which is known by now, may wrap a plugin that the spec's does not.
+        if self.mode == Mode::Manage && self.management == ManagementState::Managed {
+            self.check_plugin_is_ready();
+        }
+        if self.flags.only_repairs {
+            return Ok(self.only_repair(revision, marks.unknown.is_some()));
+        }
         let mut is_recognised = true;
         // A cluster that was restored from a backup has a new UID, and is known only by its objects.
         if self.is_another_cluster() && revision.cluster != self.target.uid {

@@ -145,6 +145,9 @@ impl Machine<'_> {
 
     /// The status to write now.
     pub(crate) fn report(&self) -> AddonStatus {
+        if self.flags.only_repairs {
+            return self.standing_status();
+        }
         self.findings.report(&self.status, &self.written, &self.config.addon, &self.redactor, self.now)
     }
 
@@ -158,6 +161,9 @@ impl Machine<'_> {
 
     /// The next thing to record on a revision's Secret, with the revision's number.
     pub(crate) fn unsaved_checkpoint(&mut self) -> Option<(i64, Checkpoint)> {
+        if self.flags.only_repairs {
+            return None;
+        }
         if let Some(left) = self.left_cluster.take() {
             return Some(left);
         }

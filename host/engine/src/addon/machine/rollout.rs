@@ -6,6 +6,7 @@ use std::time::Duration;
 use davit_api::{Activity, AddonSpec, ConditionStatus, ConditionType, Problem, Reason};
 
 use super::action::{Action, Decision, Deletion};
+use super::loading;
 use super::state::{Machine, Mode};
 use crate::addon::apply::prune;
 use crate::addon::error::{ReconcileError, Result};
@@ -203,7 +204,7 @@ impl Machine<'_> {
         for repair in repairs {
             self.tolerate(repair)?;
         }
-        self.prune()
+        if self.flags.only_repairs { Ok(loading::wait()) } else { self.prune() }
     }
 
     fn is_applied(&self, revision: &Revision) -> bool {

@@ -17,6 +17,7 @@ impl Machine<'_> {
             self.mode = Mode::Finalize;
             return Ok(Action::RemoveFinalizer.because("the Addon is deleted, and has installed nothing"));
         }
+        self.check_plugin_is_ready();
         // The phase stays as it is unless the applied revision can be read.
         self.findings.ending = self.written.phase;
         if let Some(problem) = &config.spec_error {
@@ -32,6 +33,7 @@ impl Machine<'_> {
             progress::reset_deadline(&mut self.status);
         }
         progress::discount_outage(&mut self.status, &config.spec, self.observing_since);
+        self.discount_wait_for_plugin();
 
         // The name is saved before the ClusterOperator is created, so that it is never forgotten.
         if self.status.cluster_operator.is_empty() {
@@ -73,6 +75,10 @@ impl Machine<'_> {
     }
 
     fn choose_mode(&mut self) -> Result<Decision> {
+        if self.flags.only_repairs {
+            self.open_current()?;
+            return Ok(self.connect_to_repair());
+        }
         self.management = self.management_state();
         if self.config.addon.is_terminating() {
             return Ok(Action::ReadHub.because("the Addon is being deleted"));

@@ -83,6 +83,8 @@ pub(crate) struct Machine<'a> {
 /// What has come to light, or has been done, so far.
 #[derive(Default)]
 pub(super) struct Flags {
+    /// The plugin is not loaded yet, so drift is repaired and the status stands still.
+    pub(super) only_repairs: bool,
     /// The chosen release is known to render the applied revision.
     pub(super) input_matches: bool,
     /// The input is the one that was rolled back.

@@ -11,6 +11,7 @@ use crate::addon::known::KnownObject;
 use crate::addon::machine::{Decision, Machine, Outcome};
 use crate::addon::revision::Revision;
 use crate::k8s::{Object, ObjectRef, Query};
+use crate::plugin::ClusterReads;
 use crate::ports::{CachedRead, Settings, World};
 use crate::render::release;
 
@@ -24,6 +25,8 @@ pub(super) struct AddonReconciler<'a> {
     pub(super) target: TargetClient<'a>,
     /// What the plugin's lookups have found, so that all its calls see the same.
     pub(super) lookups: BTreeMap<Query, Vec<Object>>,
+    /// What the renders that this reconcile has made or relied on have read about the cluster.
+    pub(super) reads: ClusterReads,
     /// Namespaces that are known to exist.
     pub(super) namespaces: BTreeSet<String>,
     /// Objects that the preflight check found absent, and that have not been written since.
@@ -58,6 +61,7 @@ impl<'a> AddonReconciler<'a> {
             machine,
             addon,
             lookups: BTreeMap::new(),
+            reads: ClusterReads::nothing(),
             namespaces: BTreeSet::new(),
             absent: BTreeSet::new(),
         }

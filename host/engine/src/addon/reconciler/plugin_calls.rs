@@ -8,20 +8,25 @@ use crate::addon::observed::ObservedHealth;
 use crate::addon::revision::{Render, Revision};
 use crate::digest::digest;
 use crate::k8s::{Object, Query};
-use crate::plugin::{CallError, Context, HealthReport, Observation, Plugin, Rendered, Seed, Step};
+use crate::plugin::{
+    CallError, ClusterReads, Context, HealthReport, Observation, Plugin, Rendered, Seed, Step,
+};
 use crate::render::Manifest;
 use crate::render::call::{self, EffectivePermissions};
 use crate::render::customize::{Customization, Unmatched};
 
 impl AddonReconciler<'_> {
     pub(super) async fn render_input(&mut self, request: &RenderRequest) -> Result<Comparison> {
-        let key = request.key();
+        let key = request.key(&self.machine.cache.matched_reads);
         if let Some(cached) = self.cached_call(self.machine.cache.matched.clone(), &key).await? {
             return cached.map(Comparison::Matches);
         }
         let comparison = self.compare(request).await;
         let matched = comparison.as_ref().map(Comparison::matched).map_err(Clone::clone).transpose();
-        self.machine.cache.matched = matched.and_then(|matched| self.to_cache(key, matched));
+        // A call that fails does not say what it has read.
+        let reads = if comparison.is_ok() { self.reads.clone() } else { ClusterReads::default() };
+        self.machine.cache.matched = matched.and_then(|matched| self.to_cache(request.key(&reads), matched));
+        self.machine.cache.matched_reads = reads;
         comparison
     }
 
@@ -37,7 +42,7 @@ impl AddonReconciler<'_> {
         let (manifest, unmatched, rendered) =
             self.render(plugin.as_ref(), customization, &mut context, None).await?;
         let comparison =
-            request.compare(context, manifest, unmatched, rendered.kept).map_err(ReconcileError::Terminal)?;
+            request.compare(context, manifest, unmatched, rendered).map_err(ReconcileError::Terminal)?;
         match (comparison, &request.before_rotation) {
             (Comparison::Changed(render), Some((inputs, applied))) => {
                 let is_rotation = self.reproduces(inputs, &applied.render).await?;
@@ -61,7 +66,8 @@ impl AddonReconciler<'_> {
     async fn reproduces(&mut self, inputs: &Inputs, render: &Render) -> Result<bool> {
         let plugin = inputs.plugin.as_ref();
         let mut context = inputs.context_frozen_at(render).map_err(ReconcileError::Terminal)?;
-        let mut is_unchanged = plugin.digest() == render.plugin_digest && context == render.context;
+        let mut is_unchanged =
+            plugin.digest() == render.plugin_digest && inputs::reads_the_same(&context, render);
         let discovery = self.target.discover().await?;
         for earlier in std::mem::take(&mut context.lookups) {
             let Ok(query) =
@@ -73,6 +79,9 @@ impl AddonReconciler<'_> {
             let live = self.look_up(&query).await?;
             is_unchanged &= inputs::answer_frozen_at(&earlier.objects, &live, &self.config.owner, render)
                 == earlier.objects;
+        }
+        if is_unchanged {
+            self.reads.add(&render.reads);
         }
         Ok(is_unchanged || self.gives(plugin, context, render).await?)
     }
@@ -99,7 +108,13 @@ impl AddonReconciler<'_> {
         self.machine.redactor.add_secrets(&objects);
         let permissions = EffectivePermissions::new(plugin, context);
         let manifest = Manifest::check(objects, &context.target_namespace, &discovery, &permissions);
-        Ok((manifest.map_err(ReconcileError::Terminal)?, unmatched, rendered))
+        let manifest = manifest.map_err(ReconcileError::Terminal)?;
+        let objects = manifest.objects.iter().chain(&manifest.hooks).map(Object::api_version);
+        let others = manifest.created_by_workload.iter().map(|it| it.target.api_version.as_str());
+        let queries = context.lookups.iter().map(|it| it.query.api_version.as_str());
+        rendered.reads.add_groups(objects.chain(others).chain(queries));
+        self.reads.add(&rendered.reads);
+        Ok((manifest, unmatched, rendered))
     }
 
     pub(super) async fn plan_upgrade(

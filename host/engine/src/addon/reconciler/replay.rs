@@ -54,6 +54,7 @@ impl<'a> Replay<'a> {
             plugin_digest: plugin.digest().into(),
             wrapped: WrappedRelease::all_of(&*plugin),
             kept: context.kept.clone(),
+            reads: rendered.reads,
             context,
             manifest,
             ..stored.clone()

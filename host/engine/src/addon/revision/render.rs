@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use davit_api::{AddonSpec, AddonStatus, EquivalentPlugin, Problem, Reason};
 use serde::{Deserialize, Serialize};
 
-use crate::plugin::{Context, Description, Plugin};
+use crate::plugin::{ClusterReads, Context, Description, Plugin};
 use crate::render::customize::{Customization, Unmatched};
 use crate::render::wrapping::WrappedRelease;
 use crate::render::{Manifest, release};
@@ -24,6 +24,9 @@ pub struct Render {
     pub wrapped: Vec<WrappedRelease>,
     /// Exactly what it was called with.
     pub context: Context,
+    /// The part of the context's cluster that the objects depend on. Davit 0.1.0 did not record it.
+    #[serde(default, skip_serializing_if = "ClusterReads::is_everything")]
+    pub(crate) reads: ClusterReads,
     /// The objects.
     pub manifest: Manifest,
     /// A digest of the values before defaults, which a plugin's next release may change.

@@ -41,6 +41,9 @@ impl SetReconciler<'_> {
     ) -> Result<Result<(), Problem>, ReconcileError> {
         let (releases, fetches) =
             release::load(self.world, &spec.template.spec, latest::versions(spec, history));
+        if fetches.is_loading() {
+            return Err(ReconcileError::PluginLoading);
+        }
         let (syntax, mut shared) = (ValuesSyntax::of(&releases), CurrentSources::new());
         let overriding = spec.overrides.iter().flat_map(|entry| &entry.values_from);
         let sources: Vec<_> = overriding.chain(&spec.template.spec.values_from).collect();

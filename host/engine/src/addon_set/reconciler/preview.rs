@@ -37,6 +37,7 @@ pub struct SetPreview {
 pub async fn preview(world: &dyn World, settings: &Settings, set: Object) -> Result<SetPreview, Problem> {
     SetReconciler::new(world, settings, set).preview().await.map_err(|error| match error {
         ReconcileError::Hub(error) => Reason::ReadFailed.because(error.to_string()),
+        ReconcileError::PluginLoading => Reason::Fetching.because("the plugin is still loading"),
         ReconcileError::Terminal(problem)
         | ReconcileError::Transient(problem)
         | ReconcileError::TimedOut(problem) => problem,

@@ -10,8 +10,8 @@ use sha2::{Digest, Sha256};
 use crate::k8s::Object;
 use crate::plugin::permissions::Permissions;
 use crate::plugin::{
-    CallError, Composition, Context, Description, HealthReport, LookupResult, Observation, Plugin, Previous,
-    Rendered, Seed, Step, WrappedRef, WrappedRender, WrappedRequest,
+    CallError, ClusterReads, Composition, Context, Description, HealthReport, LookupResult, Observation,
+    Plugin, Previous, Rendered, Seed, Step, WrappedRef, WrappedRender, WrappedRequest,
 };
 use crate::render::values;
 
@@ -56,14 +56,14 @@ impl Composed {
         context
     }
 
-    /// Adds to `context` the render that the wrapper's call missed, and returns the values that the wrapped plugin
-    /// kept. Fails if the call ended for another reason.
+    /// Adds to `context` the render that the wrapper's call missed, and returns what the wrapped plugin kept and
+    /// read. Fails if the call ended for another reason.
     async fn serve(
         &self,
         error: CallError,
         context: &mut Context,
         outer: &Context,
-    ) -> Result<KeptValues, CallError> {
+    ) -> Result<(KeptValues, ClusterReads), CallError> {
         let CallError::MissingRender(request) = error else { return Err(error) };
         let Some(release) = self.composition.release_of(&request.target) else {
             return Err(CallError::MissingRender(request));
@@ -73,10 +73,10 @@ impl Composed {
         }
         let prefix = kept_prefix(&request.target, context);
         let render = async { release.render(&wrapped_context(&**release, &request, &prefix, outer)?).await };
-        let Rendered { objects, kept } =
+        let Rendered { objects, kept, reads } =
             render.await.map_err(|error| CallError::Wrapped(request.target.clone(), Box::new(error)))?;
         context.wrapped_renders.push(WrappedRender { request: *request, objects: objects.into() });
-        Ok(kept.into_iter().map(|(key, value)| (format!("{prefix}{key}"), value)).collect())
+        Ok((kept.into_iter().map(|(key, value)| (format!("{prefix}{key}"), value)).collect(), reads))
     }
 }
 
@@ -139,10 +139,15 @@ impl Plugin for Composed {
 
     async fn render(&self, outer: &Context) -> Result<Rendered, CallError> {
         let (mut context, mut kept) = (self.own_context(outer), KeptValues::new());
+        let mut reads = ClusterReads::nothing();
         let mut rendered = loop {
             match self.composition.wrapper.render(&context).await {
                 Ok(rendered) => break rendered,
-                Err(error) => kept.extend(self.serve(error, &mut context, outer).await?),
+                Err(error) => {
+                    let (kept_by_part, read_by_part) = self.serve(error, &mut context, outer).await?;
+                    kept.extend(kept_by_part);
+                    reads.add(&read_by_part);
+                }
             }
         };
         if let Some((key, owner)) = rendered.kept.keys().find_map(|key| Some((key, self.owner_of(key)?))) {
@@ -151,6 +156,7 @@ impl Plugin for Composed {
             )));
         }
         rendered.kept.extend(kept);
+        rendered.reads.add(&reads);
         Ok(rendered)
     }
 

@@ -23,7 +23,7 @@ use crate::health::Verdict;
 use crate::k8s::Object;
 use crate::plugin::permissions::Permissions;
 use crate::plugin::{
-    CallError, Context, Description, HealthReport, Observation, Plugin, Previous, Rendered, Seed, Step,
+    CallError, Context, Description, Fetch, HealthReport, Observation, Plugin, Previous, Rendered, Seed, Step,
 };
 use crate::ports::Settings;
 use crate::render::Manifest;
@@ -48,6 +48,10 @@ pub(super) struct Driver {
     /// The version whose pods never become ready.
     pub(super) unhealthy: &'static str,
     pub(super) hub: HubDeletions,
+    /// What the host says of v1 in place of having the plugin.
+    pub(super) fetch: Option<Fetch>,
+    /// How often a repair was asked for.
+    pub(super) repairs: usize,
 }
 
 impl Driver {
@@ -69,6 +73,8 @@ impl Driver {
             failing: None,
             unhealthy: "",
             hub: HubDeletions::default(),
+            fetch: None,
+            repairs: 0,
         }
     }
 
@@ -137,7 +143,10 @@ impl Driver {
         let mut cache = std::mem::take(&mut self.cache);
         let mut machine =
             Machine::new(AddonConfig::new(self.addon.clone(), &Settings::default()), &mut cache);
-        machine.releases = vec![Arc::new(Described::default())];
+        match self.fetch.clone() {
+            Some(fetch) => machine.fetches.hold_back("v1", fetch),
+            None => machine.releases = vec![Arc::new(Described::default())],
+        }
         machine.new_lineage = "x".into();
         machine.observing_since = self.observing_since;
         let (mut last, mut listed) = (Some(Outcome::Started), Vec::new());
@@ -206,7 +215,7 @@ impl Driver {
                 let manifest = Manifest { objects, hooks: self.hooks.clone(), ..Manifest::default() };
                 Outcome::Rendered(
                     request
-                        .compare(context, manifest, Default::default(), BTreeMap::new())
+                        .compare(context, manifest, Default::default(), Rendered::default())
                         .map_err(ReconcileError::Terminal),
                 )
             }
@@ -242,6 +251,7 @@ impl Driver {
                 Outcome::StageRan(result)
             }
             Action::Repair(_) => {
+                self.repairs += 1;
                 let failing = self.failing.clone().filter(|(failing, _)| *failing == "repair");
                 Outcome::Repaired(failing.map(|(_, error)| Err(error)).into_iter().collect())
             }

@@ -80,7 +80,7 @@ impl Plugin for App {
         let image = if data.to_string().contains("broken") { "broken" } else { "app" };
         let objects = [config_map("app").with(json!({"data": data})), deployment("app", image)];
         let objects = objects.map(|object| Object::try_from(object).unwrap()).into();
-        Ok(Rendered { objects, kept: [("password".into(), password)].into() })
+        Ok(Rendered { objects, kept: [("password".into(), password)].into(), ..Rendered::default() })
     }
 
     async fn health(&self, context: &Context, _: &[Observation]) -> Result<HealthReport, CallError> {

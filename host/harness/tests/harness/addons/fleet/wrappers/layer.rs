@@ -119,6 +119,7 @@ impl Plugin for Layer {
         Ok(Rendered {
             objects,
             kept: [(context.values["keepAs"].as_str().unwrap_or("password").into(), password)].into(),
+            ..Rendered::default()
         })
     }
 
