@@ -70,9 +70,9 @@ test-oldest: kubernetes plugins guests host ## Test the oldest Kubernetes that i
 	@$(SETUP) oldest-kubernetes
 	cargo test --locked --workspace --test e2e -- --ignored oldest::
 
-# No step installs a chart, so no host would compile the Helm engine, which takes longer than all the rest.
+# No step installs a chart, so helm.wasm is left out of what is precompiled: it takes longer than all the rest.
 test-node: guests host ## Run the image as a Pod under a real kubelet; needs root
-	@$(MAKE) $(FOR_TRIAL) image PRECOMPILED='$$(filter-out %/helm.wasm,$$(wildcard $(TRIAL)/plugins/*))'
+	@$(MAKE) $(FOR_TRIAL) image PRECOMPILED='$(TRIAL)/plugins/[!h]*.wasm'
 	PYTHONPATH=tests/setup:host/deploy/image $(PYTHON) tests/node $(TRIAL)
 
 test-install: kubernetes host ## Try the tarball, cargo install --git and cargo package

@@ -3,8 +3,8 @@
 //! - Reconciles that the same server could block share a [`ConcurrencyGroup`]. Each reconciler chooses its
 //!   groups and their limits. A reconcile on a remote cluster also counts against a limit for all of those.
 //! - Each limit applies to each [`Lane`] separately.
-//! - A reconcile that has waited [`MAX_WAIT_IN_SLOT`] for anything moves to the slow lane. If that is full,
-//!   the reconcile is abandoned, which frees its memory, and its object queues for the slow lane.
+//! - A reconcile that has waited [`MAX_WAIT_IN_SLOT`] for anything moves to its lane's slow lane. If that
+//!   stays full while it hangs, it is abandoned, which frees its memory, and its object queues for the slow lane.
 
 mod slots;
 #[cfg(test)]
@@ -24,12 +24,14 @@ use self::slots::{Slot, Slots};
 
 /// Per reconciler, over all remote clusters. It bounds the memory that a change on every cluster takes.
 const MAX_REMOTE_RECONCILES: usize = 48;
-/// The same for the slow lane.
+/// The same for each slow lane.
 const MAX_SLOW_REMOTE_RECONCILES: usize = 96;
-/// However low a group's limit is, its slow lane has this many slots, so that few reconciles are abandoned.
+/// However low a group's limit is, each slow lane has this many slots, so that few reconciles are abandoned.
 const MIN_SLOW_RECONCILES: usize = 8;
 /// A server, a webhook or a plugin that takes longer over one response may be hanging.
 const MAX_WAIT_IN_SLOT: Duration = Duration::from_secs(1);
+/// How much longer a reconcile may hang in its slot if the slow lane is full. One on a busy host goes on sooner.
+const MAX_WAIT_FOR_SLOW_LANE: Duration = Duration::from_secs(3);
 /// Longer than [`MAX_WAIT_IN_SLOT`], because its timer wakes the reconcile, which then seems to progress.
 const MAX_WAIT_IN_FLIGHT: Duration = Duration::from_secs(2);
 
@@ -40,16 +42,27 @@ pub(crate) enum Lane {
     Changing,
     /// The object was ready, so the reconcile is a check or a repair. It need not wait for a large rollout.
     Settled,
-    /// The reconcile has waited for long.
-    Slow,
+    /// A reconcile of the first lane has waited for long.
+    SlowChanging,
+    /// One of the second has. So a repair that is slow once does not queue behind installs that hang.
+    SlowSettled,
+}
+
+impl Lane {
+    pub(crate) fn slow(self) -> Self {
+        match self {
+            Self::Changing | Self::SlowChanging => Self::SlowChanging,
+            Self::Settled | Self::SlowSettled => Self::SlowSettled,
+        }
+    }
 }
 
 /// The slots of one limit, by [`Lane`].
-struct Lanes([Arc<Slots>; 3]);
+struct Lanes([Arc<Slots>; 4]);
 
 impl Lanes {
     fn new(limit: usize, slow_limit: usize) -> Arc<Self> {
-        Arc::new(Self([limit, limit, slow_limit].map(Slots::new)))
+        Arc::new(Self([limit, limit, slow_limit, slow_limit].map(Slots::new)))
     }
 
     fn slots(&self, lane: Lane) -> &Arc<Slots> {
@@ -120,8 +133,8 @@ impl ConcurrencyLimits {
         ConcurrencyPermit { limits: self, lane, slots }
     }
 
-    fn try_acquire_slow(&self) -> Option<Vec<Slot>> {
-        self.0.iter().flatten().map(|lanes| lanes.slots(Lane::Slow).try_acquire()).collect()
+    fn try_acquire(&self, lane: Lane) -> Option<Vec<Slot>> {
+        self.0.iter().flatten().map(|lanes| lanes.slots(lane).try_acquire()).collect()
     }
 }
 
@@ -136,28 +149,36 @@ impl ConcurrencyPermit<'_> {
     /// Runs `reconcile`, and then frees the permit. `None` if the reconcile was abandoned.
     pub(crate) async fn run<T>(mut self, reconcile: impl Future<Output = T>) -> Option<T> {
         let mut reconcile = pin!(reconcile);
-        if self.lane != Lane::Slow && !self.slots.is_empty() {
-            if let Some(result) = until_stalled(reconcile.as_mut()).await {
+        if self.lane == self.lane.slow() || self.slots.is_empty() {
+            return Some(reconcile.await);
+        }
+        let mut slow_slots = None;
+        for patience in [MAX_WAIT_IN_SLOT, MAX_WAIT_FOR_SLOW_LANE] {
+            if let Some(result) = until_stalled(reconcile.as_mut(), patience).await {
                 return Some(result);
             }
-            // Those that were enqueued together with this one probably hang too, and there may be thousands.
-            self.slots.drain(..).for_each(Slot::give_to_newest);
-            self.slots = self.limits.try_acquire_slow()?;
+            slow_slots = self.limits.try_acquire(self.lane.slow());
+            if slow_slots.is_some() {
+                break;
+            }
         }
+        // Those that were enqueued together with this one probably hang too, and there may be thousands.
+        self.slots.drain(..).for_each(Slot::give_to_newest);
+        self.slots = slow_slots?;
         Some(reconcile.await)
     }
 }
 
-/// Polls `work` until it completes, or until nothing has woken it for [`MAX_WAIT_IN_SLOT`].
-async fn until_stalled<T>(mut work: Pin<&mut impl Future<Output = T>>) -> Option<T> {
-    let mut deadline = pin!(sleep(MAX_WAIT_IN_SLOT));
+/// Polls `work` until it completes, or until nothing has woken it for `patience`.
+async fn until_stalled<T>(mut work: Pin<&mut impl Future<Output = T>>, patience: Duration) -> Option<T> {
+    let mut deadline = pin!(sleep(patience));
     std::future::poll_fn(|context| {
         let has_stalled = deadline.is_elapsed();
         match work.as_mut().poll(context) {
             Poll::Ready(result) => Poll::Ready(Some(result)),
             Poll::Pending if has_stalled => Poll::Ready(None),
             Poll::Pending => {
-                deadline.as_mut().reset(Instant::now() + MAX_WAIT_IN_SLOT);
+                deadline.as_mut().reset(Instant::now() + patience);
                 deadline.as_mut().poll(context).map(|()| None)
             }
         }

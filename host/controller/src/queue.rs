@@ -195,17 +195,17 @@ impl<R: Reconciler> WorkQueue<R> {
         let (mut reconcile_loop, mut cache) = (ReconcileLoop::new(R::NAME), R::Cache::default());
         let (mut limits, mut was_abandoned) = (ConcurrencyLimits::default(), false);
         loop {
-            let mut lane = if was_abandoned { Lane::Slow } else { Lane::Changing };
+            let mut lane = Lane::Changing;
             // An object that is gone keeps its limits for its last reconcile.
             if let Some(object) = self.informer.peek(&key) {
                 let group = self.reconciler.concurrency_group(&object);
                 limits = group.map(|group| self.limiter.limits_for(group)).unwrap_or_default();
-                if !was_abandoned && R::is_settled(&object) {
+                if R::is_settled(&object) {
                     lane = Lane::Settled;
                 }
             }
             let waiting = self.metrics.queued(R::NAME);
-            let permit = limits.acquire(lane).await;
+            let permit = limits.acquire(if was_abandoned { lane.slow() } else { lane }).await;
             drop(waiting);
 
             let ctx = reconcile_loop.begin();
@@ -219,6 +219,8 @@ impl<R: Reconciler> WorkQueue<R> {
                 tracing::debug!("the reconcile waits for long, and will start again among the slow ones");
                 self.metrics.reconciled(R::NAME, "abandoned", started.elapsed());
                 R::abandon(&mut cache);
+                // As after a write that has timed out, the watches must have time to show whether it took effect.
+                sleep(MAX_ERROR_COOLDOWN).await;
                 continue;
             };
             match requeue {

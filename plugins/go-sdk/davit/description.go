@@ -40,6 +40,8 @@ type Description struct {
 	// UpgradeOnAdoption has Upgrade called for a first install that takes over existing objects too.
 	// See [Context.Adopting].
 	UpgradeOnAdoption bool `json:"upgradeOnAdoption,omitempty"`
+	// SkipHealth says that Health has nothing to report, so that the host need not call it.
+	SkipHealth bool `json:"skipHealth,omitempty"`
 }
 
 // TargetNamespace stands for the Addon's target namespace in a [Rule].

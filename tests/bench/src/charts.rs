@@ -65,7 +65,7 @@ async fn render_times(cluster: &BenchCluster, chart: &Path, renders: usize) -> R
     Ok([davit, percentile(&times?, 50)])
 }
 
-/// Whether a schema in the folder has a `$ref` to a URL. A packed subchart may, so it counts as one.
+/// Whether a schema in the folder refers to a URL. A packed subchart may, so it counts as one.
 fn has_remote_schema(path: &Path) -> Result<bool> {
     if path.is_dir() {
         return path
@@ -76,8 +76,10 @@ fn has_remote_schema(path: &Path) -> Result<bool> {
         return Ok(path.extension().is_some_and(|extension| extension == "tgz"));
     }
     let schema = fs::read_to_string(path)?;
-    let mut targets = schema.split(r#""$ref""#).skip(1).filter_map(|rest| rest.split('"').nth(1));
-    Ok(targets.any(|target| !target.starts_with('#')))
+    let values_of = |key| schema.split(key).skip(1).filter_map(|rest| rest.split('"').nth(1));
+    let mut targets = values_of(r#""$ref""#).chain(values_of(r#""$dynamicRef""#));
+    Ok(targets.any(|target| !target.starts_with('#'))
+        || values_of(r#""$schema""#).any(|dialect| !dialect.contains("://json-schema.org/")))
 }
 
 /// Runs it in `folder`, and returns the seconds that it took. With no kubeconfig, it would use a default address.

@@ -58,7 +58,7 @@ async fn upgrade(cluster: &BenchCluster, host: &Host, count: usize, samples: &mu
     let (audit, start) = (cluster.testbed.audit(host.user()).ignoring("leases"), Instant::now());
     let (api, params) = (cluster.api(API_VERSION, "Addon", Host::NAMESPACE), PatchParams::default());
     let patch = Patch::Merge(json!({"spec": {"values": {"image": NEXT_IMAGE}}}));
-    let edit = async |index| anyhow::Ok(drop(api.patch(&addon::name(index), &params, &patch).await?));
+    let edit = async |index| anyhow::Ok(api.patch(&addon::name(index), &params, &patch).await.map(drop)?);
     let edits = stream::iter(0..count).map(edit).buffer_unordered(AT_ONCE).try_collect::<()>();
     tokio::try_join!(edits, cluster.until_ready_at(2, count))?;
     samples.add(Figure::UpgradeTime, start.elapsed().as_secs_f64());

@@ -58,6 +58,8 @@ fn rows(addons: usize) -> Vec<Row> {
         row("A fresh instance and a render of tapp-controller", RenderTime, Time, None, AtMost(100e-6)),
         row(&format!("Peak memory, {addons} clusters of 10 Addons"), FleetMemory, Bytes, Some(("at rest", FleetSettledMemory)), AtMost(400.0 * MIB)),
         row("Open files for each of those clusters", FleetOpenFiles, Count, None, AtMost(2.0)),
+        row("Their requests per minute at rest, each", FleetRequestsAtRest, Count, None, AtMost(15.0)),
+        row("The host's CPU time per minute at rest", FleetCpuAtRest, Time, None, AtMost(6.0)),
         row("Time per Addon while a tenth of the clusters hang", HangingFleetTimePerAddon, Time, Some(("none hangs", FleetTimePerAddon)), Times(1.2)),
         row("A warm render of a chart", ChartRenderTime, Time, Some(("`helm template`", HelmTemplateTime)), Times(1.0)),
         row("Settled memory with ten charts", ChartMemory, Bytes, Some(("the engine, no chart", ChartlessMemory)), AtMost(200.0 * MIB)),
@@ -132,7 +134,7 @@ mod tests {
         assert_eq!(
             table(&samples, 1000).lines().skip(2).collect::<Vec<_>>(),
             [
-                "| 1000 Addons, until all are Ready | 35.0 s, 3.50× | bare client: 10.0 s | 3× | **missed** |",
+                "| 1000 Addons, until all are Ready | 35.0 s, 3.50× | bare client: 10.0 s | 2.5× | **missed** |",
                 "| A fresh instance and a render of tapp-controller | 80 µs |  | 100 µs | met |",
             ]
         );

@@ -96,17 +96,19 @@ async fn addons_behind_a_webhook_that_hangs_delay_no_other_and_install_once_it_i
     for name in &names {
         rig.create(name, rendering(&[&config_map(name)])).await?;
     }
-    rig.hub.delete(&path_of(&repaired)).await?;
-    rig.hub.wait_for(&path_of(&repaired), |_| true).await?;
-    rig.roll_out("new", &[&service("new")]).await?;
-    eventually("every Addon to call the webhook", async || {
-        ensure!(backend.calls() >= calls + BLOCKED);
+    eventually("the Addons to fill their lane", async || {
+        ensure!(backend.calls() >= calls + 16);
         Ok(())
     })
     .await?;
-    // All that happened before the first of their requests had timed out.
+    rig.hub.delete(&path_of(&repaired)).await?;
+    rig.hub.wait_for(&path_of(&repaired), |_| true).await?;
     let first = rig.status(&names[0]).await?;
-    assert!(!first.reason.contains("ApplyFailed"), "{first:?}");
+    assert!(
+        !first.reason.contains("ApplyFailed"),
+        "the repair has waited for a request to time out: {first:?}"
+    );
+    rig.roll_out("new", &[&service("new")]).await?;
 
     rig.hub.delete(&path_of(&webhook)).await?;
     drop(backend);

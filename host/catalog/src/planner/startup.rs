@@ -39,6 +39,7 @@ pub(super) struct Startup {
     began: Instant,
     /// Whether to wait for a file that is still being written.
     waits_for_writers: bool,
+    knew_policy: bool,
 }
 
 impl LoadPlanner {
@@ -49,7 +50,7 @@ impl LoadPlanner {
             let age = wall_clock.duration_since(state.source.stamp.changed).unwrap_or_default();
             state.settles_at = now + state.settles_at.saturating_duration_since(now).saturating_sub(age);
         }
-        self.startup = Some(Startup { began: now, waits_for_writers: true });
+        self.startup = Some(Startup { began: now, waits_for_writers: true, knew_policy: false });
     }
 
     pub(crate) fn is_starting(&self) -> bool {
@@ -58,7 +59,13 @@ impl LoadPlanner {
 
     /// Call it once every load that is due has been started.
     pub(super) fn advance_startup(&mut self, now: Instant) {
+        let knows_policy = self.policy_is_known();
         let Some(startup) = &mut self.startup else { return };
+        // No load begins while an edit of the policy settles, so that none is running proves nothing.
+        if startup.knew_policy && !knows_policy {
+            return;
+        }
+        startup.knew_policy = knows_policy;
         // A file that never stops changing must not keep the host from starting.
         startup.waits_for_writers = now <= startup.began + 2 * TEXT_DEBOUNCE;
         let waits_for_writers = startup.waits_for_writers;

@@ -11,7 +11,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 use davit_harness::{DisposableServer, ResultPrinter, Scenario, Surroundings, TestResult, TestSuite, junit};
 use futures::{Stream, StreamExt, stream};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::Kubeconfig;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinError;
 
@@ -175,12 +175,10 @@ async fn run_on_cluster(
 ) -> Result<()> {
     let unusable = || format!("cannot use the kubeconfig {}", file.display());
     // Drop the parser's own message, which may quote a credential.
-    let mut kubeconfig = Kubeconfig::read_from(file)
+    let kubeconfig = Kubeconfig::read_from(file)
         .ok()
         .with_context(|| format!("{}: it is missing or malformed", unusable()))?;
-    davit_controller::normalise_kubeconfig(&mut kubeconfig);
-    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    let config = config.with_context(unusable)?;
+    let config = davit_controller::current_config(kubeconfig).with_context(unusable)?;
     let server = DisposableServer::claim(|manager| davit_controller::connect(config.clone(), manager)).await;
     let server = Arc::new(server.with_context(|| format!("cannot test on {}", config.cluster_url))?);
 

@@ -8,6 +8,7 @@ use std::convert::Infallible;
 use std::mem::discriminant;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -39,7 +40,7 @@ const GRACE_PERIOD: Duration = Duration::from_secs(10);
 const AWAITED_PAGE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A watch that was cut resumes only if the API server answers again within this time. One that is away for
 /// longer may have been restored from a backup, and have passed the watch's resource version since.
-const RESUME_WINDOW: Duration = Duration::from_secs(2);
+const RESUME_WINDOW: Duration = Duration::from_secs(3);
 /// A watch that ends sooner than this is not renewed at once.
 const MIN_WATCH_DURATION: Duration = Duration::from_secs(1);
 /// For a watch that does not fit in memory. Each attempt may download as much as the cluster's limit.
@@ -50,6 +51,8 @@ const TOO_LARGE_BACKOFF: Backoff = Backoff { first: Duration::from_secs(5), max:
 pub(crate) trait WatchHandler: Send + Sync + 'static {
     /// The `Accept` header of the watch. By default, only metadata is fetched.
     const ACCEPT: &str = read::METADATA;
+    /// What messages about the memory limit call it.
+    const NAME: &str = "metadata watch";
 
     /// Called before the first watch, and after a failure unless the watch can resume. Returns the resource
     /// version to watch from.
@@ -105,6 +108,7 @@ pub(crate) enum WatchState {
 pub(crate) struct Informer<H> {
     handler: Arc<H>,
     state: watch::Receiver<WatchState>,
+    was_bypassed: Arc<AtomicBool>,
     outages: OutageTracker,
     _task: BackgroundTask,
 }
@@ -113,24 +117,29 @@ impl<H: WatchHandler> Informer<H> {
     pub(super) fn start(api: ApiClient, scope: QueryScope, handler: H) -> Self {
         let (handler, (sender, state)) = (Arc::new(handler), watch::channel(WatchState::Starting));
         let outages = OutageTracker::since(Timestamp::MIN);
+        let was_bypassed = Arc::<AtomicBool>::default();
         let reflector = Reflector {
-            api: api.for_consumer(format_args!("the watch on {}", scope.query)),
+            api: api.for_consumer(format_args!("the {} on {}", H::NAME, scope.query)),
             scope,
             handler: handler.clone(),
             state: sender,
+            was_bypassed: was_bypassed.clone(),
             outages: outages.clone(),
             last_live: None,
             cut: None,
             times_too_large: 0,
         };
-        Self { handler, state, outages, _task: BackgroundTask::spawn(reflector.run()) }
+        Self { handler, state, was_bypassed, outages, _task: BackgroundTask::spawn(reflector.run()) }
     }
 
     /// The state of the watch, once its first attempt has succeeded or failed.
     pub(crate) async fn state(&self) -> WatchState {
         let mut states = self.state.clone();
         let settled = states.wait_for(|state| *state != WatchState::Starting).await;
-        settled.map_or(WatchState::Interrupted, |state| state.clone())
+        let Ok(state) = settled else { return WatchState::Interrupted };
+        // While `state` is borrowed, the watch cannot become live.
+        self.was_bypassed.fetch_or(*state != WatchState::Live, Ordering::Relaxed);
+        state.clone()
     }
 
     pub(crate) fn is_live(&self) -> bool {
@@ -163,6 +172,9 @@ struct Reflector<H> {
     scope: QueryScope,
     handler: Arc<H>,
     state: watch::Sender<WatchState>,
+    /// Whether a reader has been sent to the API server since the watch was last live. It must then list again:
+    /// until a resumed watch had caught up, the cache would be older than what that reader has seen.
+    was_bypassed: Arc<AtomicBool>,
     outages: OutageTracker,
     /// When the watch was last live or merely interrupted. `None` until the API server has allowed it once.
     last_live: Option<Instant>,
@@ -176,6 +188,14 @@ struct Reflector<H> {
 struct Cut {
     position: ClusterPosition,
     at: Instant,
+}
+
+impl Cut {
+    /// None if the watch could not tell later whether it is still on the same cluster.
+    fn new(cluster_uid: Option<String>, version: &str, at: Instant) -> Option<Self> {
+        let position = ClusterPosition { cluster_uid: cluster_uid?, resource_version: version.parse().ok()? };
+        Some(Self { position, at })
+    }
 }
 
 /// Why a watch request ended early.
@@ -263,10 +283,11 @@ impl<H: WatchHandler> Reflector<H> {
 
     /// Returns only on failure.
     async fn list_and_watch(&mut self) -> Result<Infallible, ApiError> {
-        let resumed = self.take_resumable().await?;
-        let has_gap = resumed.is_none();
-        let (cluster_uid, mut version) = match resumed {
-            Some(position) => (Some(position.cluster_uid), position.resource_version.to_string()),
+        let mut resuming = self.take_resumable().await?;
+        let (mut cluster_uid, mut version) = match &resuming {
+            Some(Cut { position, .. }) => {
+                (Some(position.cluster_uid.clone()), position.resource_version.to_string())
+            }
             None => self.relist().await?,
         };
         loop {
@@ -278,10 +299,16 @@ impl<H: WatchHandler> Reflector<H> {
                 ("resourceVersion", &version),
                 ("timeoutSeconds", &watch_timeout.as_secs().to_string()),
             ]);
-            let stream = self.api.stream(ApiRequest::get(path).accepting(H::ACCEPT)).await?;
-            let is_back = !matches!(self.mark_live(), WatchState::Starting | WatchState::Live);
-            if is_back && has_gap {
-                self.handler.on_gap();
+            let stream = match self.api.stream(ApiRequest::get(path).accepting(H::ACCEPT)).await {
+                Err(failure @ ApiError::NoAnswer(_)) if *self.state.borrow() == WatchState::Live => {
+                    self.cut = Cut::new(cluster_uid, &version, opened);
+                    return Err(failure);
+                }
+                stream => stream?,
+            };
+            if !self.mark_live(resuming.take().is_some()) {
+                (cluster_uid, version) = self.relist().await?;
+                continue;
             }
             let ended = tokio::select! {
                 ended = timeout(watch_timeout + GRACE_PERIOD, self.consume(stream, &mut version)) => ended,
@@ -291,11 +318,7 @@ impl<H: WatchHandler> Reflector<H> {
                 // Avoid a hot loop if the server ends every watch immediately.
                 Ok(Ok(())) => sleep_until(opened + MIN_WATCH_DURATION).await,
                 Ok(Err(WatchError::Cut(failure))) => {
-                    self.cut =
-                        cluster_uid.zip(version.parse().ok()).map(|(cluster_uid, resource_version)| Cut {
-                            position: ClusterPosition { cluster_uid, resource_version },
-                            at: Instant::now(),
-                        });
+                    self.cut = Cut::new(cluster_uid, &version, Instant::now());
                     return Err(failure);
                 }
                 Ok(Err(WatchError::Failed(failure))) => return Err(failure),
@@ -304,13 +327,14 @@ impl<H: WatchHandler> Reflector<H> {
         }
     }
 
-    /// Where the watch was cut, if the same cluster answers and has not gone back in time. It fails if the API
-    /// server does not answer yet, but may still do so in time.
-    async fn take_resumable(&mut self) -> Result<Option<ClusterPosition>, ApiError> {
+    /// The cut, if the same cluster answers and has not gone back in time. It fails if the API server does not
+    /// answer yet, but may still do so in time.
+    async fn take_resumable(&mut self) -> Result<Option<Cut>, ApiError> {
         let Some(cut) = self.cut.take() else { return Ok(None) };
         match self.api.position(Some(cut.at)).await {
-            Ok(Some(now)) if now.follows(&cut.position) => Ok(Some(cut.position)),
-            Err(failure) if failure.code().is_none() && cut.at.elapsed() < RESUME_WINDOW => {
+            _ if cut.at.elapsed() >= RESUME_WINDOW => Ok(None),
+            Ok(Some(now)) if now.follows(&cut.position) => Ok(Some(cut)),
+            Err(failure @ (ApiError::NoAnswer(_) | ApiError::Proxy(_))) => {
                 self.cut = Some(cut);
                 Err(failure)
             }
@@ -329,12 +353,26 @@ impl<H: WatchHandler> Reflector<H> {
         tokio::try_join!(cluster_uid, self.handler.relist(&lister, &self.scope))
     }
 
-    /// Returns the state before.
-    fn mark_live(&mut self) -> WatchState {
-        self.last_live = Some(Instant::now());
-        self.outages.record_contact(Timestamp::now());
-        self.api.budget().report_recovery();
-        self.state.send_replace(WatchState::Live)
+    /// Returns false, and leaves the state as it is, if the watch must list again after all.
+    fn mark_live(&mut self, is_resumed: bool) -> bool {
+        let mut has_gap = false;
+        let is_live = self.state.send_if_modified(|state| {
+            if self.was_bypassed.swap(false, Ordering::Relaxed) && is_resumed {
+                return false;
+            }
+            let before = std::mem::replace(state, WatchState::Live);
+            has_gap = !is_resumed && !matches!(before, WatchState::Starting | WatchState::Live);
+            true
+        });
+        if is_live {
+            self.last_live = Some(Instant::now());
+            self.outages.record_contact(Timestamp::now());
+            self.api.budget().report_recovery();
+        }
+        if has_gap {
+            self.handler.on_gap();
+        }
+        is_live
     }
 
     async fn consume(&self, mut stream: ResponseBody, version: &mut String) -> Result<(), WatchError> {

@@ -172,7 +172,7 @@ impl Store {
             Some(_) => None,
             None => state.full(key),
         };
-        cached.is_some_and(|cached| cached.version == Some(version))
+        state.is_complete() && cached.is_some_and(|cached| cached.version == Some(version))
     }
 
     /// Whether the object exists, according to the watch.
@@ -222,6 +222,13 @@ impl Store {
         {
             state.insert(key, StoreEntry::Full(serialize_trimmed(item.clone())));
         }
+    }
+
+    /// Nobody asks this of an addon's objects, and their cluster must not be able to fill the set.
+    fn is_orphaning(&self, object: &Object) -> bool {
+        !self.scope.query.labels.contains_key(keys::MANAGED)
+            && object.is_terminating()
+            && object.items("/metadata/finalizers").iter().any(|name| name == "orphan")
     }
 
     fn entry(&self, item: DecodedObject, index_keys: &[AddonIndexKey]) -> StoreEntry {
@@ -370,6 +377,7 @@ impl StoreState {
 #[async_trait]
 impl WatchHandler for Store {
     const ACCEPT: &str = "application/json";
+    const NAME: &str = "watch";
 
     async fn relist(&self, api: &ApiClient, scope: &QueryScope) -> Result<String, ApiError> {
         let (started, mut objects, mut indexer) = (Instant::now(), HashMap::new(), Indexer::default());
@@ -379,7 +387,7 @@ impl WatchHandler for Store {
             self.state.lock().drop_objects(Contents::Listing);
         }
         let on_item = |item: DecodedObject| {
-            if is_orphaning(&item.object) || self.saw_orphan_finalizer(item.object.uid()) {
+            if self.is_orphaning(&item.object) || self.saw_orphan_finalizer(item.object.uid()) {
                 orphaning.insert(item.object.uid().to_owned());
             }
             let (key, object_keys) = (ObjectKey::of(&item.object), AddonIndexKey::all_of(&item.object));
@@ -404,7 +412,7 @@ impl WatchHandler for Store {
         let is_deletion = kind == ChangeKind::Deleted;
         let (key, version) = (ObjectKey::of(&item.object), version_of(&item));
         let gone_uid = is_deletion.then(|| item.object.uid().to_owned());
-        let orphaning_uid = is_orphaning(&item.object).then(|| item.object.uid().to_owned());
+        let orphaning_uid = self.is_orphaning(&item.object).then(|| item.object.uid().to_owned());
         let index_keys = if is_deletion { Vec::new() } else { AddonIndexKey::all_of(&item.object) };
         let entry = (!is_deletion).then(|| self.entry(item, &index_keys));
         let mut state = self.state.lock();
@@ -451,10 +459,6 @@ impl WatchHandler for Store {
     fn on_gap(&self) {
         self.watchers.enqueue_all();
     }
-}
-
-fn is_orphaning(object: &Object) -> bool {
-    object.is_terminating() && object.items("/metadata/finalizers").iter().any(|name| name == "orphan")
 }
 
 fn version_of(item: &DecodedObject) -> Option<u64> {

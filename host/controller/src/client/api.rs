@@ -148,7 +148,8 @@ impl ApiClient {
 
     /// The same client, whose responses count as this consumer of its budget.
     pub(crate) fn for_consumer(&self, name: impl Display) -> Self {
-        self.with_budget(self.budget.for_consumer(name))
+        let user = self.account.as_ref().map(|account| format!(" as {account}")).unwrap_or_default();
+        self.with_budget(self.budget.for_consumer(format_args!("{name}{user}")))
     }
 
     pub(crate) fn budget(&self) -> &MemoryBudget {
@@ -203,7 +204,7 @@ impl ApiClient {
         &self,
         not_before: Option<Instant>,
     ) -> Result<Option<ClusterPosition>, ApiError> {
-        let own = Self { account: None, ..self.clone() };
+        let own = Self { account: None, budget: MemoryBudget::for_probes(), ..self.clone() };
         let position = tokio::time::timeout(MAX_PROBE_TIMEOUT, self.server.position.get(&own, not_before));
         position.await.unwrap_or_else(|_| Err(self.timed_out(MAX_PROBE_TIMEOUT)))
     }
@@ -295,6 +296,7 @@ impl ApiClient {
             .requested(&request.method, result.as_ref().map_or_else(ApiError::code, |_| Some(200)));
         if let (Some(on_connection_error), Err(failure)) = (&client_options.on_connection_error, &result)
             && matches!(failure.code(), None | Some(401))
+            && !matches!(failure, ApiError::TooLarge(_))
         {
             on_connection_error.notify_one();
         }

@@ -45,6 +45,11 @@ pub(crate) struct Charge {
 }
 
 impl MemoryBudget {
+    /// The responses to a probe have a budget of their own, so that a cluster at its limit stays reachable.
+    pub(crate) fn for_probes() -> Self {
+        Self::new(Some(2 << 20))
+    }
+
     pub(crate) fn new(limit: Option<usize>) -> Self {
         Self(
             limit
@@ -59,6 +64,11 @@ impl MemoryBudget {
 
     pub(crate) fn is_limited(&self) -> bool {
         self.0.is_some()
+    }
+
+    /// What caches leave of the limit.
+    pub(crate) fn room_for_responses(&self) -> usize {
+        self.0.as_ref().map_or(usize::MAX, |(usage, _)| usage.lock().limit / 4)
     }
 
     /// The bytes of all consumers.

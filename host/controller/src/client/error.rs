@@ -3,6 +3,8 @@
 use davit_engine::ports::ClusterError;
 use serde_json::Value;
 
+/// Of an error's message, and of its details. A watch keeps its last error, outside the cluster's memory limit.
+const MAX_STATUS_BYTES: usize = 256 << 10;
 /// How server-side apply reports a field of the wrong name or type.
 const SCHEMA_ERROR: &str = "failed to create typed patch object";
 /// How it reports a value that does not parse, such as a quantity or base64.
@@ -51,7 +53,7 @@ impl ApiError {
         let is_status = status["kind"] == "Status";
         let message: String = match status["message"].as_str() {
             _ if code == 401 => "the server rejected the credentials; renew them".into(),
-            Some(message) if is_status => message.into(),
+            Some(message) if is_status => message[..message.floor_char_boundary(MAX_STATUS_BYTES)].into(),
             _ => match http::StatusCode::from_u16(code) {
                 Ok(code) => format!("the server answered {code}"),
                 Err(_) => "the server reported an error".into(),
@@ -61,7 +63,9 @@ impl ApiError {
         let is_malformed = message.starts_with(SCHEMA_ERROR)
             || message.starts_with(CONVERSION_ERROR) && !message.contains("webhook");
         let code = if code == 500 && is_malformed { 400 } else { code };
-        let details = if is_status { status["details"].clone() } else { Value::Null };
+        let details = &status["details"];
+        let is_kept = is_status && details.to_string().len() <= MAX_STATUS_BYTES;
+        let details = if is_kept { details.clone() } else { Value::Null };
         Self::Status(ErrorStatus { code, message, details })
     }
 

@@ -77,6 +77,7 @@ pub fn check_config(config: &mut kube::Config) -> Result<(), &'static str> {
     // HTTP/2 allows no user and password in an address.
     if let Some((credentials, _)) = config.cluster_url.authority().and_then(|it| it.as_str().rsplit_once('@'))
     {
+        tracing::warn!("the user and password in a kubeconfig's `server` are not sent");
         let server = config.cluster_url.to_string().replacen(&format!("{credentials}@"), "", 1);
         config.cluster_url = server.parse().map_err(|_| "its `server` is not a URL")?;
     }

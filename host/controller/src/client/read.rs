@@ -75,13 +75,16 @@ async fn list_as(
         let fetched = api.send(ApiRequest::get(path).accepting(accept)).await;
         let charged =
             fetched.and_then(|json| Ok((body::charge_parsed(&json, page::ITEM_DEPTH, api.budget())?, json)));
-        let (_parsed, json) = match charged {
-            Err(ApiError::TooLarge(_)) if size + 1 < PAGE_SIZES.len() => {
-                size += 1;
-                continue;
-            }
-            charged => charged?,
+        let is_too_large = match &charged {
+            // It would take the room of the cache that it is to fill.
+            Ok((_, json)) => json.len() > api.budget().room_for_responses(),
+            Err(failure) => matches!(failure, ApiError::TooLarge(_)),
         };
+        if is_too_large && size + 1 < PAGE_SIZES.len() {
+            size += 1;
+            continue;
+        }
+        let (_parsed, json) = charged?;
         let position = page::decode(&json, |item| on_item(item.into_object(scope)?))?;
         next = position.r#continue;
         if next.is_empty() {

@@ -10,9 +10,6 @@ use crate::client::{
     ObjectKey, ProbeError, ReachableReason, fetch_cluster_info,
 };
 
-/// The responses to a probe have a budget of their own, so that a cluster at its limit stays reachable.
-const MAX_PROBE_BYTES: usize = 2 << 20;
-
 #[derive(Default)]
 pub(crate) struct ClusterProber {
     cached: Option<CachedClient>,
@@ -96,8 +93,8 @@ impl ClusterProber {
             on_connection_error: None,
             ..client_options.clone()
         };
-        let api = ApiClient::new(cached.client.clone(), probe_options)
-            .with_budget(MemoryBudget::new(Some(MAX_PROBE_BYTES)));
+        let api =
+            ApiClient::new(cached.client.clone(), probe_options).with_budget(MemoryBudget::for_probes());
         let known_uid = self.open.as_ref().map(|open| &*open.info.cluster_uid);
         let info = match fetch_cluster_info(&api, known_uid).await {
             Ok(info) => info,

@@ -37,20 +37,24 @@ impl Hanging {
                 sleep(HANG).await;
             };
             while limits.acquire(lane).await.run(reconcile()).await.is_none() {
-                assert_ne!(std::mem::replace(&mut lane, Lane::Slow), Lane::Slow, "abandoned twice");
+                assert_ne!(lane, lane.slow(), "abandoned twice");
+                lane = lane.slow();
             }
         });
     }
 
-    /// How long another object waits for its turn.
+    /// How long another object waits for its turn. One of its responses is slow, and it is not abandoned for that.
     async fn delay(&self, cluster: Option<usize>, lane: Lane) -> Duration {
         let (limits, started) = (self.limiter.limits_for(group(cluster)), Instant::now());
-        limits.acquire(lane).await.run(async { started.elapsed() }).await.unwrap()
+        let permit = limits.acquire(lane).await;
+        let waited = started.elapsed();
+        permit.run(sleep(2 * MAX_WAIT_IN_SLOT)).await.unwrap();
+        waited
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn reconciles_that_hang_delay_a_repair_not_at_all_and_others_for_a_second_and_all_get_their_turn() {
+async fn reconciles_that_hang_delay_a_repair_not_at_all_and_others_for_seconds_and_all_get_their_turn() {
     type Place = fn(usize) -> Option<usize>;
     let places: [(Place, usize); 3] = [
         (|_| None, 2 * ON_HUB),
@@ -68,7 +72,7 @@ async fn reconciles_that_hang_delay_a_repair_not_at_all_and_others_for_a_second_
             for _ in 0..20 {
                 sleep(Duration::from_millis(1700)).await;
                 assert_eq!(hanging.delay(place(count), other_lane).await, Duration::ZERO);
-                assert!(hanging.delay(place(count), lane).await <= MAX_WAIT_IN_SLOT);
+                assert!(hanging.delay(place(count), lane).await <= MAX_WAIT_IN_SLOT + MAX_WAIT_FOR_SLOW_LANE);
             }
             hanging.tasks.join_all().await;
             assert!(hanging.peak.load(Relaxed) <= most_at_once, "{:?} of {count}", hanging.peak);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use davit_api::AddonStatus;
 use davit_api::Reason;
 use jiff::Timestamp;
 
@@ -44,13 +45,23 @@ pub struct ReconcileCache {
     pub(super) has_lost_hub: bool,
     /// Whether a reconcile has only repaired, for want of the plugin, and none has had the plugin since.
     pub(super) awaits_plugin: bool,
-    /// When that wait last ended.
+    /// Whether any reconcile has begun with more to do than repairs.
+    pub(super) has_had_plugin: bool,
+    /// When the wait for the plugin last ended.
     pub(super) plugin_ready_since: Option<Timestamp>,
     /// When to call the addon's own webhook again, and how the last call failed.
     pub(super) webhook_wait: Option<(Timestamp, String)>,
     pub(super) last_saved: Option<Timestamp>,
+    pub(super) deferred: Option<Box<DeferredStatus>>,
     /// When an event last reported that nothing but a message had changed.
     pub(super) last_message_event: Option<Timestamp>,
+}
+
+/// A new revision's first status, which the last reconcile has not written yet.
+pub(super) struct DeferredStatus {
+    /// It holds only for as long as the API server has this.
+    pub(super) written: AddonStatus,
+    pub(super) status: AddonStatus,
 }
 
 impl ReconcileCache {
@@ -59,19 +70,23 @@ impl ReconcileCache {
         self.uid.is_empty()
     }
 
-    /// Call this after dropping a reconcile before its end. It keeps only how long and how often things have
-    /// gone wrong, since the reconcile may have stopped between a write and its record here.
+    /// Call this after dropping a reconcile before its end. It keeps only the timers and the counts of
+    /// errors, since the reconcile may have stopped between a write and its record here.
     pub fn record_abandoned(&mut self) {
         let old = std::mem::take(self);
         *self = Self {
             uid: old.uid,
-            has_used_index: old.has_used_index,
+            awaits_plugin: old.awaits_plugin,
+            plugin_ready_since: old.plugin_ready_since,
+            webhook_wait: old.webhook_wait,
+            missing_apis: old.missing_apis,
             drift_limiters: old.drift_limiters,
             consecutive_errors: old.consecutive_errors,
             failing_since: old.failing_since,
             timing_out_since: old.timing_out_since,
             stage_failed_transiently: old.stage_failed_transiently,
             has_lost_hub: old.has_lost_hub,
+            has_had_plugin: old.has_had_plugin,
             ..Self::default()
         };
     }

@@ -77,6 +77,7 @@ impl Machine<'_> {
             Outcome::HelmReleasesRead(remaining) => self.helm_releases_read(remaining),
 
             Outcome::DependentsRead(graph) => self.dependents_read(graph),
+            Outcome::OrphaningRecorded if self.flags.only_repairs => Ok(loading::wait()),
             Outcome::OrphaningRecorded => self.begin_orphaning(),
             Outcome::KeptValuesSaved => Ok(self.connect_if_installed()),
             Outcome::ClusterOperatorDeleted => Ok(self.drop_history()),

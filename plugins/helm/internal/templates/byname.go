@@ -94,6 +94,8 @@ func apisOf(receiver any) (any, error) {
 	case Values:
 		apis = receiver["APIVersions"]
 	case nil:
+		// As text/template does with a template that is given no argument.
+		return nil, nil
 	default:
 		return nil, fmt.Errorf("can't evaluate field APIVersions in type %T", receiver)
 	}

@@ -55,7 +55,9 @@ pub(crate) async fn measure(corpus: &Path, samples: &mut Samples) -> Result<()> 
         cluster.apply(unrelated_crd()).await?;
     }
     host.eventually("the CRD to be noticed", async || {
-        ensure!(host.metric(settled::ADDON_RECONCILES).await? > reconciles);
+        ensure!(
+            host.metric(settled::ADDON_RECONCILES).await? >= reconciles + (plugins.len() * CLUSTERS) as f64
+        );
         Ok(())
     })
     .await?;

@@ -29,6 +29,11 @@ pub(crate) fn check(
             object.annotation(keys::HOOK).or(object.annotation(keys::STEP)).is_none()
         }
         (Destination::Target, write) => !matches!(write, Write::Delete { .. }),
+        (Destination::Hub, Write::MergePatch(_, patch))
+            if patch["metadata"]["annotations"].get(keys::ORPHAN).is_some() =>
+        {
+            true
+        }
         // One that has installed nothing may go.
         (Destination::Hub, _) => {
             addon.is_terminating()

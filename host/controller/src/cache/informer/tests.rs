@@ -156,3 +156,16 @@ async fn it_lists_again_after_an_expired_version_or_an_event_that_it_cannot_read
         assert_eq!(watched.outcome().await, ("30".into(), 2, true), "{kind}");
     }
 }
+
+#[tokio::test]
+async fn it_lists_again_if_a_reader_has_gone_to_the_server_during_the_cut() {
+    let watched = Watched::start().await;
+    let mut states = watched.informer.state.clone();
+    watched.cut();
+    states.wait_for(|state| *state == WatchState::Interrupted).await.unwrap();
+    assert_eq!(watched.informer.state().await, WatchState::Interrupted);
+    until(|| watched.informer.is_live()).await;
+    let script = watched.script.lock();
+    assert_eq!((&*script.watches.last().unwrap().0, script.lists), ("30", 2));
+    assert!(watched.informer.0.lock().contains(&"gap".into()));
+}

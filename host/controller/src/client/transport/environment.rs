@@ -13,8 +13,8 @@ use super::proxy::Proxy;
 pub(super) struct ProxyEnvironment {
     https_proxy: Option<String>,
     no_proxy: String,
-    /// In a Pod, the address of its own cluster's API server.
-    own_cluster: Option<IpAddr>,
+    /// In a Pod, the name or address of its own cluster's API server.
+    own_cluster: Option<String>,
 }
 
 impl ProxyEnvironment {
@@ -29,7 +29,7 @@ impl ProxyEnvironment {
         Self {
             https_proxy: either_case("HTTPS_PROXY"),
             no_proxy: either_case("NO_PROXY").unwrap_or_default().to_lowercase(),
-            own_cluster: get("KUBERNETES_SERVICE_HOST").and_then(|host| host.parse().ok()),
+            own_cluster: get("KUBERNETES_SERVICE_HOST").map(|host| host.to_lowercase()),
         }
     }
 
@@ -47,9 +47,15 @@ impl ProxyEnvironment {
         let address = host.parse::<IpAddr>().ok().map(|address| address.to_canonical());
         server.scheme() != Some(&Scheme::HTTPS)
             || host == "localhost"
-            || address.is_some_and(|address| address.is_loopback() || Some(address) == self.own_cluster)
+            || address.is_some_and(|address| address.is_loopback())
+            || self.own_cluster.as_ref().is_some_and(|own| host == *own || is_kubernetes_service(&host))
             || self.no_proxy.split(',').any(|entry| matches(entry.trim(), &host, address, port))
     }
+}
+
+fn is_kubernetes_service(host: &str) -> bool {
+    matches!(host, "kubernetes.default" | "kubernetes.default.svc")
+        || host.starts_with("kubernetes.default.svc.")
 }
 
 /// Whether one entry of `NO_PROXY` covers a server. `address` is its `host`, if that is an IP address.
@@ -135,5 +141,14 @@ mod tests {
         let variables = [("HTTPS_PROXY", "ftp://p"), ("KUBERNETES_SERVICE_HOST", "192.0.2.1")];
         assert!(proxy_for("https://192.0.2.1", &variables).unwrap().is_none());
         assert!(proxy_for("https://192.0.2.2", &variables).unwrap_err().contains("HTTPS_PROXY"));
+    }
+
+    #[test]
+    fn a_pods_own_cluster_is_reached_directly_by_any_of_its_names() {
+        let variables = [("HTTPS_PROXY", "http://proxy"), ("KUBERNETES_SERVICE_HOST", "API.internal")];
+        for host in ["api.internal", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"] {
+            assert!(proxy_for(&format!("https://{host}"), &variables).unwrap().is_none(), "{host}");
+        }
+        assert!(proxy_for("https://kubernetes.default.example.com", &variables).unwrap().is_some());
     }
 }

@@ -4,7 +4,7 @@
 use std::error::Error;
 use std::fmt::{self, Display};
 use std::io::ErrorKind;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{Request, StatusCode, Uri, header};
@@ -134,9 +134,10 @@ impl Proxy {
 
     /// Trusts the system's authorities, and not the cluster's.
     async fn start_tls(&self, stream: TcpStream) -> Result<TlsStream<TcpStream>, BoxError> {
+        static CONFIG: LazyLock<Result<Arc<ClientConfig>, rustls::Error>> =
+            LazyLock::new(|| ClientConfig::with_platform_verifier().map(Arc::new));
         let name = ServerName::try_from(host_of(&self.address).to_owned())?;
-        let tls = TlsConnector::from(Arc::new(ClientConfig::with_platform_verifier()?));
-        Ok(tls.connect(name, stream).await?)
+        Ok(TlsConnector::from(CONFIG.clone()?).connect(name, stream).await?)
     }
 
     /// hyper-util's `Tunnel` does not tell with which status a proxy has refused.

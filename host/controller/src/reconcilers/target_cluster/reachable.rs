@@ -94,8 +94,14 @@ impl Reconciler for ReachableController {
 
         let old = cluster.status::<TargetClusterStatus>();
         let probe = probed.as_ref().map(|(_, info)| info);
-        let mut new = status(&old, probe, prober.last_contact, generation, Timestamp::now());
-        let memory_excess = probed.as_ref().ok().and_then(|(connection, _)| connection.budget().excess());
+        // A failure that is tolerated says nothing yet about a new spec.
+        let is_tolerated = probed.is_ok() && prober.failures() > 0;
+        let observed = if is_tolerated { old.observed_generation } else { generation };
+        let mut new = status(&old, probe, prober.last_contact, observed, Timestamp::now());
+        let memory_excess = match &probed {
+            Ok((connection, _)) => connection.budget().excess(),
+            Err(_) => old.condition(TargetCluster::WITHIN_MEMORY_LIMIT).map(|it| it.message.clone()),
+        };
         let warnings = warnings::update(&mut new, memory_excess, Timestamp::now());
         if new != old {
             hub.replace_status(&cluster, &new).await?;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::addon::apply::adoption;
 use crate::addon::apply::normalise::{self, Applied};
 use crate::addon::apply::sharing::SharedObject;
-use crate::addon::ownership::{Claim, Owner};
+use crate::addon::ownership::{Claim, Mark, Owner};
 use crate::addon::revision::Revision;
 use crate::addon::revision::earlier::{Outline, has_autoscaler};
 use crate::digest::digest;
@@ -267,6 +267,13 @@ impl<'a> DesiredObject<'a> {
     /// from the rendered ones until an upgrade has applied the object.
     fn last_applied(&self, live: &Object) -> Option<Object> {
         if self.is_at_revision(live) {
+            if self.is_for_step() && Mark::on(live) != Some(self.revision.mark()) {
+                // It has kept an earlier mark, so it is as the revision renders it and not as the step does.
+                let rendered = self.revision.render.manifest.find(&self.target())?;
+                return Some(
+                    DesiredObject::new(rendered, self.revision, self.owner, self.spec).applied_over(live),
+                );
+            }
             return Some(self.applied_over(live));
         }
         let outline = self.earlier_outline(live)?;

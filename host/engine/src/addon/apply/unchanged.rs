@@ -84,7 +84,7 @@ fn may_be_pruned_as_another(rendered: &Object, revision: &Revision) -> bool {
         (&*target.namespace, &*target.name) == (rendered.namespace(), rendered.name())
             && target.group() != rendered.group()
             // OpenShift's Project is a Namespace.
-            && (target.kind == rendered.kind() || rendered.is("", "Namespace"))
+            && (target.kind == rendered.kind() || [&*target.kind, rendered.kind()].contains(&"Namespace"))
     })
 }
 

@@ -23,6 +23,7 @@ impl Machine<'_> {
     fn is_fetching_at_rest(&self) -> bool {
         let (addon, written) = (&self.config.addon, &self.written);
         !self.is_preview
+            && !self.cache.has_had_plugin
             && written.progress.is_none()
             && written.observed_generation == addon.generation()
             && !addon.is_terminating()
@@ -32,6 +33,7 @@ impl Machine<'_> {
 
     /// Takes the time that was spent waiting for the plugin off the deadline.
     pub(super) fn discount_wait_for_plugin(&mut self) {
+        self.cache.has_had_plugin |= !self.flags.only_repairs;
         if !self.flags.only_repairs && std::mem::take(&mut self.cache.awaits_plugin) {
             self.cache.plugin_ready_since = Some(self.now);
         }
@@ -41,8 +43,29 @@ impl Machine<'_> {
     }
 
     /// Goes to the target if the status names a revision that should be there.
-    pub(super) fn connect_to_repair(&mut self) -> Decision {
-        let (addon, applied) = (&self.config.addon, self.written.revisions.applied);
+    pub(super) fn connect_to_repair(&self) -> Decision {
+        match &self.revision {
+            Some(revision) if self.may_repair(revision) => {
+                Action::Connect.because("drift is repaired while the plugin loads")
+            }
+            _ => wait(),
+        }
+    }
+
+    /// Repairs `revision`, unless the objects or the cluster are not the ones that the status is about.
+    pub(super) fn only_repair(&mut self, revision: Arc<Revision>, has_unknown_mark: bool) -> Decision {
+        if !self.may_repair(&revision)
+            || has_unknown_mark
+            || self.is_another_cluster()
+            || self.suspended().is_some()
+        {
+            return wait();
+        }
+        Action::Repair(revision).because("applied objects may have drifted")
+    }
+
+    fn may_repair(&self, revision: &Revision) -> bool {
+        let addon = &self.config.addon;
         let is_wanted = self.config.spec.management_state == ManagementState::Managed
             && !addon.is_terminating()
             && addon.has_finalizer(keys::FINALIZER);
@@ -51,21 +74,7 @@ impl Machine<'_> {
             Some(Activity::Removing | Activity::Withdrawing | Activity::Withdrawn)
         );
         // With any other status, finding out where things stand comes first, and that ends in a status write.
-        let is_described = self.revision.as_ref().is_some_and(|it| Some(it.number) == applied);
-        if is_wanted && is_described && !is_on_its_way_out {
-            Action::Connect.because("drift is repaired while the plugin loads")
-        } else {
-            wait()
-        }
-    }
-
-    /// Repairs `revision`, unless the objects or the cluster are not the ones that the status is about.
-    pub(super) fn only_repair(&mut self, revision: Arc<Revision>, has_unknown_mark: bool) -> Decision {
-        let is_described = self.written.revisions.applied == Some(revision.number);
-        if !is_described || has_unknown_mark || self.is_another_cluster() || self.suspended().is_some() {
-            return wait();
-        }
-        Action::Repair(revision).because("applied objects may have drifted")
+        is_wanted && !is_on_its_way_out && self.written.revisions.applied == Some(revision.number)
     }
 
     /// The stored status. Only a Job that a repair has started is added, since it must not run twice.

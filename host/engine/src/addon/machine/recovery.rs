@@ -68,7 +68,9 @@ impl Machine<'_> {
                     Action::ReadMarks(self.open(number)?).because("the objects are of an earlier cluster")
                 );
             }
-            if *mark == revision.mark() && self.may_reuse_number(&revision) {
+            let counts_as_applied = mark.lineage == revision.lineage
+                && (mark.number == revision.number || revision.kept_marks.has_number(mark.number));
+            if counts_as_applied && self.may_reuse_number(mark.number, &revision) {
                 is_recognised = false;
                 marks.unknown = Some((mark.clone(), doubtful(mark)));
             }
@@ -97,13 +99,14 @@ impl Machine<'_> {
         }
     }
 
-    /// Whether the hub was restored before it made `revision`. The backup may have lacked an earlier revision of
-    /// that number, which only a cluster that did not answer at the time would show.
-    fn may_reuse_number(&mut self, revision: &Revision) -> bool {
+    /// Whether the hub was restored before it made the revision `number`, which is `newest` or an earlier one. The
+    /// backup may have lacked a revision of that number, which only a cluster that did not answer at the time would show.
+    fn may_reuse_number(&mut self, number: i64, newest: &Revision) -> bool {
         let history = self.history();
-        let earlier = history.numbers().filter(|number| *number < revision.number);
+        let maker = history.open(number).map_or_else(|_| newest.addon_uid.clone(), |it| it.addon_uid);
+        let earlier = history.numbers().filter(|earlier| *earlier < number);
         let mut earlier = earlier.filter_map(|number| history.open(number).ok());
-        earlier.any(|it| !it.addon_uid.is_empty() && it.addon_uid != revision.addon_uid)
+        earlier.any(|it| !it.addon_uid.is_empty() && it.addon_uid != maker)
     }
 
     /// Starts a history for a cluster that has nothing of the addon, with the applied render.
@@ -139,7 +142,9 @@ impl Machine<'_> {
         let must_run_more = revision.stages.is_some() && stages.iter().skip(done).any(Stage::runs_once);
         // An object that cannot be read may have been running for a long time, or show that a step has run.
         let unreadable = if is_status_lost { marks.unreadable.clone() } else { None };
-        let has_started = done > 0 || !marks.applied.is_empty() || unreadable.is_some();
+        // A revision may have written only one object, so a restored hub cannot conclude anything from its absence.
+        let may_have_run = is_status_lost && !revision.kept_marks.is_empty() && !must_run_more;
+        let has_started = done > 0 || !marks.applied.is_empty() || unreadable.is_some() || may_have_run;
         if let (true, Some(error)) = (must_run_more, unreadable) {
             return Err(error);
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use davit_api::{Activity, DeletionPolicy, ManagementState, Phase, Reason, keys};
 
 use super::action::{Action, Decision, Deletion, HubDeletions};
+use super::loading;
 use super::state::{Machine, Mode};
 use crate::addon::dependencies::DependencyGraph;
 use crate::addon::error::{ReconcileError, Result};
@@ -28,17 +29,23 @@ impl Machine<'_> {
             // The revisions stay, for a Davit that may come back.
             return Ok(Action::RemoveFinalizer.because("Davit itself is being removed"));
         }
+        let is_recorded = self.config.addon.annotation(keys::ORPHAN).is_some();
+        let is_orphan_requested = hub.was_orphan_requested || self.config.has_orphan_finalizer();
+        let record = || Action::RecordOrphaning.because("the Addon was deleted with --cascade=orphan");
+        // The garbage collector soon removes its finalizer, and then only this host knows of the request.
+        if self.flags.only_repairs {
+            return Ok(if is_orphan_requested && !is_recorded { record() } else { loading::wait() });
+        }
         // A namespace takes the cluster's credentials with it, in no particular order.
         let is_cluster_gone = self.config.target_cluster().is_some() && (hub.namespace || hub.target_cluster);
         if is_cluster_gone || self.management == ManagementState::Unmanaged {
             return Ok(self.drop_history());
         }
-        let is_recorded = self.config.addon.annotation(keys::ORPHAN).is_some();
         if is_recorded || self.config.spec.deletion_policy == DeletionPolicy::Orphan {
             return self.begin_orphaning();
         }
-        if hub.was_orphan_requested || self.config.has_orphan_finalizer() {
-            return Ok(Action::RecordOrphaning.because("the Addon was deleted with --cascade=orphan"));
+        if is_orphan_requested {
+            return Ok(record());
         }
         self.mode = Mode::Uninstall;
         self.open_current()?;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::action::{Action, Decision, HistorySource};
 use super::state::{Machine, Mode};
+use crate::addon::cache::DeferredStatus;
 use crate::addon::error::{ReconcileError, Result, unless_fatal};
 use crate::addon::revision::Purpose;
 use crate::addon::revision::storage::Checkpoint;
@@ -189,8 +190,7 @@ impl Machine<'_> {
         self.flags.is_routine && (self.defers_first_status(delay) || self.defers_progress())
     }
 
-    /// Whether a revision that was made just now may yet be healthy by the time of its first status. Until then each
-    /// reconcile finds its place as it would after a crash.
+    /// Whether a revision that was made just now may yet be healthy by the time of its first status.
     fn defers_first_status(&mut self, delay: Duration) -> bool {
         let (Some(revision), Some(progress)) = (&self.revision, &self.status.progress) else { return false };
         let due = after(revision.created, delay);
@@ -208,6 +208,8 @@ impl Machine<'_> {
             && revision.inherited.is_empty()
             && self.status.cluster_operator == self.written.cluster_operator;
         if can_wait {
+            let (written, status) = (self.written.clone(), self.status.clone());
+            self.cache.deferred = Some(Box::new(DeferredStatus { written, status }));
             self.requeue(due);
         }
         can_wait

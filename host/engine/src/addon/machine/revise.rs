@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use davit_api::{Activity, CrdPolicy, Reason, ValuesKind};
+use davit_api::{Activity, CrdPolicy, Reason, ValuesKind, keys};
 use serde_json::{Map, Value};
 
 use super::action::{Action, Decision, Sources, Trigger};
@@ -11,6 +11,7 @@ use super::state::Machine;
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::hooks::FailedHook;
 use crate::addon::inputs::{self, Comparison, InputMatch, Inputs, RenderRequest};
+use crate::addon::ownership::Mark;
 use crate::addon::revision::{Base, Purpose, Revision};
 use crate::addon::{kept_values, progress, steps};
 use crate::digest::digest;
@@ -266,7 +267,10 @@ impl Machine<'_> {
     /// Above every stored revision, and every mark: objects with the new number would be taken for applied.
     pub(super) fn next_number(&mut self) -> i64 {
         let marked = self.marks.unknown.as_ref().map(|(mark, _)| mark.number);
-        self.history().newest().max(marked).unwrap_or(0) + 1
+        // A lost revision may have marked only objects that the hub's newest one lacks.
+        let named = self.config.addon.annotation(keys::TAKE_OVER).and_then(Mark::parse);
+        let named = named.filter(|_| self.is_taking_over()).map(|mark| mark.number);
+        self.history().newest().max(marked).max(named).unwrap_or(0).saturating_add(1)
     }
 
     /// What a new revision would move the cluster from. None while no install has been applied whole.

@@ -23,7 +23,7 @@ impl Machine<'_> {
         if let Some(problem) = &config.spec_error {
             return Err(ReconcileError::Terminal(problem.clone()));
         }
-        if self.written.observed_generation.is_none() {
+        if self.written.observed_generation.is_none() && self.status == self.written {
             // With no status, annotations that ask for something once may have been acted on long ago.
             self.status.handled = config.requests();
         }
@@ -75,6 +75,9 @@ impl Machine<'_> {
     }
 
     fn choose_mode(&mut self) -> Result<Decision> {
+        if self.flags.only_repairs && self.config.addon.is_terminating() {
+            return Ok(Action::ReadHub.because("the Addon is being deleted, perhaps with --cascade=orphan"));
+        }
         if self.flags.only_repairs {
             self.open_current()?;
             return Ok(self.connect_to_repair());

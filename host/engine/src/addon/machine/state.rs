@@ -109,6 +109,7 @@ impl<'a> Machine<'a> {
     pub(crate) fn new(config: AddonConfig, cache: &'a mut ReconcileCache) -> Self {
         // An unreadable status is a lost one, which the revisions make up for.
         let written: AddonStatus = config.addon.status();
+        let deferred = cache.deferred.take().filter(|deferred| deferred.written == written);
         Self {
             management: config.spec.management_state,
             config: Arc::new(config),
@@ -119,7 +120,7 @@ impl<'a> Machine<'a> {
             observing_since: Timestamp::MIN,
             new_lineage: String::new(),
             now: Timestamp::UNIX_EPOCH,
-            status: written.clone(),
+            status: deferred.map_or_else(|| written.clone(), |deferred| deferred.status),
             written,
             findings: Findings::default(),
             redactor: Redactor::default(),

@@ -7,6 +7,7 @@ use crate::addon::apply::attempt::{Attempt, MAX_TRIES, Recovery, WaveErrors, che
 use crate::addon::apply::desired::{ApplyAction, DesiredObject};
 use crate::addon::error::{ReconcileError, Result};
 use crate::addon::revision::Revision;
+use crate::k8s::managed_fields::transfer;
 use crate::k8s::{Object, ObjectRef};
 use crate::ports::{CachedRead, ClusterError, Write};
 
@@ -93,6 +94,8 @@ impl AddonReconciler<'_> {
         match self.target.write(write).await? {
             Ok(Some(result)) => self.applied(desired, &result, Some(cached)).await.map(|()| true),
             Ok(None) => Ok(false),
+            // The entry of `managedFields` that is at fault may be one that the cache leaves out.
+            Err(error) if transfer::stale_version(&error.to_string()).is_some() => Ok(false),
             Err(error) => match Attempt::default().recover(desired, Some(cached.clone()), error) {
                 Recovery::Fail(error) => Err(apply_failed(&desired.target(), error)),
                 // These take the whole object, as it is now.

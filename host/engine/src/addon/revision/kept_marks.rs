@@ -28,6 +28,10 @@ impl KeptMarks {
         self.0.is_empty()
     }
 
+    pub(crate) fn has_number(&self, number: i64) -> bool {
+        self.0.values().any(|kept| kept.number == number)
+    }
+
     pub(crate) fn insert(&mut self, object: &Object, number: i64, stands_for: i64) {
         if number != stands_for {
             self.0.insert(key(object), KeptMark { number, stands_for });

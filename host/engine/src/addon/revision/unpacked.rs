@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 use super::Revision;
 use crate::k8s::Object;
 
-/// Room for a thousand Deployments.
+/// Room for several hundred Deployments, or thousands of small objects.
 const MAX_BYTES: usize = 16 << 20;
 /// More than the reconciles that run at once. Small revisions are quick to open, and need not fill all the room.
 const MAX_REVISIONS: usize = 64;
@@ -179,7 +179,7 @@ mod tests {
             let spec = json!({"spec": {"group": "example.com", "versions": [{"name": name}]}});
             object(&format!("apiextensions.k8s.io/v1/CustomResourceDefinition/{name}"), spec)
         });
-        open_with(&objects, &slot, &recent, MAX_BYTES + 1);
+        assert_eq!(open_with(&objects, &slot, &recent, MAX_BYTES + 1).1(), 1);
         let reads: [fn(&Object) -> serde_json::Value; 4] = [
             |it| it.at("/spec/versions/0").clone(),
             |it| it.at("/spec").clone(),

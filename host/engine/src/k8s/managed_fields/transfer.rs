@@ -125,11 +125,16 @@ fn move_field(entry: &mut Value, owned: &mut Value, path: &[String]) -> bool {
     true
 }
 
+/// The API version that is no longer served, if the server refuses an apply because `managedFields` names one.
+pub(crate) fn stale_version(refusal: &str) -> Option<&str> {
+    refusal.split_once("invalid group/version: ")?.1.split_whitespace().next()
+}
+
 /// A JSON patch that rewrites entries from an API version that is no longer served to the object's current
 /// one. The server's `refusal` names that version. While any manager has such an entry, the server refuses
 /// every apply.
 pub(crate) fn stale_version_patch(live: &Object, refusal: &str) -> Option<Value> {
-    let stale = refusal.split_once("invalid group/version: ")?.1.split_whitespace().next()?;
+    let stale = stale_version(refusal)?;
     let mut rewritten = entries(live).to_vec();
     for entry in rewritten.iter_mut().filter(|entry| entry["apiVersion"] == stale) {
         entry["apiVersion"] = live.api_version().into();

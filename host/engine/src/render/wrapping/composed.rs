@@ -133,6 +133,10 @@ impl Plugin for Composed {
         self.composition.wrapper.policy()
     }
 
+    fn judges_health(&self) -> bool {
+        self.composition.wrapper.judges_health()
+    }
+
     fn composition(&self) -> Option<&Composition> {
         Some(&self.composition)
     }

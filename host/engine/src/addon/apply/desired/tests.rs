@@ -1,7 +1,6 @@
 use davit_api::AddonStatus;
 
 use super::*;
-use crate::addon::ownership::Mark;
 use crate::addon::revision::{Purpose, RevisionBasis};
 use crate::testing::{object, revision_after};
 

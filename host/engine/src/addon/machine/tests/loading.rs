@@ -86,3 +86,18 @@ fn a_new_addon_is_not_told_that_its_plugin_is_missing() {
     assert_eq!(driver.reconcile(), NOTHING);
     assert_eq!(driver.status(), Default::default());
 }
+
+#[test]
+fn a_deletion_with_cascade_orphan_is_recorded_at_once() {
+    let mut driver = restarted(Driver::installed(&[]));
+    driver.hub.was_orphan_requested = true;
+    assert_eq!(driver.delete(), ["record orphaning"]);
+}
+
+#[test]
+fn a_fetch_that_begins_on_a_running_host_does_not_stop_the_verdict() {
+    let mut driver = Driver::installed(&[]);
+    (driver.fetch, driver.unhealthy) = (Some(Fetch::Pending("it is being pulled".into())), "v1");
+    driver.after(1);
+    assert_ne!(driver.reason(), None);
+}
