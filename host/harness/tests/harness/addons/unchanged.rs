@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use davit_engine::k8s::Object;
+
 use super::*;
 
 fn settings(value: u8) -> Value {
@@ -68,4 +70,66 @@ fn a_rollout_is_reported_once_it_has_outlasted_the_delay_and_a_fault_at_once() {
 
     rig.apply("b", rendering(&[&deployment("web", "broken")]));
     rig.reports("b", &["ImagePullBackOff"]);
+}
+
+#[test]
+fn an_edit_before_the_first_status_is_an_upgrade_and_runs_its_steps() {
+    let (rig, silent) = (Rig::start(), custom("Widget", "w").annotated(keys::READY_CONDITION, "Ready"));
+    rig.create(&definition(EXAMPLE, "Widget"));
+    rig.world.delay_status(Duration::from_secs(1));
+    rig.apply("a", rendering(&[&silent]));
+    let steps = json!([step(json!({"apply": config_map("migrated")}))]);
+    rig.apply("a", rendering(&[&silent]).with(json!({"version": "v2", "values": {"steps": steps}})));
+    assert_eq!(rig.creations("migrated"), 1);
+}
+
+/// The Addon `a` and its revisions, as a backup tool keeps them.
+fn back_up(rig: &Rig) -> Vec<Object> {
+    rig.secrets().into_iter().chain(rig.hub().get(&addon("a"))).collect()
+}
+
+fn restore(rig: &Rig, backup: Vec<Object>) {
+    rig.world.stop_host();
+    back_up(rig).iter().for_each(|object| rig.hub().erase(&object.reference()).unwrap());
+    for mut object in backup {
+        object.remove(&["status"]);
+        for field in ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"] {
+            object.remove(&["metadata", field]);
+        }
+        rig.hub().create(object).unwrap();
+    }
+    rig.world.start_host();
+    rig.settle();
+}
+
+#[test]
+fn a_take_over_does_not_reuse_the_number_of_a_lost_revision_that_only_a_newer_object_shows() {
+    let (rig, steady) = (Rig::start(), config_map("steady"));
+    rig.roll_out("a", &[&steady]);
+    let backup = back_up(&rig);
+    for value in [1, 2] {
+        rig.roll_out("a", &[&steady, &settings(value)]);
+    }
+    let lost = rig.live(&settings(2)).annotation(keys::REVISION).unwrap().to_owned();
+    restore(&rig, backup);
+    rig.apply("a", rendering(&[&steady, &settings(9)]));
+    rig.annotate("a", keys::TAKE_OVER, lost);
+    rig.ready("a");
+    assert_eq!(rig.live(&settings(9)).text("/data/key"), "9");
+}
+
+#[test]
+fn a_restored_hub_does_not_roll_back_an_upgrade_whose_only_marked_object_is_missing() {
+    let (rig, steady) = (Rig::start(), config_map("steady"));
+    for image in ["web:1", "web:2"] {
+        rig.apply("a", trying_once(&[&steady, &deployment("web", image)]));
+    }
+    let backup = back_up(&rig);
+    rig.world.stop_host();
+    rig.set_image("web:2", PodState::Stuck);
+    rig.hub().erase(&reference(&deployment("web", "web:2"))).unwrap();
+    restore(&rig, backup);
+    rig.wait(3600);
+    assert_eq!(rig.status("a").revisions.applied, Some(2));
+    assert_eq!(rig.present(&[&steady]), ["steady"]);
 }
