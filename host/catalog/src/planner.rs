@@ -347,6 +347,19 @@ mod tests {
     }
 
     #[test]
+    fn an_edit_of_the_policy_does_not_end_the_startup() {
+        let mut fixture = Fixture::new();
+        fixture.scan(0, &[("a.wasm", 1)]);
+        fixture.planner.begin_startup(fixture.start, SystemTime::now());
+        assert_eq!(fixture.scan(0, &[("a.wasm", 1)]), ["a.wasm"]);
+        let listed = [("a.wasm", 1), ("policy.yaml", 1)];
+        fixture.scan(60_000, &listed);
+        fixture.finish(60_100, "a.wasm", LoadOutcome::Refused("why".into()));
+        fixture.scan(60_100, &listed);
+        assert!(fixture.planner.is_starting());
+    }
+
+    #[test]
     fn a_file_that_never_stops_changing_does_not_prolong_the_startup() {
         let mut fixture = Fixture::new();
         fixture.scan(0, &[("a.wasm", 0)]);
