@@ -2245,7 +2245,7 @@ spec:
               kubeconfigSecretRef:
                 description: |-
                   A Secret in this namespace that holds a kubeconfig. The kubeconfig may not use an exec command, an
-                  auth provider or a file path.
+                  auth provider, a file path or a proxy.
                 properties:
                   key:
                     description: |-
@@ -2266,6 +2266,12 @@ spec:
                 default: false
                 description: If true, Davit makes no writes to the cluster.
                 type: boolean
+              proxy:
+                description: |-
+                  The name of a proxy in Davit's configuration, through which the cluster is reached. Without one, Davit
+                  follows HTTPS_PROXY and NO_PROXY in its own environment.
+                maxLength: 253
+                type: string
               values:
                 description: >-
                   Facts about the cluster, in any form. An AddonSet refers to them as
