@@ -225,7 +225,9 @@ impl Machine<'_> {
             }
         }
         let revision = &mut candidate.revision;
-        if let Some(current) = self.revision.as_ref().filter(|_| candidate.trigger != Trigger::NewCluster) {
+        // The marks that are taken over may have the numbers of this hub's revisions, and not their content.
+        let trusts_marks = candidate.trigger != Trigger::NewCluster && self.marks.unknown.is_none();
+        if trusts_marks && let Some(current) = &self.revision {
             revision.kept_marks = unchanged::kept_marks(current, revision, &own, &self.config.spec);
         }
         revision.foreign.extend(foreign);
