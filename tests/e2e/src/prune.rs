@@ -29,7 +29,7 @@ async fn an_object_that_is_addressed_another_way_stays_and_one_whose_kind_is_gon
     assert_eq!(rig.install("a", after.with(healthy)).await?.revisions.pruned, Some(2));
     let mut changes = changes(&audit)?;
     changes.retain(|change| change != "refused widget");
-    assert_eq!(changes, ["update role", "update scaler", "update event"]);
+    assert_eq!(changes, ["update scaler", "update event"]);
     Ok(())
 }
 

@@ -45,8 +45,13 @@ impl AddonReconciler<'_> {
         let (newest, inventory) = self.machine.replaced_by(candidate);
         let mut preflight = Preflight::new(&config, revision, newest, &inventory);
         preflight.keeps_failing = self.machine.cache.failing_since.is_some();
-        for rendered in preflight.objects() {
-            let read = self.read_for(&preflight, &rendered.reference()).await;
+        for (index, rendered) in preflight.objects().enumerate() {
+            // The cache still answers for a cluster that has just begun to hang. If a revision were stored for
+            // it, its set could not tell that the change has not reached it.
+            let read = match index == 0 && config.target_cluster().is_some() {
+                true => self.target.read(&rendered.reference()).await,
+                false => self.read_for(&preflight, &rendered.reference()).await,
+            };
             if let Some(live) = preflight.live(rendered.reference(), read)? {
                 self.check_existing(&mut preflight, revision, rendered, &live).await?;
             }
