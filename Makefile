@@ -25,7 +25,7 @@ IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(npro
 # The errors of failed tests say where they are from; a backtrace would bury them.
 export RUST_LIB_BACKTRACE ?= 0
 
-.PHONY: help demo dev test e2e bench soak simulate fuzz test-oldest test-node test-install lint fmt dist image chart freeze
+.PHONY: help demo dev test e2e bench soak simulate fuzz test-guides test-oldest test-node test-install lint fmt dist image chart freeze
 .PHONY: plugins helm coredns guests python kubernetes tools host run-e2e-tests run-other-tests
 
 help: ## List these targets
@@ -34,8 +34,8 @@ help: ## List these targets
 demo: kubernetes plugins host ## Watch the host install, repair, upgrade and remove an addon on a real API server
 	@"$(BUILD)/debug/davit-testbed" demo
 
-dev: kubernetes plugins host ## Run a cluster and a host until Ctrl-C, and print the KUBECONFIG
-	@"$(BUILD)/debug/davit-testbed" dev
+dev: kubernetes plugins host ## Run a hub and a host until Ctrl-C; FLEET=3 adds three clusters, a set and the page
+	@"$(BUILD)/debug/davit-testbed" dev $(FLEET)
 
 test: kubernetes tools plugins helm coredns guests ## Run every test
 	cargo test --locked --workspace --no-run
@@ -65,6 +65,9 @@ simulate: ## Run the simulator on all cores; SEEDS=10000, FROM=0, LENGTH=10m, SE
 fuzz: plugins ## Feed each reader mutated input for a while; FUZZ_SECONDS=60, SEED=N, ONLY=yaml
 	DAVIT_FUZZ_SECONDS=$(or $(FUZZ_SECONDS),60) DAVIT_FUZZ_SEED=$(SEED) \
 		cargo test --locked --workspace --no-fail-fast --quiet -- --nocapture fuzz_$(ONLY)
+
+test-guides: kubernetes tools helm host ## Run the commands of docs/guides; DAVIT_UPDATE_GUIDES=1 writes their output into the pages
+	cargo test --locked --workspace --test e2e -- --ignored guides::
 
 test-oldest: kubernetes plugins guests host ## Test the oldest Kubernetes that is supported as hub, and as target
 	@$(SETUP) oldest-kubernetes

@@ -136,13 +136,13 @@ async fn the_manuals_command_and_scenario_pass() -> Result<()> {
     let first = |language: &str| {
         manual.split("```").find_map(|block| block.strip_prefix(language)).unwrap_or_default()
     };
-    let (code, output) = davit(&first("sh\ndavit ").split_whitespace().collect::<Vec<_>>()).await?;
-    assert!(code == 0 && output.contains(" passed in "), "{output}");
-
     let folder = tempfile::tempdir()?;
-    fs::write(folder.path().join("manual.yaml"), first("yaml\n"))?;
-    let (code, output) = test(&tapp(folder.path())?, &["--no-checks"]).await?;
-    assert!(code == 0 && output.contains("ok    An upgrade whose pods never start"), "{output}");
+    fs::write(folder.path().join("rollback.yaml"), first("yaml\n"))?;
+    std::os::unix::fs::symlink(paths::checkout().join("target/plugins"), folder.path().join("plugins"))?;
+    let arguments: Vec<_> = first("sh\ndavit ").split_whitespace().collect();
+    let ended = command(&arguments)?.current_dir(folder.path()).output().await?;
+    let output = String::from_utf8([ended.stdout, ended.stderr].concat())?;
+    assert!(ended.status.success() && output.contains("ok    An upgrade whose pods never start"), "{output}");
     Ok(())
 }
 

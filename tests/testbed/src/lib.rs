@@ -9,8 +9,10 @@
 mod audit;
 mod control_plane;
 mod cosign;
+mod dev;
 mod host;
 mod kubelet;
+pub mod manual;
 pub mod paths;
 mod process;
 mod proxy;
@@ -24,6 +26,7 @@ mod wait;
 
 pub use self::audit::{Audit, Request};
 pub use self::cosign::{Cosign, SignatureFormat};
+pub use self::dev::DevEnvironment;
 pub use self::host::Host;
 pub use self::proxy::Proxy;
 pub use self::registry::Registry;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fs};
 
+use davit_testbed::manual::{self, Block};
 use tempfile::TempDir;
 
 const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -95,11 +96,9 @@ fn cache() -> PathBuf {
     env::var_os("XDG_CACHE_HOME").map_or_else(home_cache, PathBuf::from).join("davit")
 }
 
-/// The language and text of each fenced block in a page of the docs.
-fn blocks(page: &str) -> Vec<(String, String)> {
-    let text = fs::read_to_string(format!("{CHECKOUT}/docs/{page}")).unwrap();
-    let fenced = text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
-    fenced.map(|(language, body)| (language.into(), body.into())).collect()
+/// The fenced blocks of a page, given its path from the top of the checkout.
+fn blocks(page: &str) -> Vec<Block> {
+    manual::blocks(&manual::read(page).unwrap())
 }
 
 /// Applies a diff as the tutorial writes them: `+++ FILE`, then hunks without line numbers.
@@ -117,22 +116,15 @@ fn apply_diff(project: &Path, diff: &str) {
     fs::write(file, text).unwrap();
 }
 
-/// Saves a block under the path in the comment on its first line.
-fn save(folder: &Path, block: &str) {
-    let file = folder.join(block.split_whitespace().nth(1).unwrap());
-    fs::create_dir_all(file.parent().unwrap()).unwrap();
-    fs::write(file, block).unwrap();
-}
-
 /// Does what a page says, and checks that the plugin then renders what the page has added.
 fn follow_tutorial(workdir: &AuthorWorkdir, page: &str) {
     let project = workdir.root.path().join("web");
-    for (language, body) in blocks(page) {
-        match language.as_str() {
-            "sh" if project.exists() => drop(workdir.succeeds(&format!("cd web\n{body}"))),
-            "sh" => drop(workdir.succeeds(&body)),
-            "diff" => apply_diff(&project, &body),
-            "yaml" => save(&project, &body),
+    for block in blocks(page) {
+        match block.language.as_str() {
+            "sh" if project.exists() => drop(workdir.succeeds(&format!("cd web\n{}", block.body))),
+            "sh" => drop(workdir.succeeds(&block.body)),
+            "diff" => apply_diff(&project, &block.body),
+            "yaml" => block.save(&project).unwrap(),
             other => unreachable!("nothing checks a block of {other}"),
         }
     }
@@ -141,12 +133,26 @@ fn follow_tutorial(workdir: &AuthorWorkdir, page: &str) {
 
 #[test]
 fn the_tutorial_works_as_written() {
-    follow_tutorial(&AuthorWorkdir::with_rust(), "writing-a-plugin.md");
+    follow_tutorial(&AuthorWorkdir::with_rust(), "docs/writing-a-plugin.md");
+}
+
+#[test]
+fn the_plugin_in_the_readme_passes_its_scenario() {
+    let workdir = AuthorWorkdir::with_rust();
+    workdir.succeeds("davit plugin new motd");
+    let mut printed = String::new();
+    for block in blocks("README.md").iter().skip_while(|block| block.language != "rust") {
+        match block.language.as_str() {
+            "sh" => printed = workdir.succeeds(&block.body),
+            _ => block.save(workdir.root.path()).unwrap(),
+        }
+    }
+    assert!(printed.contains("ok    An edit by hand is undone"), "{printed}");
 }
 
 #[test]
 fn the_tutorial_for_go_works_as_written() {
-    follow_tutorial(&AuthorWorkdir::with_go(), "writing-a-plugin-in-go.md");
+    follow_tutorial(&AuthorWorkdir::with_go(), "docs/writing-a-plugin-in-go.md");
 }
 
 #[test]
@@ -156,14 +162,15 @@ fn the_tutorial_for_wrappers_works_as_written() {
         "mkdir bin/plugins; cp '{CHECKOUT}'/target/plugins/helm.wasm '{CHECKOUT}'/target/plugins/manifests.wasm bin/plugins"
     ));
     let mut printed = String::new();
-    for (language, body) in blocks("wrapping.md") {
-        match language.as_str() {
+    for block in blocks("docs/wrapping.md") {
+        let body = &block.body;
+        match block.language.as_str() {
             // The end-to-end tests have compiled the engines into this cache, or will use what this puts there.
             "sh" => {
                 printed =
                     workdir.succeeds(&format!("export DAVIT_CACHE_DIR='{CHECKOUT}/target/compiled'\n{body}"))
             }
-            _ => save(workdir.root.path(), &body),
+            _ => block.save(workdir.root.path()).unwrap(),
         }
     }
     assert!(printed.contains("ok    The chart gets our values and our edit"), "{printed}");
@@ -284,10 +291,12 @@ fn build_names_the_remedy_for_a_missing_project_target_or_compiler() {
 fn the_commands_in_the_reference_pages_work() {
     let workdir = AuthorWorkdir::new();
     for page in ["contract.md", "coredns.md", "machine-api.md", "tapp-controller.md"] {
-        let scripts: Vec<_> = blocks(page).into_iter().filter(|(language, _)| language == "sh").collect();
+        let mut scripts = blocks(&format!("docs/{page}"));
+        scripts.retain(|block| block.language == "sh");
         assert!(!scripts.is_empty(), "{page} has no commands");
-        for (_, script) in scripts {
-            assert_ne!(workdir.succeeds(&format!("cd '{CHECKOUT}'\n{script}")), "", "{script}");
+        for Block { body, .. } in scripts {
+            // Like an unpacked release, this folder has `plugins` in it.
+            assert_ne!(workdir.succeeds(&format!("cd '{CHECKOUT}/target'\n{body}")), "", "{body}");
         }
     }
 }
