@@ -1,15 +1,24 @@
-//! Prometheus metrics. To bound their cardinality, no label holds an error message, and the only objects
-//! that labels name are clusters and plugins.
+//! Prometheus metrics. To bound their cardinality, no label holds an error message, and labels name only
+//! Davit's own resources.
 
+mod resources;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::Phase;
+use davit_engine::k8s::Object;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+
+use self::resources::Samples;
+pub(crate) use self::resources::{AddonSample, SeriesGuard, SetSample};
 
 type Labelled<const LABELS: usize, M> = Family<[(&'static str, String); LABELS], M>;
 type Histograms<const LABELS: usize> = Family<[(&'static str, String); LABELS], Histogram, fn() -> Histogram>;
@@ -28,6 +37,8 @@ pub(crate) struct Metrics {
     reachable: Labelled<2, Gauge>,
     cluster_memory: Labelled<2, Gauge>,
     leader: Gauge,
+    addon_samples: Arc<Samples<AddonSample>>,
+    set_samples: Arc<Samples<SetSample>>,
     registry: Registry,
 }
 
@@ -40,6 +51,9 @@ impl Default for Metrics {
         let histograms =
             || Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 10)));
         let mut registry = Registry::with_prefix("davit");
+        let (addon_samples, set_samples) = (Samples::<AddonSample>::new(), Samples::<SetSample>::new());
+        registry.register_collector(Box::new(addon_samples.clone()));
+        registry.register_collector(Box::new(set_samples.clone()));
         let r = &mut registry;
         Self {
             reconciles: add(r, "reconciles", "Passes over an object", Labelled::default()),
@@ -65,6 +79,8 @@ impl Default for Metrics {
                 Labelled::default(),
             ),
             leader: add(r, "leader", "1 if this host holds its Lease", Gauge::default()),
+            addon_samples,
+            set_samples,
             registry,
         }
     }
@@ -122,6 +138,16 @@ impl Metrics {
 
     pub(crate) fn addon_in(&self, phase: Phase) -> GaugeGuard {
         GaugeGuard::new(&self.addons.get_or_create(&[("phase", phase.to_string())]))
+    }
+
+    /// Exports the Addon's state in place of what `guard` held, until the guard is dropped.
+    pub(crate) fn observe_addon(&self, guard: &mut Option<SeriesGuard<AddonSample>>, addon: &Object) {
+        self.addon_samples.set(guard, AddonSample::of(addon));
+    }
+
+    /// Like [`Self::observe_addon`], for an AddonSet.
+    pub(crate) fn observe_set(&self, guard: &mut Option<SeriesGuard<SetSample>>, set: &Object) {
+        self.set_samples.set(guard, SetSample::of(set));
     }
 
     pub(crate) fn repaired(&self) {

@@ -52,3 +52,84 @@ tests:
           - {labels: '{alertname="DavitPluginFailing"}', value: 2}
           - {labels: '{alertname="DavitPluginRefused"}', value: 1}
           - {labels: '{alertname="DavitRepairsKeepRecurring"}', value: 1}
+
+  - name: a stalled Addon and its halted set are named, through a failover, until their series go
+    interval: 1m
+    input_series:
+      - {series: davit_leader, values: 1x90}
+      - {series: 'davit_addon_stalled{addon_namespace="ops",addon="dns-edge",cluster="edge",set="dns",reason="RolledBack",pod="a"}', values: 1x19 stale}
+      - {series: 'davit_addon_set_stalled{set_namespace="ops",set="dns",reason="ClustersFailed",pod="a"}', values: 1x19 stale}
+      - {series: 'davit_addon_stalled{addon_namespace="ops",addon="dns-edge",cluster="edge",set="dns",reason="RolledBack",pod="b"}', values: _x21 1x55 stale}
+      - {series: 'davit_addon_set_stalled{set_namespace="ops",set="dns",reason="ClustersFailed",pod="b"}', values: _x21 1x55 stale}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="dns",reason="ClustersFailed"}', values: 0x76 stale}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - {eval_time: 22m, expr: *firing, exp_samples: &stalled_and_halted [
+          {labels: '{alertname="DavitAddonStalled"}', value: 1}, {labels: '{alertname="DavitAddonSetHalted"}', value: 1}]}
+      - {eval_time: 75m, expr: *firing, exp_samples: *stalled_and_halted}
+      - {eval_time: 80m, expr: *firing, exp_samples: []}
+    alert_rule_test:
+      - eval_time: 11m
+        alertname: DavitAddonStalled
+        exp_alerts:
+          - exp_labels: {severity: warning, addon_namespace: ops, addon: dns-edge, cluster: edge, set: dns, reason: RolledBack}
+            exp_annotations:
+              summary: "The Addon ops/dns-edge is stalled: RolledBack."
+              description: Run `davit status ops/dns-edge` for the cause.
+      - eval_time: 6m
+        alertname: DavitAddonSetHalted
+        exp_alerts:
+          - exp_labels: {severity: critical, set_namespace: ops, set: dns, reason: ClustersFailed}
+            exp_annotations:
+              summary: "The AddonSet ops/dns has halted: ClustersFailed."
+              description: Run `davit status addonset/ops/dns` for the cause.
+
+  - name: a rollout that moves, or that waits on purpose, is not stuck
+    interval: 1m
+    input_series:
+      - {series: davit_leader, values: 1x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="done",reason="AsExpected"}', values: 1x90}
+      - {series: 'davit_addon_set_stalled{set_namespace="ops",set="done",reason="AsExpected"}', values: 0x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="soak",reason="Soaking"}', values: 0x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="approval",reason="WebhookFailed"}', values: 0x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="pause",reason="Paused"}', values: 0x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="hold",reason="Held"}', values: 0x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="window",reason="WindowClosed"}', values: 0x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="skips",reason="ClustersSkipped"}', values: 0x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="slow",reason="Progressing"}', values: 0x90}
+      - {series: 'davit_addon_set_clusters{set_namespace="ops",set="slow",state="ready"}', values: 1x39 2x39 3x10}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="addon-waits",reason="Progressing"}', values: 0x90}
+      - {series: 'davit_addon_ready{addon_namespace="ops",set="addon-waits",reason="WindowClosed"}', values: 0x90}
+      - {series: 'davit_addon_ready{addon_namespace="ops",set="addon-waits",reason="AsExpected"}', values: 1x90}
+      # The hour counts from the end of a soak.
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="soaked",reason="Soaking"}', values: 0x69 stale}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="soaked",reason="Progressing"}', values: _x70 0x20}
+    promql_expr_test:
+      - {eval_time: 85m, expr: *firing, exp_samples: []}
+
+  - name: a rollout that makes no progress for an hour is stuck
+    interval: 1m
+    input_series:
+      - {series: davit_leader, values: 1x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="failover",reason="Progressing",pod="a"}', values: 0x29 stale}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="failover",reason="Progressing",pod="b"}', values: _x31 0x59}
+      - {series: 'davit_addon_set_clusters{set_namespace="ops",set="failover",state="ready",pod="a"}', values: 2x29 stale}
+      - {series: 'davit_addon_set_clusters{set_namespace="ops",set="failover",state="ready",pod="b"}', values: _x31 2x59}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="reasons",reason="Progressing"}', values: 0x29 stale}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="reasons",reason="ClustersLost"}', values: _x30 0x60}
+      # A closed window excuses neither another Addon, nor another problem, nor a set of another namespace.
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="mixed",reason="Progressing"}', values: 0x90}
+      - {series: 'davit_addon_ready{addon_namespace="ops",set="mixed",reason="WindowClosed"}', values: 0x90}
+      - {series: 'davit_addon_ready{addon_namespace="ops",set="mixed",reason="DependencyNotReady"}', values: 0x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="plugin",reason="PluginMissing"}', values: 0x90}
+      - {series: 'davit_addon_ready{addon_namespace="ops",set="plugin",reason="WindowClosed"}', values: 0x90}
+      - {series: 'davit_addon_ready{addon_namespace="other",set="failover",reason="WindowClosed"}', values: 0x90}
+    promql_expr_test:
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+      - eval_time: 65m
+        expr: count by (alertname, set) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="DavitRolloutStuck",set="failover"}', value: 1}
+          - {labels: '{alertname="DavitRolloutStuck",set="reasons"}', value: 1}
+          - {labels: '{alertname="DavitRolloutStuck",set="mixed"}', value: 1}
+          - {labels: '{alertname="DavitRolloutStuck",set="plugin"}', value: 1}

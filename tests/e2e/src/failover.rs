@@ -6,6 +6,7 @@ use crate::support::fleet::{self, config_map_path, logged, one_config_map, provo
 use crate::support::*;
 
 const SHORT_LEASE: &str = "--lease-duration=4s";
+const ADDON_READY: &str = r#"davit_addon_ready{addon_namespace="davit-system","#;
 
 #[tokio::test]
 async fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes() -> Result<()> {
@@ -14,6 +15,7 @@ async fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes()
     rig.settle().await?;
     let standby = fleet::host(&rig.hub.testbed().add_admin("standby").await?, &[SHORT_LEASE])?;
 
+    assert_eq!(rig.host.metric(ADDON_READY).await?, 1.0);
     rig.host.freeze()?;
     logged(&standby, "leading").await?;
     // With the standby frozen too, the old leader resumes to find work that no other host has done.
@@ -23,6 +25,7 @@ async fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes()
     rig.create("b", one_config_map("")).await?;
     rig.host.thaw()?;
     logged(&rig.host, "another host has taken the Lease").await?;
+    fleet::exports(&rig.host, ADDON_READY, &[]).await?;
     standby.thaw()?;
 
     rig.ready("b").await?;
@@ -110,7 +113,7 @@ async fn each_worker_serves_its_own_label_and_an_addon_follows_its_cluster() -> 
     }
 
     let user = rig.hub.testbed().add_admin("blue").await?;
-    let _blue = fleet::host(&user, &["--worker-name=blue"])?;
+    let blue = fleet::host(&user, &["--worker-name=blue"])?;
     rig.ready("labelled").await?;
     rig.ready("follower").await?;
     // So far, the worker blue has cached only the name of `plain`.
@@ -121,6 +124,9 @@ async fn each_worker_serves_its_own_label_and_an_addon_follows_its_cluster() -> 
     rig.hub.wait_for("/apis/davit.dev/v1alpha1/addonplugins/scripted", is_listed_by_both).await?;
 
     rig.hub.merge(&addon_path("plain"), to_blue).await?;
+    fleet::exports(&rig.host, ADDON_READY, &[]).await?;
+    let plain = r#"cluster="",set="",plugin="scripted",reason="AsExpected"} 1"#;
+    fleet::exports(&blue, &format!(r#"{ADDON_READY}addon="plain","#), &[plain]).await?;
     rig.settle().await?;
     let (of_unnamed, of_blue) = (rig.hub.audit(), rig.hub.testbed().audit(&user));
     provoke_repair(&rig.hub, "plain").await?;

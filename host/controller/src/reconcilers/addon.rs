@@ -13,7 +13,7 @@ use crate::cache::{AddonReferences, addon_phase, is_addon_ready};
 use crate::client::ObjectKey;
 use crate::cluster::ClusterClient;
 use crate::concurrency::ConcurrencyGroup;
-use crate::metrics::GaugeGuard;
+use crate::metrics::{AddonSample, GaugeGuard, SeriesGuard};
 use crate::queue::{ReconcileResult, Reconciler};
 use crate::reconcile_context::ReconcileContext;
 
@@ -28,6 +28,7 @@ pub(crate) struct AddonController(pub(crate) Arc<LeaderContext>);
 pub(crate) struct AddonCache {
     core: davit_engine::addon::ReconcileCache,
     _phase_gauge: Option<GaugeGuard>,
+    series: Option<SeriesGuard<AddonSample>>,
 }
 
 #[async_trait]
@@ -68,7 +69,11 @@ impl Reconciler for AddonController {
             *cache = AddonCache::default();
             return Ok(None);
         }
-        // A change of phase changes the Addon and so enqueues it, which keeps this gauge current.
+        // A change of status enqueues the Addon, which keeps these gauges current.
+        match &addon {
+            Some(addon) => self.0.metrics.observe_addon(&mut cache.series, addon),
+            None => cache.series = None,
+        }
         cache._phase_gauge = addon.map(|addon| self.0.metrics.addon_in(addon_phase(&addon)));
         let settings = &self.0.options.settings;
         davit_engine::addon::reconcile(&world, settings, &key.namespace, &key.name, &mut cache.core).await

@@ -12,6 +12,7 @@ use super::context::LeaderContext;
 use super::world::HostWorld;
 use crate::client::ObjectKey;
 use crate::cluster::ClusterClient;
+use crate::metrics::{SeriesGuard, SetSample};
 use crate::queue::{ReconcileResult, Reconciler};
 use crate::reconcile_context::ReconcileContext;
 
@@ -19,28 +20,36 @@ use crate::reconcile_context::ReconcileContext;
 /// AddonSet.
 pub(crate) struct AddonSetController(pub(crate) Arc<LeaderContext>);
 
+#[derive(Default)]
+pub(crate) struct AddonSetCache {
+    core: ReconcileCache,
+    series: Option<SeriesGuard<SetSample>>,
+}
+
 #[async_trait]
 impl Reconciler for AddonSetController {
     const KIND: &str = "AddonSet";
     const PLURAL: &str = "addonsets";
     /// A reconcile reads all the set's clusters, and a change on any one of them enqueues another.
     const MIN_INTERVAL: Duration = Duration::from_millis(500);
-    type Cache = ReconcileCache;
+    type Cache = AddonSetCache;
 
     async fn reconcile(
         &self,
         key: &ObjectKey,
         ctx: &Arc<ReconcileContext>,
-        cache: &mut ReconcileCache,
+        cache: &mut AddonSetCache,
     ) -> ReconcileResult {
         let leader = &self.0;
         let target = ObjectRef::new(API_VERSION, Self::KIND, &key.namespace, &key.name);
         let found = ClusterClient::new(&leader.hub, ctx).watch_one(&target).await?;
         let Some(set) = found.filter(|set| leader.is_responsible_for(set)) else {
-            *cache = ReconcileCache::default();
+            *cache = AddonSetCache::default();
             return Ok(None);
         };
+        // A change of status enqueues the set, which keeps its gauges current.
+        leader.metrics.observe_set(&mut cache.series, &set);
         let world = HostWorld::new(leader, ctx);
-        addon_set::reconcile(&world, &leader.webhooks, &leader.options.settings, set, cache).await
+        addon_set::reconcile(&world, &leader.webhooks, &leader.options.settings, set, &mut cache.core).await
     }
 }

@@ -47,11 +47,19 @@ async fn diff_groups_the_clusters_status_shows_a_halted_rollout_and_retry_moves_
     rig.change_set("app", json!({"template": template, "rollout": {"orderBy": "ring"}})).await?;
     rig.set_reports("app", "ClustersFailed").await?;
     rig.rolled_back("app-b").await?;
+    let set_stalled = r#"davit_addon_set_stalled{set_namespace="davit-system",set="app","#;
+    fleet::exports(&rig.host, set_stalled, &[r#"reason="ClustersFailed"} 1"#]).await?;
+    let addon_stalled = r#"davit_addon_stalled{addon_namespace="davit-system","#;
+    let on_b = r#"addon="app-b",cluster="b",set="app",plugin="scripted",reason="RolledBack"} 1"#;
+    fleet::exports(&rig.host, addon_stalled, &[on_b]).await?;
     let (all, one) = (davit(rig, "status", 0).await?, davit(rig, "status addonset/app", 0).await?);
     println!("{diff}\n{all}\n{one}");
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_mentions(&words(&all), &["0/3, batch 0 (0 to 2)", "app a v1 Waiting b v1 Failed c v1 Waiting"]);
+    assert_mentions(&words(&all), &["0/3, batch 1 of 3", "app a v1 Waiting b v1 Failed c v1 Waiting"]);
     assert_mentions(&words(&one), &["Waits for: ClustersFailed", "b v1 Failed RolledBack"]);
+    assert_mentions(&davit(rig, "status app --check", 1).await?, &["not Ready: AddonSet davit-system/app"]);
+    let listed = rig.hub.kubectl("get addonsets -n davit-system").await?;
+    assert!(listed.trim_end().ends_with(" ClustersFailed"), "{listed}");
     let json: Value = serde_json::from_str(&davit(rig, "status app -o json", 0).await?)?;
     assert_eq!([&json["members"]["b"]["state"], &json["failedClusters"]], [&json!("Failed"), &json!(1)]);
 
@@ -61,5 +69,9 @@ async fn diff_groups_the_clusters_status_shows_a_halted_rollout_and_retry_moves_
     davit(rig, "retry app", 0).await?;
     rig.ready("app-b").await?;
     assert_eq!(rig.set_ready("app", 3).await?.version, "v2");
-    Ok(())
+    davit(rig, "status app --check", 0).await?;
+    fleet::exports(&rig.host, set_stalled, &[r#"reason="AsExpected"} 0"#]).await?;
+    fleet::exports(&rig.host, addon_stalled, &[]).await?;
+    rig.remove_set("app").await?;
+    fleet::exports(&rig.host, "davit_addon_", &[]).await
 }

@@ -1,6 +1,6 @@
 //! Hosts with flags of a test's choosing, TargetClusters, and Addons of the `scripted` guest.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use davit_api::API_VERSION;
 use davit_testbed::{Host, User, paths};
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use super::{Cluster, Rig, path_of};
 pub(crate) fn host(user: &User, flags: &[&str]) -> Result<Host> {
     let mut host = Host::new(user.clone())?;
     host.add_plugin(&paths::guest("scripted")?)?;
-    host.start_with(flags)?;
+    host.start_with_endpoints(flags)?;
     Ok(host)
 }
 
@@ -27,6 +27,17 @@ pub(crate) async fn logged(host: &Host, text: &str) -> Result<String> {
     host.eventually(&format!("the host to log {text:?}"), async || {
         let log = host.log(usize::MAX);
         log.lines().find(|line| line.contains(text)).map(str::to_owned).context(log.clone())
+    })
+    .await
+}
+
+/// Waits until the host's series that start with `prefix` are exactly these, which are given without it.
+pub(crate) async fn exports(host: &Host, prefix: &str, expected: &[&str]) -> Result<()> {
+    host.eventually(&format!("the series {prefix} to be {expected:?}"), async || {
+        let metrics = host.get("/metrics").await?;
+        let found: Vec<_> = metrics.lines().filter_map(|line| line.strip_prefix(prefix)).collect();
+        ensure!(found == expected, "they are {found:?}");
+        Ok(())
     })
     .await
 }
