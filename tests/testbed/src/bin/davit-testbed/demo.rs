@@ -4,9 +4,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use davit_testbed::{Host, Testbed};
-
-use crate::EXAMPLE;
+use davit_testbed::DevEnvironment;
 
 const OBJECTS: &str = "serviceaccount,clusterrolebinding,deployment,service --namespace=kube-system \
                        --selector=davit.dev/managed";
@@ -21,18 +19,16 @@ pub(crate) async fn run() -> Result<()> {
     )
     .await;
     println!("Pods are simulated: a stand-in for the kubelet reports on them, and no image is pulled.");
-    let (testbed, host) = crate::start().await?;
-    let demo = Demo { host, testbed };
+    let demo = Demo { dev: crate::start(0).await? };
     demo.play().await.map_err(|error| {
-        error.context(format!("the demo failed; the host's log:\n{}\n", demo.host.log(30)))
+        error.context(format!("the demo failed; the host's log:\n{}\n", demo.dev.host.log(30)))
     })?;
     println!("\nDone. `make dev` leaves such a cluster running for you to try.");
     Ok(())
 }
 
 struct Demo {
-    host: Host,
-    testbed: Testbed,
+    dev: DevEnvironment,
 }
 
 impl Demo {
@@ -40,7 +36,7 @@ impl Demo {
         self.show("get addonplugins").await?;
 
         chapter("Install", "The plugin renders the objects in its sandbox; the host applies them.").await;
-        println!("\n$ cat tapp.yaml\n{}", EXAMPLE.trim_end());
+        println!("\n$ cat tapp.yaml\n{}", std::fs::read_to_string(self.dev.addon_file())?.trim_end());
         self.show("apply --filename=tapp.yaml").await?;
         self.running_at("v1.1.0").await?;
         self.show(&format!("get {OBJECTS} --output=name")).await?;
@@ -59,7 +55,7 @@ impl Demo {
 
         chapter("A bad upgrade", "The next image cannot be pulled. After the timeout the host rolls back.")
             .await;
-        self.testbed.break_image("tkestack/tapp-controller:v1.2.1");
+        self.dev.hub.break_image("tkestack/tapp-controller:v1.2.1");
         self.show(r#"patch addon tapp --type=merge --patch={"spec":{"version":"v1.2.1","timeout":"5s"}}"#)
             .await?;
         let stalled = r#"{.status.phase}/{.status.conditions[?(@.type=="Stalled")].reason}"#;
@@ -86,9 +82,10 @@ impl Demo {
     /// Waits, silently, until kubectl prints exactly `wanted`.
     async fn until(&self, line: &str, wanted: &str) -> Result<()> {
         let arguments: Vec<_> = line.split(' ').collect();
-        self.host
+        self.dev
+            .host
             .eventually(&format!("`kubectl {line}` to print {wanted:?}"), async || {
-                let printed = self.testbed.admin().kubectl(&arguments).await?;
+                let printed = self.dev.hub.admin().kubectl(&arguments).await?;
                 ensure!(printed.trim() == wanted, "it printed {printed:?}");
                 Ok(())
             })
@@ -100,8 +97,8 @@ impl Demo {
         let quoted =
             |word: &str| if word.contains(['{', '[']) { format!("'{word}'") } else { word.to_owned() };
         println!("\n$ kubectl {}", line.split(' ').map(quoted).collect::<Vec<_>>().join(" "));
-        let mut kubectl = self.testbed.admin().kubectl_command()?;
-        kubectl.args(line.split(' ')).current_dir(self.testbed.folder());
+        let mut kubectl = self.dev.hub.admin().kubectl_command()?;
+        kubectl.args(line.split(' ')).current_dir(self.dev.hub.folder());
         let status = kubectl.status().await.context("cannot run kubectl")?;
         ensure!(status.success(), "kubectl ended with {status}");
         Ok(())
