@@ -216,6 +216,8 @@ fn explain_missing_path(document: &Value, pointer: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use serde_json::json;
 
     use super::*;
@@ -259,7 +261,8 @@ mod tests {
     fn published_manifests_are_not_refused() {
         let corpus = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/corpus/manifests");
         let Ok(entries) = std::fs::read_dir(corpus) else {
-            return eprintln!("SKIPPED: there are no manifests in {corpus}");
+            // Unlike `eprintln!`, this is not captured.
+            return writeln!(std::io::stderr(), "SKIPPED: there are no manifests in {corpus}").unwrap();
         };
         let files = entries.map(|entry| entry.unwrap().path());
         let files = files.filter(|file| file.extension().is_some_and(|ending| ending == "yaml"));
