@@ -30,11 +30,12 @@ use crate::{Amount, Interval, Webhook};
     printcolumn = r#"{"name":"Revision","type":"string","jsonPath":".status.lastTargetRevision"}"#,
     printcolumn = r#"{"name":"Size","type":"integer","jsonPath":".status.rolloutTargetSize"}"#,
     printcolumn = r#"{"name":"Upgraded","type":"integer","jsonPath":".status.upgradedReadyReplicas"}"#,
-    printcolumn = r#"{"name":"Batch","type":"integer","jsonPath":".status.currentBatch"}"#,
+    printcolumn = r#"{"name":"Batch","type":"string","jsonPath":".status.batchProgress"}"#,
     printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.rollingState"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
-    printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = counts_as_int32, extend("x-kubernetes-validations" = [{

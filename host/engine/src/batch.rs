@@ -10,6 +10,8 @@ use std::fmt;
 
 use davit_api::Amount;
 
+pub use self::windows::{Closed, closed};
+
 /// Goals for a `total` of any size: the last of `sizes` repeats, each batch moves at least one, and
 /// those that are not needed are left out. With no sizes, one batch moves all.
 pub(crate) fn clamped_goals(sizes: &[Amount], total: u32) -> Vec<u32> {
@@ -21,14 +23,19 @@ pub(crate) fn clamped_goals(sizes: &[Amount], total: u32) -> Vec<u32> {
     goals
 }
 
-/// The most that the batch of this index moves, by the rules of [`clamped_goals`].
-pub(crate) fn clamped_size(sizes: &[Amount], index: usize, total: u32) -> u32 {
+/// The most that the batch of this index moves, out of `total`. The last of `sizes` repeats, and none is 0.
+pub fn clamped_size(sizes: &[Amount], index: usize, total: u32) -> u32 {
     sizes.get(index).or(sizes.last()).map_or(total, |size| size.of(total)).max(1)
 }
 
 /// `total` in `batches` sizes that differ by one at most, the larger ones last.
 pub(crate) fn even_sizes(total: u32, batches: u32) -> Vec<u32> {
     (0..batches).map(|index| total / batches + u32::from(index >= batches - total % batches)).collect()
+}
+
+/// The batch of this index as messages name it. People count from 1, while the API counts from 0.
+pub(crate) fn batch_name(index: u32) -> String {
+    format!("batch {}", u64::from(index) + 1)
 }
 
 /// The fields with which a user stops a rollout between batches.
@@ -45,8 +52,8 @@ pub(crate) struct BatchGate {
 pub(crate) enum PauseCause {
     /// By `paused`.
     Paused,
-    /// By a `batchPartition` of this value.
-    Partition(u32),
+    /// By a `batchPartition` of `last`. `needed` is the lowest value that lets the batch run.
+    Partition { last: u32, needed: u32 },
 }
 
 impl BatchGate {
@@ -55,7 +62,7 @@ impl BatchGate {
         if self.paused {
             return Some(PauseCause::Paused);
         }
-        self.partition.filter(|last| batch > *last).map(PauseCause::Partition)
+        self.partition.filter(|last| batch > *last).map(|last| PauseCause::Partition { last, needed: batch })
     }
 }
 
@@ -63,7 +70,10 @@ impl fmt::Display for PauseCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Paused => f.write_str("it is paused; set paused to false to go on"),
-            Self::Partition(last) => write!(f, "batchPartition is {last}; raise or remove it to go on"),
+            Self::Partition { last, needed } => write!(
+                f,
+                "batchPartition is {last} and counts from 0; set it to {needed} to run this batch, or remove it"
+            ),
         }
     }
 }
@@ -102,9 +112,18 @@ mod tests {
         let gate = BatchGate { paused: false, partition: Some(1) };
         assert_eq!(
             [0, 1, 2].map(|batch| gate.pause_cause(batch)),
-            [None, None, Some(PauseCause::Partition(1))]
+            [None, None, Some(PauseCause::Partition { last: 1, needed: 2 })]
         );
         assert_eq!(BatchGate { paused: true, ..gate }.pause_cause(0), Some(PauseCause::Paused));
+    }
+
+    #[test]
+    fn a_message_counts_batches_from_one_and_gives_the_partition_to_type() {
+        let cause = BatchGate { paused: false, partition: Some(0) }.pause_cause(2).unwrap();
+        assert_eq!(
+            format!("{}: {cause}", batch_name(2)),
+            "batch 3: batchPartition is 0 and counts from 0; set it to 2 to run this batch, or remove it"
+        );
     }
 
     proptest! {

@@ -24,6 +24,10 @@ pub struct WorkloadRolloutStatus {
     pub batch_rolling_state: BatchRollingState,
     /// The index of the current batch, from 0.
     pub current_batch: u32,
+    /// The current batch for display, counted from 1, and the number of batches, such as 2/3. It is absent
+    /// before the first batch and after success.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub batch_progress: String,
     /// The number of pods at the start of the rollout.
     pub rollout_original_size: u32,
     /// The number of pods at the end of the rollout; -1 until the spec is verified.
@@ -74,6 +78,7 @@ impl Default for WorkloadRolloutStatus {
             rolling_state: RollingState::LocatingTargetApp,
             batch_rolling_state: BatchRollingState::BatchInitializing,
             current_batch: 0,
+            batch_progress: String::new(),
             rollout_original_size: 0,
             rollout_target_size: -1,
             upgraded_replicas: 0,

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::member::{Delay, Exposure, MemberState, RolloutMember, count, describe, names};
-use crate::batch::{BatchGate, PauseCause, clamped_goals, clamped_size};
+use crate::batch::{BatchGate, PauseCause, batch_name, clamped_goals, clamped_size};
 use crate::time::after;
 
 /// The purpose of a rollout.
@@ -153,7 +153,7 @@ impl<'a> BatchMachine<'a> {
             let since = self.progress.healthy_since.get_or_insert(Time(after(self.now, Duration::ZERO)));
             let until = after(since.0, soak);
             if self.now < until {
-                let message = format!("batch {batch} has to stay healthy until {until}");
+                let message = format!("{} has to stay healthy until {until}", batch_name(batch));
                 return Some(RolloutAction::Wait(Reason::Soaking.because(message), Some(until)));
             }
         }
@@ -237,11 +237,11 @@ impl<'a> BatchMachine<'a> {
     fn move_batch(&mut self) -> Option<RolloutAction> {
         let (batch, unwritten) = (self.progress.batch, self.moving(|_, it| it.state == MemberState::Pending));
         if !unwritten.is_empty() {
-            return Some(self.gate(batch).unwrap_or_else(|| self.update(batch, &unwritten)));
+            return Some(self.gate(batch, None).unwrap_or_else(|| self.update(batch, &unwritten)));
         }
         let working =
             self.moving(|_, member| member.state == MemberState::Progressing && !is_interrupted(member));
-        let message = format!("batch {batch} waits for {}", describe(&working));
+        let message = format!("{} waits for {}", batch_name(batch), describe(&working));
         (!working.is_empty()).then(|| RolloutAction::Wait(Reason::Progressing.because(message), None))
     }
 
@@ -263,8 +263,8 @@ impl<'a> BatchMachine<'a> {
         chosen.retain(|member| member.is_exposed() == first.is_exposed());
         let room = self.room_under_partition(first.is_exposed());
         chosen.truncate(room.map_or(u32::MAX, |(room, _)| room).min(self.size(batch)) as usize);
-        let is_full = room.filter(|(room, _)| *room == 0).map(|(_, cause)| paused(batch, cause));
-        if let Some(wait) = self.gate(batch).or(is_full).or_else(|| wait_if_all_delayed(batch, &chosen)) {
+        let no_room = room.filter(|(room, _)| *room == 0).map(|(_, cause)| cause);
+        if let Some(wait) = self.gate(batch, no_room).or_else(|| wait_if_all_delayed(batch, &chosen)) {
             clear_approval(self.progress);
             return wait;
         }
@@ -336,11 +336,14 @@ impl<'a> BatchMachine<'a> {
     /// The exposed clusters hold their places, unless it is they who ask.
     fn room_under_partition(&self, for_exposed: bool) -> Option<(u32, PauseCause)> {
         let last = self.rules.plan.batch_partition.filter(|_| self.rules.kind == RolloutKind::NewRevision)?;
-        let goal = *clamped_goals(&self.rules.plan.sizes(), self.rules.fleet_size).get(last as usize)?;
+        let goals = clamped_goals(&self.rules.plan.sizes(), self.rules.fleet_size);
+        let goal = *goals.get(last as usize)?;
         let has_it = |it: &&RolloutMember| {
             (it.is_exposed() && !for_exposed) || (it.has_change() && it.state != MemberState::Failed)
         };
-        Some((goal.saturating_sub(count(self.members.iter().filter(has_it))), PauseCause::Partition(last)))
+        let taken = count(self.members.iter().filter(has_it));
+        let needed = count(goals.iter().filter(|goal| **goal <= taken)).max(self.next_batch());
+        Some((goal.saturating_sub(taken), PauseCause::Partition { last, needed }))
     }
 
     /// How many batches the rollout will have had when it ends.
@@ -355,11 +358,14 @@ impl<'a> BatchMachine<'a> {
         batches
     }
 
-    /// The wait that keeps this batch from starting, if there is one.
-    fn gate(&self, batch: u32) -> Option<RolloutAction> {
+    /// The wait that keeps this batch from starting, if there is one. `no_room` is the cause if as many
+    /// clusters have the change as the partition allows.
+    fn gate(&self, batch: u32, no_room: Option<PauseCause>) -> Option<RolloutAction> {
         let RolloutRules { plan, kind, blocked_by, .. } = self.rules;
         let partition = if *kind == RolloutKind::Rollback { None } else { plan.batch_partition };
-        let pause = BatchGate { paused: plan.paused, partition }.pause_cause(batch);
+        let by_index = BatchGate { paused: plan.paused, partition }.pause_cause(batch);
+        // Making room may need a higher partition than the batch's index does.
+        let pause = if plan.paused { by_index } else { no_room.or(by_index) };
         let blocked = blocked_by.map(|problem| RolloutAction::Wait(problem.clone(), None));
         blocked.or(pause.map(|cause| paused(batch, cause)))
     }
@@ -432,12 +438,13 @@ fn is_untouched(entry: &MovingCluster, member: &RolloutMember) -> bool {
 }
 
 fn paused(batch: u32, cause: PauseCause) -> RolloutAction {
-    RolloutAction::Wait(Reason::Paused.because(format!("batch {batch} waits: {cause}")), None)
+    RolloutAction::Wait(Reason::Paused.because(format!("{} waits: {cause}", batch_name(batch))), None)
 }
 
 /// The wait for the one of `members` that will be ready first.
 fn wait_if_all_delayed(batch: u32, members: &[&RolloutMember]) -> Option<RolloutAction> {
     let delays: Vec<_> = members.iter().map(|member| member.delay.clone()).collect::<Option<_>>()?;
     let Delay { problem, until } = Delay::earliest(delays)?;
-    Some(RolloutAction::Wait(problem.reason.because(format!("batch {batch} waits: {problem}")), until))
+    let message = format!("{} waits: {problem}", batch_name(batch));
+    Some(RolloutAction::Wait(problem.reason.because(message), until))
 }

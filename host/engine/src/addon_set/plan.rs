@@ -27,6 +27,7 @@ use super::history::SetHistory;
 use super::machine::{RolloutAction, WebhookCall};
 use super::member::{Delay, RolloutMember};
 use super::revision::SetRevision;
+use crate::batch::batch_name;
 use crate::k8s::Object;
 use crate::ports::Write;
 use crate::render::bundle_pin;
@@ -82,7 +83,7 @@ impl RolloutState {
         match action {
             RolloutAction::Update(_) | RolloutAction::Revert(_) => {
                 let batch = self.progress.as_ref().map_or(0, |progress| progress.batch);
-                self.problem = working(format!("batch {batch} is starting"));
+                self.problem = working(format!("{} is starting", batch_name(batch)));
             }
             RolloutAction::CallWebhooks(call) => {
                 self.problem = working(format!("calling the {} webhooks", call.hook_type));

@@ -20,7 +20,7 @@ use super::scaling::{self, BatchPending};
 use super::status::RolloutReadiness;
 use super::template::WorkloadTemplate;
 use super::workload::{Workload, delete};
-use crate::batch::BatchGate;
+use crate::batch::{BatchGate, batch_name};
 use crate::health;
 use crate::k8s::Object;
 use crate::k8s::managed_fields::transfer::{ApplyKind, fold_patch};
@@ -232,9 +232,11 @@ impl<'a> RolloutMachine<'a> {
         let Some(&goal) = attempt.batches.get(index as usize) else {
             return self.enter(State::RolloutAbandoning);
         };
-        if let Some(pause) = gate.pause_cause(index + u32::from(state == Batch::BatchReady)) {
+        let next = index + u32::from(state == Batch::BatchReady);
+        if let Some(pause) = gate.pause_cause(next) {
             self.reset_deadline();
-            return wait(RolloutReadiness::Paused(Reason::Paused.because(pause.to_string())));
+            let message = format!("{} waits: {pause}", batch_name(next));
+            return wait(RolloutReadiness::Paused(Reason::Paused.because(message)));
         }
         match state {
             Batch::BatchInitializing => {
@@ -300,7 +302,8 @@ impl<'a> RolloutMachine<'a> {
             );
         }
         let failure = Reason::TimedOut.because(format!(
-            "batch {index} made no progress for {}: {cause}; change the spec, or set the annotation {}",
+            "{} made no progress for {}: {cause}; change the spec, or set the annotation {}",
+            batch_name(index),
             davit_api::Interval(limit),
             keys::RETRY
         ));

@@ -34,7 +34,7 @@ pub(super) fn check(plan: &RolloutPlan) -> Result<(), Problem> {
         batches.iter().position(|it| it.replicas.is_none()).filter(|it| it + 1 < batches.len())
     {
         return refuse(format!(
-            "batch {index} has no size; only the last may leave it out, to take the rest"
+            "rolloutBatches[{index}] has no size; only the last may leave it out, to take the rest"
         ));
     }
     let mut hooks = batches.iter().flat_map(|batch| &batch.batch_rollout_webhooks);

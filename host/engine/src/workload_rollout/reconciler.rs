@@ -318,6 +318,7 @@ impl RolloutReconciler<'_> {
         let progress = |status: &Status| Status {
             observed_generation: 0,
             upgraded_ready_replicas: 0,
+            batch_progress: String::new(),
             conditions: Vec::new(),
             ..status.clone()
         };

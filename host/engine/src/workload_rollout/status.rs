@@ -47,7 +47,26 @@ pub(super) fn with_conditions(
         _ => None,
     });
     Conditions::shorten(&mut conditions);
-    Status { observed_generation: generation, conditions, ..working.clone() }
+    Status {
+        observed_generation: generation,
+        conditions,
+        batch_progress: batch_progress(working),
+        ..working.clone()
+    }
+}
+
+/// Such as `2/3`, counted from 1. Empty unless the batches have begun and the rollout has yet to succeed.
+fn batch_progress(status: &Status) -> String {
+    let batches = status.attempt.as_ref().map_or(0, |attempt| attempt.batches.len());
+    let number = (status.current_batch as usize).saturating_add(1);
+    match status.rolling_state {
+        State::RollingInBatches | State::Finalising | State::RolloutFailing | State::RolloutFailed
+            if number <= batches =>
+        {
+            format!("{number}/{batches}")
+        }
+        _ => String::new(),
+    }
 }
 
 /// The events that a change of status calls for, once it is written.
@@ -73,4 +92,26 @@ pub(super) fn events(old: &Status, new: &Status) -> Vec<Event> {
     events
         .extend(new_stall(&old.conditions, &new.conditions).map(|it| Event::warning(it.reason, it.message)));
     events
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_batch_is_shown_from_one_until_the_rollout_succeeds() {
+        let goal = json!({"replicas": 1, "maxUnavailable": 0});
+        let attempt = json!({"destination": "", "route": "", "method": "Pair", "batches": [goal, goal]});
+        for (state, index, attempt, expected) in [
+            ("rollingInBatches", 0, attempt.clone(), "1/2"),
+            ("rolloutFailed", 1, attempt.clone(), "2/2"),
+            ("rolloutSucceed", 1, attempt, ""),
+            ("rolloutFailed", 0, json!(null), ""),
+        ] {
+            let status = json!({"rollingState": state, "currentBatch": index, "attempt": attempt});
+            assert_eq!(batch_progress(&serde_json::from_value(status).unwrap()), expected, "{state}");
+        }
+    }
 }

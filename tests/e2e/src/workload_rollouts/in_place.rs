@@ -24,6 +24,8 @@ async fn a_stateful_sets_partition_falls_batch_by_batch_across_a_kill() -> Resul
     rig.hub.testbed().fix_images();
     reaches(&rig, HELD).await?;
     assert_eq!(images(&rig).await?, "v1=3 v2=3");
+    let listed = rig.hub.kubectl("get workloadrollouts -n default -o wide").await?;
+    assert_mentions(&listed, &[" 2/3 ", " Paused ", "batch 3 waits", "set it to 2 "]);
 
     roll(&rig, "v2", json!({"batchPartition": null})).await?;
     reaches(&rig, SUCCEEDED).await?;

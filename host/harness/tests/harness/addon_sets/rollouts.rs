@@ -111,6 +111,11 @@ fn a_pause_a_partition_and_a_hold_each_stop_it() {
     assert_eq!((to_v2(&mut model).len(), model.reason()), (0, "Paused".into()));
     model.change(json!({"rollout": {"paused": false}}));
     assert_eq!((model.settle(), model.at("v2")), ("Paused".into(), "ab".into()));
+    let reason = model.status().reason;
+    assert!(
+        reason.contains("batch 3 waits: batchPartition is 1 and counts from 0; set it to 2 "),
+        "{reason}"
+    );
 
     model.annotate(&set(), keys::HOLD, Some("true"));
     model.change(json!({"rollout": {"batchPartition": null}}));

@@ -24,7 +24,7 @@ fn an_addon_waits_for_its_sibling_also_on_a_recreated_cluster() {
     rig.world.point(NAMESPACE, "a", &first).unwrap();
 
     create_set(&rig, "dns", &["cni"]);
-    assert_mentions(&status().reason, &["Progressing", "batch 0"]);
+    assert_mentions(&status().reason, &["Progressing", "batch 1"]);
     rig.reports("dns-a", &["DependencyNotReady", "cni-a"]);
     create_set(&rig, "cni", &[]);
     assert!(is_true(&status().conditions, Condition::READY), "{:#?}", status());

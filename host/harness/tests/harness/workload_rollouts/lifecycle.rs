@@ -22,7 +22,8 @@ fn paused_after_first_batch(kind: WorkloadKind) -> RolloutModel {
     let model = RolloutModel::running(kind, 10);
     model.change(json!({"rolloutPlan": {"batchPartition": 0}}));
     model.roll("v2", plan());
-    model.assert_is("rollingInBatches Reconciling Paused: batchPartition is 0");
+    model.assert_is("rollingInBatches Reconciling Paused: batch 2 waits: batchPartition is 0 and counts from 0; set it to 1 ");
+    assert!(model.status().batch_progress.starts_with("1/"), "{:?}", model.status());
     model
 }
 
@@ -31,7 +32,7 @@ fn a_paused_rollout_has_no_deadline_and_continues_when_resumed() {
     let model = paused_after_first_batch(Deployment);
     model.roll("v2", json!({"batchPartition": null, "paused": true}));
     model.wait(86_400);
-    model.assert_is("rollingInBatches Reconciling Paused: it is paused");
+    model.assert_is("rollingInBatches Reconciling Paused: batch 2 waits: it is paused");
     assert_eq!(model.state().sizes(), "8/2");
     model.roll("v2", json!({"paused": false}));
     model.assert_runs(10, "v2");
@@ -55,7 +56,7 @@ fn a_broken_revision_fails_at_the_deadline_and_a_revert_takes_no_good_pod() {
     model.wait(599);
     model.assert_is("rollingInBatches Reconciling Progressing: 0 of 2 pods of Deployment shop/broken");
     model.wait(1);
-    model.assert_is("rolloutFailed Stalled TimedOut: batch 0 made no progress for 10m");
+    model.assert_is("rolloutFailed Stalled TimedOut: batch 1 made no progress for 10m");
     model.edit(json!({"metadata": {"annotations": {"davit.dev/retry": "1"}}}));
     model.settle();
     model.assert_is("rollingInBatches Reconciling");

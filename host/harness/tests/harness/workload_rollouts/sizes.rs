@@ -72,7 +72,7 @@ fn a_plan_that_was_accepted_upgrades_a_workload_of_any_size() {
 
 #[test]
 fn a_plan_that_could_not_upgrade_is_refused_as_soon_as_it_is_written() {
-    for (sizes, cause) in [("1 2", "move 3 of 4"), ("rest 1", "batch 0 has no size")] {
+    for (sizes, cause) in [("1 2", "move 3 of 4"), ("rest 1", "rolloutBatches[0] has no size")] {
         let installing = RolloutModel::new(Deployment);
         installing.change(inline(Deployment, "v1", 4));
         let running = RolloutModel::running_inline(Deployment, 4, listed("1 rest"));

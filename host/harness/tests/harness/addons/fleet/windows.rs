@@ -109,7 +109,7 @@ fn a_batch_waits_for_a_closed_cluster_and_says_until_when_unless_it_is_forced() 
     fleet.set_value("image", "new");
     assert_mentions(
         &fleet.reports("WindowClosed").reason,
-        &["batch 1", "of b", "until 2026-01-01T02:00:00Z"],
+        &["batch 2 waits", "of b", "until 2026-01-01T02:00:00Z"],
     );
     // Its own Secret does not wait, and its other values do.
     fleet.edit_cluster("b", json!({"values": {"cidr": "other"}}));
