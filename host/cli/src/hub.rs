@@ -18,7 +18,7 @@ pub(crate) const FIELD_MANAGER: &str = "davit-cli";
 pub(crate) struct Args {
     #[command(flatten)]
     pub(crate) connection: KubeconfigArgs,
-    /// The Addons' namespace [default: the host's for one Addon, and all for a list]
+    /// The Addons' namespace [default: for a name, the host's and then the context's; for a list, all]
     #[arg(long, short)]
     namespace: Option<String>,
     /// The host's --namespace
@@ -30,6 +30,7 @@ pub(crate) struct Args {
 }
 
 /// A client for the hub, with the user's own credentials.
+#[derive(Clone)]
 pub(crate) struct Hub {
     pub(crate) world: Arc<dyn World>,
     pub(crate) config: kube::Config,
@@ -53,7 +54,7 @@ impl Args {
 }
 
 impl Hub {
-    /// The namespace of an object that is named without one.
+    /// The namespace of a new object, or of one in a file, that is given without one.
     pub(crate) fn namespace(&self) -> &str {
         self.scope.as_deref().unwrap_or(&self.settings.namespace)
     }
@@ -80,18 +81,39 @@ impl Hub {
     }
 
     /// An Addon, or else an AddonSet. `addonset/` before the name asks for the set.
+    ///
+    /// Without a namespace, the name is looked for in the host's and then in the context's.
     pub(crate) async fn addon_or_set(&self, name: &str) -> anyhow::Result<Object> {
-        if let Some(name) = name.strip_prefix("addonset/") {
-            let target = self.reference("AddonSet", name);
-            let found = self.find(&target).await?;
-            return found.ok_or_else(|| anyhow!("there is no {target}; `davit status` lists them all"));
+        let defaults = [self.settings.namespace.as_str(), self.config.default_namespace.as_str()];
+        let search = Search::new(name, self.scope.as_deref(), defaults);
+        let mut misses = Vec::new();
+        for namespace in &search.namespaces {
+            let target = ObjectRef::new(API_VERSION, search.kind, namespace, search.name);
+            match self.find_or_set(&target).await {
+                Ok(Some(found)) => return Ok(found),
+                Ok(None) if search.kind == "Addon" => {
+                    misses.push(format!("there is no {target}, and no such set"))
+                }
+                Ok(None) => misses.push(format!("there is no {target}")),
+                Err(error) if search.namespaces.len() > 1 && is_refused(&error) => {
+                    misses.push(format!("{error:#}"));
+                }
+                // Any other failure may hide the one that is meant, so no namesake may take its place.
+                Err(error) => return Err(error),
+            }
         }
-        let target = self.reference("Addon", name);
-        let found = match self.find(&target).await? {
-            Some(addon) => Some(addon),
-            None => or_empty_if_refused(self.find(&self.reference("AddonSet", name)).await)?,
-        };
-        found.ok_or_else(|| anyhow!("there is no {target}, and no such set; `davit status` lists them all"))
+        Err(anyhow!("{}; `davit status` lists them all", misses.join("; ")))
+    }
+
+    /// `target`, or in place of a missing Addon, the AddonSet of its name.
+    async fn find_or_set(&self, target: &ObjectRef) -> anyhow::Result<Option<Object>> {
+        match self.find(target).await? {
+            None if target.kind == "Addon" => {
+                let set = ObjectRef { kind: "AddonSet".into(), ..target.clone() };
+                or_empty_if_refused(self.find(&set).await)
+            }
+            found => Ok(found),
+        }
     }
 
     /// The AddonSets. The list is empty for a user who may read only Addons.
@@ -140,8 +162,50 @@ impl Hub {
 
 /// Treats what the user may not read as absent.
 pub(crate) fn or_empty_if_refused<T: Default>(outcome: anyhow::Result<T>) -> anyhow::Result<T> {
-    outcome.or_else(|error| match error.downcast_ref() {
-        Some(ClusterError::Refused(_)) => Ok(T::default()),
-        _ => Err(error),
-    })
+    outcome.or_else(|error| if is_refused(&error) { Ok(T::default()) } else { Err(error) })
+}
+
+/// Whether the hub denied the request, as it does for a user without the right.
+pub(crate) fn is_refused(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(ClusterError::Refused(_)))
+}
+
+/// Where to look for what a user names as `[addonset/][NAMESPACE/]NAME`.
+#[derive(Debug, PartialEq)]
+struct Search<'a> {
+    kind: &'static str,
+    /// In the order in which they are tried.
+    namespaces: Vec<&'a str>,
+    name: &'a str,
+}
+
+impl<'a> Search<'a> {
+    /// `flag` is `--namespace`. `defaults` are tried only if neither it nor `text` gives a namespace.
+    fn new(text: &'a str, flag: Option<&'a str>, defaults: [&'a str; 2]) -> Self {
+        let (kind, text) = text.strip_prefix("addonset/").map_or(("Addon", text), |rest| ("AddonSet", rest));
+        let (given, name) = text.split_once('/').map_or((flag, text), |(given, name)| (Some(given), name));
+        let mut namespaces = given.map_or(defaults.to_vec(), |given| vec![given]);
+        namespaces.dedup();
+        Self { kind, namespaces, name }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_context_is_searched_after_the_host_and_only_when_no_namespace_is_given() {
+        for (text, flag, context, kind, namespaces) in [
+            ("a", None, "team", "Addon", vec!["host", "team"]),
+            ("a", None, "host", "Addon", vec!["host"]),
+            ("a", Some("flag"), "team", "Addon", vec!["flag"]),
+            ("own/a", Some("flag"), "team", "Addon", vec!["own"]),
+            ("addonset/a", None, "team", "AddonSet", vec!["host", "team"]),
+            ("addonset/own/a", None, "team", "AddonSet", vec!["own"]),
+        ] {
+            let expected = Search { kind, namespaces, name: "a" };
+            assert_eq!(Search::new(text, flag, ["host", context]), expected, "{text} {flag:?}");
+        }
+    }
 }

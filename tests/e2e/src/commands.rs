@@ -1,11 +1,13 @@
 //! `davit status`, `diff`, `history`, `rollback` and `retry`.
 
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use davit_testbed::{WAIT_TIMEOUT, paths};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
+use crate::support::objects::ObjectExt;
 use crate::support::*;
 
 fn command(rig: &Rig, line: &str) -> Result<Command> {
@@ -23,11 +25,34 @@ pub(crate) async fn davit(rig: &Rig, line: &str, code: i32) -> Result<String> {
     Ok(printed)
 }
 
+/// The kubeconfig of a user who may read Davit's resources only in the host's namespace, which is its context's.
+async fn namespaced_reader(rig: &Rig) -> Result<PathBuf> {
+    let user = rig.hub.testbed().service_account("default", "reader").await?;
+    let rbac = |kind: &str| {
+        let metadata = json!({"namespace": "davit-system", "name": "reader"});
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": metadata})
+    };
+    let rules = json!([{"apiGroups": ["davit.dev"], "resources": ["*"], "verbs": ["get", "list"]}]);
+    rig.hub.apply(&rbac("Role").with(json!({"rules": rules}))).await?;
+    let binding = rbac("RoleBinding").with(json!({
+        "roleRef": {"kind": "Role", "name": "reader"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": "reader"}],
+    }));
+    rig.hub.apply(&binding).await?;
+    let mut kubeconfig: Value = serde_json::from_str(user.kubeconfig())?;
+    kubeconfig["contexts"][0]["context"]["namespace"] = "davit-system".into();
+    let file = rig.hub.testbed().folder().join("namespaced-reader.kubeconfig");
+    std::fs::write(&file, kubeconfig.to_string())?;
+    Ok(file)
+}
+
 #[tokio::test]
 async fn status_shows_what_an_addon_waits_for_and_rollback_and_retry_move_it() -> Result<()> {
     let rig = Rig::start().await?;
     assert_eq!(davit(&rig, "status", 0).await?, "There are no Addons.\n");
     assert_mentions(&davit(&rig, "status tapp", 2).await?, &["there is no Addon davit-system/tapp"]);
+    davit(&rig, "status -A --check", 0).await?;
+    let as_reader = format!("--kubeconfig={}", namespaced_reader(&rig).await?.display());
 
     let mut watch = command(&rig, "status --watch")?.stdout(Stdio::piped()).spawn()?;
     let mut watched = BufReader::new(watch.stdout.take().unwrap()).lines();
@@ -48,9 +73,21 @@ async fn status_shows_what_an_addon_waits_for_and_rollback_and_retry_move_it() -
     assert_eq!(all["addonSets"], json!([]));
     assert_eq!([&rows[0]["phase"], &rows[0]["ready"]], [&json!("Checking"), &json!(false)]);
 
+    for line in ["status --check", "status tapp --check -o json"] {
+        assert_mentions(&davit(&rig, line, 1).await?, &["not Ready: Addon davit-system/tapp"]);
+    }
+    // The reader is refused in the namespace that is given as the host's, and in all namespaces at once.
+    let found = davit(&rig, &format!("status tapp --host-namespace=other {as_reader}"), 0).await?;
+    assert_mentions(&found, &["davit-system/tapp"]);
+    assert_mentions(&davit(&rig, &format!("status {as_reader}"), 0).await?, &["the context's", "Checking"]);
+    assert_mentions(&davit(&rig, &format!("status -A {as_reader}"), 2).await?, &["cannot list"]);
+
     assert_mentions(&davit(&rig, "rollback tapp 7", 2).await?, &["revision 7", "1, 2"]);
     davit(&rig, "rollback davit-system/tapp", 0).await?;
     rig.stalled("tapp", "RolledBack").await?;
+    let listed = rig.hub.kubectl("get addons -n davit-system").await?;
+    assert!(listed.trim_end().ends_with(" RolledBack"), "{listed}");
+    assert_mentions(&rig.hub.kubectl("get addons -n davit-system -o wide").await?, &["was rolled back"]);
     assert_eq!(tapp::image_of(&rig.hub.get(tapp::DEPLOYMENT).await?), tapp::image("v1.1.1"));
     let diff = davit(&rig, &format!("diff tapp --plugins {}", rig.host.plugins().display()), 1).await?;
     assert_mentions(&diff, &["revision 2 was rolled back", "A retry would", &tapp::image("v1.2.1")]);
@@ -63,6 +100,7 @@ async fn status_shows_what_an_addon_waits_for_and_rollback_and_retry_move_it() -
 
     rig.hub.testbed().fix_images();
     davit(&rig, "retry tapp", 0).await?;
+    tokio::time::timeout(WAIT_TIMEOUT, davit(&rig, "status tapp --check --watch", 0)).await??;
     assert_eq!(rig.ready("tapp").await?.version, "v1.2.1");
 
     let mut first = rig.revisions().await?.remove(0);
