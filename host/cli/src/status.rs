@@ -22,7 +22,6 @@ use serde_json::json;
 use crate::flags::OutputFormat;
 use crate::hub::{self, Hub};
 use crate::view::{AddonDetail, AddonRow, AddonSetView, FleetView, RolloutRow};
-use crate::view::{AddonDetail, AddonRow, AddonSetView, RolloutRow};
 
 /// How long to wait after a change, so that a burst of changes causes one redraw.
 const DEBOUNCE: Duration = Duration::from_millis(300);
