@@ -7,6 +7,7 @@ GUEST_WORKSPACES := plugins tests/guests
 PYTHON_EXAMPLE := plugins/examples/python
 COMPONENTIZE = "$$($(SETUP) componentize-py)" --quiet --wit-path wit --world plugin
 SCRIPTS := tests/setup tests/node host/deploy/image
+PAGE_ASSETS := host/cli/assets
 SCRIPT_SETTINGS := tests/pyproject.toml
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 # `make dist BINARY=PATH` and `make image BINARY=PATH` pack that program, and make no release build.
@@ -25,7 +26,7 @@ IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(npro
 # The errors of failed tests say where they are from; a backtrace would bury them.
 export RUST_LIB_BACKTRACE ?= 0
 
-.PHONY: help demo dev test e2e bench soak simulate fuzz test-guides test-oldest test-node test-install lint fmt dist image chart freeze
+.PHONY: help demo dev test e2e bench soak simulate fuzz test-guides test-oldest test-ui test-node test-install lint fmt dist image chart freeze
 .PHONY: plugins helm coredns guests python kubernetes tools host run-e2e-tests run-other-tests
 
 help: ## List these targets
@@ -73,6 +74,9 @@ test-oldest: kubernetes plugins guests host ## Test the oldest Kubernetes that i
 	@$(SETUP) oldest-kubernetes
 	cargo test --locked --workspace --test e2e -- --ignored oldest::
 
+test-ui: kubernetes guests host ## Test the page in headless Chromium, and save screenshots in target/ui
+	@path=$$($(SETUP) browser) && PATH="$$path" cargo test --locked --workspace --test e2e -- --ignored addon_sets::ui::
+
 # No step installs a chart, so helm.wasm is left out of what is precompiled: it takes longer than all the rest.
 test-node: guests host ## Run the image as a Pod under a real kubelet; needs root
 	@$(MAKE) $(FOR_TRIAL) image PRECOMPILED='$(TRIAL)/plugins/[!h]*.wasm'
@@ -86,7 +90,7 @@ bench: kubernetes tools plugins helm ## Measure a release build beside its basel
 	cargo build --locked --release --package davit --package davit-bench
 	"$(BUILD)/release/davit-bench" $(ARGS)
 
-lint: ## Check Rust, Python and Go, licences, duplicate crates, and that the lock files are fresh
+lint: ## Check Rust, Python, Go and JavaScript, licences, duplicate crates, and that the lock files are fresh
 	@linters=$$($(SETUP) linters) && set -x && \
 		"$$linters/ruff" format --no-cache --config $(SCRIPT_SETTINGS) --check $(SCRIPTS) && \
 		"$$linters/ruff" check --no-cache --config $(SCRIPT_SETTINGS) $(SCRIPTS) && \
@@ -96,6 +100,7 @@ lint: ## Check Rust, Python and Go, licences, duplicate crates, and that the loc
 	@linters=$$($(SETUP) linters) && cd $(PYTHON_EXAMPLE) && set -x && \
 		"$$linters/ruff" format --no-cache --check . && "$$linters/ruff" check --no-cache . && \
 		MYPYPATH="$(BUILD)/python-bindings" "$$linters/mypy" --cache-dir "$(BUILD)/mypy" app.py
+	@path=$$($(SETUP) web-linters) && PATH="$$path" && cd $(PAGE_ASSETS) && set -x && biome ci --error-on-warnings && tsc
 	$(SETUP) go lint
 	for workspace in . $(GUEST_WORKSPACES); do (cd $$workspace && cargo fmt --all --check) || exit; done
 	deny=$$($(SETUP) cargo-deny) && for workspace in . $(GUEST_WORKSPACES); do \
@@ -104,8 +109,9 @@ lint: ## Check Rust, Python and Go, licences, duplicate crates, and that the loc
 	cd plugins && $(FOR_GUESTS) cargo clippy --locked --workspace --all-features --all-targets -- -D warnings
 	for workspace in $(GUEST_WORKSPACES); do $(FOR_GUESTS) $(SETUP) clippy $$workspace || exit; done
 
-fmt: ## Format all Rust, Python and Go
+fmt: ## Format all Rust, Python, Go and JavaScript
 	$(SETUP) go fmt
+	@path=$$($(SETUP) web-linters) && PATH="$$path" && cd $(PAGE_ASSETS) && biome format --write
 	linters=$$($(SETUP) linters) && "$$linters/ruff" format --no-cache $(PYTHON_EXAMPLE) && \
 		"$$linters/ruff" format --no-cache --config $(SCRIPT_SETTINGS) $(SCRIPTS)
 	for workspace in . $(GUEST_WORKSPACES); do (cd $$workspace && cargo fmt --all) || exit; done

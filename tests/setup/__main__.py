@@ -9,6 +9,7 @@ import debian
 import golang
 import tools
 import wasm
+import web
 
 
 def main() -> None:
@@ -18,6 +19,8 @@ def main() -> None:
     commands.add_parser("oldest-kubernetes", help="fetch the servers of the oldest supported versions")
     commands.add_parser("tools", help="fetch helm, oras, cosign, promtool, a registry and proxies if missing")
     commands.add_parser("linters", help="fetch the linters, and print the folder that holds ruff and mypy")
+    commands.add_parser("web-linters", help="fetch biome and tsc, and print a PATH that has them")
+    commands.add_parser("browser", help="fetch Chromium and its driver if missing, and print a PATH that has them")
     commands.add_parser("componentize-py", help="fetch componentize-py, and print its path")
     commands.add_parser("cargo-deny", help="fetch cargo-deny if it is missing, and print its path")
     components = commands.add_parser("components", help="build the guests of a cargo workspace")
@@ -46,6 +49,8 @@ def main() -> None:
     elif arguments.command == "linters":
         tools.ensure_rust_components()
         print(tools.python_environment("linters", tools.LINTERS))
+    elif arguments.command in ("web-linters", "browser"):
+        print(web.browser() if arguments.command == "browser" else web.linters())
     elif arguments.command == "cargo-deny":
         print(tools.cargo_deny())
     elif arguments.command == "clippy":

@@ -15,8 +15,8 @@ def has_apt() -> bool:
     return all(shutil.which(program) for program in ["apt-get", "dpkg-deb"])
 
 
-def unpack(name: str, packages: Sequence[str]) -> Path:
-    """A folder with the files of these packages, and of none that they depend on."""
+def unpack(name: str, packages: Sequence[str], *, with_dependencies: bool = False) -> Path:
+    """A folder with the files of these packages and, if asked, of those dependencies that are not installed."""
 
     def fill(folder: Path) -> None:
         remedy = "check that apt can reach its mirrors"
@@ -27,7 +27,11 @@ def unpack(name: str, packages: Sequence[str]) -> Path:
             with contextlib.suppress(LookupError, PermissionError):
                 shutil.chown(scratch, "_apt")
             run([*apt, "update"], remedy)
-            run([*apt, "download", *packages], remedy, cwd=Path(scratch))
+            wanted = set(packages)
+            if with_dependencies:
+                plan = run([*apt, "--simulate", "--no-install-recommends", "install", *packages], remedy)
+                wanted.update(line.split()[1] for line in plan.splitlines() if line.startswith("Inst "))
+            run([*apt, "download", *sorted(wanted)], remedy, cwd=Path(scratch))
             for package in Path(scratch).glob("*.deb"):
                 run(["dpkg-deb", "--extract", package, folder], "check that the cache's disk has room")
 

@@ -2,15 +2,11 @@
 
 use std::process::ExitCode;
 
-use davit_api::Revisions;
-use davit_engine::addon::{Purpose, Revision};
-use jiff::Timestamp;
-use serde::Serialize;
-
 use crate::flags::OutputFormat;
 use crate::hub;
 use crate::resources::status_of;
 use crate::table::table;
+use crate::view::RevisionRow;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -20,20 +16,6 @@ pub(crate) struct Args {
     output: OutputFormat,
     #[command(flatten)]
     hub: hub::Args,
-}
-
-/// A revision without its objects and values, which may be secret.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct RevisionRow {
-    revision: i64,
-    created: Timestamp,
-    version: String,
-    plugin_version: String,
-    plugin_digest: String,
-    objects: usize,
-    state: Vec<&'static str>,
-    cause: String,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -61,30 +43,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 impl RevisionRow {
-    fn of(revision: &Revision, named: &Revisions) -> Self {
-        let roles = [("applied", named.applied), ("healthy", named.healthy), ("failed", named.failed)];
-        let render = &revision.render;
-        Self {
-            revision: revision.number,
-            created: revision.created,
-            version: render.context.version.clone(),
-            plugin_version: render.plugin_version.to_string(),
-            plugin_digest: render.plugin_digest.clone(),
-            objects: render.manifest.objects.len(),
-            state: roles
-                .into_iter()
-                .filter(|(_, number)| *number == Some(revision.number))
-                .map(|(role, _)| role)
-                .collect(),
-            cause: match &revision.purpose {
-                Purpose::Baseline => "the objects before their adoption".into(),
-                Purpose::Install => "install".into(),
-                Purpose::Upgrade => "upgrade".into(),
-                Purpose::Rollback { to, cause, .. } => format!("rollback to {to}: {}", cause.message),
-            },
-        }
-    }
-
     fn cells(self) -> [String; 7] {
         let Self { revision, created, version, plugin_version, objects, state, cause, .. } = self;
         [

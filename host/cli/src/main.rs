@@ -28,6 +28,8 @@ mod rollback;
 mod run;
 mod status;
 mod table;
+mod ui;
+mod view;
 mod yaml_output;
 
 use std::process::ExitCode;
@@ -54,6 +56,8 @@ enum Command {
     Import(import::Args),
     /// Show the whole fleet, one Addon with its objects, or one AddonSet with its rollout
     Status(status::Args),
+    /// Serve a read-only page that shows the fleet as it changes
+    Ui(ui::Args),
     /// Show what changed files, or a new plugin file, would do to the clusters
     Diff(diff::Args),
     /// Print the objects of the Addons and AddonSets in files, with no cluster
@@ -83,6 +87,7 @@ async fn main() -> ExitCode {
         Command::Cluster(args) => cluster::run(*args).await,
         Command::Import(args) => import::run(args).await,
         Command::Status(args) => status::run(args).await,
+        Command::Ui(args) => ui::run(args).await,
         Command::Diff(args) => diff::run(args).await,
         Command::Render(args) => render::run(args).await,
         Command::History(args) => history::run(args).await,

@@ -35,5 +35,5 @@ mod snapshots;
 mod status;
 mod store;
 
-pub use self::fleet::{addons_of, is_addon_of, is_at_desired_state};
+pub use self::fleet::{addon_name, addons_of, is_addon_of, is_at_desired_state, set_label};
 pub use self::reconciler::{ClusterPreview, ReconcileCache, SetPreview, preview, reconcile};

@@ -4,6 +4,7 @@ mod commands;
 mod isolation;
 mod own_inputs;
 mod rollouts;
+mod ui;
 
 use std::fs;
 

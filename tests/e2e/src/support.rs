@@ -1,5 +1,6 @@
 //! What the tests share: a [`Cluster`] for one test alone, and a [`Rig`], which adds a host.
 
+pub(crate) mod browser;
 mod cluster;
 pub(crate) mod fleet;
 pub(crate) mod objects;

@@ -1,24 +1,19 @@
 //! A preview as text. Its colours are stripped wherever the output is no terminal.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use davit_engine::addon::{Change, Effect, Preview};
 use davit_engine::k8s::ObjectRef;
 use davit_engine::text::join_first;
-use serde_json::Value;
-use similar::{ChangeTag, TextDiff};
 
 use super::version_labels;
 use crate::table::sanitize;
+use crate::view::difference::{self, CONTEXT_LINES, Line};
 
 pub(super) const HEADING: Style = Style::new().bold();
 const ADDED: Style = AnsiColor::Green.on_default();
 const REMOVED: Style = AnsiColor::Red.on_default();
-const CONTEXT_LINES: usize = 3;
-/// After this long, the diff of a huge CRD is no longer minimal, but it is still correct.
-const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) fn preview(subject: &str, preview: &Preview) -> String {
     let outcome = match &preview.version {
@@ -92,27 +87,13 @@ fn change(Change { target, effect, before, after }: &Change, context: usize) -> 
     if after.is_null() {
         return lines;
     }
-    let [before, after] = [before, after].map(yaml);
-    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&before, &after);
-    for (index, hunk) in diff.grouped_ops(context).iter().enumerate() {
-        lines.extend((index > 0).then(|| "  ...".into()));
-        lines.extend(hunk.iter().flat_map(|operation| diff.iter_changes(operation)).map(|line| {
-            let (style, sign) = match line.tag() {
-                ChangeTag::Insert => (ADDED, '+'),
-                ChangeTag::Delete => (REMOVED, '-'),
-                ChangeTag::Equal => (Style::new(), ' '),
-            };
-            styled(style, &format!("{sign} {}", line.value().trim_end_matches('\n')))
-        }));
-    }
+    lines.extend(difference::lines(before, after, context).into_iter().map(|line| match line {
+        Line::Added(text) => styled(ADDED, &format!("+ {text}")),
+        Line::Removed(text) => styled(REMOVED, &format!("- {text}")),
+        Line::Same(text) => styled(Style::new(), &format!("  {text}")),
+        Line::Gap => "  ...".into(),
+    }));
     lines
-}
-
-fn yaml(object: &Value) -> String {
-    match object {
-        Value::Null => String::new(),
-        object => davit_yaml::to_string(object).unwrap_or_else(|_| format!("{object:#}")),
-    }
 }
 
 pub(super) fn styled(style: Style, text: &str) -> String {
@@ -121,7 +102,7 @@ pub(super) fn styled(style: Style, text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

@@ -3,6 +3,7 @@
 use davit_engine::text::join_first;
 
 use super::conversion::Conversion;
+use crate::table::shell_line;
 
 pub(super) struct Step {
     pub(super) text: String,
@@ -83,25 +84,5 @@ impl Conversion<'_> {
             ),
             Step::new("Remove `adopt: true` from the Addon.", []),
         ]
-    }
-}
-
-fn shell_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_./:=,@+".contains(it);
-    let quoted = |word: &str| match !word.is_empty() && word.chars().all(is_plain) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    };
-    words.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_shell_reads_each_word_back() {
-        let words = ["it's", "a b", "$HOME", "`x`", "*", "", "a;b", "~", r#"{"a":"\"}"#];
-        let line = super::shell_line(["printf", "%s|"].into_iter().chain(words));
-        let output = std::process::Command::new("sh").args(["-c", &line]).output().unwrap();
-        assert_eq!(String::from_utf8(output.stdout).unwrap(), words.join("|") + "|");
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::overview::truncate_reason;
-use super::set::{AddonSetView, SetClusterState, SetClusterView};
 use crate::table::table;
+use crate::view::{AddonSetView, SetClusterState, SetClusterView};
 
 /// The table of `sets`, which are sorted by namespace, and then each namespace's grid.
 pub(super) fn parts(sets: &[AddonSetView]) -> Vec<String> {
@@ -100,9 +100,9 @@ mod tests {
             "rollout": {"batch": 1, "batches": 3},
         });
         let expected = [
-            "NAMESPACE  ADDONSET  PLUGIN  VERSION  PROGRESS                                      READY  REASON",
-            "ns         cni       p       v7       [####################] 1/1                    yes",
-            "ns         dns       p       v1       [#####>>>>>..........] 1/4, batch 1 (0 to 2)  no     ClustersFailed: b",
+            "NAMESPACE  ADDONSET  PLUGIN  VERSION  PROGRESS                                  READY  REASON",
+            "ns         cni       p       v7       [####################] 1/1                yes",
+            "ns         dns       p       v1       [#####>>>>>..........] 1/4, batch 2 of 3  no     ClustersFailed: b",
             "",
             "CLUSTERS IN ns  cni  dns",
             "a               v7   v2",

@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::addon::apply::desired::DesiredObject;
 use crate::addon::apply::normalise;
 use crate::addon::apply::prune::DeleteDecision;
+use crate::addon::revision::Revision;
 use crate::addon::stages::Stage;
 use crate::k8s::{Object, ObjectRef};
 use crate::plugin::StepAction;
@@ -114,6 +115,30 @@ impl Effect {
 }
 
 impl Change {
+    /// How the objects and hooks of two revisions differ.
+    ///
+    /// It masks the secrets of both, and those of the `others`: a revision may hold a value that only another
+    /// one knows to be secret, as the copy made before an adoption does.
+    pub fn between(before: &Revision, after: &Revision, others: &[Revision]) -> Vec<Self> {
+        let mut redactor = Redactor::default();
+        others.iter().chain([before, after]).for_each(|revision| revision.add_secrets_to(&mut redactor));
+        let (before, after) = (&before.render.manifest, &after.render.manifest);
+        let mut changes = Vec::new();
+        for (old, new) in [(&before.objects, &after.objects), (&before.hooks, &after.hooks)] {
+            let mut unmatched: Vec<_> = old.iter().collect();
+            for object in new {
+                let target = object.reference();
+                let earlier = unmatched.iter().position(|it| target.refers_to(it));
+                let earlier = earlier.map(|index| unmatched.remove(index).clone());
+                let effect = if earlier.is_some() { Effect::Update } else { Effect::Create };
+                changes.extend(Self::new(effect, earlier, Some(object.clone()), &redactor));
+            }
+            let dropped = unmatched.into_iter().cloned();
+            changes.extend(dropped.filter_map(|it| Self::new(Effect::Delete, Some(it), None, &redactor)));
+        }
+        changes
+    }
+
     /// The change that the server's `answer` to a dry run of the apply shows.
     pub(crate) fn of_apply(
         desired: &DesiredObject,
@@ -192,7 +217,37 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::testing::object;
+    use crate::testing::{object, revision_after};
+
+    #[test]
+    fn two_revisions_differ_without_showing_any_secret_of_the_history() {
+        let revision = |round: &str, other: &str| {
+            let [given, kept, data] = ["given", "kept", "data"].map(|it| format!("hunter-{it}-{round}"));
+            let settings = json!({"url": format!("db://{given}@host"), "key": kept, "copy": data,
+                "found": format!("hunter-found-{round}"), "round": round});
+            let objects = vec![
+                object("v1/ConfigMap/settings", json!({"data": settings})),
+                object("v1/Secret/login", json!({"stringData": {"password": data, "pin": round}})),
+                object("v1/ConfigMap/same", json!({})),
+                object(&format!("v1/ConfigMap/{other}"), json!({})),
+            ];
+            let mut revision = revision_after(None, &davit_api::AddonStatus::default(), objects);
+            revision.render.secret_values.insert(given);
+            revision.render.kept.insert("key".into(), kept);
+            revision
+        };
+        let mut third = revision("3", "new");
+        third.render.secret_values.extend(["hunter-found-1".into(), "hunter-found-2".into()]);
+        let changes = Change::between(&revision("1", "old"), &revision("2", "new"), &[third]);
+
+        let mut effects: Vec<_> =
+            changes.iter().map(|it| format!("{} {:?}", it.target.name, it.effect)).collect();
+        effects.sort();
+        assert_eq!(effects, ["login Update", "new Create", "old Delete", "settings Update"]);
+        let shown = format!("{changes:?}");
+        assert!(!shown.contains("hunter") && !shown.contains("aHVudGVy"), "{shown}");
+        assert!(shown.contains("db://***") && shown.contains("*** (after)"), "{shown}");
+    }
 
     #[test]
     fn a_new_revision_mark_alone_is_no_change() {

@@ -29,6 +29,7 @@ use crate::render::manifest::WorkloadCreated;
 use crate::render::manifest::helm_hook::HelmHook;
 use crate::render::manifest::options::deletes_itself;
 use crate::render::manifest::order::{ApplyOrder, Tier};
+use crate::status::redact::Redactor;
 
 /// Stored before anything of it is applied, and never changed. It holds secrets, so it has no `Debug`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -233,6 +234,15 @@ impl Revision {
             revision.inherited = without(without(inventory, &wanted), &revision.earlier_hooks);
         }
         revision
+    }
+
+    /// Makes `redactor` mask every secret that this revision holds.
+    pub fn add_secrets_to(&self, redactor: &mut Redactor) {
+        let render = &self.render;
+        redactor.add_secrets(self.written_objects());
+        redactor.add_secrets(render.context.lookups.iter().flat_map(|lookup| &lookup.objects));
+        let earlier = self.steps_base().into_iter().flat_map(|base| &base.secret_values);
+        render.kept.values().chain(&render.secret_values).chain(earlier).for_each(|it| redactor.add(it));
     }
 
     pub(crate) fn mark(&self) -> Mark {

@@ -37,7 +37,7 @@ pub fn addons_of(set: &Object) -> Query {
 }
 
 /// The value of the label [`keys::SET`] on the Addons of `set`.
-pub(super) fn set_label(set: &Object) -> String {
+pub fn set_label(set: &Object) -> String {
     shorten(set.name(), MAX_LABEL_LENGTH)
 }
 
@@ -46,7 +46,8 @@ fn cluster_name(addon: &Object) -> &str {
     addon.text("/spec/clusterName")
 }
 
-pub(super) fn addon_name(set: &str, cluster: &str) -> String {
+/// The name of the Addon that the set of this name has for `cluster`.
+pub fn addon_name(set: &str, cluster: &str) -> String {
     shorten(&format!("{set}-{cluster}"), MAX_NAME_LENGTH)
 }
 

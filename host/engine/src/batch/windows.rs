@@ -12,7 +12,8 @@ const MAX_STEPS: usize = 400;
 
 /// Why no new revision may start.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Closed {
+pub enum Closed {
+    /// One may start at this time.
     Until(Timestamp),
     /// The search ended at this time, and the windows may never allow anything.
     Beyond(Timestamp),
@@ -44,7 +45,7 @@ impl Closed {
 }
 
 /// None if a new revision may start at `now`.
-pub(crate) fn closed(windows: &[MaintenanceWindow], now: Timestamp) -> Option<Closed> {
+pub fn closed(windows: &[MaintenanceWindow], now: Timestamp) -> Option<Closed> {
     let windows = match parse(windows, now) {
         Ok(windows) => windows,
         Err(cause) => return Some(Closed::Invalid(cause)),

@@ -149,11 +149,7 @@ impl<'a> Machine<'a> {
     /// Opens a stored revision, and learns its secrets.
     pub(super) fn open(&mut self, number: i64) -> Result<Arc<Revision>> {
         let revision = self.history().open_shared(number).map_err(ReconcileError::Terminal)?;
-        let render = &revision.render;
-        self.redactor.add_secrets(revision.written_objects());
-        self.redactor.add_secrets(render.context.lookups.iter().flat_map(|lookup| &lookup.objects));
-        let earlier = revision.steps_base().into_iter().flat_map(|base| &base.secret_values);
-        render.kept.values().chain(&render.secret_values).chain(earlier).for_each(|it| self.redactor.add(it));
+        revision.add_secrets_to(&mut self.redactor);
         Ok(revision)
     }
 

@@ -1,0 +1,87 @@
+//! An Addon's revisions, and the difference between two of them. Whole revisions never reach a template.
+
+use askama::Template;
+use askama::filters::HtmlSafe;
+use davit_api::{Problem, Revisions};
+use davit_engine::Redactor;
+use davit_engine::addon::{Change, Effect, Revision};
+
+use crate::ui::location::Location;
+use crate::ui::parts::{Badge, Time, Tone};
+use crate::view::RevisionRow;
+use crate::view::difference::{self, CONTEXT_LINES, Line};
+
+/// The most lines that are shown of one object. A new CRD may have tens of thousands.
+const MAX_LINES: usize = 1000;
+
+#[derive(Template)]
+#[template(path = "ui/history.html")]
+pub(crate) struct History {
+    /// The newest first.
+    rows: Vec<RevisionRow>,
+    /// Why revisions that are missing from `rows` cannot be shown.
+    problems: Vec<String>,
+    comparison: Option<Comparison>,
+    /// Knows the secrets of all the revisions.
+    pub(super) redactor: Redactor,
+}
+
+impl HtmlSafe for History {}
+
+struct Comparison {
+    from: i64,
+    to: i64,
+    objects: Vec<ChangedObject>,
+}
+
+struct ChangedObject {
+    name: String,
+    badge: Badge<'static>,
+    lines: Vec<Line>,
+    left_out: usize,
+}
+
+impl History {
+    /// Compares the revisions that the parameters `from` and `to` name, by default the last two.
+    pub(crate) fn of(stored: Vec<Result<Revision, Problem>>, named: &Revisions, location: &Location) -> Self {
+        let (mut revisions, mut problems, mut redactor) = (Vec::new(), Vec::new(), Redactor::default());
+        for revision in stored {
+            match revision {
+                Ok(revision) => revisions.push(revision),
+                Err(problem) => problems.push(problem.message),
+            }
+        }
+        revisions.iter().for_each(|revision| revision.add_secrets_to(&mut redactor));
+        let mut choose = |key: &str, from_end: usize| {
+            let asked = location.parameter(key);
+            let found = revisions.iter().find(|revision| revision.number.to_string() == asked);
+            if found.is_none() && !asked.is_empty() {
+                problems
+                    .push(format!("Revision {asked} is not stored, so another is compared in its place."));
+            }
+            found.or(revisions.iter().nth_back(from_end))
+        };
+        let comparison = choose("from", 1).zip(choose("to", 0)).map(|(from, to)| Comparison {
+            from: from.number,
+            to: to.number,
+            objects: Change::between(from, to, &revisions).iter().map(ChangedObject::of).collect(),
+        });
+        let rows = revisions.iter().rev().map(|revision| RevisionRow::of(revision, named)).collect();
+        Self { rows, problems, comparison, redactor }
+    }
+}
+
+impl ChangedObject {
+    fn of(Change { target, effect, before, after }: &Change) -> Self {
+        let badge = match effect {
+            Effect::Create => Badge::new(Tone::Good, "Added"),
+            Effect::Update | Effect::Recreate => Badge::new(Tone::Busy, "Changed"),
+            Effect::Delete | Effect::Keep => Badge::new(Tone::Bad, "Removed"),
+        };
+        let mut lines =
+            if after.is_null() { Vec::new() } else { difference::lines(before, after, CONTEXT_LINES) };
+        let left_out = lines.len().saturating_sub(MAX_LINES);
+        lines.truncate(MAX_LINES);
+        Self { name: target.to_string(), badge, lines, left_out }
+    }
+}
