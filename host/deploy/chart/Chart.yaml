@@ -1,5 +1,5 @@
 apiVersion: v2
 name: davit
 description: A Kubernetes addon host whose addons are sandboxed WebAssembly components
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

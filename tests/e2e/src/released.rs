@@ -36,20 +36,26 @@ async fn passes(plugin: &Path, scenarios: &Path) -> Result<()> {
     succeeds(test.arg(plugin).arg(scenarios)).await.map(drop)
 }
 
+fn assert_unedited(frozen: &Path, current: &Path) -> Result<()> {
+    if frozen.is_dir() {
+        return fs::read_dir(frozen)?.try_for_each(|entry| {
+            let name = entry?.file_name();
+            assert_unedited(&frozen.join(&name), &current.join(&name))
+        });
+    }
+    assert!(
+        fs::read(current)? == fs::read(frozen)?,
+        "{} is released; undo the edit, and add a new version beside it",
+        current.display()
+    );
+    Ok(())
+}
+
 #[test]
 fn a_released_contract_is_never_edited() -> Result<()> {
-    for release in releases()? {
-        for frozen in fs::read_dir(release.join("wit"))? {
-            let frozen = frozen?;
-            let current = paths::checkout().join("wit").join(frozen.file_name());
-            assert!(
-                fs::read(&current)? == fs::read(frozen.path())?,
-                "{} is released; undo the edit, and add a new version beside it",
-                current.display()
-            );
-        }
-    }
-    Ok(())
+    releases()?
+        .iter()
+        .try_for_each(|release| assert_unedited(&release.join("wit"), &paths::checkout().join("wit")))
 }
 
 #[tokio::test]
