@@ -32,8 +32,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: .status.reason
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
       type: string
     name: v1alpha1
     schema:
@@ -1049,8 +1053,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: .status.reason
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
       type: string
     name: v1alpha1
     schema:
@@ -2416,9 +2424,9 @@ spec:
     - jsonPath: .status.upgradedReadyReplicas
       name: Upgraded
       type: integer
-    - jsonPath: .status.currentBatch
+    - jsonPath: .status.batchProgress
       name: Batch
-      type: integer
+      type: string
     - jsonPath: .status.rollingState
       name: State
       type: string
@@ -2428,8 +2436,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
+      priority: 1
       type: string
     name: v1alpha1
     schema:
@@ -2823,6 +2835,11 @@ spec:
                 - method
                 - route
                 type: object
+              batchProgress:
+                description: |-
+                  The current batch for display, counted from 1, and the number of batches, such as 2/3. It is absent
+                  before the first batch and after success.
+                type: string
               batchRollingState:
                 default: batchInitializing
                 description: The state of the current batch.
