@@ -123,6 +123,7 @@ pub(crate) struct ObservedHealth {
     pub(crate) is_abridged: bool,
     /// For each, what [`content_hash`] gives.
     contents: Vec<Option<u64>>,
+    stuck: BTreeSet<ObjectRef>,
     /// The pods that are ready and run the revision.
     pub(crate) ready_pods: i64,
     /// None if no plugin could be asked.
@@ -155,6 +156,12 @@ impl ObservedHealth {
         });
         self.push(Observation { target, live, verdict }, content, ready_pods);
         settled
+    }
+
+    /// For a workload whose pods show a fault.
+    pub(crate) fn add_stuck(&mut self, target: ObjectRef) {
+        self.has_fault = true;
+        self.stuck.insert(target);
     }
 
     pub(crate) fn add_settled(&mut self, target: ObjectRef, settled: &SettledHealth) {
@@ -250,10 +257,12 @@ impl ObservedHealth {
     }
 
     /// Advice on a health check that would end the wait, if `awaited` names a live object that has none.
+    /// A workload whose pods cannot start is no false alarm, and gets no such advice.
     pub(crate) fn remedy(&self, awaited: &str, checks: &HealthChecks) -> Option<String> {
         let unsettled = self.objects.iter().filter(|it| it.live.is_some() && !health::is_settled(it));
         let ObjectRef { api_version, kind, name, .. } = unsettled
             .map(|it| &it.target)
+            .filter(|target| !self.stuck.contains(target))
             .find(|target| !checks.selects(target) && awaited.contains(&format!("{target}: ")))?;
         Some(format!(
             "if that is no fault, add to spec.healthChecks: \

@@ -81,7 +81,9 @@ impl AddonReconciler<'_> {
                 None => self.judge(live.as_ref()).await?,
             };
             let verdict = self.machine.record_seen(revision, rendered, live.as_ref()).unwrap_or(verdict);
-            observed.has_fault |= is_stuck;
+            if is_stuck {
+                observed.add_stuck(target.clone());
+            }
             if let Some(settled) = observed.add(revision, target, live, verdict).filter(|_| may_settle)
                 && let Some(live) = observed.objects.last().and_then(|it| it.live.as_ref())
             {

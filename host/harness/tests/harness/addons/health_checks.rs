@@ -48,6 +48,15 @@ fn the_remedy_that_a_timeout_names_finishes_an_install_from_any_wave() {
 }
 
 #[test]
+fn no_check_is_advised_for_a_workload_whose_image_cannot_be_pulled() {
+    let rig = Rig::start();
+    rig.apply("a", rendering(&[&deployment("web", "broken")]));
+    rig.wait(300);
+    let message = rig.stalled("a", "TimedOut");
+    assert!(message.contains("ImagePullBackOff") && !message.contains("healthChecks"), "{message}");
+}
+
+#[test]
 fn a_long_cause_does_not_push_the_remedy_out_of_the_message() {
     let rig = upgrading();
     let ready = json!({"type": "Ready", "status": "False", "message": "no issuer ".repeat(500)});

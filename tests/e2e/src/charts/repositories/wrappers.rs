@@ -166,7 +166,7 @@ data: {sum: {{ sha256sum $password | quote }}, short: {{ sha1sum $password | tru
     rig.install("shop", spec("managed-shop", "1.0.0")).await?;
     rig.hub.testbed().break_image("registry.example.com/shop-migrate:2.0.0");
     rig.change("shop", json!({"version": "2.0.0"})).await?;
-    rig.reports("shop", &["Job default/shop-migrate"]).await?;
+    rig.reports("shop", &["Job default/shop-migrate", "ImagePullBackOff"]).await?;
 
     let login = rig.hub.get("/api/v1/namespaces/default/secrets/login").await?;
     let derived = rig.hub.get("/api/v1/namespaces/default/configmaps/derived").await?;
