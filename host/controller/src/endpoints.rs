@@ -48,13 +48,21 @@ impl HostHealth {
         if self.plugins.get().is_none_or(|plugins| plugins.borrow().is_starting()) {
             return Err("the host is still loading its plugins");
         }
-        if !self.election_health.succeeded_within(self.lease_duration) {
+        if !self.reaches_lease() {
             return Err("the Lease cannot be read or renewed");
         }
         match self.addons.lock().upgrade() {
             Some(addons) if !addons.is_live() => Err("the watch on Addons is not live"),
             _ => Ok(()),
         }
+    }
+
+    fn reaches_lease(&self) -> bool {
+        self.election_health.succeeded_within(self.lease_duration)
+    }
+
+    fn metrics_page(&self) -> String {
+        if self.reaches_lease() { self.metrics.encode() } else { self.metrics.encode_cut_off() }
     }
 }
 
@@ -65,9 +73,7 @@ pub(crate) async fn serve(listener: TcpListener, health: Arc<HostHealth>) {
         .route("/readyz", get(async |health: HealthState| response(health.readiness())))
         .route(
             "/metrics",
-            get(async |health: HealthState| {
-                ([(header::CONTENT_TYPE, OPEN_METRICS)], health.metrics.encode())
-            }),
+            get(async |health: HealthState| ([(header::CONTENT_TYPE, OPEN_METRICS)], health.metrics_page())),
         );
     if let Err(error) = axum::serve(listener, router.with_state(health)).await {
         tracing::error!(%error, "the health and metrics endpoints have stopped");

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_api::Phase;
+use davit_engine::addon_set::SetActivity;
 use davit_engine::k8s::Object;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::Counter;
@@ -40,7 +41,11 @@ pub(crate) struct Metrics {
     addon_samples: Arc<Samples<AddonSample>>,
     set_samples: Arc<Samples<SetSample>>,
     registry: Registry,
+    /// The metrics that are true only while the host can reach the hub.
+    hub_registry: Registry,
 }
+
+const LEADER_HELP: &str = "1 if this host holds its Lease";
 
 impl Default for Metrics {
     fn default() -> Self {
@@ -51,10 +56,11 @@ impl Default for Metrics {
         let histograms =
             || Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 10)));
         let mut registry = Registry::with_prefix("davit");
+        let mut hub_registry = Registry::with_prefix("davit");
         let (addon_samples, set_samples) = (Samples::<AddonSample>::new(), Samples::<SetSample>::new());
-        registry.register_collector(Box::new(addon_samples.clone()));
-        registry.register_collector(Box::new(set_samples.clone()));
-        let r = &mut registry;
+        hub_registry.register_collector(Box::new(addon_samples.clone()));
+        hub_registry.register_collector(Box::new(set_samples.clone()));
+        let (r, hub) = (&mut registry, &mut hub_registry);
         Self {
             reconciles: add(r, "reconciles", "Passes over an object", Labelled::default()),
             reconcile_time: add(r, "reconcile_duration_seconds", "How long a pass takes", histograms()),
@@ -69,19 +75,20 @@ impl Default for Metrics {
             plugin_calls: add(r, "plugin_calls", "Calls into a plugin", Labelled::default()),
             plugin_time: add(r, "plugin_call_duration_seconds", "How long a call takes", histograms()),
             plugin_loads: add(r, "plugin_loads", "Attempts to load a plugin file", Labelled::default()),
-            addons: add(r, "addons", "The Addons that this host reconciles", Labelled::default()),
+            addons: add(hub, "addons", "The Addons that this host reconciles", Labelled::default()),
             repairs: add(r, "drift_repairs", "Repairs of edited or deleted objects", Counter::default()),
-            reachable: add(r, "cluster_reachable", "1 if the TargetCluster answers", Labelled::default()),
+            reachable: add(hub, "cluster_reachable", "1 if the TargetCluster answers", Labelled::default()),
             cluster_memory: add(
-                r,
+                hub,
                 "cluster_memory_bytes",
                 "What the TargetCluster has of its limit",
                 Labelled::default(),
             ),
-            leader: add(r, "leader", "1 if this host holds its Lease", Gauge::default()),
+            leader: add(hub, "leader", LEADER_HELP, Gauge::default()),
             addon_samples,
             set_samples,
             registry,
+            hub_registry,
         }
     }
 }
@@ -105,9 +112,20 @@ impl Drop for GaugeGuard {
 impl Metrics {
     /// In the OpenMetrics text format.
     pub(crate) fn encode(&self) -> String {
+        self.encode_with(&self.hub_registry)
+    }
+
+    /// For a host that cannot reach its Lease. What it last saw may be outdated, and another host may lead.
+    pub(crate) fn encode_cut_off(&self) -> String {
+        let mut not_leading = Registry::with_prefix("davit");
+        not_leading.register("leader", LEADER_HELP, Gauge::<i64>::default());
+        self.encode_with(&not_leading)
+    }
+
+    fn encode_with(&self, more: &Registry) -> String {
         let mut page = String::new();
         // Writing to a string cannot fail.
-        let _ = text::encode(&mut page, &self.registry);
+        let _ = text::encode_registry(&mut page, &self.registry).and_then(|()| text::encode(&mut page, more));
         page
     }
 
@@ -146,8 +164,13 @@ impl Metrics {
     }
 
     /// Like [`Self::observe_addon`], for an AddonSet.
-    pub(crate) fn observe_set(&self, guard: &mut Option<SeriesGuard<SetSample>>, set: &Object) {
-        self.set_samples.set(guard, SetSample::of(set));
+    pub(crate) fn observe_set(
+        &self,
+        guard: &mut Option<SeriesGuard<SetSample>>,
+        set: &Object,
+        activity: Option<&SetActivity>,
+    ) {
+        self.set_samples.set(guard, SetSample::of(set, activity));
     }
 
     pub(crate) fn repaired(&self) {

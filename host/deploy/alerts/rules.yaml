@@ -8,7 +8,7 @@ groups:
         annotations:
           summary: No Davit host is leading, so no addon is repaired or upgraded.
           description: Check the host's pods, their logs and the Lease in their namespace.
-      # These three rules look back two minutes and drop the pod's labels, so that a failover does not restart them.
+      # These four rules look back two minutes and drop the pod's labels, so that a failover does not restart them.
       - alert: DavitAddonStalled
         expr: max by (addon_namespace, addon, cluster, set, reason) (max_over_time(davit_addon_stalled[2m])) == 1
         for: 10m
@@ -17,7 +17,7 @@ groups:
           summary: "The Addon {{ $labels.addon_namespace }}/{{ $labels.addon }} is stalled: {{ $labels.reason }}."
           description: Run `davit status {{ $labels.addon_namespace }}/{{ $labels.addon }}` for the cause.
       - alert: DavitAddonSetHalted
-        expr: max by (set_namespace, set, reason) (max_over_time(davit_addon_set_stalled[2m])) == 1
+        expr: max by (set_namespace, set, reason) (max_over_time(davit_addon_set_halted[2m])) == 1
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -25,29 +25,28 @@ groups:
           description: Run `davit status addonset/{{ $labels.set_namespace }}/{{ $labels.set }}` for the cause.
       - alert: DavitRolloutStuck
         expr: |
-          # The set is not Ready, and does not wait on purpose. WebhookFailed is how it waits for an approval.
-          min by (set_namespace, set) (min_over_time(
-            davit_addon_set_ready{reason!~"Soaking|WebhookFailed|Paused|Held|WindowClosed|ClustersSkipped"}[2m]
-          )) == 0
-          # It has not halted, which has an alert of its own.
+          # The set is not Ready.
+          max by (set_namespace, set) (max_over_time(davit_addon_set_ready[2m])) == 0
+          # Neither it nor one of its Addons has stopped, which has an alert of its own.
+          unless on (set_namespace, set) max_over_time(davit_addon_set_halted[2m])
           unless on (set_namespace, set) max_over_time(davit_addon_set_stalled[2m]) == 1
-          # No cluster has moved on.
-          unless on (set_namespace, set) changes(davit_addon_set_clusters[5m]) > 0
-          # It does not merely wait for Addons that themselves wait on purpose.
-          unless on (set_namespace, set) (
-            davit_addon_set_ready{reason="Progressing"}
-            and on (set_namespace, set) label_replace(
-              davit_addon_ready{reason=~"Paused|Held|WindowClosed|Unmanaged|Removed"}
-              unless on (addon_namespace, set)
-              davit_addon_ready{reason!~"Paused|Held|WindowClosed|Unmanaged|Removed|AsExpected"},
-              "set_namespace", "$1", "addon_namespace", "(.*)"
-            )
-          )
+          # It neither waits on purpose nor makes progress.
+          unless on (set_namespace, set) max_over_time(davit_addon_set_waiting[2m])
+          unless on (set_namespace, set) increase(davit_addon_set_progress_total[5m]) > 0
         for: 1h
         labels: {severity: warning}
         annotations:
           summary: The AddonSet {{ $labels.set_namespace }}/{{ $labels.set }} has made no progress for an hour.
           description: Run `davit status addonset/{{ $labels.set_namespace }}/{{ $labels.set }}` to see what it waits for.
+      - alert: DavitWebhookNotApproving
+        expr: |
+          max by (set_namespace, set) (max_over_time(davit_addon_set_waiting{reason="WebhookFailed"}[2m]))
+          unless on (set_namespace, set) increase(davit_addon_set_progress_total[5m]) > 0
+        for: 24h
+        labels: {severity: warning}
+        annotations:
+          summary: The AddonSet {{ $labels.set_namespace }}/{{ $labels.set }} has waited a day for a webhook.
+          description: Run `davit status addonset/{{ $labels.set_namespace }}/{{ $labels.set }}` for the webhook's answer.
       - alert: DavitAddonFailed
         expr: sum(davit_addons{phase="Failed"}) > 0
         for: 10m

@@ -58,9 +58,9 @@ tests:
     input_series:
       - {series: davit_leader, values: 1x90}
       - {series: 'davit_addon_stalled{addon_namespace="ops",addon="dns-edge",cluster="edge",set="dns",reason="RolledBack",pod="a"}', values: 1x19 stale}
-      - {series: 'davit_addon_set_stalled{set_namespace="ops",set="dns",reason="ClustersFailed",pod="a"}', values: 1x19 stale}
+      - {series: 'davit_addon_set_halted{set_namespace="ops",set="dns",reason="ClustersFailed",pod="a"}', values: 1x19 stale}
       - {series: 'davit_addon_stalled{addon_namespace="ops",addon="dns-edge",cluster="edge",set="dns",reason="RolledBack",pod="b"}', values: _x21 1x55 stale}
-      - {series: 'davit_addon_set_stalled{set_namespace="ops",set="dns",reason="ClustersFailed",pod="b"}', values: _x21 1x55 stale}
+      - {series: 'davit_addon_set_halted{set_namespace="ops",set="dns",reason="ClustersFailed",pod="b"}', values: _x21 1x55 stale}
       - {series: 'davit_addon_set_ready{set_namespace="ops",set="dns",reason="ClustersFailed"}', values: 0x76 stale}
     promql_expr_test:
       - {eval_time: 4m, expr: *firing, exp_samples: []}
@@ -84,27 +84,46 @@ tests:
               summary: "The AddonSet ops/dns has halted: ClustersFailed."
               description: Run `davit status addonset/ops/dns` for the cause.
 
+  - name: a set pages if something has halted, whatever its conditions say, and is then not stuck
+    interval: 1m
+    input_series:
+      - {series: davit_leader, values: 1x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="lost",reason="ClustersLost"}', values: 0x90}
+      - {series: 'davit_addon_set_stalled{set_namespace="ops",set="lost",reason="ClustersLost"}', values: 0x90}
+      - {series: 'davit_addon_set_halted{set_namespace="ops",set="lost",reason="ClustersLost"}', values: 1x90}
+      # Its rollout is paused, and its uninstall has halted.
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="hidden",reason="Paused"}', values: 0x90}
+      - {series: 'davit_addon_set_halted{set_namespace="ops",set="hidden",reason="ClustersFailed"}', values: 1x90}
+      # One Addon is Stalled, with no rollout under way.
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="idle",reason="ClustersFailed"}', values: 0x90}
+      - {series: 'davit_addon_set_stalled{set_namespace="ops",set="idle",reason="ClustersFailed"}', values: 1x90}
+      - {series: 'davit_addon_stalled{addon_namespace="ops",set="idle"}', values: 1x90}
+    promql_expr_test:
+      - eval_time: 85m
+        expr: &firing_by_set count by (alertname, set) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="DavitAddonSetHalted",set="lost"}', value: 1}
+          - {labels: '{alertname="DavitAddonSetHalted",set="hidden"}', value: 1}
+          - {labels: '{alertname="DavitAddonStalled",set="idle"}', value: 1}
+
   - name: a rollout that moves, or that waits on purpose, is not stuck
     interval: 1m
     input_series:
       - {series: davit_leader, values: 1x90}
       - {series: 'davit_addon_set_ready{set_namespace="ops",set="done",reason="AsExpected"}', values: 1x90}
       - {series: 'davit_addon_set_stalled{set_namespace="ops",set="done",reason="AsExpected"}', values: 0x90}
-      - {series: 'davit_addon_set_ready{set_namespace="ops",set="soak",reason="Soaking"}', values: 0x90}
       - {series: 'davit_addon_set_ready{set_namespace="ops",set="approval",reason="WebhookFailed"}', values: 0x90}
-      - {series: 'davit_addon_set_ready{set_namespace="ops",set="pause",reason="Paused"}', values: 0x90}
-      - {series: 'davit_addon_set_ready{set_namespace="ops",set="hold",reason="Held"}', values: 0x90}
-      - {series: 'davit_addon_set_ready{set_namespace="ops",set="window",reason="WindowClosed"}', values: 0x90}
-      - {series: 'davit_addon_set_ready{set_namespace="ops",set="skips",reason="ClustersSkipped"}', values: 0x90}
+      - {series: 'davit_addon_set_waiting{set_namespace="ops",set="approval",reason="WebhookFailed"}', values: 1x90}
       - {series: 'davit_addon_set_ready{set_namespace="ops",set="slow",reason="Progressing"}', values: 0x90}
-      - {series: 'davit_addon_set_clusters{set_namespace="ops",set="slow",state="ready"}', values: 1x39 2x39 3x10}
+      - {series: 'davit_addon_set_progress_total{set_namespace="ops",set="slow"}', values: 1x39 2x39 3x10}
       - {series: 'davit_addon_set_ready{set_namespace="ops",set="addon-waits",reason="Progressing"}', values: 0x90}
-      - {series: 'davit_addon_ready{addon_namespace="ops",set="addon-waits",reason="WindowClosed"}', values: 0x90}
-      - {series: 'davit_addon_ready{addon_namespace="ops",set="addon-waits",reason="AsExpected"}', values: 1x90}
+      - {series: 'davit_addon_set_waiting{set_namespace="ops",set="addon-waits",reason="WindowClosed"}', values: 1x90}
       # The hour counts from the end of a soak.
       - {series: 'davit_addon_set_ready{set_namespace="ops",set="soaked",reason="Soaking"}', values: 0x69 stale}
+      - {series: 'davit_addon_set_waiting{set_namespace="ops",set="soaked",reason="Soaking"}', values: 1x69 stale}
       - {series: 'davit_addon_set_ready{set_namespace="ops",set="soaked",reason="Progressing"}', values: _x70 0x20}
     promql_expr_test:
+      - {eval_time: 68m, expr: *firing, exp_samples: []}
       - {eval_time: 85m, expr: *firing, exp_samples: []}
 
   - name: a rollout that makes no progress for an hour is stuck
@@ -113,23 +132,36 @@ tests:
       - {series: davit_leader, values: 1x90}
       - {series: 'davit_addon_set_ready{set_namespace="ops",set="failover",reason="Progressing",pod="a"}', values: 0x29 stale}
       - {series: 'davit_addon_set_ready{set_namespace="ops",set="failover",reason="Progressing",pod="b"}', values: _x31 0x59}
-      - {series: 'davit_addon_set_clusters{set_namespace="ops",set="failover",state="ready",pod="a"}', values: 2x29 stale}
-      - {series: 'davit_addon_set_clusters{set_namespace="ops",set="failover",state="ready",pod="b"}', values: _x31 2x59}
+      - {series: 'davit_addon_set_progress_total{set_namespace="ops",set="failover",pod="a"}', values: 2x29 stale}
+      - {series: 'davit_addon_set_progress_total{set_namespace="ops",set="failover",pod="b"}', values: _x31 0x59}
+      - {series: 'davit_addon_set_waiting{set_namespace="other",set="failover",reason="WindowClosed"}', values: 1x90}
       - {series: 'davit_addon_set_ready{set_namespace="ops",set="reasons",reason="Progressing"}', values: 0x29 stale}
-      - {series: 'davit_addon_set_ready{set_namespace="ops",set="reasons",reason="ClustersLost"}', values: _x30 0x60}
-      # A closed window excuses neither another Addon, nor another problem, nor a set of another namespace.
-      - {series: 'davit_addon_set_ready{set_namespace="ops",set="mixed",reason="Progressing"}', values: 0x90}
-      - {series: 'davit_addon_ready{addon_namespace="ops",set="mixed",reason="WindowClosed"}', values: 0x90}
-      - {series: 'davit_addon_ready{addon_namespace="ops",set="mixed",reason="DependencyNotReady"}', values: 0x90}
-      - {series: 'davit_addon_set_ready{set_namespace="ops",set="plugin",reason="PluginMissing"}', values: 0x90}
-      - {series: 'davit_addon_ready{addon_namespace="ops",set="plugin",reason="WindowClosed"}', values: 0x90}
-      - {series: 'davit_addon_ready{addon_namespace="other",set="failover",reason="WindowClosed"}', values: 0x90}
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="reasons",reason="PluginMissing"}', values: _x30 0x60}
+      # A cluster drops out and returns, and the host restarts.
+      - {series: 'davit_addon_set_ready{set_namespace="ops",set="blips",reason="Progressing"}', values: 0x90}
+      - {series: 'davit_addon_set_clusters{set_namespace="ops",set="blips",state="ready"}', values: 9x19 8x2 9x19 8x2 9x44}
+      - {series: 'davit_addon_set_progress_total{set_namespace="ops",set="blips"}', values: 4x49 0x40}
     promql_expr_test:
       - {eval_time: 55m, expr: *firing, exp_samples: []}
       - eval_time: 65m
-        expr: count by (alertname, set) (ALERTS{alertstate="firing"})
+        expr: *firing_by_set
         exp_samples:
           - {labels: '{alertname="DavitRolloutStuck",set="failover"}', value: 1}
           - {labels: '{alertname="DavitRolloutStuck",set="reasons"}', value: 1}
-          - {labels: '{alertname="DavitRolloutStuck",set="mixed"}', value: 1}
-          - {labels: '{alertname="DavitRolloutStuck",set="plugin"}', value: 1}
+          - {labels: '{alertname="DavitRolloutStuck",set="blips"}', value: 1}
+
+  - name: a webhook gets a day for each approval
+    interval: 1m
+    input_series:
+      - {series: davit_leader, values: 1x1450}
+      - {series: 'davit_addon_set_waiting{set_namespace="ops",set="refused",reason="WebhookFailed"}', values: 1x1450}
+      - {series: 'davit_addon_set_progress_total{set_namespace="ops",set="refused"}', values: 1x1450}
+      - {series: 'davit_addon_set_waiting{set_namespace="ops",set="approved",reason="WebhookFailed"}', values: 1x1450}
+      - {series: 'davit_addon_set_progress_total{set_namespace="ops",set="approved"}', values: 1x700 2x749}
+      - {series: 'davit_addon_set_waiting{set_namespace="ops",set="paused",reason="Paused"}', values: 1x1450}
+    promql_expr_test:
+      - {eval_time: 23h55m, expr: *firing, exp_samples: []}
+      - eval_time: 24h5m
+        expr: *firing_by_set
+        exp_samples:
+          - {labels: '{alertname="DavitWebhookNotApproving",set="refused"}', value: 1}

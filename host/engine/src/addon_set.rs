@@ -17,9 +17,11 @@
 //! | `member`, `machine` | Which clusters are updated next, in a rollout or an uninstall |
 //! | `plan` | All the writes of one reconcile |
 //! | `status` | The status and events |
+//! | `activity` | Whether the set has halted, waits on purpose or makes progress |
 //!
 //! Only `reconciler` does I/O.
 
+mod activity;
 mod desired;
 mod error;
 mod fleet;
@@ -35,5 +37,6 @@ mod snapshots;
 mod status;
 mod store;
 
+pub use self::activity::SetActivity;
 pub use self::fleet::{addon_name, addons_of, is_addon_of, is_at_desired_state, set_label};
 pub use self::reconciler::{ClusterPreview, ReconcileCache, SetPreview, preview, reconcile};

@@ -50,6 +50,7 @@ async fn probes_metrics_and_json_logs_tell_what_the_host_does() -> Result<()> {
 
     drop(relay);
     shows(&rig.host, "/readyz", "503").await?;
+    shows(&rig.host, "/metrics", "davit_leader 0").await?;
     shows(&rig.host, "/healthz", "200 OK").await?;
     for line in rig.host.log(usize::MAX).lines() {
         assert!(serde_json::from_str::<Value>(line).is_ok_and(|entry| entry["level"].is_string()), "{line}");

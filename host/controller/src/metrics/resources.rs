@@ -8,10 +8,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use davit_api::{Condition, Reason, keys};
+use davit_engine::addon_set::SetActivity;
 use davit_engine::k8s::Object;
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 use serde::Deserialize;
 
@@ -84,16 +85,23 @@ pub(crate) struct SetSample {
     namespace: Box<str>,
     name: Box<str>,
     readiness: Readiness,
+    halt: Option<Reason>,
+    intended_wait: Option<Reason>,
+    progress: u64,
     state_to_clusters: [(&'static str, i64); 5],
 }
 
 impl SetSample {
-    pub(super) fn of(set: &Object) -> Self {
+    pub(super) fn of(set: &Object, activity: Option<&SetActivity>) -> Self {
+        let readiness = Readiness::of(set);
         let count = |pointer| set.at(pointer).as_i64().unwrap_or_default();
         Self {
             namespace: set.namespace().into(),
             name: set.name().into(),
-            readiness: Readiness::of(set),
+            readiness,
+            halt: halt(set, readiness, activity),
+            intended_wait: activity.and_then(|activity| activity.intended_wait),
+            progress: activity.map_or(0, |activity| activity.progress),
             state_to_clusters: [
                 ("matching", count("/status/clusters")),
                 ("updated", count("/status/updatedClusters")),
@@ -110,6 +118,19 @@ impl SetSample {
 
     fn labels(&self) -> [(&str, &str); 3] {
         self.labels_with("reason", self.readiness.reason.as_str())
+    }
+}
+
+/// Why the set has stopped, if it has. A Stalled Addon gives its set ClustersFailed even if that stops nothing.
+fn halt(set: &Object, readiness: Readiness, activity: Option<&SetActivity>) -> Option<Reason> {
+    let is_under_way = !set.at("/status/rollout").is_null() || !set.at("/status/removal").is_null();
+    match (readiness.reason, activity) {
+        (reason, _) if readiness.is_stalled && reason != Reason::ClustersFailed => Some(reason),
+        (_, Some(activity)) => activity.halt,
+        // A new leader has no plan while its plugins load, and must not end the alert meanwhile.
+        (Reason::ClustersFailed, None) if is_under_way => Some(Reason::ClustersFailed),
+        (Reason::ClustersLost, None) => Some(Reason::ClustersLost),
+        (_, None) => None,
     }
 }
 
@@ -163,6 +184,23 @@ impl Collector for Samples<SetSample> {
         encode_gauge(&mut encoder, "addon_set_ready", "1 if the AddonSet is Ready.", ready)?;
         let stalled = sets.values().map(|it| (it.labels(), it.readiness.is_stalled.into()));
         encode_gauge(&mut encoder, "addon_set_stalled", "1 if the AddonSet is Stalled.", stalled)?;
+        let halted = sets.values().filter_map(|it| Some((it.labels_with("reason", it.halt?.as_str()), 1)));
+        encode_gauge(&mut encoder, "addon_set_halted", "1 for each AddonSet that has halted.", halted)?;
+        let waiting =
+            sets.values().filter_map(|it| Some((it.labels_with("reason", it.intended_wait?.as_str()), 1)));
+        encode_gauge(
+            &mut encoder,
+            "addon_set_waiting",
+            "1 for each AddonSet that waits on purpose.",
+            waiting,
+        )?;
+        let help = "How often the AddonSet has made progress.";
+        let mut progress =
+            encoder.encode_descriptor("addon_set_progress", help, None, MetricType::Counter)?;
+        for set in sets.values() {
+            let labels = [("set_namespace", &*set.namespace), ("set", &*set.name)];
+            progress.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&set.progress, None)?;
+        }
         let clusters = sets.values().flat_map(|it| {
             it.state_to_clusters.map(|(state, count)| (it.labels_with("state", state), count))
         });

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use davit_api::Reason;
 use davit_catalog::Observer;
 use serde_json::{Value, json};
 
@@ -74,7 +75,11 @@ fn a_guard_removes_only_its_own_series() {
 #[test]
 fn a_halted_set_shows_its_reason_and_how_far_it_came() {
     let (metrics, mut guard) = (Metrics::default(), None);
-    metrics.observe_set(&mut guard, &resource("AddonSet", "dns", status("True", "False", "AsExpected")));
+    metrics.observe_set(
+        &mut guard,
+        &resource("AddonSet", "dns", status("True", "False", "AsExpected")),
+        None,
+    );
     let mut halted = status("False", "True", "ClustersFailed");
     for (field, count) in
         [("clusters", 14), ("updatedClusters", 5), ("readyClusters", 3), ("failedClusters", 2)]
@@ -82,12 +87,14 @@ fn a_halted_set_shows_its_reason_and_how_far_it_came() {
         halted[field] = json!(count);
     }
     halted["removal"] = json!({"passed": ["old"]});
-    metrics.observe_set(&mut guard, &resource("AddonSet", "dns", halted));
+    metrics.observe_set(&mut guard, &resource("AddonSet", "dns", halted), None);
     assert_eq!(
         series(&metrics, "davit_addon_"),
         [
             r#"davit_addon_set_ready{set_namespace="ops",set="dns",reason="ClustersFailed"} 0"#,
             r#"davit_addon_set_stalled{set_namespace="ops",set="dns",reason="ClustersFailed"} 1"#,
+            r#"davit_addon_set_halted{set_namespace="ops",set="dns",reason="ClustersFailed"} 1"#,
+            r#"davit_addon_set_progress_total{set_namespace="ops",set="dns"} 0"#,
             r#"davit_addon_set_clusters{set_namespace="ops",set="dns",state="matching"} 14"#,
             r#"davit_addon_set_clusters{set_namespace="ops",set="dns",state="updated"} 5"#,
             r#"davit_addon_set_clusters{set_namespace="ops",set="dns",state="ready"} 3"#,
@@ -97,6 +104,52 @@ fn a_halted_set_shows_its_reason_and_how_far_it_came() {
     );
     drop(guard);
     assert_eq!(series(&metrics, "davit_addon_"), [""; 0]);
+}
+
+fn activity(halt: Option<Reason>, intended_wait: Option<Reason>) -> SetActivity {
+    let mut activity = SetActivity::default();
+    (activity.halt, activity.intended_wait) = (halt, intended_wait);
+    activity
+}
+
+#[test]
+fn halted_follows_what_has_stopped_and_stalled_follows_the_condition() {
+    let (metrics, mut guard) = (Metrics::default(), None);
+    let planned = |halt| Some(activity(halt, None));
+    for (stalled, reason, activity, halted) in [
+        ("False", "ClustersLost", planned(Some(Reason::ClustersLost)), Some("ClustersLost")),
+        ("False", "ClustersLost", None, Some("ClustersLost")),
+        ("False", "Paused", planned(Some(Reason::ClustersFailed)), Some("ClustersFailed")),
+        ("True", "ClustersFailed", planned(Some(Reason::ClustersFailed)), Some("ClustersFailed")),
+        ("True", "ClustersFailed", planned(None), None),
+        ("True", "ClustersFailed", None, None),
+        ("True", "InvalidSpec", planned(None), Some("InvalidSpec")),
+    ] {
+        let set = resource("AddonSet", "dns", status("False", stalled, reason));
+        metrics.observe_set(&mut guard, &set, activity.as_ref());
+        let line = |metric: &str, reason: &str, value: bool| {
+            format!(
+                r#"davit_addon_set_{metric}{{set_namespace="ops",set="dns",reason="{reason}"}} {}"#,
+                u8::from(value)
+            )
+        };
+        let expected = Vec::from_iter(halted.map(|reason| line("halted", reason, true)));
+        assert_eq!(series(&metrics, "davit_addon_set_halted"), expected, "{reason} {activity:?}");
+        assert_eq!(series(&metrics, "davit_addon_set_stalled"), [line("stalled", reason, stalled == "True")]);
+    }
+}
+
+#[test]
+fn a_leader_that_is_cut_off_reports_only_on_itself() {
+    let (metrics, mut addon, mut set) = (Metrics::default(), None, None);
+    metrics.observe_addon(&mut addon, &resource("Addon", "a", Value::Null));
+    metrics.observe_set(&mut set, &resource("AddonSet", "a", Value::Null), None);
+    metrics.cluster_probed("ops", "edge", Some(1));
+    let _counted = (metrics.leading(), metrics.addon_in(Phase::Running));
+    assert_eq!(series(&metrics, "davit_leader"), ["davit_leader 1"]);
+    let page = metrics.encode_cut_off();
+    let left: Vec<_> = page.lines().filter(|line| line.starts_with("davit_") || *line == "# EOF").collect();
+    assert_eq!(left, ["davit_watches 0", "davit_drift_repairs_total 0", "davit_leader 0", "# EOF"]);
 }
 
 /// Every `davit_*` name in the text, paired with `""` and with each label in the braces that follow it.
@@ -118,7 +171,8 @@ fn names_and_labels(text: &str) -> BTreeSet<(String, String)> {
 fn exported() -> BTreeSet<(String, String)> {
     let (metrics, mut addon, mut set) = (Metrics::default(), None, None);
     metrics.observe_addon(&mut addon, &resource("Addon", "a", status("False", "True", "TimedOut")));
-    metrics.observe_set(&mut set, &resource("AddonSet", "a", Value::Null));
+    let activity = activity(Some(Reason::ClustersLost), Some(Reason::Soaking));
+    metrics.observe_set(&mut set, &resource("AddonSet", "a", Value::Null), Some(&activity));
     metrics.reconciled("Addon", "ok", Duration::ZERO);
     metrics.requested(&http::Method::GET, None);
     metrics.cluster_probed("ops", "edge", None);

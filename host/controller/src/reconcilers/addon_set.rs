@@ -48,8 +48,13 @@ impl Reconciler for AddonSetController {
             return Ok(None);
         };
         // A change of status enqueues the set, which keeps its gauges current.
-        leader.metrics.observe_set(&mut cache.series, &set);
+        leader.metrics.observe_set(&mut cache.series, &set, cache.core.activity());
         let world = HostWorld::new(leader, ctx);
-        addon_set::reconcile(&world, &leader.webhooks, &leader.options.settings, set, &mut cache.core).await
+        let settings = &leader.options.settings;
+        let result =
+            addon_set::reconcile(&world, &leader.webhooks, settings, set.clone(), &mut cache.core).await;
+        // The activity can change while the status does not.
+        leader.metrics.observe_set(&mut cache.series, &set, cache.core.activity());
+        result
     }
 }

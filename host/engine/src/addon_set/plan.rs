@@ -54,6 +54,8 @@ pub(super) struct SetPlan {
     pub(super) own_inputs: Option<Delay>,
     /// Whether some of those wait for their turn.
     has_queued_inputs: bool,
+    /// How many clusters have newer inputs of their own, and do not get them now.
+    pub(super) outdated_inputs: u32,
     /// By cluster: what is missing from its values, or wrong with them.
     pub(super) values_problems: BTreeMap<String, Problem>,
     pub(super) writes: Vec<Write>,

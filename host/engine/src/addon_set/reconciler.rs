@@ -11,6 +11,7 @@ use davit_api::{AddonSetSpec, AddonSetStatus, Problem, Reason, WebhookType, keys
 use jiff::Timestamp;
 
 pub use self::preview::{ClusterPreview, SetPreview, preview};
+use super::activity::SetActivity;
 use super::error::ReconcileError;
 use super::fleet::{self, Fleet};
 use super::history::SetHistory;
@@ -34,6 +35,18 @@ pub struct ReconcileCache {
     failed_call: Option<(Problem, Timestamp)>,
     /// Why a write to an Addon was refused or failed in the last reconcile.
     refusal: Option<Problem>,
+    activity: Option<SetActivity>,
+}
+
+impl ReconcileCache {
+    /// None until a reconcile has got as far as a plan.
+    pub fn activity(&self) -> Option<&SetActivity> {
+        self.activity.as_ref()
+    }
+
+    fn record_activity(&mut self, plan: &SetPlan, reported: Option<&Problem>) {
+        self.activity = Some(SetActivity::of(plan, reported, self.activity()));
+    }
 }
 
 /// Reconciles one AddonSet, and returns the time at which to requeue it, if any.
@@ -111,7 +124,7 @@ impl<'a> SetReconciler<'a> {
             SetPlanner { set: &set, spec: &spec, fleet: &fleet, input_error: input_error.as_ref(), now };
         let mut plan = planner.plan(history, &self.stored);
         if set.is_held() {
-            return self.report_held(&plan, &stored_history, input_error).await.map(|()| None);
+            return self.report_held(&plan, &stored_history, input_error, cache).await.map(|()| None);
         }
         if set.is_terminating() && fleet.leaving.is_empty() && plan.removal.progress.is_none() {
             self.write_all(Self::deletions(secrets.iter().chain(&kept_values))).await?;
@@ -137,6 +150,7 @@ impl<'a> SetReconciler<'a> {
         let refusal = cache.refusal.take();
         let refusal = if plan.writes.is_empty() { None } else { refusal };
         let problem = refusal.or(input_error).or_else(|| status::problem(&plan));
+        cache.record_activity(&plan, problem.as_ref());
         self.write_status(status::from_plan(&plan), problem.as_ref()).await?;
         let requeue_at = plan.requeue_at();
         self.write_addons(plan.writes, cache).await?;
@@ -164,6 +178,7 @@ impl<'a> SetReconciler<'a> {
         plan: &SetPlan,
         stored_history: &SetHistory,
         input_error: Option<Problem>,
+        cache: &mut ReconcileCache,
     ) -> Result<(), ReconcileError> {
         let AddonSetStatus { revision, completed_revision, version, rollout, removal, .. } =
             self.stored.clone();
@@ -175,6 +190,7 @@ impl<'a> SetReconciler<'a> {
             || plan.rollout.progress.is_some()
             || plan.removal.progress.is_some();
         let problem = input_error.or(has_work.then(status::held)).or_else(|| status::problem(plan));
+        cache.record_activity(plan, problem.as_ref());
         let status = AddonSetStatus {
             revision,
             completed_revision,

@@ -15,7 +15,7 @@ use crate::text::join_first;
 const MAX_LISTED: usize = 100;
 
 /// The reasons that make a set Reconciling. Any other makes it Stalled.
-const RECONCILING_REASONS: [Reason; 11] = [
+pub(super) const RECONCILING_REASONS: [Reason; 11] = [
     Reason::Progressing,
     Reason::Soaking,
     Reason::Paused,
@@ -66,16 +66,12 @@ fn skipped(plan: &SetPlan) -> impl Iterator<Item = SkippedCluster> {
         .filter_map(|member| Some(SkippedCluster { name: member.name.clone(), reason: member.skip_reason? }))
 }
 
-fn all_members(plan: &SetPlan) -> impl Iterator<Item = &RolloutMember> {
+pub(super) fn all_members(plan: &SetPlan) -> impl Iterator<Item = &RolloutMember> {
     plan.rollout.members.iter().chain(&plan.removal.members)
 }
 
-/// The most important reason why the fleet does not match the spec.
-pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
-    let about = |subject: &str, Problem { reason, message }| Problem {
-        reason,
-        message: format!("{subject}: {message}"),
-    };
+/// The problems of the rollout, the uninstall, clusters' own inputs and their values, apart from mere skips.
+pub(super) fn concurrent_problems(plan: &SetPlan) -> Vec<Problem> {
     let SetHistory { latest, target, rejection, .. } = &plan.history;
     let is_rolling_back = plan.rollout.progress.as_ref().is_some_and(|progress| progress.rolling_back);
     let unskipped = plan.rollout.problem.clone().filter(|problem| problem.reason != Reason::ClustersSkipped);
@@ -89,7 +85,20 @@ pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
         (_, problem) => problem.map(|problem| about(&format!("revision {target}"), problem)),
     };
     let removal = plan.removal.problem.clone().map(|problem| about("uninstalling", problem));
+    let own_inputs = own_inputs_problem(plan).filter(|problem| problem.reason != Reason::ClustersSkipped);
+    [rollout, removal, own_inputs, values_problem(plan)].into_iter().flatten().collect()
+}
 
+fn own_inputs_problem(plan: &SetPlan) -> Option<Problem> {
+    plan.own_inputs.clone().map(|delay| about("clusters' own inputs", delay.problem))
+}
+
+fn about(subject: &str, Problem { reason, message }: Problem) -> Problem {
+    Problem { reason, message: format!("{subject}: {message}") }
+}
+
+/// The most important reason why the fleet does not match the spec.
+pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
     let listing = |reason: Reason, words: &str, wanted: fn(&RolloutMember) -> bool| {
         let members: Vec<_> = all_members(plan).filter(|member| wanted(member)).collect();
         (!members.is_empty()).then(|| reason.because(words.replace("{}", &describe(&members))))
@@ -98,16 +107,10 @@ pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
     let skips: Vec<_> = skipped(plan).map(|it| format!("{} ({:?})", it.name, it.reason)).collect();
     let skips = (!skips.is_empty())
         .then(|| Reason::ClustersSkipped.because(format!("skipped for now: {}", join_first(skips, ", "))));
-    // ClustersSkipped comes last. Otherwise a first rollout would report a name conflict or a failure as a
-    // mere skip.
-    let own_inputs = plan.own_inputs.clone().map(|delay| about("clusters' own inputs", delay.problem));
-    let (own_skips, own_inputs) = match own_inputs {
-        Some(problem) if problem.reason == Reason::ClustersSkipped => (Some(problem), None),
-        other => (None, other),
-    };
-    // These go on side by side, so none may hide what another waits for.
-    let problems = [rollout, removal, own_inputs, values_problem(plan)].into_iter().flatten();
-    problems
+    // These go on side by side, so none may hide what another waits for. ClustersSkipped comes last.
+    // Otherwise a first rollout would report a name conflict or a failure as a mere skip.
+    concurrent_problems(plan)
+        .into_iter()
         .reduce(|first, next| first.reason.because(format!("{first}. Also: {next}")))
         .or_else(|| listing(Reason::Conflict, taken, |it| it.skip_reason == Some(SkipReason::Conflict)))
         .or_else(|| listing(Reason::ClustersFailed, "stalled on {}", |it| it.state == MemberState::Failed))
@@ -117,7 +120,7 @@ pub(super) fn problem(plan: &SetPlan) -> Option<Problem> {
             })
         })
         .or(skips)
-        .or(own_skips)
+        .or_else(|| own_inputs_problem(plan))
         .or_else(|| plan.rollout.problem.clone())
 }
 

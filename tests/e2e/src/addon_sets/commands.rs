@@ -49,6 +49,8 @@ async fn diff_groups_the_clusters_status_shows_a_halted_rollout_and_retry_moves_
     rig.rolled_back("app-b").await?;
     let set_stalled = r#"davit_addon_set_stalled{set_namespace="davit-system",set="app","#;
     fleet::exports(&rig.host, set_stalled, &[r#"reason="ClustersFailed"} 1"#]).await?;
+    let set_halted = r#"davit_addon_set_halted{set_namespace="davit-system",set="app","#;
+    fleet::exports(&rig.host, set_halted, &[r#"reason="ClustersFailed"} 1"#]).await?;
     let addon_stalled = r#"davit_addon_stalled{addon_namespace="davit-system","#;
     let on_b = r#"addon="app-b",cluster="b",set="app",plugin="scripted",reason="RolledBack"} 1"#;
     fleet::exports(&rig.host, addon_stalled, &[on_b]).await?;
@@ -71,6 +73,7 @@ async fn diff_groups_the_clusters_status_shows_a_halted_rollout_and_retry_moves_
     assert_eq!(rig.set_ready("app", 3).await?.version, "v2");
     davit(rig, "status app --check", 0).await?;
     fleet::exports(&rig.host, set_stalled, &[r#"reason="AsExpected"} 0"#]).await?;
+    fleet::exports(&rig.host, set_halted, &[]).await?;
     fleet::exports(&rig.host, addon_stalled, &[]).await?;
     rig.remove_set("app").await?;
     fleet::exports(&rig.host, "davit_addon_", &[]).await

@@ -64,6 +64,7 @@ impl SetPlanner<'_> {
             None => delay,
         };
         plan.has_queued_inputs = !queue.waiting.is_empty();
+        plan.outdated_inputs = count(queue.waiting.iter().chain(&queue.skipped));
         refreshes
     }
 
