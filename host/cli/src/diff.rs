@@ -50,14 +50,19 @@ struct Proposal {
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let hub = args.hub.connect().await?;
-    let files = ResourceFiles::read(&args.files, hub.namespace())?;
+    let named = match &args.addon {
+        Some(name) => Some(hub.addon_or_set(name).await?),
+        None => None,
+    };
+    let found_in = args.addon.as_deref().zip(named.as_ref().map(Object::namespace));
+    let files = ResourceFiles::read(&args.files, namespace_of_files(found_in, hub.namespace()))?;
     let mut world =
         ProposedWorld { hub: ProposedHub::new(hub.world.clone()), plugins: args.plugins.open().await? };
     let Proposal { mut subjects, mut inputs } = propose(&hub, &files, &mut world.hub).await?;
     inputs.extend(wrappers_of_inputs(&hub, &inputs).await?);
     let mut implied = Vec::new();
-    match &args.addon {
-        Some(name) => subjects.insert(0, hub.addon_or_set(name).await?),
+    match named {
+        Some(named) => subjects.insert(0, named),
         None if subjects.is_empty() => subjects = users(&hub, &args.files, &inputs, &world.plugins).await?,
         None => implied = other_users(&hub, &subjects, &inputs).await?,
     }
@@ -74,6 +79,16 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::from(show(world, &hub.settings, subjects).await as u8))
+}
+
+/// The namespace of the objects in files that name none. `named` is NAME, and the namespace it was found in.
+///
+/// A NAME without a namespace may be found in the context's. The files must follow it, or it would not see them.
+fn namespace_of_files<'a>(named: Option<(&str, &'a str)>, default: &'a str) -> &'a str {
+    match named {
+        Some((name, found_in)) if !name.strip_prefix("addonset/").unwrap_or(name).contains('/') => found_in,
+        _ => default,
+    }
 }
 
 /// Prints the diff of each subject, and returns the worst result.
@@ -229,4 +244,21 @@ async fn other_users(hub: &Hub, given: &[Object], inputs: &[(Object, bool)]) -> 
             && !given.iter().any(|subject| subject.reference().refers_to(user))
     });
     Ok(users)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_follow_a_name_that_was_found_in_the_contexts_namespace() {
+        for (name, expected) in [
+            (Some("dns"), "team"),
+            (Some("addonset/dns"), "team"),
+            (Some("team/dns"), "host"),
+            (None, "host"),
+        ] {
+            assert_eq!(namespace_of_files(name.zip(Some("team")), "host"), expected, "{name:?}");
+        }
+    }
 }

@@ -82,38 +82,43 @@ impl Hub {
 
     /// An Addon, or else an AddonSet. `addonset/` before the name asks for the set.
     ///
-    /// Without a namespace, the name is looked for in the host's and then in the context's.
+    /// Without a namespace, the name is looked for in the host's and then in the context's. It warns if
+    /// a refusal may hide a resource that would have come first.
     pub(crate) async fn addon_or_set(&self, name: &str) -> anyhow::Result<Object> {
         let defaults = [self.settings.namespace.as_str(), self.config.default_namespace.as_str()];
         let search = Search::new(name, self.scope.as_deref(), defaults);
-        let mut misses = Vec::new();
+        let (mut misses, mut is_any_refused) = (Vec::new(), false);
         for namespace in &search.namespaces {
-            let target = ObjectRef::new(API_VERSION, search.kind, namespace, search.name);
-            match self.find_or_set(&target).await {
-                Ok(Some(found)) => return Ok(found),
-                Ok(None) if search.kind == "Addon" => {
-                    misses.push(format!("there is no {target}, and no such set"))
+            let mut target = ObjectRef::new(API_VERSION, search.kind, namespace, search.name);
+            let mut found = self.find(&target).await;
+            let is_no_addon = matches!(found, Ok(None)) && search.kind == "Addon";
+            let miss = format!("there is no {target}");
+            if is_no_addon {
+                target.kind = "AddonSet".into();
+                found = self.find(&target).await;
+            }
+            match found {
+                Ok(Some(found)) => {
+                    if is_any_refused {
+                        let warning = format!("using {}, as {}", found.reference(), misses.join("; "));
+                        eprintln!("warning: {}", crate::table::sanitize(&warning));
+                    }
+                    return Ok(found);
                 }
-                Ok(None) => misses.push(format!("there is no {target}")),
-                Err(error) if search.namespaces.len() > 1 && is_refused(&error) => {
+                Ok(None) if is_no_addon => misses.push(format!("{miss}, and no such set")),
+                Ok(None) => misses.push(miss),
+                Err(error) if is_refused(&error) && (is_no_addon || search.namespaces.len() > 1) => {
+                    misses.extend(is_no_addon.then_some(miss));
                     misses.push(format!("{error:#}"));
+                    is_any_refused = true;
                 }
                 // Any other failure may hide the one that is meant, so no namesake may take its place.
                 Err(error) => return Err(error),
             }
         }
-        Err(anyhow!("{}; `davit status` lists them all", misses.join("; ")))
-    }
-
-    /// `target`, or in place of a missing Addon, the AddonSet of its name.
-    async fn find_or_set(&self, target: &ObjectRef) -> anyhow::Result<Option<Object>> {
-        match self.find(target).await? {
-            None if target.kind == "Addon" => {
-                let set = ObjectRef { kind: "AddonSet".into(), ..target.clone() };
-                or_empty_if_refused(self.find(&set).await)
-            }
-            found => Ok(found),
-        }
+        let advice =
+            if is_any_refused { "check the name and your rights" } else { "`davit status` lists them all" };
+        Err(anyhow!("{}; {advice}", misses.join("; ")))
     }
 
     /// The AddonSets. The list is empty for a user who may read only Addons.

@@ -67,6 +67,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let mut first = describe(&hub, addon.as_deref(), output, check).await;
     if hub.scope.is_none() && !all_namespaces && first.as_ref().is_err_and(hub::is_refused) {
+        // The context's namespace may be empty, and would then pass for the whole hub.
+        if check && let Err(error) = &first {
+            anyhow::bail!("{error:#}; to check only one namespace, pass -n NAMESPACE");
+        }
         let namespace = hub.config.default_namespace.clone();
         eprintln!("warning: you may not list every namespace; trying only {namespace:?}, the context's");
         hub.scope = Some(namespace);

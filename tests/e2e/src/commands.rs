@@ -80,6 +80,20 @@ async fn status_shows_what_an_addon_waits_for_and_rollback_and_retry_move_it() -
     let found = davit(&rig, &format!("status tapp --host-namespace=other {as_reader}"), 0).await?;
     assert_mentions(&found, &["davit-system/tapp"]);
     assert_mentions(&davit(&rig, &format!("status {as_reader}"), 0).await?, &["the context's", "Checking"]);
+    assert_mentions(
+        &davit(&rig, &format!("status --check {as_reader}"), 2).await?,
+        &["cannot list", "pass -n"],
+    );
+    davit(&rig, &format!("status --check -n davit-system {as_reader}"), 1).await?;
+    for verb in ["retry", "rollback"] {
+        let printed = davit(&rig, &format!("{verb} tapp --host-namespace=other {as_reader}"), 2).await?;
+        assert_mentions(
+            &printed,
+            &["warning: using Addon davit-system/tapp", "cannot read Addon other/tapp"],
+        );
+    }
+    let refused = davit(&rig, &format!("retry absent --host-namespace=other {as_reader}"), 2).await?;
+    assert!(refused.contains("your rights") && !refused.contains("lists them all"), "{refused}");
     assert_mentions(&davit(&rig, &format!("status -A {as_reader}"), 2).await?, &["cannot list"]);
 
     assert_mentions(&davit(&rig, "rollback tapp 7", 2).await?, &["revision 7", "1, 2"]);
