@@ -2836,8 +2836,9 @@ spec:
                 - route
                 type: object
               batchProgress:
+                default: none
                 description: |-
-                  The current batch for display, counted from 1, and the number of batches, such as 2/3. It is absent
+                  The current batch for display, counted from 1, and the number of batches, such as 2/3. It is none
                   before the first batch and after success.
                 type: string
               batchRollingState:

@@ -24,9 +24,8 @@ pub struct WorkloadRolloutStatus {
     pub batch_rolling_state: BatchRollingState,
     /// The index of the current batch, from 0.
     pub current_batch: u32,
-    /// The current batch for display, counted from 1, and the number of batches, such as 2/3. It is absent
+    /// The current batch for display, counted from 1, and the number of batches, such as 2/3. It is none
     /// before the first batch and after success.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub batch_progress: String,
     /// The number of pods at the start of the rollout.
     pub rollout_original_size: u32,
@@ -71,6 +70,11 @@ pub struct WorkloadRolloutStatus {
     pub conditions: Vec<Condition>,
 }
 
+impl WorkloadRolloutStatus {
+    /// `batch_progress` outside the batches. An empty cell would shift the columns for a script that splits them.
+    pub const NO_BATCH: &str = "none";
+}
+
 impl Default for WorkloadRolloutStatus {
     fn default() -> Self {
         Self {
@@ -78,7 +82,7 @@ impl Default for WorkloadRolloutStatus {
             rolling_state: RollingState::LocatingTargetApp,
             batch_rolling_state: BatchRollingState::BatchInitializing,
             current_batch: 0,
-            batch_progress: String::new(),
+            batch_progress: Self::NO_BATCH.into(),
             rollout_original_size: 0,
             rollout_target_size: -1,
             upgraded_replicas: 0,

@@ -55,7 +55,7 @@ pub(super) fn with_conditions(
     }
 }
 
-/// Such as `2/3`, counted from 1. Empty unless the batches have begun and the rollout has yet to succeed.
+/// Such as `2/3`, counted from 1. It is `none` before the first batch and after success.
 fn batch_progress(status: &Status) -> String {
     let batches = status.attempt.as_ref().map_or(0, |attempt| attempt.batches.len());
     let number = (status.current_batch as usize).saturating_add(1);
@@ -65,7 +65,7 @@ fn batch_progress(status: &Status) -> String {
         {
             format!("{number}/{batches}")
         }
-        _ => String::new(),
+        _ => Status::NO_BATCH.into(),
     }
 }
 
@@ -107,8 +107,9 @@ mod tests {
         for (state, index, attempt, expected) in [
             ("rollingInBatches", 0, attempt.clone(), "1/2"),
             ("rolloutFailed", 1, attempt.clone(), "2/2"),
-            ("rolloutSucceed", 1, attempt, ""),
-            ("rolloutFailed", 0, json!(null), ""),
+            ("rolloutSucceed", 1, attempt, "none"),
+            ("verifyingSpec", 0, json!(null), "none"),
+            ("rolloutFailed", 0, json!(null), "none"),
         ] {
             let status = json!({"rollingState": state, "currentBatch": index, "attempt": attempt});
             assert_eq!(batch_progress(&serde_json::from_value(status).unwrap()), expected, "{state}");
