@@ -67,8 +67,8 @@ fuzz: plugins ## Feed each reader mutated input for a while; FUZZ_SECONDS=60, SE
 	DAVIT_FUZZ_SECONDS=$(or $(FUZZ_SECONDS),60) DAVIT_FUZZ_SEED=$(SEED) \
 		cargo test --locked --workspace --no-fail-fast --quiet -- --nocapture fuzz_$(ONLY)
 
-test-guides: kubernetes tools helm host ## Run the commands of docs/guides; DAVIT_UPDATE_GUIDES=1 writes their output into the pages
-	cargo test --locked --workspace --test e2e -- --ignored guides::
+test-guides: kubernetes tools plugins helm host ## Run the commands of docs/guides and make dev; DAVIT_UPDATE_GUIDES=1 writes their output into the pages
+	cargo test --locked --workspace --test e2e -- --ignored guides:: dev::
 
 test-oldest: kubernetes plugins guests host ## Test the oldest Kubernetes that is supported as hub, and as target
 	@$(SETUP) oldest-kubernetes
