@@ -21,6 +21,14 @@ impl KubeconfigArgs {
         self.load("--context").await
     }
 
+    /// Turns the current context into `--context`, so that `flags` still holds after `kubectl config use-context`.
+    pub(crate) fn pin_context(&mut self) -> anyhow::Result<()> {
+        if self.context.is_none() {
+            self.context = self.read()?.and_then(|merged| merged.current_context);
+        }
+        Ok(())
+    }
+
     /// The flags that make kubectl find the same cluster.
     pub(crate) fn flags(&self) -> Vec<String> {
         let file = self.kubeconfig.iter().map(|file| format!("--kubeconfig={}", file.display()));
@@ -37,7 +45,8 @@ impl KubeconfigArgs {
         Self { kubeconfig, context: Some(context.into()) }.load("--target-context").await
     }
 
-    async fn load(&self, context_flag: &str) -> anyhow::Result<kube::Config> {
+    /// The kubeconfig files, merged. None if none is named and the default one does not exist.
+    fn read(&self) -> anyhow::Result<Option<Kubeconfig>> {
         let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
         let paths: Vec<PathBuf> = match (&self.kubeconfig, &listed) {
             (Some(path), _) => vec![path.clone()],
@@ -52,8 +61,7 @@ impl KubeconfigArgs {
             if let Some(listed) = listed {
                 anyhow::bail!("KUBECONFIG names no file that exists: {}", listed.display());
             }
-            let in_cluster = if self.context.is_none() { kube::Config::incluster().ok() } else { None };
-            return in_cluster.context("no kubeconfig was found; pass --kubeconfig or set KUBECONFIG");
+            return Ok(None);
         }
         let mut merged = Kubeconfig::default();
         for path in paths {
@@ -66,6 +74,14 @@ impl KubeconfigArgs {
                     },
                 )?;
         }
+        Ok(Some(merged))
+    }
+
+    async fn load(&self, context_flag: &str) -> anyhow::Result<kube::Config> {
+        let Some(mut merged) = self.read()? else {
+            let in_cluster = if self.context.is_none() { kube::Config::incluster().ok() } else { None };
+            return in_cluster.context("no kubeconfig was found; pass --kubeconfig or set KUBECONFIG");
+        };
         let contexts: Vec<_> = merged.contexts.iter().map(|context| context.name.clone()).collect();
         merged.current_context = self.context.clone().or(merged.current_context);
         let mut config = davit_controller::current_config(merged).map_err(|error| match error {
@@ -80,5 +96,22 @@ impl KubeconfigArgs {
         davit_controller::check_config(&mut config)
             .map_err(|cause| anyhow!("the kubeconfig is unusable: {cause}"))?;
         Ok(config)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pinned_flags_name_the_given_context_or_else_the_current_one() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "current-context: hub\n").unwrap();
+        for (given, flag) in [(None, "--context=hub"), (Some("other"), "--context=other")] {
+            let mut args =
+                KubeconfigArgs { kubeconfig: Some(file.path().into()), context: given.map(Into::into) };
+            args.pin_context().unwrap();
+            assert_eq!(args.flags()[1..], [flag]);
+        }
     }
 }

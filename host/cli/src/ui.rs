@@ -1,12 +1,14 @@
 //! `davit ui`: a read-only page, served with the user's own kubeconfig and rights.
 //!
 //! Watches fill a `store`, whose snapshots the `pages` turn into HTML. The browser holds no model: the `server`
-//! sends it a page again whenever that has changed. Only `watch`, `visit` and `server` do I/O.
+//! sends it a page again whenever that has changed. Only `watch`, `visit`, `objects` and `server` do I/O.
 
 mod advice;
 mod location;
+mod objects;
 mod pages;
 mod parts;
+mod reason;
 mod server;
 mod store;
 #[cfg(test)]
@@ -34,13 +36,19 @@ pub(crate) struct Args {
     hub: hub::Args,
 }
 
-pub(crate) async fn run(Args { listen, hub }: Args) -> anyhow::Result<ExitCode> {
+pub(crate) async fn run(Args { listen, mut hub }: Args) -> anyhow::Result<ExitCode> {
+    hub.connection.pin_context()?;
     let connection = hub.connection.flags();
-    let hub = hub.connect().await?;
+    let mut hub = hub.connect().await?;
     let listener = (TcpListener::bind(listen).await)
         .with_context(|| format!("cannot listen on {listen}; pass another address with --listen"))?;
     let address = listener.local_addr()?;
     let client = davit_controller::kube_client(hub.config.clone())?;
+    if hub.scope.is_none() && watch::is_refused_all_namespaces(&client).await {
+        let namespace = hub.config.default_namespace.clone();
+        eprintln!("warning: you may not list every namespace; trying only {namespace:?}, the context's");
+        hub.scope = Some(namespace);
+    }
     let snapshots = watch::start(client.clone(), hub.scope.clone());
     let commands = Commands { connection, settings: hub.settings.clone() };
     let site = Arc::new(Site::new(hub, client, commands, snapshots));

@@ -6,8 +6,9 @@ use davit_api::keys;
 use davit_engine::ports::Settings;
 
 use super::parts::split_reason;
+use super::reason::failed_task;
 use crate::table::{sanitize, shell_line};
-use crate::view::{AddonRow, AddonSetView};
+use crate::view::{AddonRow, AddonSetView, SetClusterState};
 
 /// A command to copy, and what it is for.
 #[derive(Template)]
@@ -22,7 +23,7 @@ impl HtmlSafe for Advice {}
 /// Writes commands that reach the same hub and host as the page does.
 #[derive(Default)]
 pub(super) struct Commands {
-    /// `--kubeconfig` and `--context`, if they were given.
+    /// `--kubeconfig` if it was given, and `--context` unless the page runs in a Pod.
     pub(super) connection: Vec<String>,
     pub(super) settings: Settings,
 }
@@ -60,6 +61,20 @@ impl Commands {
         )
     }
 
+    /// For the hook or step that `reason` says has failed on `cluster`. A retry replaces it, logs and all.
+    fn task_logs(&self, cluster: &str, reason: &str) -> Option<Advice> {
+        let (namespace, task) = failed_task(reason)?;
+        let words = ["kubectl", "logs", &task, "-n", namespace];
+        if cluster.is_empty() {
+            return Some(self.line("Read its logs before a retry replaces it", &words));
+        }
+        let purpose = "Read its logs before a retry replaces it, with your context for its cluster";
+        Some(Advice {
+            purpose,
+            command: sanitize(&shell_line(words.into_iter().chain(["--context=CONTEXT"]))),
+        })
+    }
+
     /// The most useful first. It is empty for an Addon that is as its spec asks.
     pub(super) fn for_addon(&self, addon: &AddonRow) -> Vec<Advice> {
         let AddonRow { namespace, name, cluster, plugin, reason, set, .. } = addon;
@@ -75,10 +90,22 @@ impl Commands {
             "Removed" | "Unmanaged" => Vec::new(),
             "RolledBack" => vec![retry(), edit("Or change the spec")],
             "ApplyFailed" | "DeleteFailed" | "HookFailed" | "ReadFailed" | "StepFailed" | "TimedOut" => {
-                let can_go_back = set.is_none() && !addon.version.is_empty();
-                let rollback =
-                    self.davit("Or go back to the last healthy revision", &["rollback", &full_name]);
-                vec![retry(), if can_go_back { rollback } else { edit("Or change the spec") }]
+                let is_delete_hook =
+                    reason.contains("-delete hook ") || reason.contains(keys::SKIP_DELETE_HOOKS);
+                let other = match addon.rollback_to {
+                    _ if is_delete_hook => {
+                        let skip = format!("{}=true", keys::SKIP_DELETE_HOOKS);
+                        let words = ["annotate", "addon", name, "-n", namespace, "--overwrite", &skip];
+                        Some(self.kubectl("Or uninstall without the delete hooks", &words))
+                    }
+                    _ if addon.state == SetClusterState::Leaving => None,
+                    Some(number) if set.is_none() => Some(self.davit(
+                        "Or go back to the last healthy revision",
+                        &["rollback", &full_name, &number.to_string()],
+                    )),
+                    _ => Some(edit("Or change the spec")),
+                };
+                [self.task_logs(cluster, reason), Some(retry()), other].into_iter().flatten().collect()
             }
             "BadResult" | "InvalidObject" | "PluginTimedOut" | "PluginTrapped" => vec![self.davit(
                 "Capture the case for the plugin's author",
@@ -120,10 +147,17 @@ impl Commands {
         };
         match split_reason(&set.status.reason).0 {
             _ if set.ready => Vec::new(),
-            "ClustersFailed" | "RolledBack" => vec![
-                self.davit("Once the cause is fixed, try again", &["retry", &full_name]),
-                edit("Or roll back, by putting the earlier spec back"),
-            ],
+            word @ ("ClustersFailed" | "RolledBack") => {
+                let logs = set.members.iter().find_map(|(cluster, it)| self.task_logs(cluster, &it.reason));
+                let retry = self.davit("Once the cause is fixed, try again", &["retry", &full_name]);
+                let other = match word == "RolledBack"
+                    || set.status.rollout.as_ref().is_some_and(|it| it.rolling_back)
+                {
+                    true => edit("Or change the spec"),
+                    false => edit("Or roll back, by putting the earlier spec back"),
+                };
+                logs.into_iter().chain([retry, other]).collect()
+            }
             "ClustersLost" | "ClustersSkipped" => {
                 vec![
                     self.kubectl(
@@ -155,6 +189,8 @@ impl Commands {
         let annotate = |purpose, change: &str| {
             self.kubectl(purpose, &["annotate", kind, name, "-n", namespace, "--overwrite", change])
         };
+        let describe =
+            || self.kubectl("See what is loaded and what was refused", &["describe", "addonplugin", plugin]);
         let advice = match word {
             "" => self.host_log("If this lasts, check that the host runs"),
             "Held" => annotate("Lift the hold", &format!("{}-", keys::HOLD)),
@@ -165,9 +201,13 @@ impl Commands {
                 advice.command = advice.command.replacen(&format!(" {}", keys::SKIP_WINDOW), &unique, 1);
                 advice
             }
-            "PluginMissing" | "Fetching" => {
-                self.kubectl("See what is loaded and what was refused", &["describe", "addonplugin", plugin])
+            "PluginMissing" => {
+                return Some(vec![
+                    self.kubectl("See which plugins there are", &["get", "addonplugins"]),
+                    describe(),
+                ]);
             }
+            "Fetching" => describe(),
             "ValuesMissing" => self.kubectl(
                 "See which sources of values exist",
                 &["get", "configmaps,secrets", "-n", namespace],

@@ -74,7 +74,8 @@ struct Content {
 pub(super) fn content(context: &Context, reads: &Reads) -> askama::Result<String> {
     let route = &context.location.route;
     let kinds: &[Kind] = match route {
-        Route::Fleet | Route::Set { .. } => &[Kind::Addon, Kind::AddonSet],
+        Route::Fleet => &[Kind::Addon, Kind::AddonSet, Kind::TargetCluster, Kind::WorkloadRollout],
+        Route::Set { .. } => &[Kind::Addon, Kind::AddonSet, Kind::TargetCluster],
         Route::Clusters => &[Kind::TargetCluster],
         Route::Plugins => &[Kind::AddonPlugin],
         Route::Addon { .. } | Route::Unknown => &[],

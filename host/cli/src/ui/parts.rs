@@ -7,6 +7,7 @@ use davit_engine::health::HealthStatus;
 use jiff::Timestamp;
 
 use super::location::Location;
+use super::reason::PodFault;
 use crate::view::{AddonRow, AddonSetView, RolloutRow, SetClusterState, SetClusterView};
 
 /// How much attention something needs, the most first.
@@ -42,7 +43,7 @@ pub(super) fn split_reason(reason: &str) -> (&str, &str) {
 }
 
 /// A state, in colour and in a word.
-#[derive(Clone, Copy, Template)]
+#[derive(Clone, Copy, PartialEq, Template)]
 #[template(ext = "html", source = r#"<span class="badge {{ tone.class() }}">{{ word }}</span>"#)]
 pub(super) struct Badge<'a> {
     pub(super) tone: Tone,
@@ -52,6 +53,9 @@ pub(super) struct Badge<'a> {
 impl HtmlSafe for Badge<'_> {}
 
 impl<'a> Badge<'a> {
+    /// A pod shows a fault, and the host still waits for the timeout.
+    const STUCK: Self = Self { tone: Tone::Warn, word: "Stuck" };
+
     pub(super) fn new(tone: Tone, word: &'a str) -> Self {
         Self { tone, word }
     }
@@ -71,6 +75,7 @@ impl<'a> Badge<'a> {
             (Ready, _) => Self::new(Tone::Good, "Ready"),
             (Failed, _) => Self::new(Tone::Bad, "Failed"),
             (Waiting | Working, "Unhealthy") => Self::new(Tone::Bad, "Unhealthy"),
+            (Working, "Progressing") if PodFault::find(reason).is_some() => Self::STUCK,
             (Waiting, _) => Self::new(Tone::Idle, "Waiting"),
             (Working, "" | "Progressing" | "Fetching") => Self::new(Tone::Busy, "Working"),
             (Leaving, "" | "Progressing") => Self::new(Tone::Busy, "Leaving"),
@@ -93,6 +98,7 @@ impl<'a> Badge<'a> {
                 Self::new(Tone::Bad, "Halted")
             }
             word if is_stalled => Self::new(Tone::Bad, word),
+            "Progressing" if set.members.values().any(|it| Self::of_member(it) == Self::STUCK) => Self::STUCK,
             word @ ("Progressing" | "Soaking" | "Fetching") => Self::new(Tone::Busy, word),
             word @ "WindowClosed" => Self::new(Tone::Idle, word),
             word => Self::new(Tone::Warn, word),

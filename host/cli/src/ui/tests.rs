@@ -1,6 +1,8 @@
 //! The pages, rendered from plain values.
 
+mod causes;
 mod fleet;
+mod reads;
 mod safety;
 mod states;
 
@@ -121,7 +123,8 @@ fn addon_page(target: &str, message: &str, revisions: anyhow::Result<Vec<Revisio
         children,
     };
     let tree = vec![node("Deployment", vec![node("Pod", Vec::new())])];
-    let detail = AddonDetail::of(&addon("a", &format!("TimedOut: {MARKUP}")), Ok(tree));
+    let detail =
+        AddonDetail::of(&addon("a", &format!("TimedOut: Deployment ns/web: pod web: {MARKUP}")), Ok(tree));
     let event = json!({"type": "Warning", "reason": "Failed", "message": MARKUP, "lastTimestamp": NOW});
     let history = revisions.map(|all| {
         Arc::new(History::of(
@@ -132,4 +135,24 @@ fn addon_page(target: &str, message: &str, revisions: anyhow::Result<Vec<Revisio
     });
     let reads = AddonReads::new(detail, Vec::new(), Events::of(Ok(vec![event])), history);
     render_with(&store([]), target, &Reads::Addon(Ok(Some(Box::new(reads)))))
+}
+
+fn node(kind: &str, name: &str, status: HealthStatus) -> ObjectNode {
+    let verdict = Verdict { status, message: String::new() };
+    ObjectNode { target: ObjectRef::new("v1", kind, "ns", name), verdict, children: Vec::new() }
+}
+
+fn page_of(
+    store: &Store,
+    addon: &Object,
+    tree: Vec<ObjectNode>,
+    history: anyhow::Result<Arc<History>>,
+) -> String {
+    let reads =
+        AddonReads::new(AddonDetail::of(addon, Ok(tree)), Vec::new(), Events::of(Ok(Vec::new())), history);
+    render_with(store, "/addons/ns/a", &Reads::Addon(Ok(Some(Box::new(reads)))))
+}
+
+fn page_without_history(store: &Store, addon: &Object, tree: Vec<ObjectNode>) -> String {
+    page_of(store, addon, tree, Err(anyhow::anyhow!("forbidden")))
 }

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::advice::Commands;
 use super::location::{Location, Route};
+use super::objects::ObjectCache;
 use super::pages::{self, AddonReads, Context, Events, History, Reads};
 use super::store::{Kind, Snapshot};
 use crate::hub::Hub;
@@ -38,6 +39,7 @@ pub(super) struct Site {
     scope: String,
     commands: Commands,
     snapshots: watch::Receiver<Arc<Snapshot>>,
+    objects: ObjectCache,
 }
 
 impl Site {
@@ -51,7 +53,14 @@ impl Site {
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let namespace = hub.scope.as_deref().unwrap_or("all namespaces");
         let scope = format!("{}{port} · {namespace}", url.host().unwrap_or_default());
-        Self { hub: Mutex::new((hub, Instant::now())), client, scope, commands, snapshots }
+        Self {
+            hub: Mutex::new((hub, Instant::now())),
+            client,
+            scope,
+            commands,
+            snapshots,
+            objects: ObjectCache::default(),
+        }
     }
 
     async fn hub(&self) -> anyhow::Result<Hub> {
@@ -136,11 +145,11 @@ impl Visit {
         let hub = site.hub().await?;
         let Some(addon) = in_time(hub.find(&target)).await? else { return Ok(None) };
         let objects = async {
-            // Trying would most likely delay the page until the timeout.
             let is_unreachable =
                 AddonRow::of(&addon).state == SetClusterState::Skipped(SkipReason::Unreachable);
             anyhow::ensure!(!is_unreachable, "the host reports that the cluster is unreachable");
-            in_time(objects_of(&hub, &addon)).await
+            let (hub, owned) = (hub.clone(), addon.clone());
+            site.objects.get(&addon, async move { in_time(objects_of(&hub, &owned)).await }).await
         };
         let (objects, events, history) =
             tokio::join!(objects, site.events("Addon", namespace, name), self.read_history(&hub, &addon),);

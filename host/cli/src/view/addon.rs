@@ -32,6 +32,9 @@ pub(crate) struct AddonRow {
     /// What the Addon says of itself. Its set may know better.
     #[serde(skip)]
     pub(crate) state: SetClusterState,
+    /// The last healthy revision, if another is applied and the Addon is not being deleted.
+    #[serde(skip)]
+    pub(crate) rollback_to: Option<i64>,
 }
 
 impl AddonRow {
@@ -48,8 +51,10 @@ impl AddonRow {
             () if is_at_desired_state(addon) => SetClusterState::Ready,
             () => SetClusterState::Working,
         };
+        let can_go_back = !addon.is_terminating() && status.revisions.healthy != status.revisions.applied;
         Self {
             state,
+            rollback_to: if can_go_back { status.revisions.healthy } else { None },
             namespace: addon.namespace().into(),
             name: addon.name().into(),
             set: addon.label(keys::SET).map(String::from),

@@ -29,7 +29,7 @@ pub(crate) struct AddonDetail {
 }
 
 /// An object with its built-in verdict, and its pods if it is a workload.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub(crate) struct ObjectNode {
     #[serde(flatten)]
     pub(crate) target: ObjectRef,

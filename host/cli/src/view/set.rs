@@ -61,6 +61,17 @@ impl fmt::Display for SetClusterState {
     }
 }
 
+impl SetClusterView {
+    /// Its Addon, unless only the set knows of the failure, as it does after it has rolled itself back.
+    pub(crate) fn explaining_addon(&self) -> Option<&str> {
+        if self.state == SetClusterState::Failed && self.reason.is_empty() {
+            None
+        } else {
+            self.addon.as_deref()
+        }
+    }
+}
+
 impl AddonSetView {
     /// Those of `addons` that do not belong to the set are ignored.
     pub(crate) fn of(set: &Object, addons: &[Object]) -> Self {

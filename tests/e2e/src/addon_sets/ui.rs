@@ -55,7 +55,8 @@ async fn the_page_follows_a_fleet_from_empty_to_halted_and_leads_to_the_cause() 
     rig.rolled_back("app-b").await?;
     let cluster = json!({"windows": [{"kind": "Allow", "schedule": "0 2 29 2 *", "duration": "1m"}]});
     rig.hub.merge(&cluster_path("c"), json!({"spec": cluster})).await?;
-    browser.shows(&["Halted", "Soaking", "1 failed", "davit retry addonset/davit-system/app"]).await?;
+    browser.shows(&["Halted", "Soaking", "1 failed", "ImagePullBackOff"]).await?;
+    browser.shows(&["davit retry addonset/davit-system/app --context="]).await?;
     assert_eq!(browser.evaluate("window.isFirstLoad").await?, true);
     browser.photograph(&pictures, "fleet").await?;
 
@@ -98,13 +99,14 @@ async fn the_page_follows_a_fleet_from_empty_to_halted_and_leads_to_the_cause() 
     let (_nobodys_server, nobodys_url) =
         serve(&rig.hub.testbed().service_account("default", "nobody").await?).await?;
     browser.open(&nobodys_url).await?;
-    browser.shows(&["You may not list Addons", "davit ui -n NAMESPACE"]).await?;
+    browser.shows(&["You may not list Addons", "in the namespace", "davit ui -n NAMESPACE"]).await?;
     browser.photograph(&pictures, "forbidden").await?;
 
     browser.open(&url).await?;
     rig.host.kill();
     rig.hub.mark_dirty().stop_api_server();
     browser.shows(&["The hub does not answer", "Halted"]).await?;
+    assert_eq!(browser.evaluate("document.getElementById('live').offsetWidth").await?, 0);
     browser.photograph(&pictures, "no-answer").await?;
     rig.hub.mark_dirty().restart_api_server().await?;
     rig.create("late", fleet::one_config_map("")).await?;

@@ -120,7 +120,7 @@ fn size_of_batch(set: &AddonSetView, index: usize) -> usize {
 fn batch<'a>(set: &'a AddonSetView, index: usize, badge: Badge<'a>, clusters: &[&'a str]) -> Batch<'a> {
     let square = |cluster: &&'a str| {
         let member = set.members.get(*cluster);
-        let addon = member.and_then(|member| member.addon.as_deref());
+        let addon = member.and_then(|member| member.explaining_addon());
         Square { cluster, addon, badge: member.map_or(badge, Badge::of_member) }
     };
     let soak = Some(set.plan.soak(index as u32)).filter(|soak| *soak != Duration::ZERO).map(Interval);

@@ -10,6 +10,7 @@ use super::set::Bar;
 use crate::ui::advice::Advice;
 use crate::ui::location::{addon_link, cluster_link, set_link};
 use crate::ui::parts::{Badge, Filter, Pager, Tone};
+use crate::ui::reason::Brief;
 use crate::ui::store::Kind;
 use crate::view::{AddonRow, AddonSetView, RolloutRow, SetClusterView};
 
@@ -58,8 +59,7 @@ impl Cell<'_> {
     fn link(&self) -> String {
         let AddonSetView { namespace, name, .. } = self.set;
         self.member
-            .addon
-            .as_ref()
+            .explaining_addon()
             .map_or_else(|| set_link(namespace, name), |addon| addon_link(namespace, addon))
     }
 }

@@ -22,8 +22,8 @@ pub(crate) struct History {
     /// Why revisions that are missing from `rows` cannot be shown.
     problems: Vec<String>,
     comparison: Option<Comparison>,
-    /// Knows the secrets of all the revisions.
-    pub(super) redactor: Redactor,
+    /// Knows the secrets of all the revisions. None if one cannot be read, since its secrets are then unknown.
+    pub(super) redactor: Option<Redactor>,
 }
 
 impl HtmlSafe for History {}
@@ -52,6 +52,8 @@ impl History {
             }
         }
         revisions.iter().for_each(|revision| revision.add_secrets_to(&mut redactor));
+        let has_applied = named.applied.is_none_or(|number| revisions.iter().any(|it| it.number == number));
+        let redactor = (problems.is_empty() && has_applied).then_some(redactor);
         let mut choose = |key: &str, from_end: usize| {
             let asked = location.parameter(key);
             let found = revisions.iter().find(|revision| revision.number.to_string() == asked);

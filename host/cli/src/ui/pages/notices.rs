@@ -100,7 +100,13 @@ pub(super) fn about(Context { snapshot, commands, .. }: &Context, kinds: &[Kind]
         return vec![Notice::of(&Failure::NoAnswer(detail.clone()), Kind::Addon, commands)];
     }
     let failed = kinds.iter().filter_map(|kind| Some((snapshot.lists.get(kind)?.as_ref().err()?, *kind)));
-    let mut notices: Vec<_> = failed.map(|(failure, kind)| Notice::of(failure, kind, commands)).collect();
+    let (refused, others): (Vec<_>, Vec<_>) = failed.partition(|(it, _)| matches!(it, Failure::Forbidden(_)));
+    let mut notices: Vec<_> = others.into_iter().map(|(it, kind)| Notice::of(it, kind, commands)).collect();
     notices.dedup_by(|one, other| one.title == other.title);
+    if let Some((failure, kind)) = refused.first() {
+        let kinds: Vec<_> = refused.iter().map(|(_, kind)| format!("{kind:?}s")).collect();
+        let title = format!("You may not list {}", kinds.join(", "));
+        notices.push(Notice { title, ..Notice::of(failure, *kind, commands) });
+    }
     notices
 }

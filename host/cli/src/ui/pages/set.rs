@@ -14,10 +14,11 @@ use super::{Context, Events};
 use crate::ui::advice::Advice;
 use crate::ui::location::{addon_link, cluster_link, filtered};
 use crate::ui::parts::{Badge, Filter, Pager, Time, Tone, split_reason};
+use crate::ui::reason::Brief;
 use crate::ui::store::Kind;
 use crate::view::{AddonSetView, SetClusterView};
 
-/// How many failed clusters are quoted beside the set's own reason. The table has them all.
+/// How many clusters are quoted beside the set's own reason. The table has them all.
 const MAX_CAUSES: usize = 3;
 
 #[derive(Template)]
@@ -26,7 +27,7 @@ struct SetPage<'a> {
     set: &'a AddonSetView,
     badge: Badge<'a>,
     bar: Bar,
-    reason: (&'a str, &'a str),
+    reason: (&'a str, String),
     causes: Vec<Member<'a>>,
     advice: Vec<Advice>,
     soak: Option<Soak>,
@@ -69,8 +70,14 @@ pub(super) fn render(
         .map(|(cluster, view)| Member { cluster, view, badge: Badge::of_member(view) })
         .collect();
     members.sort_by_key(|member| member.badge.tone);
-    let failed = members.iter().filter(|it| it.badge.tone == Tone::Bad && !it.view.reason.is_empty());
-    let causes = failed.take(MAX_CAUSES).copied().collect();
+    let causes = causes(&members);
+    let (word, message) = split_reason(&set.status.reason);
+    // The set's message quotes one of its Addons, which would then be said twice.
+    let message = causes.iter().fold(message.to_owned(), |message, Member { cluster, view, .. }| {
+        message
+            .replace(&format!(" ({})", view.reason), "")
+            .replace(&format!(" ({cluster}: {})", view.reason), "")
+    });
 
     let mut closed = BTreeMap::<_, Vec<_>>::new();
     for cluster in set.members.keys().filter_map(|name| snapshot.cluster(namespace, name)) {
@@ -87,7 +94,7 @@ pub(super) fn render(
         set,
         badge: Badge::of_set(set),
         bar: Bar::of(set),
-        reason: split_reason(&set.status.reason),
+        reason: (word, message),
         causes,
         advice: commands.for_set(set),
         soak: Soak::of(set),
@@ -99,6 +106,13 @@ pub(super) fn render(
         events,
     }
     .render()
+}
+
+/// The clusters that have failed, or else those that are waited for. `members` must have the worst first.
+fn causes<'a>(members: &[Member<'a>]) -> Vec<Member<'a>> {
+    let explained = || members.iter().filter(|it| !it.view.reason.is_empty());
+    let limit = if explained().any(|it| it.badge.tone == Tone::Bad) { Tone::Bad } else { Tone::Busy };
+    explained().filter(|it| it.badge.tone <= limit).take(MAX_CAUSES).copied().collect()
 }
 
 impl Soak {

@@ -33,16 +33,34 @@ fn any_two_revisions_are_compared_and_no_secret_is_shown() {
     let latest = addon_page("/addons/ns/a", "it printed hunter1-kept", revisions());
     assert_reads(
         &latest,
-        &["Root cause TimedOut", "Pod ns/web is Degraded. it printed ***", "davit rollback ns/a"],
+        &["Root cause TimedOut", "Pod ns/web is Degraded. it printed ***", "davit retry ns/a"],
     );
     assert_reads(&latest, &["- note: note2", "+ note: note3", "*** (after)"]);
     let chosen = addon_page("/addons/ns/a?from=3&to=1", "", revisions());
     assert_reads(&chosen, &["- note: note3", "+ note: note1"]);
     assert_reads(&addon_page("/addons/ns/a?from=9", "", revisions()), &["Revision 9 is not stored"]);
     let refused = addon_page("/addons/ns/a", "it printed hunter1-kept", Err(anyhow::anyhow!("forbidden")));
-    assert_reads(&refused, &["Pod web ns Degraded", "cannot be shown: forbidden"]);
+    assert_reads(
+        &refused,
+        &["The messages are left out", "Pod web ns Degraded", "cannot be shown: forbidden"],
+    );
     for page in [latest, chosen, refused] {
         assert!(!page.contains("hunter") && !page.contains("aHVudGVy"), "{page}");
+    }
+}
+
+#[test]
+fn messages_are_left_out_if_a_revision_cannot_be_opened_or_is_gone() {
+    let unreadable = Err(davit_api::Reason::RevisionUnreadable.because("it is damaged"));
+    for (second, applied) in [(Some(unreadable), None), (None, Some(2))] {
+        let stored = [Ok(revision(1, "", "hunter1"))].into_iter().chain(second).collect();
+        let history =
+            History::of(stored, &Revisions { applied, ..Revisions::default() }, &Location::parse("/"));
+        let mut pod = node("Pod", "web", HealthStatus::Degraded);
+        pod.verdict.message = "it printed hunter2-kept".into();
+        let page = page_of(&store([]), &addon("a", ""), vec![pod], Ok(Arc::new(history)));
+        assert_reads(&page, &["The messages are left out", "Pod web ns Degraded"]);
+        assert!(!page.contains("hunter"), "{page}");
     }
 }
 
@@ -77,7 +95,8 @@ fn a_command_reaches_the_same_hub_and_quotes_what_a_shell_would_run() {
         commands.for_addon(&row).remove(0).command
     };
     assert_eq!(first("TimedOut: x"), "davit retry ns/a --host-namespace ops '--context=a b'");
-    assert_eq!(first("PluginMissing: x"), "kubectl describe addonplugin '$(id)' '--context=a b'");
+    assert_eq!(first("PluginMissing: x"), "kubectl get addonplugins '--context=a b'");
+    assert_eq!(first("Fetching: x"), "kubectl describe addonplugin '$(id)' '--context=a b'");
     assert_eq!(
         first("WindowClosed: x"),
         r#"kubectl annotate addon a -n ns --overwrite davit.dev/skip-window="$(date +%s)" '--context=a b'"#

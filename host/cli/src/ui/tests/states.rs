@@ -69,3 +69,20 @@ fn a_refused_cluster_or_plugin_comes_first_with_its_cause_and_a_command() {
     let phrases = ["z Refused", "it is not signed", "kubectl edit addonplugin z", "a Nothing loaded"];
     assert_reads(&render(&store, "/plugins"), &phrases);
 }
+
+#[test]
+fn partial_rights_are_named_and_lead_to_no_false_claim() {
+    let without = |kinds: &[Kind]| {
+        let mut store = store([set("dns", json!({}), json!({"clusters": 1})), member("dns", "a", "")]);
+        for kind in kinds {
+            store.apply(Update::Failed(*kind, Failure::Forbidden("forbidden".into())));
+        }
+        store
+    };
+    assert_reads(&render(&without(&[Kind::Addon]), "/sets/ns/dns"), &["cannot be shown without the set"]);
+    let fleet = render(&without(&[Kind::TargetCluster, Kind::WorkloadRollout]), "/");
+    assert_reads(&fleet, &["You may not list TargetClusters, WorkloadRollouts", "Fleet"]);
+    let page =
+        page_without_history(&without(&[Kind::AddonSet]), &member("dns", "a", "TimedOut: x"), Vec::new());
+    assert_reads(&page, &["kubectl edit addonset dns"]);
+}
