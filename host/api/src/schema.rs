@@ -1,6 +1,8 @@
 //! Schema fragments and serde helpers that derives cannot express.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{JSONSchemaProps, JSONSchemaPropsOrArray};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    JSONSchemaProps, JSONSchemaPropsOrArray,
+};
 use schemars::{Schema, SchemaGenerator, json_schema};
 
 /// The pattern of a DNS label, such as a namespace's name. It also allows "", which means the default.
