@@ -24,6 +24,8 @@ pub(crate) async fn beside_floor(count: usize, samples: &mut Samples) -> Result<
 
     let cluster = BenchCluster::hub().await?;
     let mut host = cluster.host().await?;
+    // The first start fills the compile cache, so that compiling adds nothing to the figure.
+    settled::memory_when_idle(&mut host).await?;
     samples.add(Figure::IdleMemory, settled::memory_when_idle(&mut host).await?.peak_memory as f64);
     cluster.apply_all(addons(count)).await?;
 

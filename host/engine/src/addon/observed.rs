@@ -256,6 +256,15 @@ impl ObservedHealth {
         Err(ReconcileError::waiting(format!("waiting for {}", join_first(awaited, "; "))))
     }
 
+    /// Whether all that is unsettled is workloads whose controllers have yet to see their specs.
+    pub(crate) fn awaits_only_controllers(&self) -> bool {
+        let is_unseen = |live: &Object| {
+            live.group() == "apps" && live.at("/status/observedGeneration").as_i64() < live.generation()
+        };
+        let mut unsettled = self.objects.iter().filter(|it| !health::is_settled(it)).peekable();
+        unsettled.peek().is_some() && unsettled.all(|it| it.live.as_ref().is_some_and(is_unseen))
+    }
+
     /// Advice on a health check that would end the wait, if `awaited` names a live object that has none.
     /// A workload whose pods cannot start is no false alarm, and gets no such advice.
     pub(crate) fn remedy(&self, awaited: &str, checks: &HealthChecks) -> Option<String> {
@@ -322,4 +331,32 @@ fn related_object(
         namespace: namespace.into(),
         name: target.name.clone(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{object, revision_after};
+
+    #[test]
+    fn only_a_workload_whose_controller_is_behind_is_nothing_to_report() {
+        let revision = revision_after(None, &Default::default(), Vec::new());
+        let awaits_only_controllers = |objects: &[(&str, i64)]| {
+            let mut health = ObservedHealth::default();
+            for (name, seen) in objects {
+                let live = object(
+                    name,
+                    json!({"metadata": {"generation": 2}, "status": {"observedGeneration": seen}}),
+                );
+                health.add(&revision, live.reference(), Some(live), Verdict::progressing(""));
+            }
+            health.awaits_only_controllers()
+        };
+        assert!(awaits_only_controllers(&[("apps/v1/Deployment/a", 1)]));
+        assert!(!awaits_only_controllers(&[("apps/v1/Deployment/a", 1), ("apps/v1/Deployment/b", 2)]));
+        assert!(!awaits_only_controllers(&[("example.com/v1/Widget/a", 1)]));
+        assert!(!awaits_only_controllers(&[]));
+    }
 }

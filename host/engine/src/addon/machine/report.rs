@@ -193,7 +193,9 @@ impl Machine<'_> {
     /// Whether a revision that was made just now may yet be healthy by the time of its first status.
     fn defers_first_status(&mut self, delay: Duration) -> bool {
         let (Some(revision), Some(progress)) = (&self.revision, &self.status.progress) else { return false };
-        let due = after(revision.created, delay);
+        // Controllers lag when the API server is busy, which is when a needless write costs most.
+        let patience = if self.flags.awaits_only_controllers { 10 } else { 1 };
+        let due = after(revision.created, delay * patience);
         let can_wait = (revision.created..due).contains(&self.now)
             && matches!(revision.purpose, Purpose::Install | Purpose::Upgrade)
             && self.written.revisions.applied != Some(revision.number)

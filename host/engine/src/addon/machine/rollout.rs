@@ -301,6 +301,7 @@ impl Machine<'_> {
                 progress::reset_deadline(&mut self.status);
             }
             (Some(_), Some(awaited), None) => {
+                self.flags.awaits_only_controllers = health.awaits_only_controllers();
                 let ready_pods = health.ready_pods;
                 let cause = self.timeout_cause(&awaited, &health);
                 match progress::wait(&mut self.status, &self.config.spec, ready_pods, &cause, self.now) {

@@ -93,6 +93,8 @@ pub(super) struct Flags {
     pub(super) is_evicted: bool,
     /// The addon is merely on its way, with no fault to report.
     pub(super) is_routine: bool,
+    /// There is nothing to report until the workloads' controllers have seen their specs.
+    pub(super) awaits_only_controllers: bool,
     pub(super) is_backing_off: bool,
     pub(super) met_transient_error: bool,
     pub(super) met_plugin_timeout: bool,
