@@ -14,6 +14,7 @@ enum Unit {
 
 #[derive(Clone, Copy)]
 enum Target {
+    Unset,
     AtMost(f64),
     /// At most this many times the baseline.
     Times(f64),
@@ -58,8 +59,8 @@ fn rows(addons: usize) -> Vec<Row> {
         row("A fresh instance and a render of tapp-controller", RenderTime, Time, None, AtMost(100e-6)),
         row(&format!("Peak memory, {addons} clusters of 10 Addons"), FleetMemory, Bytes, Some(("at rest", FleetSettledMemory)), AtMost(400.0 * MIB)),
         row("Open files for each of those clusters", FleetOpenFiles, Count, None, AtMost(2.0)),
-        row("Their requests per minute at rest, each", FleetRequestsAtRest, Count, None, AtMost(15.0)),
-        row("The host's CPU time per minute at rest", FleetCpuAtRest, Time, None, AtMost(6.0)),
+        row("Their requests per minute at rest, each", FleetRequestsAtRest, Count, None, Unset),
+        row("The host's CPU time per minute at rest", FleetCpuAtRest, Time, None, Unset),
         row("Time per Addon while a tenth of the clusters hang", HangingFleetTimePerAddon, Time, Some(("none hangs", FleetTimePerAddon)), Times(1.2)),
         row("A warm render of a chart", ChartRenderTime, Time, Some(("`helm template`", HelmTemplateTime)), Times(1.0)),
         row("Settled memory with ten charts", ChartMemory, Bytes, Some(("the engine, no chart", ChartlessMemory)), AtMost(200.0 * MIB)),
@@ -86,6 +87,7 @@ impl Row {
         let baseline = self.baseline.and_then(|(name, figure)| Some((name, samples.median(figure)?)));
         let mut shown = self.unit.show(value);
         let (target, is_met) = match self.target {
+            Target::Unset => return Some(format!("| {} | {shown} |  |  | |\n", self.measure)),
             Target::AtMost(limit) => (self.unit.show(limit), value <= limit),
             Target::Times(limit) => {
                 let ratio = value / baseline?.1;

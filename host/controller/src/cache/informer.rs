@@ -167,6 +167,9 @@ struct WatchEvent {
 }
 
 /// Lists and watches in a loop, with backoff.
+///
+/// A fleet has ten thousand of these, and each mostly waits for an event. So the futures of their requests are boxed,
+/// and take no room in the task.
 struct Reflector<H> {
     api: ApiClient,
     scope: QueryScope,
@@ -220,7 +223,7 @@ impl<H: WatchHandler> Reflector<H> {
             self.outages.record_silence(Timestamp::now(), MAX_SILENCE);
             let delay = match failure {
                 ApiError::TooLarge(_) => self.record_too_large(&failure, started),
-                _ => failures.next_delay(self.record_failure(failure).await),
+                _ => failures.next_delay(Box::pin(self.record_failure(failure)).await),
             };
             tokio::select! {
                 () = sleep(delay) => {}
@@ -283,12 +286,12 @@ impl<H: WatchHandler> Reflector<H> {
 
     /// Returns only on failure.
     async fn list_and_watch(&mut self) -> Result<Infallible, ApiError> {
-        let mut resuming = self.take_resumable().await?;
+        let mut resuming = Box::pin(self.take_resumable()).await?;
         let (mut cluster_uid, mut version) = match &resuming {
             Some(Cut { position, .. }) => {
                 (Some(position.cluster_uid.clone()), position.resource_version.to_string())
             }
-            None => self.relist().await?,
+            None => Box::pin(self.relist()).await?,
         };
         loop {
             let (opened, watch_timeout, rotated) =
@@ -299,7 +302,7 @@ impl<H: WatchHandler> Reflector<H> {
                 ("resourceVersion", &version),
                 ("timeoutSeconds", &watch_timeout.as_secs().to_string()),
             ]);
-            let stream = match self.api.stream(ApiRequest::get(path).accepting(H::ACCEPT)).await {
+            let stream = match Box::pin(self.api.stream(ApiRequest::get(path).accepting(H::ACCEPT))).await {
                 Err(failure @ ApiError::NoAnswer(_)) if *self.state.borrow() == WatchState::Live => {
                     self.cut = Cut::new(cluster_uid, &version, opened);
                     return Err(failure);
@@ -307,7 +310,7 @@ impl<H: WatchHandler> Reflector<H> {
                 stream => stream?,
             };
             if !self.mark_live(resuming.take().is_some()) {
-                (cluster_uid, version) = self.relist().await?;
+                (cluster_uid, version) = Box::pin(self.relist()).await?;
                 continue;
             }
             let ended = tokio::select! {

@@ -454,6 +454,7 @@ impl WatchHandler for Store {
         state.pending.retain(|_, (pending, written_at)| {
             !pending.is_observed_at(version) && now - *written_at < MAX_WATCH_LAG
         });
+        state.pending.shrink_to_fit();
     }
 
     fn on_gap(&self) {

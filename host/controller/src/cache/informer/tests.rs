@@ -169,3 +169,11 @@ async fn it_lists_again_if_a_reader_has_gone_to_the_server_during_the_cut() {
     assert_eq!((&*script.watches.last().unwrap().0, script.lists), ("30", 2));
     assert!(watched.informer.0.lock().contains(&"gap".into()));
 }
+
+#[test]
+fn a_watchs_task_is_small() {
+    fn size_of_result<A, R>(_: impl FnOnce(A) -> R) -> usize {
+        size_of::<R>()
+    }
+    assert!(size_of_result(super::Reflector::<crate::cache::Store>::run) < 3 << 10);
+}

@@ -18,7 +18,8 @@ const OTHER_CLUSTERS_KEPT: usize = 2;
 /// The revisions in a [`RevisionStore`], as last read.
 #[derive(Default)]
 pub(crate) struct History {
-    revisions: BTreeMap<i64, PackedRevision>,
+    /// Boxed, because a map has room for eleven at the least.
+    revisions: BTreeMap<i64, Box<PackedRevision>>,
     secrets: Vec<StoredSecret>,
 }
 
@@ -43,7 +44,8 @@ impl History {
                 resource_version: secret.resource_version().into(),
                 number,
             });
-            self.revisions.extend(PackedRevision::gather(secret, secrets).map(|packed| (number, packed)));
+            self.revisions
+                .extend(PackedRevision::gather(secret, secrets).map(|packed| (number, Box::new(packed))));
         }
         // Oldest first, and heads before their parts: deleting in this order never leaves half a revision.
         self.secrets.sort_by_key(|secret| (secret.number, secret.name.len()));
