@@ -65,7 +65,14 @@ fn upgraded_and_rolled_back() -> Value {
         ],
         "v3": {"objects": ([&objects[..], &[config_map("Invalid")]].concat())},
     });
-    trying_once(&[]).with(json!({"targetNamespace": "default", "adopt": true, "values": values}))
+    trying_once(&[]).with(json!({
+        "targetNamespace": "default",
+        "adopt": true,
+        "values": values,
+        "patches": [{"target": {"kind": "Deployment"}, "patch": "spec: {revisionHistoryLimit: 3}"}],
+        "imageRegistries": [{"from": "docker.io", "to": "mirror.example.com"}],
+        "healthChecks": [{"apiVersion": "v1", "kind": "Secret", "current": "true"}],
+    }))
 }
 
 /// One object on each line.
@@ -149,6 +156,7 @@ async fn carries_on_from(stored: &str, plugin: &Path) -> Result<()> {
     rig.host.add_plugin(plugin)?;
     rig.host.start()?;
     fleet::logged(&rig.host, "leading").await?;
+    fleet::logged(&rig.host, "the plugin directories are loaded").await?;
     until_all_is_ready(&rig).await?;
     assert_eq!(rig.revisions().await?, revisions);
     assert_eq!([names_in(&audit, "create")?, names_in(&audit, "delete")?].concat(), [""; 0]);
