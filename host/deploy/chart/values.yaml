@@ -32,7 +32,7 @@ serviceAccountAnnotations: {}
 
 replicas: 2
 resources:
-  requests: {cpu: 100m, memory: 128Mi}
+  requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 2Gi}
 nodeSelector: {kubernetes.io/os: linux}
 tolerations: []

@@ -49,7 +49,7 @@ spec:
             timeoutSeconds: 5
             periodSeconds: 5
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
+            requests: {cpu: 100m, memory: 256Mi}
             limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
