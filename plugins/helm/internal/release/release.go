@@ -159,7 +159,7 @@ func prepare(files chart.Files, request Request) (*release, error) {
 			"Service": "Helm",
 		},
 		Capabilities: templates.NewCapabilities(host, ownAPIs),
-		Now: request.Now, Host: host, IsOnCluster: isOnCluster, Warn: request.Warn,
+		Now:          request.Now, Host: host, IsOnCluster: isOnCluster, Warn: request.Warn,
 	})
 	return r, err
 }
