@@ -35,7 +35,7 @@ help: ## List these targets
 demo: kubernetes plugins host ## Watch the host install, repair, upgrade and remove an addon on a real API server
 	@"$(BUILD)/debug/davit-testbed" demo
 
-dev: kubernetes plugins host ## Run a hub and a host until Ctrl-C; FLEET=3 adds three clusters, a set and the page
+dev: kubernetes tools plugins helm host ## Run a hub and a host until Ctrl-C; FLEET=3 adds three clusters, a set and the page
 	@"$(BUILD)/debug/davit-testbed" dev $(FLEET)
 
 test: kubernetes tools plugins helm coredns guests ## Run every test

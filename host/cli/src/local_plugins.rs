@@ -184,8 +184,8 @@ impl LocalPlugins {
         }
         if causes.is_empty() {
             bail!(
-                "{target} needs the plugin {plugin}, which is rendered here; pass it with --plugin or --plugins, or \
-                 its AddonPlugin with -f"
+                "{target} needs the plugin {plugin}. This command renders on this machine, so it needs the \
+                 plugin's file: pass that with --plugin or --plugins, or pass its AddonPlugin with -f"
             );
         }
         bail!("{target} needs the plugin {plugin}, which could not be loaded here: {}", causes.join("; "))

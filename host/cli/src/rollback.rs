@@ -61,5 +61,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     hub.annotate(&addon, json!({keys::ROLLBACK: format!("{number}{consent}@{}", Timestamp::now())})).await?;
     println!("{target} is to go back to revision {number} ({}).", sanitize(version));
     println!("It stays there until its spec or its plugin changes, or you run `davit retry`.");
+    if addon.label(keys::SET).is_some() {
+        println!("Until then, its AddonSet counts this cluster as failed, against the set's maxFailures.");
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -130,18 +130,26 @@ fn without_word(text: &str, word: &str) -> String {
 }
 
 fn text(subject: &str, rolled_back: Option<&str>, groups: &[ClusterGroup]) -> String {
-    let count = |group: &ClusterGroup| match group.clusters.len() {
-        1 => format!("1 cluster {}", group.outcome.summary()),
-        many => format!("{many} clusters {}", group.outcome.summary()),
+    let count = |clusters: usize, summary: &str| match clusters {
+        1 => format!("1 cluster {summary}"),
+        many => format!("{many} clusters {summary}"),
     };
+    let mut sums: Vec<(usize, &str)> = Vec::new();
     let mut lines = vec![styled(HEADING, &format!("{subject}:"))];
     lines.extend(rolled_back.into_iter().flat_map(print::rolled_back));
-    for group @ ClusterGroup { clusters, outcome } in groups {
+    for ClusterGroup { clusters, outcome } in groups {
+        match sums.iter_mut().find(|(_, summary)| *summary == outcome.summary()) {
+            Some((sum, _)) => *sum += clusters.len(),
+            None => sums.push((clusters.len(), outcome.summary())),
+        }
         let mut names = clusters.iter().take(MAX_NAMED_CLUSTERS).cloned().collect::<Vec<_>>().join(", ");
         if clusters.len() > MAX_NAMED_CLUSTERS {
             names = format!("{names} and {} more", clusters.len() - MAX_NAMED_CLUSTERS);
         }
-        lines.extend([String::new(), styled(HEADING, &format!("=== {}: {names}", count(group)))]);
+        lines.extend([
+            String::new(),
+            styled(HEADING, &format!("=== {}: {names}", count(clusters.len(), outcome.summary()))),
+        ]);
         let example = format!("On {}", clusters.first().map_or("", String::as_str));
         lines.extend(match outcome {
             ClusterDiff::Preview(preview) if !preview.is_empty() || !print::remarks(preview).is_empty() => {
@@ -153,7 +161,7 @@ fn text(subject: &str, rolled_back: Option<&str>, groups: &[ClusterGroup]) -> St
     }
     let totals = match groups {
         [] => "No cluster matches".into(),
-        _ => groups.iter().map(count).collect::<Vec<_>>().join("; "),
+        _ => sums.into_iter().map(|(sum, summary)| count(sum, summary)).collect::<Vec<_>>().join("; "),
     };
     format!("{}\n\n{totals}\n", lines.join("\n"))
 }
@@ -193,7 +201,7 @@ mod tests {
         let text = anstream::adapter::strip_str(&text).to_string();
         assert_eq!(
             text.lines().last().unwrap(),
-            "188 clusters would change; 12 clusters would change; 1 cluster would leave the set, with the objects \
+            "200 clusters would change; 1 cluster would leave the set, with the objects \
              DELETED; 1 cluster would not change; 1 cluster would fail"
         );
         assert!(text.contains(" and 176 more\nOn edge-0: a new revision at v2\n"), "{text}");

@@ -6,7 +6,7 @@ use davit_api::keys;
 use davit_engine::ports::Settings;
 
 use super::parts::split_reason;
-use super::reason::failed_task;
+use super::reason::{failed_task, is_rollback_by_hand};
 use crate::table::{sanitize, shell_line};
 use crate::view::{AddonRow, AddonSetView, SetClusterState};
 
@@ -88,6 +88,10 @@ impl Commands {
         match split_reason(reason).0 {
             _ if addon.ready => Vec::new(),
             "Removed" | "Unmanaged" => Vec::new(),
+            "RolledBack" if is_rollback_by_hand(reason) => vec![
+                self.davit("Return to what the spec asks for", &["retry", &full_name]),
+                edit("Or change the spec"),
+            ],
             "RolledBack" => vec![retry(), edit("Or change the spec")],
             "ApplyFailed" | "DeleteFailed" | "HookFailed" | "ReadFailed" | "StepFailed" | "TimedOut" => {
                 let is_delete_hook =
@@ -149,7 +153,14 @@ impl Commands {
             _ if set.ready => Vec::new(),
             word @ ("ClustersFailed" | "RolledBack") => {
                 let logs = set.members.iter().find_map(|(cluster, it)| self.task_logs(cluster, &it.reason));
-                let retry = self.davit("Once the cause is fixed, try again", &["retry", &full_name]);
+                let failed = || set.members.values().filter(|it| it.state == SetClusterState::Failed);
+                let is_by_hand =
+                    failed().next().is_some() && failed().all(|it| is_rollback_by_hand(&it.reason));
+                let purpose = match is_by_hand {
+                    true => "Return the clusters that were rolled back by hand to the set's spec",
+                    false => "Once the cause is fixed, try again",
+                };
+                let retry = self.davit(purpose, &["retry", &full_name]);
                 let other = match word == "RolledBack"
                     || set.status.rollout.as_ref().is_some_and(|it| it.rolling_back)
                 {

@@ -49,6 +49,11 @@ impl<'a> Brief<'a> {
     }
 }
 
+/// Whether an Addon's `reason` says that `davit rollback`, and no failure, took it back.
+pub(super) fn is_rollback_by_hand(reason: &str) -> bool {
+    reason.starts_with("RolledBack: ") && reason.contains(": it was asked for")
+}
+
 /// Whether `reason` has the object's kind and whole name.
 pub(super) fn names(reason: &str, target: &ObjectRef) -> bool {
     let words = |text: &str| -> Vec<String> {

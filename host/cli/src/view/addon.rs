@@ -35,6 +35,9 @@ pub(crate) struct AddonRow {
     /// The last healthy revision, if another is applied and the Addon is not being deleted.
     #[serde(skip)]
     pub(crate) rollback_to: Option<i64>,
+    /// Whether a revision has failed or was rolled back, and there is a healthy one to compare it with.
+    #[serde(skip)]
+    pub(crate) has_failed_change: bool,
 }
 
 impl AddonRow {
@@ -54,6 +57,11 @@ impl AddonRow {
         let can_go_back = !addon.is_terminating() && status.revisions.healthy != status.revisions.applied;
         Self {
             state,
+            has_failed_change: status
+                .revisions
+                .failed
+                .zip(status.revisions.healthy)
+                .is_some_and(|(failed, healthy)| failed != healthy),
             rollback_to: if can_go_back { status.revisions.healthy } else { None },
             namespace: addon.namespace().into(),
             name: addon.name().into(),

@@ -25,6 +25,9 @@ pub(crate) struct AddonSetView {
     pub(crate) members: BTreeMap<String, SetClusterView>,
     #[serde(skip)]
     pub(crate) plan: FleetPlan,
+    /// The template's version, which may be empty.
+    #[serde(skip)]
+    pub(crate) wanted_version: String,
 }
 
 /// One cluster of a set.
@@ -38,6 +41,12 @@ pub(crate) struct SetClusterView {
     /// The name of its Addon, if that exists.
     #[serde(skip)]
     pub(crate) addon: Option<String>,
+    /// The version in its Addon's spec.
+    #[serde(skip)]
+    pub(crate) wanted_version: String,
+    /// See [`AddonRow::has_failed_change`].
+    #[serde(skip)]
+    pub(crate) has_failed_change: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -86,11 +95,19 @@ impl AddonSetView {
         if !is_current {
             status.reason = UNSEEN.into();
         }
-        let bare =
-            |state| SetClusterView { state, version: String::new(), reason: String::new(), addon: None };
+        let bare = |state| SetClusterView {
+            state,
+            version: String::new(),
+            reason: String::new(),
+            addon: None,
+            wanted_version: String::new(),
+            has_failed_change: false,
+        };
         let mut members: BTreeMap<_, _> =
             status.outdated.iter().map(|name| (name.clone(), bare(SetClusterState::Waiting))).collect();
-        for AddonRow { name, cluster, version, reason, state, .. } in addons {
+        for AddonRow { name, cluster, version, reason, state, wanted_version, has_failed_change, .. } in
+            addons
+        {
             let state = match *state {
                 own @ (SetClusterState::Leaving | SetClusterState::Skipped(_) | SetClusterState::Failed) => {
                     own
@@ -100,7 +117,11 @@ impl AddonSetView {
                 own => own,
             };
             let (version, reason, addon) = (version.clone(), reason.clone(), Some(name.clone()));
-            members.insert(cluster.clone(), SetClusterView { state, version, reason, addon });
+            let (wanted_version, has_failed_change) = (wanted_version.clone(), *has_failed_change);
+            members.insert(
+                cluster.clone(),
+                SetClusterView { state, version, reason, addon, wanted_version, has_failed_change },
+            );
         }
         for skipped in &status.skipped {
             let state = SetClusterState::Skipped(skipped.reason);
@@ -114,6 +135,23 @@ impl AddonSetView {
             status,
             members,
             plan: FleetPlan::deserialize(set.at("/spec/rollout")).unwrap_or_default(),
+            wanted_version: set.at("/spec/template/spec/version").as_str().unwrap_or_default().into(),
+        }
+    }
+
+    /// The last completed version, if the set is moving clusters from it to another.
+    pub(crate) fn earlier_version(&self) -> Option<&str> {
+        let AddonSetStatus { version, revision, completed_revision, .. } = &self.status;
+        let differs =
+            !version.is_empty() && !self.wanted_version.is_empty() && *version != self.wanted_version;
+        (differs && revision != completed_revision).then_some(version)
+    }
+
+    /// The last completed version, followed by the one that is being rolled out if that differs.
+    pub(crate) fn versions(&self) -> String {
+        match self.earlier_version() {
+            Some(earlier) => format!("{earlier} → {}", self.wanted_version),
+            None => self.status.version.clone(),
         }
     }
 

@@ -68,7 +68,7 @@ async fn the_page_follows_a_fleet_from_empty_to_halted_and_leads_to_the_cause() 
     browser.press(&[ARROW_RIGHT, ENTER].concat()).await?;
     browser.shows(&["Root cause RolledBack", "Deployment app", "Conditions"]).await?;
     let lines = |tag| format!("[...document.querySelectorAll('{tag}')].map(it => it.textContent).join()");
-    assert_mentions(&browser.evaluate(&lines("del")).await?.to_string(), &["app:2"]);
+    assert_mentions(&browser.evaluate(&lines("del")).await?.to_string(), &["app:1"]);
     browser.open(&format!("{url}/addons/davit-system/app-b?from=1&to=2")).await?;
     assert_mentions(
         &browser.evaluate(&lines("ins")).await?.to_string(),

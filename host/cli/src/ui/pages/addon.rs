@@ -10,7 +10,7 @@ use super::{Context, Events, History};
 use crate::ui::advice::Advice;
 use crate::ui::location::{addon_link, cluster_link, filtered, set_link};
 use crate::ui::parts::{Badge, Time, split_reason};
-use crate::ui::reason::{PodFault, names};
+use crate::ui::reason::{PodFault, is_rollback_by_hand, names};
 use crate::ui::store::Kind;
 use crate::view::{AddonDetail, AddonRow, AddonSetView, ObjectNode};
 
@@ -65,6 +65,7 @@ struct AddonPage<'a> {
     badge: Badge<'a>,
     set: Option<&'a AddonSetView>,
     reason: (&'a str, &'a str),
+    is_by_hand: bool,
     culprit: Option<Branch<'a>>,
     deadline: Option<Time>,
     retry_at: Option<Time>,
@@ -125,6 +126,7 @@ pub(super) fn render<'a>(context: &Context, reads: &'a AddonReads) -> askama::Re
         badge: Badge::of_addon(row),
         set,
         reason: split_reason(&row.reason),
+        is_by_hand: is_rollback_by_hand(&row.reason),
         culprit: culprit(&roots, &row.reason),
         deadline: deadline.map(Time),
         retry_at: retry_at.map(Time),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use askama::Template;
+use davit_api::Condition;
 
 use super::Context;
 use super::notices::Notice;
@@ -10,15 +11,16 @@ use super::set::Bar;
 use crate::ui::advice::Advice;
 use crate::ui::location::{addon_link, cluster_link, set_link};
 use crate::ui::parts::{Badge, Filter, Pager, Tone};
-use crate::ui::reason::Brief;
+use crate::ui::reason::{Brief, is_rollback_by_hand};
 use crate::ui::store::Kind;
-use crate::view::{AddonRow, AddonSetView, RolloutRow, SetClusterView};
+use crate::view::{AddonRow, AddonSetView, RolloutRow, SetClusterState, SetClusterView};
 
 #[derive(Template)]
 #[template(path = "ui/fleet.html")]
 struct FleetPage<'a> {
     /// How many Addons there are of each tone, whatever the filter.
     totals: Vec<(Tone, usize)>,
+    stalled_sets: usize,
     filter: Filter<'a>,
     sets: Vec<SetCard<'a>>,
     grids: Vec<Grid<'a>>,
@@ -34,6 +36,8 @@ struct SetCard<'a> {
     badge: Badge<'a>,
     bar: Bar,
     advice: Option<Advice>,
+    /// A cluster that holds up a set whose own reason tells of no problem.
+    blocked: Option<Cell<'a>>,
 }
 
 struct Grid<'a> {
@@ -51,11 +55,32 @@ struct Row<'a> {
 #[derive(Clone, Copy)]
 struct Cell<'a> {
     set: &'a AddonSetView,
+    cluster: &'a str,
     member: &'a SetClusterView,
     badge: Badge<'a>,
 }
 
-impl Cell<'_> {
+impl<'a> Cell<'a> {
+    fn first_blocked(set: &'a AddonSetView) -> Option<Self> {
+        (set.members.iter())
+            .map(|(cluster, member)| Self { set, cluster, member, badge: Badge::of_member(member) })
+            .find(|cell| cell.member.state == SetClusterState::Working && cell.badge.tone.is_problem())
+    }
+
+    /// The reason, after the two versions if an upgrade has failed.
+    fn title(&self) -> String {
+        let SetClusterView { state, version, wanted_version: wanted, reason, .. } = self.member;
+        if *state != SetClusterState::Failed || version.is_empty() || wanted.is_empty() || wanted == version {
+            reason.clone()
+        } else if is_rollback_by_hand(reason) {
+            format!("{wanted} was rolled back by hand, and {version} runs. {reason}")
+        } else if reason.starts_with("RolledBack: ") {
+            format!("{wanted} failed, and {version} runs. {reason}")
+        } else {
+            format!("{wanted} failed, and {version} was the last healthy version. {reason}")
+        }
+    }
+
     fn link(&self) -> String {
         let AddonSetView { namespace, name, .. } = self.set;
         self.member
@@ -124,9 +149,13 @@ pub(super) fn render<'a>(context: &Context<'a>) -> askama::Result<String> {
         badge,
         bar: Bar::of(set),
         advice: first_advice(badge.tone, &|| commands.for_set(set)),
+        blocked: Cell::first_blocked(set).filter(|_| !badge.tone.is_problem()),
     };
+    let is_stalled =
+        |set: &&AddonSetView| set.status.condition(Condition::STALLED).is_some_and(Condition::is_true);
     FleetPage {
         totals: totals(context),
+        stalled_sets: fleet.sets.iter().filter(is_stalled).count(),
         sets: sets.into_iter().map(card).collect(),
         alone: (alone.into_iter())
             .map(|(badge, it)| (badge, it, first_advice(badge.tone, &|| commands.for_addon(it))))
@@ -160,7 +189,7 @@ fn grid<'a>(context: &Context, filter: &Filter, sets: &'a [AddonSetView]) -> Gri
             let member = set.members.get(cluster)?;
             let badge = Badge::of_member(member);
             let texts = [&*about, &set.name, &set.plugin, &member.version, badge.word, &member.reason];
-            filter.admits(badge.tone, &texts).then_some(Cell { set, member, badge })
+            filter.admits(badge.tone, &texts).then_some(Cell { set, cluster, member, badge })
         };
         Row { cluster, cells: sets.iter().map(cell).collect() }
     };

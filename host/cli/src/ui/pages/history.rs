@@ -5,6 +5,7 @@ use askama::filters::HtmlSafe;
 use davit_api::{Problem, Revisions};
 use davit_engine::Redactor;
 use davit_engine::addon::{Change, Effect, Revision};
+use serde_json::Value;
 
 use crate::ui::location::Location;
 use crate::ui::parts::{Badge, Time, Tone};
@@ -39,10 +40,12 @@ struct ChangedObject {
     badge: Badge<'static>,
     lines: Vec<Line>,
     left_out: usize,
+    only_labels: bool,
 }
 
 impl History {
-    /// Compares the revisions that the parameters `from` and `to` name, by default the last two.
+    /// Compares the revisions that the parameters `from` and `to` name. By default those are the failed revision and
+    /// the last healthy one before it, or else the last two.
     pub(crate) fn of(stored: Vec<Result<Revision, Problem>>, named: &Revisions, location: &Location) -> Self {
         let (mut revisions, mut problems, mut redactor) = (Vec::new(), Vec::new(), Redactor::default());
         for revision in stored {
@@ -54,6 +57,10 @@ impl History {
         revisions.iter().for_each(|revision| revision.add_secrets_to(&mut redactor));
         let has_applied = named.applied.is_none_or(|number| revisions.iter().any(|it| it.number == number));
         let redactor = (problems.is_empty() && has_applied).then_some(redactor);
+        let position = |number: i64| revisions.iter().rev().position(|it| it.number == number);
+        let failed = revisions.iter().find(|it| Some(it.number) == named.failed);
+        let (from, to) =
+            failed.and_then(|it| position(it.healthy_before?).zip(position(it.number))).unwrap_or((1, 0));
         let mut choose = |key: &str, from_end: usize| {
             let asked = location.parameter(key);
             let found = revisions.iter().find(|revision| revision.number.to_string() == asked);
@@ -63,10 +70,11 @@ impl History {
             }
             found.or(revisions.iter().nth_back(from_end))
         };
-        let comparison = choose("from", 1).zip(choose("to", 0)).map(|(from, to)| Comparison {
-            from: from.number,
-            to: to.number,
-            objects: Change::between(from, to, &revisions).iter().map(ChangedObject::of).collect(),
+        let comparison = choose("from", from).zip(choose("to", to)).map(|(from, to)| {
+            let mut objects: Vec<_> =
+                Change::between(from, to, &revisions).iter().map(ChangedObject::of).collect();
+            objects.sort_by_key(|object| object.only_labels);
+            Comparison { from: from.number, to: to.number, objects }
         });
         let rows = revisions.iter().rev().map(|revision| RevisionRow::of(revision, named)).collect();
         Self { rows, problems, comparison, redactor }
@@ -75,7 +83,9 @@ impl History {
 
 impl ChangedObject {
     fn of(Change { target, effect, before, after }: &Change) -> Self {
+        let only_labels = *effect == Effect::Update && without_labels(before) == without_labels(after);
         let badge = match effect {
+            _ if only_labels => Badge::new(Tone::Idle, "Only labels"),
             Effect::Create => Badge::new(Tone::Good, "Added"),
             Effect::Update | Effect::Recreate => Badge::new(Tone::Busy, "Changed"),
             Effect::Delete | Effect::Keep => Badge::new(Tone::Bad, "Removed"),
@@ -84,6 +94,15 @@ impl ChangedObject {
             if after.is_null() { Vec::new() } else { difference::lines(before, after, CONTEXT_LINES) };
         let left_out = lines.len().saturating_sub(MAX_LINES);
         lines.truncate(MAX_LINES);
-        Self { name: target.to_string(), badge, lines, left_out }
+        Self { name: target.to_string(), badge, lines, left_out, only_labels }
     }
+}
+
+/// The labels of a pod template stay, since changing them restarts pods.
+fn without_labels(object: &Value) -> Value {
+    let mut object = object.clone();
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("labels");
+    }
+    object
 }

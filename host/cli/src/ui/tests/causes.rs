@@ -102,3 +102,60 @@ fn a_halted_set_says_the_fault_of_its_cluster_first_and_once() {
                   TimedOut: Deployment ns/web: 1 old pod remains Once";
     assert_reads(&render(&store, "/sets/ns/dns"), &[phrase]);
 }
+
+#[test]
+fn a_progressing_set_shows_the_cause_of_its_blocked_cluster_and_a_stalled_set_is_counted() {
+    let mut blocked = member("dns", "b", "");
+    blocked.set(&["status"], json!({"observedGeneration": 1, "reason": "ApplyFailed: bad port"}));
+    let progressing = set("dns", json!({}), json!({"reason": "Progressing: batch 1"}));
+    let store = store([progressing, blocked, set("cni", json!({}), status("UnknownVersion: v9"))]);
+    let phrases =
+        ["1 set stalled 1 blocked", "dns Progressing", "b : ApplyFailed: bad port", "Clusters in ns"];
+    assert_reads(&render(&store, "/"), &phrases);
+}
+
+#[test]
+fn a_halted_upgrade_names_both_versions_and_links_to_the_change() {
+    let mut halted = status("ClustersFailed: b");
+    (halted["revision"], halted["completedRevision"]) = (json!("new"), json!("old"));
+    let mut set = set("dns", json!({}), halted);
+    set.set(&["spec", "template", "spec", "version"], "v2");
+    let mut failed = member("dns", "b", "RolledBack: slow");
+    failed.set(&["spec", "version"], "v2");
+    failed.set(&["status", "revisions"], json!({"applied": 3, "healthy": 3, "failed": 2}));
+    let store = store([set, failed]);
+    let fleet = render(&store, "/");
+    assert_reads(&fleet, &["p v1 → v2"]);
+    assert!(fleet.contains(r#"title="v2 failed, and v1 runs. RolledBack: slow""#), "{fleet}");
+    let page = render(&store, "/sets/ns/dns");
+    assert_reads(&page, &["v1 → v2", "See what changed on b", "whose rollout completed is v1"]);
+    assert!(page.contains(r#"href="/addons/ns/dns-b#history""#), "{page}");
+}
+
+#[test]
+fn a_rolled_back_addon_shows_the_change_that_failed() {
+    let mut revisions =
+        [revision(1, "good", "hunter"), revision(2, "bad", "hunter"), revision(3, "good", "hunter")];
+    revisions[1].healthy_before = Some(1);
+    let named = Revisions { applied: Some(3), healthy: Some(3), failed: Some(2), ..Revisions::default() };
+    let history = History::of(revisions.into_iter().map(Ok).collect(), &named, &Location::parse("/"));
+    let mut addon = addon("a", "RolledBack: slow");
+    addon.set(&["status", "revisions"], json!(named));
+    let page = page_of(&store([]), &addon, vec![node("Pod", "web", Healthy)], Ok(Arc::new(history)));
+    let phrases = [
+        "Root cause",
+        "See what the failed revision changed",
+        "of the restored revision",
+        "- note: good",
+        "+ note: bad",
+    ];
+    assert_reads(&page, &phrases);
+}
+
+#[test]
+fn a_rollback_by_hand_is_not_called_a_fault() {
+    let addon = addon("a", "RolledBack: revision 2 was rolled back to revision 1: it was asked for");
+    let page = page_without_history(&store([]), &addon, Vec::new());
+    assert_reads(&page, &["Rolled back by hand", "Return to what the spec asks for davit retry ns/a"]);
+    assert!(!page.contains("Root cause") && !page.contains("Once the cause"), "{page}");
+}

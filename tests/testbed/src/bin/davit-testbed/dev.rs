@@ -18,19 +18,20 @@ pub(crate) async fn run(fleet: &str) -> Result<()> {
     }
     let dev = crate::start(clusters).await?;
     let kubectl = paths::kubernetes("kubectl")?;
+    let helm = paths::tool("helm")?;
     println!(
         "
 Kubernetes is real here, but pods are simulated: they become ready at once, unless the name of their
 image contains `broken` (it cannot be pulled) or `crashing` (it exits). In another terminal:
 
   export KUBECONFIG={kubeconfig}
-  export PATH={tools}:{built}:$PATH
+  export PATH={tools}:{built}:{helm}:$PATH
+  export PLUGINS={plugins}
 {suggestions}
 
-Plugin directory: {plugins}
-The host's log:   {log}
+The host's log: {log}
 
-Copy a plugin, a bundle or a chart into the plugin directory, and the host loads it.{helm}
+Copy a plugin, a bundle or a chart into $PLUGINS, and the host loads it.
 Ctrl-C stops it all, and removes these files.",
         kubeconfig = dev.hub.admin().kubeconfig_path().display(),
         tools = kubectl.parent().context("kubectl is in no folder")?.display(),
@@ -38,11 +39,7 @@ Ctrl-C stops it all, and removes these files.",
         suggestions = suggestions(&dev),
         plugins = dev.host.plugins().display(),
         log = dev.host.log_path().display(),
-        helm = match paths::plugin("helm") {
-            Ok(_) => "",
-            Err(_) =>
-                "\nCharts need the Helm engine: run `make helm`, and copy target/plugins/helm.wasm there.",
-        },
+        helm = helm.parent().context("helm is in no folder")?.display(),
     );
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     tokio::select! {
