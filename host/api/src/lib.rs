@@ -56,11 +56,5 @@ pub fn is_object_name(text: &str) -> bool {
 
 /// The CustomResourceDefinitions of all of Davit's resources.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let mut crds =
-        vec![Addon::crd(), AddonPlugin::crd(), AddonSet::crd(), TargetCluster::crd(), WorkloadRollout::crd()];
-    let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
-    versions
-        .filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut())
-        .for_each(schema::drop_null_choices);
-    crds
+    vec![Addon::crd(), AddonPlugin::crd(), AddonSet::crd(), TargetCluster::crd(), WorkloadRollout::crd()]
 }

@@ -139,3 +139,17 @@ fn a_wave_gets_back_a_deleted_object_that_a_step_changes_at_another_stage() {
         ],
     );
 }
+
+#[test]
+fn an_edit_between_an_adoptions_steps_and_its_apply_is_shown_the_objects_that_are_not_adopted_yet() {
+    assert_passes(
+        &[InstallHooks, HookCleanup, Patches, Remote, StartsAtV2, Adoption],
+        &[
+            (Trigger::AfterRequests(58), Hold(On)),
+            (LATER, Hold(Off)),
+            (AfterWrites(2), Hold(Off)),
+            (AfterWrites(1), Hold(On)),
+            (LATER, SetVersion(3)),
+        ],
+    );
+}

@@ -47,7 +47,15 @@ impl DriftFinder<'_> {
                 map.iter().any(|(key, value)| !is_blank(value) && is_set(value) && live[key].is_null())
             }) {
                 self.lost.push(self.path.clone());
+                return;
             }
+            // So does one whose last key someone takes. That another entry lists the key shows that it is not atomic.
+            let set = wanted.as_object().into_iter().flatten().filter(|(_, value)| !is_blank(value));
+            let paths = set.map(|(key, _)| [self.path.as_slice(), &[format!("f:{key}")]].concat());
+            let is_taken =
+                |path: &Vec<_>| self.entries.iter().any(|entry| !at(&entry["fieldsV1"], path).is_null());
+            let taken: Vec<_> = paths.filter(is_taken).collect();
+            self.lost.extend(taken);
             return;
         }
         match wanted {
@@ -309,5 +317,20 @@ mod tests {
             !unowned_fields(&object("v1/Service/s", json!({"spec": {"map": {}}})), &live).is_empty()
         };
         assert!(is_lost(json!({})) && !is_lost(json!({".": {}, "f:key": {}})));
+    }
+
+    #[test]
+    fn a_map_whose_only_key_was_changed_has_drifted_and_an_atomic_one_has_not() {
+        let ours = json!({"manager": "davit", "operation": "Apply", "fieldsV1": {"f:spec": {}}});
+        let theirs = json!({"manager": "x", "operation": "Update", "fieldsV1": {"f:spec": {"f:size": {}}}});
+        let widget = |size, entries: &[&Value]| {
+            object(
+                "example.com/v1/Widget/w",
+                json!({"metadata": {"managedFields": entries}, "spec": {"size": size}}),
+            )
+        };
+        let wanted = object("example.com/v1/Widget/w", json!({"spec": {"size": 1}}));
+        assert_eq!(unowned_fields(&wanted, &widget(2, &[&ours, &theirs])), [["f:spec", "f:size"]]);
+        assert!(unowned_fields(&wanted, &widget(1, &[&ours])).is_empty());
     }
 }

@@ -64,10 +64,6 @@ fn fields(path: &str, schema: &Value, facts: &mut Facts) {
         let path = format!("{path}.{name}");
         if !items(&schema["required"]).any(|required| required == name) {
             facts.insert(format!("{path} is optional"));
-            // The API server drops a null from an optional field of a resource.
-            facts.extend(
-                (path.contains("/v1") && field["enum"].is_array()).then(|| format!("{path} takes null")),
-            );
         }
         fields(&path, field, facts);
     }

@@ -149,7 +149,8 @@ impl AddonReconciler<'_> {
     async fn read_before_steps(&self, revision: &Revision) -> Result<Vec<Object>> {
         let mut live = Vec::new();
         for target in self.machine.objects_before_steps(revision) {
-            let read = if revision.is_adopting() {
+            // The cache has only managed objects, and until an adoption is applied whole, some are not.
+            let read = if revision.is_adopting() || revision.adoption.is_some() {
                 self.target.watch_one(&target).await
             } else {
                 self.target.cached(&target).await
