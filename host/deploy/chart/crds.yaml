@@ -80,6 +80,8 @@ spec:
                 - Apply
                 - CreateOnly
                 - Skip
+                - null
+                nullable: true
                 type: string
               degradedAfter:
                 description: >-
@@ -602,6 +604,8 @@ spec:
                 - Failed
                 - Terminating
                 - Removed
+                - null
+                nullable: true
                 type: string
               progress:
                 description: >-
@@ -1433,6 +1437,8 @@ spec:
                           - POST
                           - GET
                           - PUT
+                          - null
+                          nullable: true
                           type: string
                         name:
                           description: Identifies the webhook in statuses and events, which never show its URL.
@@ -1509,6 +1515,8 @@ spec:
                         - Apply
                         - CreateOnly
                         - Skip
+                        - null
+                        nullable: true
                         type: string
                       degradedAfter:
                         description: >-
@@ -1973,6 +1981,8 @@ spec:
                     - pre-batch-rollout
                     - post-batch-rollout
                     - finalize-rollout
+                    - null
+                    nullable: true
                     type: string
                   approvedClusters:
                     description: The clusters that those webhooks were told of.
@@ -2029,6 +2039,8 @@ spec:
                           - Absent
                           - Completed
                           - Earlier
+                          - null
+                          nullable: true
                           type: string
                       required:
                       - name
@@ -2064,6 +2076,8 @@ spec:
                     - pre-batch-rollout
                     - post-batch-rollout
                     - finalize-rollout
+                    - null
+                    nullable: true
                     type: string
                   approvedClusters:
                     description: The clusters that those webhooks were told of.
@@ -2120,6 +2134,8 @@ spec:
                           - Absent
                           - Completed
                           - Earlier
+                          - null
+                          nullable: true
                           type: string
                       required:
                       - name
@@ -2452,6 +2468,8 @@ spec:
                 enum:
                 - Delete
                 - Orphan
+                - null
+                nullable: true
                 type: string
               progressDeadline:
                 description: >-
@@ -2528,6 +2546,8 @@ spec:
                                 - POST
                                 - GET
                                 - PUT
+                                - null
+                                nullable: true
                                 type: string
                               name:
                                 description: Identifies the webhook in statuses and events, which never show its URL.
@@ -2615,6 +2635,8 @@ spec:
                     enum:
                     - IncreaseFirst
                     - DecreaseFirst
+                    - null
+                    nullable: true
                     type: string
                   rolloutWebhooks:
                     description: |-
@@ -2645,6 +2667,8 @@ spec:
                           - POST
                           - GET
                           - PUT
+                          - null
+                          nullable: true
                           type: string
                         name:
                           description: Identifies the webhook in statuses and events, which never show its URL.
@@ -2946,6 +2970,8 @@ spec:
                 - Deployment
                 - StatefulSet
                 - CloneSet
+                - null
+                nullable: true
                 type: string
             type: object
         required:
