@@ -56,5 +56,11 @@ pub fn is_object_name(text: &str) -> bool {
 
 /// The CustomResourceDefinitions of all of Davit's resources.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![Addon::crd(), AddonPlugin::crd(), AddonSet::crd(), TargetCluster::crd(), WorkloadRollout::crd()]
+    let mut crds =
+        vec![Addon::crd(), AddonPlugin::crd(), AddonSet::crd(), TargetCluster::crd(), WorkloadRollout::crd()];
+    let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
+    versions
+        .filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut())
+        .for_each(schema::drop_null_choices);
+    crds
 }

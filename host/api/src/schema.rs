@@ -1,5 +1,8 @@
 //! Schema fragments and serde helpers that derives cannot express.
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    JSONSchemaProps, JSONSchemaPropsOrArray,
+};
 use schemars::{Schema, SchemaGenerator, json_schema};
 
 /// The pattern of a DNS label, such as a namespace's name. It also allows "", which means the default.
@@ -23,4 +26,16 @@ pub(crate) fn counts_as_int32(schema: &mut Schema) {
 /// For `skip_serializing_if`.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// Kubernetes 1.21 refuses a CRD that has null in an `enum`, and no API server takes a null for that choice.
+pub(crate) fn drop_null_choices(schema: &mut JSONSchemaProps) {
+    if let Some(choices) = &mut schema.enum_ {
+        choices.retain(|choice| !choice.0.is_null());
+        schema.nullable = None;
+    }
+    schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).for_each(drop_null_choices);
+    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+        drop_null_choices(item);
+    }
 }

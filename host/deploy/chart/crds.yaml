@@ -80,8 +80,6 @@ spec:
                 - Apply
                 - CreateOnly
                 - Skip
-                - null
-                nullable: true
                 type: string
               degradedAfter:
                 description: >-
@@ -604,8 +602,6 @@ spec:
                 - Failed
                 - Terminating
                 - Removed
-                - null
-                nullable: true
                 type: string
               progress:
                 description: >-
@@ -1437,8 +1433,6 @@ spec:
                           - POST
                           - GET
                           - PUT
-                          - null
-                          nullable: true
                           type: string
                         name:
                           description: Identifies the webhook in statuses and events, which never show its URL.
@@ -1515,8 +1509,6 @@ spec:
                         - Apply
                         - CreateOnly
                         - Skip
-                        - null
-                        nullable: true
                         type: string
                       degradedAfter:
                         description: >-
@@ -1981,8 +1973,6 @@ spec:
                     - pre-batch-rollout
                     - post-batch-rollout
                     - finalize-rollout
-                    - null
-                    nullable: true
                     type: string
                   approvedClusters:
                     description: The clusters that those webhooks were told of.
@@ -2039,8 +2029,6 @@ spec:
                           - Absent
                           - Completed
                           - Earlier
-                          - null
-                          nullable: true
                           type: string
                       required:
                       - name
@@ -2076,8 +2064,6 @@ spec:
                     - pre-batch-rollout
                     - post-batch-rollout
                     - finalize-rollout
-                    - null
-                    nullable: true
                     type: string
                   approvedClusters:
                     description: The clusters that those webhooks were told of.
@@ -2134,8 +2120,6 @@ spec:
                           - Absent
                           - Completed
                           - Earlier
-                          - null
-                          nullable: true
                           type: string
                       required:
                       - name
@@ -2468,8 +2452,6 @@ spec:
                 enum:
                 - Delete
                 - Orphan
-                - null
-                nullable: true
                 type: string
               progressDeadline:
                 description: >-
@@ -2546,8 +2528,6 @@ spec:
                                 - POST
                                 - GET
                                 - PUT
-                                - null
-                                nullable: true
                                 type: string
                               name:
                                 description: Identifies the webhook in statuses and events, which never show its URL.
@@ -2635,8 +2615,6 @@ spec:
                     enum:
                     - IncreaseFirst
                     - DecreaseFirst
-                    - null
-                    nullable: true
                     type: string
                   rolloutWebhooks:
                     description: |-
@@ -2667,8 +2645,6 @@ spec:
                           - POST
                           - GET
                           - PUT
-                          - null
-                          nullable: true
                           type: string
                         name:
                           description: Identifies the webhook in statuses and events, which never show its URL.
@@ -2970,8 +2946,6 @@ spec:
                 - Deployment
                 - StatefulSet
                 - CloneSet
-                - null
-                nullable: true
                 type: string
             type: object
         required:

@@ -52,12 +52,7 @@ impl Host {
             tokio::process::Command::new(paths::davit()?).args(["manifests", "--crds"]).output().await?;
         ensure!(printed.status.success(), "davit manifests: {}", String::from_utf8_lossy(&printed.stderr));
         let crds = testbed.folder().join("crds.yaml");
-        let mut text = String::from_utf8(printed.stdout)?;
-        if testbed.is_too_old_for_a_hub() {
-            // Such a server refuses a null in an `enum`.
-            text = text.split_inclusive('\n').filter(|line| line.trim() != "- null").collect();
-        }
-        fs::write(&crds, text)?;
+        fs::write(&crds, printed.stdout)?;
         let (admin, file) = (testbed.admin(), format!("--filename={}", crds.display()));
         admin.kubectl(&["create", "namespace", Self::NAMESPACE]).await?;
         admin.kubectl(&["create", "--validate=false", &file]).await?;

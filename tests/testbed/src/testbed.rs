@@ -83,10 +83,6 @@ impl Testbed {
         })
     }
 
-    pub(crate) fn is_too_old_for_a_hub(&self) -> bool {
-        self.version.is_some_and(|minor| minor < 25)
-    }
-
     /// The user who may do anything.
     pub fn admin(&self) -> &User {
         &self.admin

@@ -150,19 +150,37 @@ fn is_set(value: &Value) -> bool {
 
 /// Whether Davit still owns the field that `wanted` has at `path`, a list of keys and indexes.
 pub(crate) fn owns(live: &Object, wanted: &Object, path: &[String]) -> bool {
-    lists(applied(live), wanted, path)
+    match listing(applied(live), wanted, path) {
+        Listing::Field => true,
+        // Unless another entry lists the field, and so shows that the map is not atomic.
+        Listing::Ancestor => !listings(live, wanted, path).any(|it| it == Listing::Field),
+        Listing::Absent => false,
+    }
 }
 
 /// Like [`owns`], for any manager.
 pub(crate) fn has_owner(live: &Object, wanted: &Object, path: &[String]) -> bool {
-    entries(live).iter().any(|entry| lists(&entry["fieldsV1"], wanted, path))
+    listings(live, wanted, path).any(|it| it != Listing::Absent)
 }
 
-fn lists(fields: &Value, wanted: &Object, path: &[String]) -> bool {
+/// How an entry lists a field.
+#[derive(PartialEq)]
+enum Listing {
+    Field,
+    /// Something that holds the field is a leaf: it is atomic, or a map whose keys have all been taken.
+    Ancestor,
+    Absent,
+}
+
+fn listings(live: &Object, wanted: &Object, path: &[String]) -> impl Iterator<Item = Listing> {
+    entries(live).iter().map(move |entry| listing(&entry["fieldsV1"], wanted, path))
+}
+
+fn listing(fields: &Value, wanted: &Object, path: &[String]) -> Listing {
     let (mut owned, mut value) = (fields, wanted.json());
     for segment in path {
         if owned.as_object().is_some_and(Map::is_empty) {
-            return true;
+            return Listing::Ancestor;
         }
         (owned, value) = match segment.parse::<usize>() {
             Ok(index) if value.is_array() => {
@@ -172,7 +190,7 @@ fn lists(fields: &Value, wanted: &Object, path: &[String]) -> bool {
             _ => (&owned[format!("f:{segment}")], &value[segment]),
         };
     }
-    !owned.is_null()
+    if owned.is_null() { Listing::Absent } else { Listing::Field }
 }
 
 /// Whether a manager other than kubectl, such as an autoscaler, has written the scale subresource. The server
@@ -332,5 +350,10 @@ mod tests {
         let wanted = object("example.com/v1/Widget/w", json!({"spec": {"size": 1}}));
         assert_eq!(unowned_fields(&wanted, &widget(2, &[&ours, &theirs])), [["f:spec", "f:size"]]);
         assert!(unowned_fields(&wanted, &widget(1, &[&ours])).is_empty());
+        let size = ["spec", "size"].map(String::from);
+        assert!(
+            !owns(&widget(2, &[&ours, &theirs]), &wanted, &size)
+                && owns(&widget(1, &[&ours]), &wanted, &size)
+        );
     }
 }

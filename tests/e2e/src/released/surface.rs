@@ -64,6 +64,10 @@ fn fields(path: &str, schema: &Value, facts: &mut Facts) {
         let path = format!("{path}.{name}");
         if !items(&schema["required"]).any(|required| required == name) {
             facts.insert(format!("{path} is optional"));
+            // 0.1.0 listed null as a choice. The API server now drops it from a resource that is created or updated.
+            facts.extend(
+                (path.contains("/v1") && field["enum"].is_array()).then(|| format!("{path} takes null")),
+            );
         }
         fields(&path, field, facts);
     }

@@ -22,9 +22,7 @@ async fn what_is_not_implemented_or_malformed_is_refused_by_name() -> Result<()>
         assert_mentions(&format!("{:#}", outcome.unwrap_err()), &words);
     }
 
-    let mut unset = rollout(json!({"targetRevisionName": "v1"}));
-    unset["spec"]["deletionPolicy"] = Value::Null;
-    let stored = cluster.apply(&unset).await?;
+    let stored = cluster.apply(&rollout(json!({"targetRevisionName": "v1"}))).await?;
     assert_eq!(stored["status"]["observedGeneration"], -1, "it would pass for healthy");
     let renamed = cluster.merge(ROLLOUT, json!({"spec": {"componentName": "other"}})).await;
     assert_mentions(&format!("{:#}", renamed.unwrap_err()), &["componentName is immutable"]);
