@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_api::{Activity, AddonStatus, ManagementState, Phase, Problem, Reason, keys};
+use davit_api::{Activity, AddonStatus, Condition, ManagementState, Phase, Problem, Reason, keys};
 
 use super::action::{Action, Decision, TargetFacts, Trigger};
 use super::state::{Machine, Mode};
@@ -214,9 +214,12 @@ impl Machine<'_> {
     fn is_restored(&self, revision: &Revision) -> bool {
         let has_no_revision = self.written.revisions.applied.is_none();
         let is_wiped = self.written == Default::default() && self.config.addon.json().get("status").is_some();
+        // The status forgets revisions whose Secrets are missing, and they may have been restored since.
+        let stall = self.written.condition(Condition::STALLED).filter(|it| it.is_true());
+        let was_missing = stall.is_some_and(|it| it.cause().reason == Reason::UnknownRevision);
         match revision.addon_uid.as_str() {
             "" => has_no_revision,
-            uid => uid != self.config.addon.uid() || is_wiped,
+            uid => uid != self.config.addon.uid() || is_wiped || was_missing,
         }
     }
 }

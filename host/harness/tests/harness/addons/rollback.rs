@@ -163,3 +163,28 @@ fn a_hold_stops_repair_upgrade_rollback_and_removal() {
     rig.assert_gone("a");
     assert_eq!(rig.take_changes(), ["delete workload"]);
 }
+
+/// Deletes the revisions behind the host's back, and returns them as a backup would.
+fn lose_revisions(rig: &Rig) -> Vec<Value> {
+    rig.world.stop_host();
+    let secrets = rig.secrets();
+    secrets.iter().for_each(|secret| rig.hub().delete(&secret.reference()).unwrap());
+    rig.restart();
+    rig.stalled("a", "UnknownRevision");
+    let as_new = json!({"metadata": {"uid": null, "resourceVersion": null}});
+    secrets.into_iter().map(|secret| Value::from(secret).with(as_new.clone())).collect()
+}
+
+#[test]
+fn a_revision_whose_secret_is_restored_is_not_rolled_back_for_an_unhealthy_pod() {
+    let rig = Rig::start();
+    rig.roll_out("a", &[&at("app:1")]);
+    rig.roll_out("a", &[&at("app:2")]);
+    let backup = lose_revisions(&rig);
+    rig.set_image("app:2", PodState::Crashing);
+    backup.iter().for_each(|secret| rig.create(secret));
+    rig.wait(3600);
+    assert_eq!(rig.live(&at("")).text(IMAGE), "app:2");
+    rig.set_image("app:2", PodState::Ready);
+    assert_eq!(rig.ready("a").revisions.applied, Some(2));
+}
