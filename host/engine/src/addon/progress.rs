@@ -11,7 +11,7 @@ use davit_api::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::addon::revision::{Purpose, Revision};
+use crate::addon::revision::{PreexistingObject, Purpose, Revision};
 use crate::time::after;
 
 /// How long after a failed install it is tried again from the start.
@@ -130,7 +130,10 @@ pub(crate) fn fail_job(
 fn give_up(status: &mut AddonStatus, revision: &Revision, problem: Problem) {
     let Some(progress) = record_failure(status, problem) else { return };
     // A withdrawn install starts again from its first stage, which would repeat the steps of an adoption.
-    let withdraws = revision.purpose == Purpose::Install && revision.adoption.is_none();
+    // And what an Addon had installed before is running, so it must go on being repaired.
+    let withdraws = revision.purpose == Purpose::Install
+        && revision.adoption.is_none()
+        && !revision.found.iter().any(PreexistingObject::had_owner);
     progress.activity = if withdraws { Activity::Withdrawing } else { Activity::Halted };
     status.revisions.failed.get_or_insert(revision.number);
 }

@@ -43,12 +43,16 @@ pub(crate) fn base_after(current: &Revision, base: Base, status: &AddonStatus, m
     }
     // A revision that has written nothing has not moved the cluster, even if it has no step left.
     let has_written = !marks.applied.is_empty() || stages.iter().take(done).any(is_writing_step);
-    let has_steps_left = stages.iter().skip(done).any(|stage| matches!(stage, Stage::Step(..)));
-    if has_written && !has_steps_left {
+    if has_written && !has_steps_left(current, status) {
         Base::at(current)
     } else {
         with_progress(current, base, status, marks)
     }
+}
+
+pub(crate) fn has_steps_left(revision: &Revision, status: &AddonStatus) -> bool {
+    let mut left = stages::to_apply(revision).into_iter().skip(progress::stages_done(status));
+    left.any(|stage| matches!(stage, Stage::Step(..)))
 }
 
 /// Adds to the `base` of `current` what that revision has done.

@@ -280,7 +280,9 @@ impl Machine<'_> {
             progress::activity(&self.status),
             None | Some(Activity::Checking | Activity::Confirming | Activity::Removing)
         );
-        if is_applied || self.is_taking_over() {
+        // The objects of a take-over do not show how far `current` has come, so only its checkpoint counts.
+        let has_steps_left = current.stages.is_some() && steps::has_steps_left(&current, &self.status);
+        if is_applied || (self.is_taking_over() && !has_steps_left) {
             return Some(Base::at(&current));
         }
         if current.is_first_install() {
@@ -289,7 +291,12 @@ impl Machine<'_> {
         // Davit 0.1.0 stored no base, and planned each revision from the one before it.
         let base = current.base.clone().or_else(|| Some(Base::at(&*self.open(current.number - 1).ok()?)));
         let base = base.unwrap_or_else(|| Base::at(&current));
-        Some(steps::base_after(&current, base, &self.status, &self.marks))
+        let mut base = steps::base_after(&current, base, &self.status, &self.marks);
+        if self.is_taking_over() && !base.is_irreversible {
+            // The lost revision may be a rollback, which has undone what the finished steps did.
+            base.steps.clear();
+        }
+        Some(base)
     }
 
     pub(super) fn rendered(&mut self, comparison: Result<Comparison>) -> Result<Decision> {

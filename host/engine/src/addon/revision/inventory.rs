@@ -54,6 +54,11 @@ pub(crate) struct PreexistingObject {
 }
 
 impl PreexistingObject {
+    /// Whether it had the marks of an Addon: this one before its revisions were lost, or one that is gone.
+    pub(crate) fn had_owner(&self) -> bool {
+        self.owner.is_some()
+    }
+
     pub(crate) fn was_owned_by(&self, owner: &Owner) -> bool {
         self.owner == Some(owner.to_string())
     }

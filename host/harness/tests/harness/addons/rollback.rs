@@ -188,3 +188,21 @@ fn a_revision_whose_secret_is_restored_is_not_rolled_back_for_an_unhealthy_pod()
     rig.set_image("app:2", PodState::Ready);
     assert_eq!(rig.ready("a").revisions.applied, Some(2));
 }
+
+#[test]
+fn a_take_over_with_no_stored_revision_is_not_withdrawn_when_it_fails() {
+    let rig = Rig::start();
+    let (workload, added) = (at("app:1"), config_map("added"));
+    rig.roll_out("a", &[&workload]);
+    lose_revisions(&rig);
+    rig.refuse(Some("Job"));
+    rig.apply("a", trying_once(&[&workload, &added, &job("refused")]));
+    rig.annotate("a", keys::TAKE_OVER, rig.live(&workload).annotation(keys::REVISION));
+    assert_eq!(rig.reports("a", &["exceeded quota"]).phase, Some(Phase::Failed));
+    assert_eq!(rig.present(&[&workload, &added]), ["workload", "added"]);
+    assert_eq!(rig.live(&workload).label(keys::MANAGED), Some("true"));
+
+    rig.refuse(None);
+    rig.annotate("a", keys::RETRY, "now");
+    rig.ready("a");
+}

@@ -114,3 +114,31 @@ fn an_addon_that_is_applied_again_over_its_revisions_gets_its_finalizer_back() {
     let mut driver = Driver::installed(&[]);
     assert_eq!(driver.patch(json!({"metadata": {"finalizers": null}})), ["add finalizer"]);
 }
+
+#[test]
+fn a_take_over_runs_every_step_of_an_upgrade_that_the_backup_caught_unfinished() {
+    for waiting in ["step 1", "step 2"] {
+        let steps = vec![patch_step(Before, "a"), patch_step(Before, "b")];
+        let mut driver = Driver { steps, ..Driver::installed(&[]) };
+        driver.block(waiting);
+        driver.edit(json!({"version": "v2"}));
+        // The rollback that the backup lacks.
+        (driver.marks.get_mut("first").unwrap().number, driver.failing) = (3, None);
+        assert_eq!((driver.restore(), driver.reason()), (vec![], Some(Reason::UnknownRevision)));
+        assert_eq!(
+            driver.annotate(keys::TAKE_OVER, "x.3"),
+            ["plan from v1", "store v2", "step 1", "step 2", "apply v2"]
+        );
+    }
+}
+
+#[test]
+fn a_take_over_repeats_no_step_of_an_upgrade_that_had_finished() {
+    for steps in [vec![], vec![patch_step(Before, "a")]] {
+        let mut driver = Driver { steps, ..Driver::installed(&[]) };
+        driver.edit(json!({"version": "v2"}));
+        driver.marks.get_mut("first").unwrap().number = 3;
+        driver.restore();
+        assert_eq!(driver.annotate(keys::TAKE_OVER, "x.3"), ["plan from v2", "store v2", "apply v2"]);
+    }
+}
