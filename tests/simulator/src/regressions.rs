@@ -153,3 +153,16 @@ fn an_edit_between_an_adoptions_steps_and_its_apply_is_shown_the_objects_that_ar
         ],
     );
 }
+
+#[test]
+fn a_return_to_an_unfinished_version_repeats_the_patch_that_another_has_overwritten() {
+    assert_passes(
+        &[Migrations, Patches],
+        &[
+            (LATER, SetPods("migrate", PodState::Stuck)),
+            (LATER, SetVersion(2)),
+            (LATER, SetVersion(3)),
+            (LATER, SetVersion(2)),
+        ],
+    );
+}

@@ -153,6 +153,9 @@ pub(crate) struct StepRecord {
     /// For a `run-job` step, the marker of the run that was under way or due.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) run: Option<String>,
+    /// The object that it writes. None for a wait or a Job, whose effect no later step undoes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) target: Option<ObjectRef>,
 }
 
 /// Why a revision was made.

@@ -70,12 +70,27 @@ fn with_progress(current: &Revision, mut base: Base, status: &AddonStatus, marks
             let is_running = position == done && matches!(step.action, StepAction::RunJob { .. });
             let run = is_running.then(|| run_marker(current, number - 1, status));
             let record = record(current, number - 1, position < done || has_patched, run);
+            // The marks show whether a rendered object was patched. Any other step may have written unseen.
+            let is_known = is_patch && current.render.manifest.find(&step.action.target()).is_some();
+            if let Some(target) = record.target.as_ref().filter(|_| record.finished || !is_known) {
+                reopen_overwritten(&mut base.steps, target, current);
+            }
             base.steps.retain(|earlier| earlier.id != record.id);
             base.steps.push(record);
         }
     }
     base.is_irreversible |= has_begun_irreversible(current, status);
     base
+}
+
+/// Marks as unfinished the steps that have written `target` and are not among those of `current`, which has written
+/// it since. They keep their markers, so a patch whose marker is still on the object is not repeated.
+fn reopen_overwritten(records: &mut [StepRecord], target: &ObjectRef, current: &Revision) {
+    for record in records {
+        if record.target.as_ref().is_some_and(|it| it.identity() == target.identity()) {
+            record.finished &= (0..current.steps.len()).any(|index| id(current, index) == record.id);
+        }
+    }
 }
 
 fn is_writing_step(stage: &Stage) -> bool {
@@ -189,7 +204,16 @@ fn earlier(revision: &Revision, index: usize) -> Option<&StepRecord> {
 
 fn record(revision: &Revision, index: usize, finished: bool, run: Option<String>) -> StepRecord {
     let (id, content) = (recorded_id(revision, index), content(revision, index));
-    StepRecord { id, content, marker: marker(revision, index), finished, run }
+    let action = revision.steps.get(index).map(|step| &step.action);
+    let write = action.filter(|it| !matches!(it, StepAction::WaitUntilHealthy(_)) && !is_job(&it.target()));
+    StepRecord {
+        id,
+        content,
+        marker: marker(revision, index),
+        finished,
+        run,
+        target: write.map(StepAction::target),
+    }
 }
 
 fn recorded_id(revision: &Revision, index: usize) -> String {
@@ -211,7 +235,9 @@ fn id(revision: &Revision, index: usize) -> String {
         // These are the same step, whatever their details, as long as the upgrade leads to the same place.
         StepAction::Apply(job) if runs_to_completion(job) => json!(["run", job.reference(), destination]),
         StepAction::RunJob { job, .. } => json!(["runJob", job.reference(), destination]),
-        StepAction::Recreate(target) => json!(["recreate", target, destination]),
+        StepAction::Recreate(target) if changes_version => json!(["recreate", target, destination]),
+        // Values that leave the object as it is are no reason to delete it once more.
+        StepAction::Recreate(target) => json!(["recreate", target, manifest.find(target)]),
         StepAction::WaitUntilHealthy(target) if !is_job(target) => json!(action),
         // The render undoes it, as it does a patch that scales a workload down for a migration. So another
         // version's steps need it again.

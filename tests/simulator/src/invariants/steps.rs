@@ -22,11 +22,18 @@ impl Checker<'_> {
         }
         let attempt = addon.and_then(|it| it.at("/status/progress/attempt").as_i64()).unwrap_or(0);
         let (role, has_gone_back) = (plugin::split_name(job.name()).1, self.ledger.has_gone_back);
+        let config = plugin::reference("ConfigMap", self.reconcile.subject.instance, "config");
+        let config = self.reconcile.cluster.get(&config);
         let installation = self.installation();
         installation.running.push(job.clone());
         if let Some(version) = migration_version(role) {
-            let step =
-                (version, format!("Job for {}", job.annotation(plugin::FOR_VERSION).unwrap_or_default()));
+            let destination = job.annotation(plugin::FOR_VERSION).unwrap_or_default();
+            let key = format!("{}{version}", plugin::PATCH_KEY);
+            let patched_for = config.as_ref().and_then(|it| it.at("/data")[&key].as_str());
+            if patched_for.is_some_and(|it| it != destination) && !installation.is_reset {
+                return Steps.broken("a Job meets the patch of an abandoned upgrade", job.reference());
+            }
+            let step = (version, format!("Job for {destination}"));
             if installation.finished_steps.contains(&step) && !installation.is_reset {
                 return Steps.broken("a finished step runs again", job.reference());
             }
@@ -77,11 +84,10 @@ impl Checker<'_> {
                 continue;
             }
             installation.patched.insert(version);
-            if !installation
-                .finished_steps
-                .insert((version, format!("patch of {} for {}", after.uid(), after.at("/data")[&key])))
-                && !installation.is_reset
-            {
+            let step = format!("patch of {} for {}", after.uid(), after.at("/data")[&key]);
+            // The patches for another version may have been overwritten, so a return to it needs them again.
+            installation.finished_steps.retain(|(_, what)| !what.starts_with("patch") || *what == step);
+            if !installation.finished_steps.insert((version, step)) && !installation.is_reset {
                 return Steps.broken("a finished step runs again", format!("the patch for v{version}"));
             }
         }

@@ -1,4 +1,6 @@
-//! The steps that a plugin puts around an upgrade, when they fail.
+//! The steps that a plugin puts around an upgrade, when they fail or the input changes between them.
+
+use davit_engine::k8s::ObjectRef;
 
 use super::*;
 
@@ -34,4 +36,39 @@ fn a_failed_step_is_rolled_back_unless_an_irreversible_one_has_begun() {
     rig.annotate("a", keys::ROLLBACK, "1,force");
     rig.rolled_back("a");
     assert_eq!(*rig.live(&settings).at("/data"), settings["data"]);
+}
+
+/// A step that waits until the test creates the ConfigMap `gate`.
+fn gate() -> Value {
+    step(json!({"waitUntilHealthy": ObjectRef::new("v1", "ConfigMap", "default", "gate")}))
+}
+
+#[test]
+fn a_step_runs_again_if_a_value_returns_after_another_has_been_written() {
+    let input = |value| config_map_with("input", value);
+    let apply = |value| step(json!({"apply": input(value)}));
+    let patch = |value| step(json!({"mergePatch": [reference(&input("")), {"data": {"key": value}}]}));
+    let cases: [&dyn Fn(&'static str) -> Value; 2] =
+        [&|value| json!([apply(value), gate()]), &|value| json!([apply(""), patch(value), gate()])];
+    for steps in cases {
+        let rig = Rig::start();
+        rig.roll_out("a", &[&config_map("settings")]);
+        for value in ["a", "b", "a"] {
+            rig.change("a", json!({"version": "v2", "values": {"steps": steps(value)}}));
+            assert_eq!(rig.live(&input("")).text("/data/key"), value);
+        }
+    }
+}
+
+#[test]
+fn an_edit_of_the_values_repeats_a_finished_recreate_only_if_it_changes_that_object() {
+    let rig = Rig::start();
+    let state = |value| config_map_with("state", value);
+    rig.roll_out("a", &[&state("old")]);
+    let steps = [step(json!({"recreate": reference(&state(""))})), gate()];
+    for (value, unrelated, creations) in [("a", 1, 2), ("a", 2, 2), ("b", 2, 3), ("a", 2, 4)] {
+        let values = json!({"objects": [state(value)], "steps": steps, "unrelated": unrelated});
+        rig.change("a", json!({"values": values}));
+        assert_eq!(rig.creations("state"), creations, "{value} {unrelated}");
+    }
 }
