@@ -32,6 +32,16 @@ fn job_of(action: &StepAction) -> Option<&Object> {
     action.object().filter(|object| runs_to_completion(object))
 }
 
+/// Whether a step of `revision` may delete `live` to create it again. A Job that a step brings does not count,
+/// since it could not run otherwise.
+pub(crate) fn may_replace(revision: &Revision, live: &Object) -> bool {
+    revision.steps.iter().any(|step| {
+        matches!(step.action, StepAction::Recreate(_) | StepAction::Apply(_))
+            && job_of(&step.action).is_none()
+            && step.action.target().refers_to(live)
+    })
+}
+
 /// The base of the revision that replaces `current`.
 ///
 /// `base` is that of `current`.

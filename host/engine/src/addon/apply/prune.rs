@@ -5,6 +5,7 @@ use davit_api::{Reason, keys};
 use crate::addon::error::{ReconcileError, Result, WorstError};
 use crate::addon::ownership::{Claim, Mark, Owner};
 use crate::addon::revision::{InventoryEntry, Revision};
+use crate::addon::steps;
 use crate::k8s::{Discovery, Object, ObjectRef, group_of};
 use crate::ports::ClusterError;
 use crate::render::holds_data;
@@ -71,10 +72,13 @@ impl DeletionRules<'_> {
                 .revision
                 .is_some_and(|it| it.is_for_cluster(self.cluster_uid) && !it.is_foreign(&entry.target));
         let is_rendered = || self.revision.is_some_and(|it| it.render.manifest.find(&entry.target).is_some());
+        let is_replaced_by_step = || self.revision.is_some_and(|it| steps::may_replace(it, live));
         match (self.scope, self.owner.claim_on(live, newest.as_ref())) {
-            // A keep annotation that a user has added forbids the replacement. One in the render does not: its
-            // author has asked for the replacement too, and means to keep the object from pruning.
-            (DeletionScope::Replace, _) if holds_data(&entry.target) || (stays && !entry.keep) => {
+            // A keep annotation in the render forbids a step to replace the object. It does not forbid what the
+            // object itself asks for: to run again as a hook or a Job, or `davit.dev/update: recreate`.
+            (DeletionScope::Replace, _)
+                if holds_data(&entry.target) || (stays && (!entry.keep || is_replaced_by_step())) =>
+            {
                 DeleteDecision::Protected
             }
             (DeletionScope::Replace, _) => DeleteDecision::Delete,

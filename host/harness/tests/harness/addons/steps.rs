@@ -44,6 +44,23 @@ fn gate() -> Value {
 }
 
 #[test]
+fn no_step_recreates_an_object_that_a_patch_or_the_render_keeps() {
+    let database = deployment("database", "app:1");
+    let patch = json!({"metadata": {"annotations": {keys::PRUNE: "false"}}}).to_string();
+    let patched = json!({"patches": [{"target": {"kind": "Deployment"}, "patch": patch}]});
+    let kept = database.clone().annotated(keys::HELM_RESOURCE_POLICY, "keep");
+    for spec in [trying_once(&[&database]).with(patched), trying_once(&[&kept])] {
+        let rig = Rig::start();
+        rig.apply("a", spec);
+        let uid = rig.live(&database).uid().to_owned();
+        let steps = [step(json!({"recreate": reference(&database)}))];
+        rig.change("a", json!({"version": "v2", "values": {"steps": steps}}));
+        assert_eq!(rig.live(&database).uid(), uid);
+        rig.reports("a", &["upgrade step 1", "annotated to be kept"]);
+    }
+}
+
+#[test]
 fn a_step_runs_again_if_a_value_returns_after_another_has_been_written() {
     let input = |value| config_map_with("input", value);
     let apply = |value| step(json!({"apply": input(value)}));
