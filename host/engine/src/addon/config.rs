@@ -152,8 +152,8 @@ impl AddonConfig {
 
     /// Fails if `latest`, the Addon as it is now, no longer allows a write that this reconcile decided on.
     ///
-    /// Any edit of the spec stops deletions, since it may want the object back. Other writes go on, so that
-    /// frequent edits cannot keep a rollout from making progress.
+    /// Any edit of the spec and any request for a rollback stop deletions, since they may want the object back.
+    /// Other writes go on, so that frequent edits cannot keep a rollout from making progress.
     pub(crate) fn check_still_allowed(
         &self,
         latest: Option<&Object>,
@@ -169,8 +169,9 @@ impl AddonConfig {
         let is_unmanaged =
             || latest.spec::<AddonSpec>().is_ok_and(|it| it.management_state == ManagementState::Unmanaged);
         let is_orphaning = latest.has_finalizer(ORPHAN_FINALIZER) && !self.has_orphan_finalizer();
+        let wants_rollback = latest.annotation(keys::ROLLBACK) != self.addon.annotation(keys::ROLLBACK);
         match write {
-            WriteKind::Delete if is_edited || is_orphaning => Err(changed()),
+            WriteKind::Delete if is_edited || is_orphaning || wants_rollback => Err(changed()),
             WriteKind::Change if is_edited && is_unmanaged() => Err(changed()),
             _ => Ok(()),
         }

@@ -1,5 +1,11 @@
 //! Davit deletes exactly the objects that it can prove it owns and that are no longer rendered.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use davit_engine::ports::Write;
+use davit_harness::{MemoryWorld, Request};
+
 use super::*;
 
 fn take_deletions(rig: &Rig) -> Vec<String> {
@@ -89,4 +95,32 @@ fn copied_marks_prove_nothing_and_an_object_can_move_between_addons() {
     rig.annotate("a", keys::HOLD, Value::Null);
     rig.assert_gone("a");
     assert_eq!(rig.present(&[&base, &moving, &replaced, &copy]), ["moving", "replaced", "copy"]);
+}
+
+#[test]
+fn a_hold_a_rollback_or_an_edit_stops_a_prune_after_the_request_in_flight() {
+    let objects: Vec<_> = (0..=40).map(|number| config_map(&format!("c{number}"))).collect();
+    let all: Vec<_> = objects.iter().collect();
+    for interruption in [
+        json!({"metadata": {"annotations": {keys::HOLD: "true"}}}),
+        json!({"spec": {"managementState": "Unmanaged"}}),
+        json!({"spec": rendering(&all)}),
+        json!({"metadata": {"annotations": {keys::ROLLBACK: "1"}}}),
+    ] {
+        let rig = Rig::start();
+        rig.roll_out("a", &all);
+        let (is_first, patch) = (AtomicBool::new(true), interruption.clone());
+        rig.world.intercept(Arc::new(move |world: &MemoryWorld, request: &Request<'_>| {
+            if matches!(request.write(), Some(Write::Delete { .. }))
+                && is_first.swap(false, Ordering::Relaxed)
+            {
+                world.hub().merge(&addon("a"), patch.clone()).unwrap();
+            }
+            None
+        }));
+        rig.apply("a", rendering(&all[..1]));
+        rig.wait(60);
+        let deletions = rig.world.writes().into_iter().filter(|write| matches!(write, Write::Delete { .. }));
+        assert_eq!(deletions.count(), 1, "{interruption}");
+    }
 }
