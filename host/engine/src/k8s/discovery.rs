@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::object::group_of;
+use super::object::{ObjectRef, group_of};
 
 /// One kind at one API version.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,6 +39,12 @@ impl Discovery {
             .into_iter()
             .chain(siblings)
             .find_map(|(served, kinds)| Some((served.as_str(), kinds.get(kind)?)))
+    }
+
+    /// Lists the kind of `target` as cluster-scoped. The plural stays empty, so no request can be made from it.
+    pub(crate) fn assume_cluster_scoped(&mut self, target: &ObjectRef) {
+        let resource = ApiResource { plural: String::new(), namespaced: false };
+        self.resources.entry(target.api_version.clone()).or_default().insert(target.kind.clone(), resource);
     }
 
     /// Every API as plugins see it: `apps/v1` and `apps/v1/Deployment`.

@@ -1,5 +1,7 @@
 //! Decisions about single objects, which the reconciler asks for while it executes an action.
 
+use std::sync::Arc;
+
 use davit_api::{Phase, Reason, keys};
 
 use super::action::{Candidate, Trigger};
@@ -87,6 +89,21 @@ impl Machine<'_> {
             matches!(error, ReconcileError::Transient(_)) && self.cache.failing_since.is_some();
         let is_own_kind = || current.render.manifest.api_groups().contains(target.group());
         prune::is_backend_down(error) || (keeps_failing && is_own_kind())
+    }
+
+    /// `discovery` as a plugin's result is checked against it: a kind that is missing, perhaps only for a moment,
+    /// keeps the scope that it has in the applied revision. Otherwise its objects would be given a namespace, and
+    /// pruned under their real names.
+    pub(crate) fn with_applied_scopes(&self, mut discovery: Arc<Discovery>) -> Arc<Discovery> {
+        let inventory = self.revision.iter().flat_map(|revision| revision.inventory(&self.status));
+        for InventoryEntry { target, .. } in inventory {
+            if target.namespace.is_empty()
+                && discovery.any_version(&target.api_version, &target.kind).is_none()
+            {
+                Arc::make_mut(&mut discovery).assume_cluster_scoped(&target);
+            }
+        }
+        discovery
     }
 
     /// Fails if a lookup found nothing only because its API may be late.

@@ -102,7 +102,8 @@ impl AddonReconciler<'_> {
         };
         self.machine.redactor.add_secrets(&rendered.objects);
         rendered.kept.values().for_each(|value| self.machine.redactor.add(value));
-        let (objects, discovery) = (std::mem::take(&mut rendered.objects), self.target.discover().await?);
+        let objects = std::mem::take(&mut rendered.objects);
+        let discovery = self.machine.with_applied_scopes(self.target.discover().await?);
         let customized = customization.apply(objects, &context.target_namespace, &discovery);
         let (objects, unmatched) = customized.map_err(ReconcileError::Terminal)?;
         self.machine.redactor.add_secrets(&objects);
@@ -135,8 +136,8 @@ impl AddonReconciler<'_> {
                 Err(error) => self.serve_lookup(error, "upgrade", plugin, &mut context, None).await?,
             }
         };
-        let (discovery, permissions) =
-            (self.target.discover().await?, EffectivePermissions::new(plugin, &context));
+        let discovery = self.machine.with_applied_scopes(self.target.discover().await?);
+        let permissions = EffectivePermissions::new(plugin, &context);
         let (Render { manifest, customization, .. }, namespace) =
             (&revision.render, &context.target_namespace);
         let customized = customization.apply_to_steps(steps, manifest, namespace, &discovery);

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use davit_engine::k8s::ObjectRef;
 use davit_engine::ports::Write;
 use davit_harness::{MemoryWorld, Request};
 
@@ -122,5 +124,23 @@ fn a_hold_a_rollback_or_an_edit_stops_a_prune_after_the_request_in_flight() {
         rig.wait(60);
         let deletions = rig.world.writes().into_iter().filter(|write| matches!(write, Write::Delete { .. }));
         assert_eq!(deletions.count(), 1, "{interruption}");
+    }
+}
+
+#[test]
+fn an_edit_while_an_api_is_late_keeps_its_cluster_scoped_objects() {
+    let target = ObjectRef::new("scheduling.k8s.io/v1", "PriorityClass", "", "high");
+    let class = object(&target, json!({"value": 1}));
+    for class in [class.clone().annotated(keys::UPDATE, "create-only"), class] {
+        let rig = Rig::start();
+        rig.roll_out("a", &[&class, &config_map_with("settings", "1")]);
+        let uid = rig.live(&class).uid().to_owned();
+        rig.world.default_target().delay_group("scheduling.k8s.io", Duration::from_secs(30));
+        rig.apply("a", rendering(&[&class, &config_map_with("settings", "2")]));
+        rig.wait(120);
+        assert_eq!(rig.hub().get(&target).map(|it| it.uid().to_owned()), Some(uid));
+        assert_eq!(rig.ready("a").revisions.applied, Some(2));
+        rig.delete(&target);
+        assert_eq!(rig.present(&[&class]), ["high"]);
     }
 }
