@@ -205,7 +205,7 @@ impl Ledger {
         if state == "Removed" || addon.is_terminating() {
             record.removal_requested.get_or_insert(*number);
             record.reset();
-            record.may_leave_objects |= record.installations.len() > 1;
+            record.may_leave_objects |= addon.is_terminating() && record.installations.len() > 1;
         }
         let is_orphaning = record.is_orphaning || addon.text("/spec/deletionPolicy") == "Orphan";
         record.may_leave_objects |= addon.is_terminating() && (state == "Unmanaged" || is_orphaning);

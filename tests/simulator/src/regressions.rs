@@ -1,5 +1,6 @@
 //! Shrunk plans that have found a fault. Unlike a seed, a plan keeps its meaning when the drawing changes.
 
+use davit_api::ManagementState;
 use davit_harness::PodState;
 
 use crate::plan::Action::*;
@@ -163,6 +164,18 @@ fn a_return_to_an_unfinished_version_repeats_the_patch_that_another_has_overwrit
             (LATER, SetVersion(2)),
             (LATER, SetVersion(3)),
             (LATER, SetVersion(2)),
+        ],
+    );
+}
+
+#[test]
+fn an_addon_that_was_removed_under_a_wrong_kubeconfig_leaves_nothing_on_the_right_cluster() {
+    assert_passes(
+        &[Remote],
+        &[
+            (LATER, WrongKubeconfig(On)),
+            (LATER, SetManagement(ManagementState::Removed)),
+            (LATER, WrongKubeconfig(Off)),
         ],
     );
 }

@@ -30,6 +30,11 @@ impl Machine<'_> {
             self.status.cluster_uid = uid;
             return self.revise();
         };
+        if self.is_set_aside(&current) {
+            // The status may be about the cluster from which the addon was removed.
+            self.forget_installation();
+            self.set_revision(Some(current.clone()));
+        }
         if self.is_another_cluster()
             && current.cluster != uid
             && let Some(number) = self.history().newest_on(&uid)
@@ -114,11 +119,20 @@ impl Machine<'_> {
     /// A mere repair would run no hook, keep to no wave and wait for no dependency. The other cluster's
     /// revisions stay as they are, since the kubeconfig may only be wrong for a moment.
     fn install_on_new_cluster(&mut self, applied: &Revision) -> Result<Decision> {
-        if let Some(problem) = self.suspended() {
+        let is_set_aside = self.is_set_aside(applied);
+        if let Some(problem) =
+            self.suspended().filter(|_| !is_set_aside || self.config.addon.is_terminating())
+        {
             return Err(ReconcileError::Waiting(problem));
         }
-        if self.mode != Mode::Manage {
+        if self.config.addon.is_terminating() {
             return Ok(self.objects_removed());
+        }
+        // There is nothing to remove here. After a removal, the next install starts from the spec.
+        if self.mode != Mode::Manage || is_set_aside {
+            self.leave_cluster();
+            self.mode = Mode::Finalize;
+            return self.revisions_deleted();
         }
         let purpose = match &applied.purpose {
             // An install in its place would forget that the spec has failed.
@@ -133,7 +147,8 @@ impl Machine<'_> {
     /// Makes the status describe `revision`, which it does not because of a crash, a restore or another cluster.
     fn recover(&mut self, revision: &Revision, marks: &Marks) -> Result<()> {
         let stages = stages::to_apply(revision);
-        let has_returned = self.revision.as_ref().is_some_and(|current| current.cluster != revision.cluster);
+        let has_returned = self.revision.as_ref().is_some_and(|current| current.cluster != revision.cluster)
+            || self.is_set_aside(revision);
         let is_status_lost = has_returned || self.is_restored(revision);
         let checkpoint = self.history().checkpoint(revision.number);
         let done =
@@ -194,6 +209,17 @@ impl Machine<'_> {
         let equivalent_plugins = std::mem::take(&mut self.status.equivalent_plugins);
         self.forget_installation();
         self.status.equivalent_plugins = equivalent_plugins;
+    }
+
+    /// Whether the addon was removed while another cluster answered, so that `revision` is only kept in case its
+    /// own cluster answers again.
+    fn is_set_aside(&mut self, revision: &Revision) -> bool {
+        // A revision of Davit 0.1.0 does not tell a restore from a removal.
+        let is_status_lost = !revision.addon_uid.is_empty() && self.is_restored(revision);
+        let (applied, history) = (self.written.revisions.applied, self.history());
+        !is_status_lost
+            && !applied.is_some_and(|number| history.has(number))
+            && history.checkpoint(revision.number).status.is_some()
     }
 
     /// Goes on from the status that [`Self::leave_cluster`] put aside.

@@ -64,7 +64,9 @@ impl Machine<'_> {
 
     pub(super) fn begin_uninstall(&mut self) -> Decision {
         self.mode = Mode::Uninstall;
-        self.findings.ending = Some(Phase::Terminating);
+        // A Removed Addon may still have another cluster's revisions, and so has to see which cluster answers.
+        let is_removed = self.written.phase == Some(Phase::Removed) && !self.config.addon.is_terminating();
+        self.findings.ending = Some(if is_removed { Phase::Removed } else { Phase::Terminating });
         self.connect_if_installed()
     }
 
@@ -101,6 +103,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn uninstall(&mut self) -> Result<Decision> {
+        self.findings.ending = Some(Phase::Terminating);
         self.check_not_suspended()?;
         match progress::activity(&self.status) {
             Some(Activity::Removing) => {
@@ -177,9 +180,16 @@ impl Machine<'_> {
         self.drop_history()
     }
 
+    /// While the Addon exists, other clusters keep their revisions: the addon may still run there.
     pub(super) fn drop_history(&mut self) -> Decision {
         self.mode = Mode::Finalize;
-        Action::DeleteRevisions(self.history().secrets()).because("nothing is left to remove from the target")
+        let secrets = match self.revision.clone() {
+            Some(removed) if !self.config.addon.is_terminating() => {
+                self.history().secrets_on(&removed.cluster)
+            }
+            _ => self.history().secrets(),
+        };
+        Action::DeleteRevisions(secrets).because("nothing is left to remove from the target")
     }
 
     pub(super) fn revisions_deleted(&mut self) -> Result<Decision> {

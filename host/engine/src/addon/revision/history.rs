@@ -124,6 +124,12 @@ impl History {
         self.secrets.clone()
     }
 
+    /// Those of [`Self::secrets`] that belong to no other cluster's revision.
+    pub(crate) fn secrets_on(&self, cluster: &str) -> Vec<StoredSecret> {
+        let is_on_it = |secret: &&StoredSecret| self.cluster_of(secret.number).is_none_or(|it| it == cluster);
+        self.secrets.iter().filter(is_on_it).cloned().collect()
+    }
+
     /// The Secrets past the cap, in the order in which to delete them.
     pub(crate) fn expired(&self, named: &Revisions) -> Vec<StoredSecret> {
         let current = named.applied.and_then(|number| self.cluster_of(number)).unwrap_or_default();

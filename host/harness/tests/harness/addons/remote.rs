@@ -80,3 +80,59 @@ fn deleting_an_addon_whose_cluster_is_gone_or_going_leaves_its_objects() {
         assert_eq!(rig.revisions(), 0);
     }
 }
+
+/// Sets `managementState: Removed` just before or after the kubeconfig begins to lead to another cluster.
+/// Returns the first cluster and the other.
+fn removed_elsewhere(rig: &Rig, was_installed_there: bool) -> (MemoryCluster, MemoryCluster) {
+    let (edge, other) = (rig.world.add_cluster(), rig.world.add_cluster());
+    point_at(rig, &edge);
+    rig.apply("a", on_edge(&[&config_map_with("settings", "$(version)"), &hook("backup", "pre-delete")]));
+    rig.ready("a");
+    if was_installed_there {
+        point_at(rig, &other);
+    }
+    rig.world.stop_host();
+    rig.change("a", json!({"managementState": "Removed"}));
+    point_at(rig, &other);
+    rig.take_changes_on(&edge);
+    (edge, other)
+}
+
+#[test]
+fn an_addon_that_is_removed_under_a_wrong_kubeconfig_is_uninstalled_once_that_is_corrected() {
+    for was_installed_there in [false, true] {
+        for writes in 1.. {
+            let rig = Rig::start();
+            let (edge, wrong) = removed_elsewhere(&rig, was_installed_there);
+            let settings = reference(&config_map("settings"));
+            rig.crash_after(writes);
+            rig.restart();
+            let has_crashed = rig.has_crashed();
+            assert_eq!((rig.status("a").phase, wrong.get(&settings)), (Some(Phase::Removed), None));
+            rig.assert_stays_at_rest();
+
+            point_at(&rig, &edge);
+            assert_eq!(rig.take_changes_on(&edge), ["create backup", "delete backup", "delete settings"]);
+            assert_eq!((rig.status("a").phase, rig.revisions()), (Some(Phase::Removed), 0));
+            if !has_crashed {
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_removed_addon_that_is_wanted_again_does_not_get_the_render_of_an_earlier_cluster() {
+    for was_installed_there in [false, true] {
+        let rig = Rig::start();
+        let (_, recreated) = removed_elsewhere(&rig, was_installed_there);
+        rig.restart();
+        rig.annotate("a", keys::HOLD, "true");
+        assert_eq!(rig.status("a").phase, Some(Phase::Removed));
+        rig.annotate("a", keys::HOLD, Value::Null);
+        rig.take_changes_on(&recreated);
+        rig.change("a", json!({"managementState": "Managed", "version": "v2"}));
+        assert_eq!(rig.ready("a").version, "v2");
+        assert_eq!(rig.take_changes_on(&recreated), ["create settings"]);
+    }
+}
