@@ -262,6 +262,17 @@ mod tests {
     }
 
     #[test]
+    fn progress_counts_the_stored_stages_even_if_others_would_be_planned_today() {
+        let mut install = revision_after(None, &AddonStatus::default(), objects());
+        let apply = vec![StoredStage::Apply(0..2), StoredStage::Apply(2..3)];
+        install.stages = Some(StageList { apply, remove: Vec::new() });
+        let stored: Revision = serde_json::from_value(json!(install)).unwrap();
+        assert_eq!(outline(&to_apply(&stored)), ["apply crd operator", "apply thing"]);
+        assert_eq!(Vec::from_iter(repairable(&stored, 1).into_iter().map(Object::name)), ["crd", "operator"]);
+        assert_eq!(done_before(&stored, &[0, 1, 2].into()), 1);
+    }
+
+    #[test]
     fn only_hooks_steps_and_jobs_that_delete_themselves_need_a_status_first() {
         let needs_one = |objects| {
             let install = revision_after(None, &AddonStatus::default(), objects);

@@ -136,3 +136,23 @@ fn a_removed_addon_that_is_wanted_again_does_not_get_the_render_of_an_earlier_cl
         assert_eq!(rig.take_changes_on(&recreated), ["create settings"]);
     }
 }
+
+#[test]
+fn a_recreated_cluster_gets_the_install_hooks_although_the_addon_once_came_from_helm() {
+    let rig = Rig::start();
+    let (first, recreated) = (rig.world.add_cluster(), rig.world.add_cluster());
+    let settings = config_map("settings");
+    let of_helm = json!({"metadata": {
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "annotations": {"meta.helm.sh/release-name": "a", "meta.helm.sh/release-namespace": "default"},
+    }});
+    first.create(settings.clone().with(of_helm)).unwrap();
+    point_at(&rig, &first);
+    let objects = [&settings, &hook("install", "pre-install"), &hook("upgrade", "pre-upgrade")];
+    rig.apply("a", on_edge(&objects).with(json!({"adopt": true})));
+    assert_eq!(["install", "upgrade"].map(|name| rig.creations(name)), [0, 1]);
+
+    point_at(&rig, &recreated);
+    rig.ready("a");
+    assert_eq!(rig.take_changes_on(&recreated), ["create install", "create settings"]);
+}
