@@ -22,6 +22,8 @@ pub struct ReconcileCache {
     pub(super) history: Option<History>,
     /// Only the first load of the history may come from the index, which can be a little behind.
     pub(super) has_used_index: bool,
+    /// Whether a write to a revision has failed since the history was read. It may have taken effect even so.
+    pub(super) is_history_in_doubt: bool,
     pub(super) matched: Option<CachedCall<InputMatch>>,
     /// What the renders behind `matched` have read about the cluster.
     pub(super) matched_reads: ClusterReads,

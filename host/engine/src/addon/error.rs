@@ -62,12 +62,11 @@ impl ReconcileError {
 
     /// What a failure to create the Secret of a revision means.
     pub(crate) fn from_store(number: i64, secret: &ObjectRef, error: ClusterError) -> Self {
+        let subject = format!("revision {number} in {secret}");
         match error {
-            ClusterError::Refused(_) | ClusterError::Invalid(_) | ClusterError::NotFound(_) => Self::Refused(
-                Reason::ApplyFailed.because(format!("cannot store revision {number} in {secret}: {error}")),
-            ),
-            // It may have been stored all the same, so the history must be read again.
-            _ => Self::Hub(error),
+            // The host's namespace is gone, which reading the history again would not change.
+            ClusterError::NotFound(_) => Self::from_target(Reason::ApplyFailed, "store", subject, error),
+            error => Self::from_hub(Reason::ApplyFailed, "store", subject, error),
         }
     }
 

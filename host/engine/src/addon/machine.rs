@@ -14,6 +14,7 @@
 //! | `window` | Whether it has to wait for a maintenance window |
 //! | `rollback` | When to return to an earlier revision, and when not to |
 //! | `rollout` | Which stage runs next; retries, timeouts, repair, pruning and success |
+//! | `checkpoint` | What is recorded on a revision's Secret, and what goes on while that fails |
 //! | `removal` | How to uninstall or orphan, and when a deleted Addon may go |
 //! | `objects` | What one object needs, when the reconciler asks in the middle of an action |
 //! | `report` | What the status says, when it is written, and when to reconcile again |
@@ -23,6 +24,7 @@
 
 mod action;
 mod candidate;
+mod checkpoint;
 mod intent;
 mod loading;
 mod objects;
@@ -83,6 +85,7 @@ impl Machine<'_> {
             Outcome::ClusterOperatorDeleted => Ok(self.drop_history()),
             Outcome::RevisionsDeleted => self.revisions_deleted(),
             Outcome::FinalizerRemoved => Ok(self.finalizer_removed()),
+            Outcome::CheckpointFailed(error) => Ok(self.checkpoint_failed(error)),
             Outcome::Failed(error) => Err(error),
         };
         let decision = decision.unwrap_or_else(|error| match self.mode {

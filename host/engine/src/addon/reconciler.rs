@@ -60,10 +60,11 @@ async fn run(mut reconciler: AddonReconciler<'_>) -> Result<Option<Timestamp>, C
     let mut last = Some(Outcome::Started);
     while let Some(outcome) = last {
         let decision = reconciler.decide(outcome);
-        if decision.checkpoint {
-            reconciler.checkpoint().await?;
-        }
-        last = reconciler.execute(decision.action).await;
+        let saved = if decision.checkpoint { reconciler.checkpoint().await } else { Ok(()) };
+        last = match saved {
+            Ok(()) => reconciler.execute(decision.action).await,
+            Err(error) => Some(Outcome::CheckpointFailed(error)),
+        };
     }
     reconciler.finish().await
 }

@@ -4,6 +4,7 @@ mod adoption;
 mod chart_hooks;
 mod fleet;
 mod health_checks;
+mod hub_writes;
 mod install;
 mod jobs;
 mod metadata;

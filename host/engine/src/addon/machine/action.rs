@@ -168,6 +168,8 @@ pub(crate) enum Outcome {
     FinalizerAdded,
     FinalizerRemoved,
 
+    /// The progress could not be saved, so the action was not executed.
+    CheckpointFailed(ReconcileError),
     Failed(ReconcileError),
 }
 

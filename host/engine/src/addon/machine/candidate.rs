@@ -273,6 +273,7 @@ impl Machine<'_> {
     pub(super) fn stored(&mut self, candidate: Candidate, result: Result<()>) -> Result<Decision> {
         let Candidate { revision, trigger, .. } = candidate;
         if let Err(error) = result {
+            self.cache.is_history_in_doubt = true;
             return self.candidate_failed(&trigger, error);
         }
         self.announce_rollback(&revision, &trigger);

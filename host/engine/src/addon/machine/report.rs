@@ -10,8 +10,6 @@ use super::state::{Machine, Mode};
 use crate::addon::cache::DeferredStatus;
 use crate::addon::error::{ReconcileError, Result, unless_fatal};
 use crate::addon::revision::Purpose;
-use crate::addon::revision::storage::Checkpoint;
-use crate::addon::stages::{self, Stage};
 use crate::addon::{progress, status};
 use crate::ports::Event;
 use crate::time::after;
@@ -158,31 +156,6 @@ impl Machine<'_> {
         status.progress != written.progress
             || status.revisions != written.revisions
             || status.jobs != written.jobs
-    }
-
-    /// The next thing to record on a revision's Secret, with the revision's number.
-    pub(crate) fn unsaved_checkpoint(&mut self) -> Option<(i64, Checkpoint)> {
-        if self.flags.only_repairs {
-            return None;
-        }
-        if let Some(left) = self.left_cluster.take() {
-            return Some(left);
-        }
-        let (revision, progress) = (self.revision.clone()?, self.status.progress.as_ref()?);
-        let stages_done = match progress.activity {
-            Activity::Applying | Activity::Checking | Activity::Halted => progress.stages_done,
-            Activity::Withdrawing | Activity::Withdrawn => 0,
-            Activity::Confirming | Activity::Removing => return None,
-        };
-        let checkpoint = Checkpoint {
-            stages_done,
-            attempt: progress.attempt,
-            job_failures: progress.job_failures,
-            status: None,
-        };
-        let is_needed = revision.stages.is_some() && stages::to_apply(&revision).iter().any(Stage::runs_once);
-        (is_needed && self.history().checkpoint(revision.number) != checkpoint)
-            .then_some((revision.number, checkpoint))
     }
 
     /// Whether the status can wait. `delay` is [`crate::ports::World::status_delay`].

@@ -40,7 +40,10 @@ impl Machine<'_> {
             Some(revision) if self.suspended().is_some() => {
                 Ok(Action::ObserveHealth(revision).because("nothing may be written"))
             }
-            Some(_) => self.next_stage(),
+            Some(revision) => {
+                self.checkpoint_due |= self.is_checkpoint_behind(&revision);
+                self.next_stage()
+            }
         }
     }
 
@@ -203,6 +206,9 @@ impl Machine<'_> {
         }
         for repair in repairs {
             self.tolerate(repair)?;
+        }
+        if self.flags.has_failed_checkpoint {
+            return Ok(self.finish());
         }
         if self.flags.only_repairs { Ok(loading::wait()) } else { self.prune() }
     }

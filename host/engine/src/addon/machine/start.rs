@@ -57,6 +57,7 @@ impl Machine<'_> {
             return Ok(Action::Finish.because("the revisions have not changed"));
         }
         self.cache.history.insert(History::default()).add(&config.store, &secrets);
+        self.cache.is_history_in_doubt = false;
         match source {
             HistorySource::Index => self.check_history(),
             HistorySource::Server => self.choose_mode(),
@@ -69,6 +70,9 @@ impl Machine<'_> {
 
     fn check_history(&mut self) -> Result<Decision> {
         match &self.cache.history {
+            _ if self.cache.is_history_in_doubt => {
+                Ok(Action::ReadHistory(HistorySource::Server).because("a failed write may have taken effect"))
+            }
             Some(history) if history.newest() >= self.written.revisions.applied => self.choose_mode(),
             _ => Ok(Action::ReadHistory(HistorySource::Server).because("a revision may be missing")),
         }

@@ -95,6 +95,8 @@ pub(super) struct Flags {
     pub(super) is_routine: bool,
     /// There is nothing to report until the workloads' controllers have seen their specs.
     pub(super) awaits_only_controllers: bool,
+    /// The progress could not be saved, so the reconcile ends after its repairs.
+    pub(super) has_failed_checkpoint: bool,
     pub(super) is_backing_off: bool,
     pub(super) met_transient_error: bool,
     pub(super) met_plugin_timeout: bool,

@@ -5,7 +5,7 @@ use davit_api::Reason;
 use super::context::{AddonReconciler, ObjectRead};
 use crate::addon::apply::attempt::{Attempt, MAX_TRIES, Recovery, WaveErrors, check_scope};
 use crate::addon::apply::desired::{ApplyAction, DesiredObject};
-use crate::addon::error::{ReconcileError, Result};
+use crate::addon::error::{ReconcileError, Result, unless_fatal};
 use crate::addon::revision::Revision;
 use crate::k8s::managed_fields::transfer;
 use crate::k8s::{Object, ObjectRef};
@@ -180,7 +180,9 @@ impl AddonReconciler<'_> {
         before: Option<&Object>,
     ) -> Result<()> {
         if self.machine.record_applied(desired, result, before) {
-            self.checkpoint().await.map_err(ReconcileError::Hub)?;
+            // Only the status records the Job, so it is saved even if the revision's Secret cannot be written.
+            drop(unless_fatal(self.record_on_revisions().await)?);
+            self.save_progress().await?;
         }
         Ok(())
     }

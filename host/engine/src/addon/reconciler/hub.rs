@@ -96,15 +96,27 @@ impl AddonReconciler<'_> {
         })?;
         let mut stored = Vec::new();
         for secret in secrets {
-            let target = secret.reference();
-            match self.world.hub().write(Write::Create(secret)).await {
-                Ok(created) => stored.extend(created),
-                // A part is named by its content, so an interrupted try may have left this very one.
-                Err(ClusterError::Conflict(_)) if target.name != config.store.head_name(number) => {
-                    stored
-                        .extend(self.world.hub().read(&(&target).into()).await.map_err(ReconcileError::Hub)?);
+            let (target, content) = (secret.reference(), secret.at("/data").clone());
+            let error = match self.world.hub().write(Write::Create(secret)).await {
+                Ok(created) => {
+                    stored.extend(created);
+                    continue;
                 }
-                Err(error) => return Err(ReconcileError::from_store(number, &target, error)),
+                Err(error) => error,
+            };
+            let may_exist = match error {
+                ClusterError::Transient(_) | ClusterError::Timeout(_) => true,
+                // A part is named by its content, so an interrupted try may have left this very one.
+                ClusterError::Conflict(_) => target.name != config.store.head_name(number),
+                _ => false,
+            };
+            // The applied revision must not go on while it is unknown whether a newer one is stored.
+            let found =
+                if may_exist { self.world.hub().read(&(&target).into()).await } else { Ok(Vec::new()) };
+            match found.map_err(ReconcileError::Hub)?.pop() {
+                Some(found) if *found.at("/data") == content => stored.push(found),
+                Some(_) => return Err(ReconcileError::Hub(error)),
+                None => return Err(ReconcileError::from_store(number, &target, error)),
             }
         }
         self.machine.history().add(&config.store, &stored);

@@ -1,20 +1,37 @@
 //! Saves the status, and sends the events that go with it.
 
-use davit_api::AddonStatus;
+use davit_api::{AddonStatus, Reason};
 use jiff::Timestamp;
 
 use super::context::AddonReconciler;
+use crate::addon::error::{ReconcileError, Result};
 use crate::ports::ClusterError;
 use crate::status::{self, StatusUpdate};
 
 impl AddonReconciler<'_> {
     /// Saves the progress part-way through a reconcile.
-    pub(super) async fn checkpoint(&mut self) -> Result<(), ClusterError> {
+    pub(super) async fn checkpoint(&mut self) -> Result<()> {
+        self.record_on_revisions().await?;
+        self.save_progress().await
+    }
+
+    pub(super) async fn record_on_revisions(&mut self) -> Result<()> {
         while let Some((number, checkpoint)) = self.machine.unsaved_checkpoint() {
-            self.world.hub().write(self.config.store.record(number, &checkpoint)).await?;
-            self.machine.history().set_checkpoint(number, checkpoint);
+            let recorded = self.world.hub().write(self.config.store.record(number, &checkpoint)).await;
+            recorded.map_err(|error| {
+                let subject = format!("the progress of revision {number} on its Secret");
+                ReconcileError::from_hub(Reason::ApplyFailed, "record", subject, error)
+            })?;
+            self.machine.checkpoint_saved(number, checkpoint);
         }
-        if self.machine.has_unsaved_progress() { self.write_status().await } else { Ok(()) }
+        Ok(())
+    }
+
+    pub(super) async fn save_progress(&mut self) -> Result<()> {
+        if self.machine.has_unsaved_progress() {
+            self.write_status().await.map_err(ReconcileError::Hub)?;
+        }
+        Ok(())
     }
 
     /// Ends the reconcile, and says when the next is due at the latest.

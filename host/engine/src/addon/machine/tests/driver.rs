@@ -158,7 +158,7 @@ impl Driver {
                 let head = machine.config.store.head_name(number);
                 let head = self.secrets.iter_mut().find(|secret| secret.name() == head).unwrap();
                 head.set(&["metadata", "annotations", "davit.dev/checkpoint"], json!(checkpoint).to_string());
-                machine.history().set_checkpoint(number, checkpoint);
+                machine.checkpoint_saved(number, checkpoint);
             }
             let line = describe(&machine, &decision.action);
             let failing = self.failing.clone().filter(|(failing, _)| Some(*failing) == line.as_deref());

@@ -1,0 +1,106 @@
+//! A hub that answers, but fails or refuses some of the host's writes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use davit_engine::ports::{ClusterError, Write};
+use davit_harness::{Destination, Fault, MemoryWorld, Request};
+
+use super::*;
+
+fn fail(rig: &Rig, fault: Fault, selects: fn(&Write) -> bool) {
+    rig.world.intercept(Arc::new(move |_: &MemoryWorld, request: &Request<'_>| {
+        (request.destination == Destination::Hub && request.write().is_some_and(selects))
+            .then(|| fault.clone())
+    }));
+}
+
+/// Ends the fault, and waits out the longest backoff.
+fn recover(rig: &Rig) {
+    fail(rig, forbidden(), |_| false);
+    rig.wait(300);
+}
+
+fn forbidden() -> Fault {
+    Fault::Fail(ClusterError::Refused("forbidden".into()))
+}
+
+fn webhook_down() -> Fault {
+    Fault::Fail(ClusterError::Transient("failed calling webhook".into()))
+}
+
+fn is_of_secret(write: &Write) -> bool {
+    write.target().kind == "Secret"
+}
+
+#[test]
+fn a_revision_that_cannot_be_stored_is_reported_and_the_applied_one_is_repaired() {
+    for fault in [webhook_down(), Fault::Hang(Duration::from_secs(30))] {
+        let (rig, settings) = (Rig::start(), config_map_with("settings", "$(version)"));
+        rig.roll_out("a", &[&settings]);
+        fail(&rig, fault, is_of_secret);
+        rig.change("a", json!({"version": "v2"}));
+        rig.delete(&reference(&settings));
+        rig.reports("a", &["ApplyFailed", "cannot store revision 2"]);
+        assert_eq!(rig.live(&settings).text("/data/key"), "v1");
+        rig.apply("new", rendering(&[&config_map("new")]));
+        rig.reports("new", &["ApplyFailed", "cannot store revision 1"]);
+
+        recover(&rig);
+        assert_eq!([rig.ready("a").version, rig.ready("new").version], ["v2", "v1"]);
+    }
+}
+
+#[test]
+fn an_upgrade_whose_rollback_cannot_be_stored_still_times_out() {
+    let rig = Rig::start();
+    rig.roll_out("a", &[&deployment("web", "app:1")]);
+    rig.apply("a", rendering(&[&deployment("web", "broken:1")]));
+    fail(&rig, webhook_down(), is_of_secret);
+    rig.wait(301);
+    rig.stalled("a", "TimedOut");
+    rig.wait(900);
+    assert_mentions(&rig.stalled("a", "ApplyFailed"), &["cannot store revision 3"]);
+    recover(&rig);
+    rig.rolled_back("a");
+}
+
+#[test]
+fn a_revision_whose_answer_is_lost_is_stored_once_and_applied() {
+    let rig = Rig::start();
+    rig.roll_out("a", &[&config_map_with("settings", "$(version)")]);
+    fail(&rig, Fault::LoseAnswer(ClusterError::Timeout("no answer".into())), is_of_secret);
+    rig.change("a", json!({"version": "v2"}));
+    assert_eq!((rig.ready("a").version.as_str(), rig.revisions()), ("v2", 2));
+}
+
+#[test]
+fn progress_that_cannot_be_recorded_is_reported_and_holds_up_all_but_repairs() {
+    for fault in [webhook_down(), forbidden()] {
+        let (rig, settings) = (Rig::start(), config_map("settings"));
+        let (first, second) = (hook("first", "post-install"), hook("second", "post-install"));
+        fail(&rig, fault, |write| is_of_secret(write) && matches!(write, Write::MergePatch(..)));
+        rig.apply("a", rendering(&[&settings, &first, &second]));
+        rig.delete(&reference(&settings));
+        rig.wait(900);
+        rig.restart();
+        assert_mentions(&rig.stalled("a", "ApplyFailed"), &["cannot record the progress of revision 1"]);
+        assert_eq!(rig.present(&[&settings, &first, &second]), ["settings"]);
+
+        recover(&rig);
+        rig.ready("a");
+    }
+}
+
+#[test]
+fn a_finished_hook_is_recorded_on_the_revision_before_the_addon_is_ready() {
+    let rig = Rig::start();
+    rig.set_image("hook:1", PodState::Stuck);
+    rig.apply("a", rendering(&[&config_map("settings"), &hook("last", "post-install")]));
+    fail(&rig, forbidden(), is_of_secret);
+    rig.set_image("hook:1", PodState::Ready);
+    rig.restart();
+    rig.stalled("a", "ApplyFailed");
+    recover(&rig);
+    rig.ready("a");
+}
