@@ -43,6 +43,8 @@ pub struct ReconcileCache {
     pub(super) timing_out_since: Option<Timestamp>,
     /// Whether the last try of a stage ended in a transient error.
     pub(super) stage_failed_transiently: bool,
+    /// Whether the last try to delete expired revisions has failed.
+    pub(super) has_failed_to_trim: bool,
     /// Whether the last reconcile ended because the hub did not answer.
     pub(super) has_lost_hub: bool,
     /// Whether a reconcile has only repaired, for want of the plugin, and none has had the plugin since.

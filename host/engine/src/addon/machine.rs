@@ -63,7 +63,7 @@ impl Machine<'_> {
             Outcome::FinalizerAdded => self.revise(),
 
             Outcome::Reproduced(release, result) => self.reproduced(&*release, result),
-            Outcome::PinBound => Ok(self.read_input()),
+            Outcome::PinBound(result) => self.or_keep_revision(result.map(|()| self.read_input())),
             Outcome::InputRead(sources) => self.input_read(sources),
             Outcome::Rendered(comparison) => self.rendered(comparison),
             Outcome::DependenciesRead(candidate, graph) => self.dependencies_read(candidate, graph),
@@ -81,9 +81,12 @@ impl Machine<'_> {
             Outcome::DependentsRead(graph) => self.dependents_read(graph),
             Outcome::OrphaningRecorded if self.flags.only_repairs => Ok(loading::wait()),
             Outcome::OrphaningRecorded => self.begin_orphaning(),
-            Outcome::KeptValuesSaved => Ok(self.connect_if_installed()),
+            Outcome::KeptValuesSaved(Ok(())) => Ok(self.connect_if_installed()),
+            // Orphaning gives up on the target after an error, but the revisions hold the only copy of these.
+            Outcome::KeptValuesSaved(Err(error)) => Ok(self.abort(error)),
             Outcome::ClusterOperatorDeleted => Ok(self.drop_history()),
-            Outcome::RevisionsDeleted => self.revisions_deleted(),
+            Outcome::RevisionsDeleted(result) if self.mode == Mode::Manage => self.history_trimmed(result),
+            Outcome::RevisionsDeleted(result) => result.and_then(|()| self.revisions_deleted()),
             Outcome::FinalizerRemoved => Ok(self.finalizer_removed()),
             Outcome::CheckpointFailed(error) => Ok(self.checkpoint_failed(error)),
             Outcome::Failed(error) => Err(error),

@@ -142,7 +142,7 @@ pub(crate) enum Outcome {
 
     /// Whether the release gave the revision's objects.
     Reproduced(Arc<dyn Plugin>, Result<bool>),
-    PinBound,
+    PinBound(Result<()>),
     InputRead(Result<Sources>),
     Rendered(Result<Comparison>),
     DependenciesRead(Result<Box<Candidate>>, Result<DependencyGraph>),
@@ -162,9 +162,9 @@ pub(crate) enum Outcome {
 
     DependentsRead(DependencyGraph),
     OrphaningRecorded,
-    KeptValuesSaved,
+    KeptValuesSaved(Result<()>),
     ClusterOperatorDeleted,
-    RevisionsDeleted,
+    RevisionsDeleted(Result<()>),
     FinalizerAdded,
     FinalizerRemoved,
 

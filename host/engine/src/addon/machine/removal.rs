@@ -183,9 +183,6 @@ impl Machine<'_> {
     }
 
     pub(super) fn revisions_deleted(&mut self) -> Result<Decision> {
-        if self.mode == Mode::Manage {
-            return Ok(self.finish());
-        }
         if self.config.addon.is_terminating() {
             return Ok(Action::RemoveFinalizer.because("all that the Addon stored is removed"));
         }

@@ -9,7 +9,7 @@ use super::action::{Action, Decision, Deletion};
 use super::loading;
 use super::state::{Machine, Mode};
 use crate::addon::apply::prune;
-use crate::addon::error::{ReconcileError, Result};
+use crate::addon::error::{ReconcileError, Result, unless_fatal};
 use crate::addon::hooks::FailedHook;
 use crate::addon::observed::ObservedHealth;
 use crate::addon::revision::{InventoryEntry, Purpose, Revision};
@@ -437,6 +437,19 @@ impl Machine<'_> {
             return self.finish();
         }
         Action::DeleteRevisions(expired).because("only the newest revisions are kept")
+    }
+
+    /// An expired revision harms nothing, so one that cannot be deleted gets an event and leaves the status alone.
+    pub(super) fn history_trimmed(&mut self, result: Result<()>) -> Result<Decision> {
+        let result = unless_fatal(result)?;
+        let had_failed = std::mem::replace(&mut self.cache.has_failed_to_trim, result.is_err());
+        if let Err(error) = result {
+            self.back_off();
+            if !had_failed {
+                self.events.push(Event::warning(Reason::DeleteFailed, error.into_problem().message));
+            }
+        }
+        Ok(self.finish())
     }
 }
 

@@ -61,21 +61,14 @@ impl AddonReconciler<'_> {
                 Outcome::Stored(candidate, result)
             }
             Action::DeleteRevisions(secrets) => {
-                self.delete_revisions(secrets).await?;
-                Outcome::RevisionsDeleted
+                Outcome::RevisionsDeleted(self.delete_revisions(secrets).await)
             }
             Action::RecordOrphaning => {
                 self.annotate(keys::ORPHAN, "true").await?;
                 Outcome::OrphaningRecorded
             }
-            Action::SaveKeptValues(secret) => {
-                self.save_kept_values(secret).await?;
-                Outcome::KeptValuesSaved
-            }
-            Action::BindPin(binding) => {
-                self.annotate(keys::BUNDLE, &binding).await?;
-                Outcome::PinBound
-            }
+            Action::SaveKeptValues(secret) => Outcome::KeptValuesSaved(self.save_kept_values(secret).await),
+            Action::BindPin(binding) => Outcome::PinBound(self.annotate(keys::BUNDLE, &binding).await),
             Action::AddFinalizer => {
                 self.add_finalizer().await?;
                 Outcome::FinalizerAdded

@@ -126,15 +126,17 @@ impl AddonReconciler<'_> {
     pub(super) async fn delete_revisions(&mut self, secrets: Vec<StoredSecret>) -> Result<()> {
         for secret in secrets {
             let target = self.config.store.secret(&secret.name);
-            let deleted = self.world.hub().write(Write::Delete { target, uid: secret.uid.clone() }).await;
-            deleted.map_err(ReconcileError::Hub)?;
+            let write = Write::Delete { target, uid: secret.uid.clone() };
+            self.write_to_hub(Reason::DeleteFailed, "delete", write).await?;
             self.machine.history().forget(&secret);
         }
         Ok(())
     }
 
     pub(super) async fn save_kept_values(&self, secret: Object) -> Result<()> {
-        self.world.hub().write(Write::Apply(secret)).await.map(drop).map_err(ReconcileError::Hub)
+        self.write_to_hub(Reason::ApplyFailed, "save the kept values in", Write::Apply(secret))
+            .await
+            .map(drop)
     }
 
     pub(super) async fn annotate(&mut self, key: &str, value: &str) -> Result<()> {
@@ -157,8 +159,14 @@ impl AddonReconciler<'_> {
     }
 
     async fn write_addon(&mut self, write: Write) -> Result<()> {
-        let stored = self.world.hub().write(write).await.map_err(ReconcileError::Hub)?;
+        let stored = self.write_to_hub(Reason::ApplyFailed, "patch", write).await?;
         self.refresh_metadata(stored);
         Ok(())
+    }
+
+    async fn write_to_hub(&self, reason: Reason, verb: &str, write: Write) -> Result<Option<Object>> {
+        let target = write.target();
+        let answer = self.world.hub().write(write).await;
+        answer.map_err(|error| ReconcileError::from_hub(reason, verb, target, error))
     }
 }

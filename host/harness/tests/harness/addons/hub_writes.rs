@@ -104,3 +104,32 @@ fn a_finished_hook_is_recorded_on_the_revision_before_the_addon_is_ready() {
     recover(&rig);
     rig.ready("a");
 }
+
+#[test]
+fn revisions_that_cannot_be_deleted_hold_up_only_a_removal() {
+    let rig = Rig::start();
+    fail(&rig, forbidden(), |write| matches!(write, Write::Delete { .. }));
+    for image in 1..=6 {
+        rig.roll_out("a", &[&deployment("web", &format!("app:{image}"))]);
+    }
+    assert_mentions(&rig.event("DeleteFailed").unwrap(), &["Secret", "forbidden"]);
+    rig.apply("a", rendering(&[&deployment("web", "broken:1")]));
+    rig.wait(301);
+    rig.rolled_back("a");
+
+    rig.delete(&addon("a"));
+    rig.stalled("a", "DeleteFailed");
+    recover(&rig);
+    rig.assert_gone("a");
+}
+
+#[test]
+fn a_finalizer_that_cannot_be_added_is_reported() {
+    let (rig, settings) = (Rig::start(), config_map("settings"));
+    fail(&rig, forbidden(), |write| write.target().kind == "Addon" && !matches!(write, Write::Status { .. }));
+    rig.apply("a", rendering(&[&settings]));
+    assert_mentions(&rig.stalled("a", "ApplyFailed"), &["Addon", "forbidden"]);
+    assert_eq!(rig.present(&[&settings]), NOTHING);
+    recover(&rig);
+    rig.ready("a");
+}

@@ -200,8 +200,8 @@ impl Driver {
                 Outcome::MarksRead(revision, marks)
             }
             Action::Reproduce(release, _) => Outcome::Reproduced(release, Ok(true)),
-            Action::BindPin(_) => Outcome::PinBound,
-            Action::SaveKeptValues(_) => Outcome::KeptValuesSaved,
+            Action::BindPin(_) => Outcome::PinBound(Ok(())),
+            Action::SaveKeptValues(_) => Outcome::KeptValuesSaved(Ok(())),
             Action::ReadInput => {
                 let result = self.failing.clone().filter(|(failing, _)| *failing == "read input");
                 let sources = Sources { values: Vec::new(), kept_values: None, discovery: Arc::default() };
@@ -262,7 +262,7 @@ impl Driver {
             Action::DeleteRevisions(expired) => {
                 self.secrets.retain(|secret| expired.iter().all(|it| it.name != secret.name()));
                 expired.iter().for_each(|secret| machine.history().forget(secret));
-                Outcome::RevisionsDeleted
+                Outcome::RevisionsDeleted(Ok(()))
             }
             Action::RecordOrphaning => Outcome::OrphaningRecorded,
             Action::AddFinalizer => Outcome::FinalizerAdded,
