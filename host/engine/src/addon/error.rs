@@ -19,6 +19,9 @@ pub(crate) enum ReconcileError {
     Waiting(Problem),
     /// Trying again will probably work. The Addon is Reconciling, and is requeued with a backoff.
     Transient(Problem),
+    /// One request to the target got no answer in time. It is treated as transient, except that it may be a wait
+    /// for the addon's own webhook, which no message names.
+    Slow(Problem),
     /// The API server said no. The Addon is Stalled, and is requeued with a backoff, because no watch
     /// would tell that a role, a quota or a webhook has changed.
     Refused(Problem),
@@ -41,9 +44,8 @@ impl ReconcileError {
             ClusterError::Unreachable(message) => Self::Unreachable(message.clone()),
             // Its provider may be on its way, in this very addon.
             ClusterError::NotServed(_) => Self::waiting(format!("{subject}: {error}")),
-            ClusterError::Transient(_) | ClusterError::Timeout(_) | ClusterError::Conflict(_) => {
-                Self::Transient(problem())
-            }
+            ClusterError::Transient(_) | ClusterError::Conflict(_) => Self::Transient(problem()),
+            ClusterError::Timeout(_) => Self::Slow(problem()),
             ClusterError::NotFound(_) | ClusterError::Invalid(_) | ClusterError::Refused(_) => {
                 Self::Refused(problem())
             }
@@ -55,6 +57,9 @@ impl ReconcileError {
         match error {
             ClusterError::Unreachable(_) | ClusterError::Conflict(_) | ClusterError::NotFound(_) => {
                 Self::Hub(error)
+            }
+            ClusterError::Timeout(message) => {
+                Self::from_target(reason, verb, subject, ClusterError::Transient(message))
             }
             error => Self::from_target(reason, verb, subject, error),
         }
@@ -99,10 +104,16 @@ impl ReconcileError {
         matches!(self, Self::Hub(_) | Self::Unreachable(_) | Self::Interrupted(_))
     }
 
+    /// Whether trying again will probably work.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self, Self::Transient(_) | Self::Slow(_))
+    }
+
     /// Rewrites the problem of a failure. A wait and a fatal error stay as they are.
     pub(crate) fn map_failure(self, rewrite: impl FnOnce(Problem) -> Problem) -> Self {
         match self {
             Self::Transient(problem) => Self::Transient(rewrite(problem)),
+            Self::Slow(problem) => Self::Slow(rewrite(problem)),
             Self::Refused(problem) => Self::Refused(rewrite(problem)),
             Self::Terminal(problem) => Self::Terminal(rewrite(problem)),
             other => other,
@@ -116,6 +127,7 @@ impl ReconcileError {
             Self::Interrupted(problem)
             | Self::Waiting(problem)
             | Self::Transient(problem)
+            | Self::Slow(problem)
             | Self::Refused(problem)
             | Self::Terminal(problem) => problem,
         }
@@ -139,7 +151,7 @@ impl WorstError {
     pub(crate) fn record<T>(&mut self, result: Result<T>) -> Result<()> {
         let gravity = |error: &ReconcileError| match error {
             ReconcileError::Waiting(_) => 0,
-            ReconcileError::Transient(_) => 1,
+            ReconcileError::Transient(_) | ReconcileError::Slow(_) => 1,
             _ => 2,
         };
         if let Err(error) = unless_fatal(result)?
@@ -163,7 +175,7 @@ mod tests {
     fn one_slow_or_failed_request_is_transient_and_only_a_lost_cluster_is_fatal() {
         let classify = |error| ReconcileError::from_target(Reason::ApplyFailed, "apply", "x", error);
         for error in [ClusterError::Timeout("t".into()), ClusterError::Transient("500".into())] {
-            assert!(matches!(classify(error), ReconcileError::Transient(_)));
+            assert!(classify(error).is_transient());
         }
         assert!(matches!(classify(ClusterError::Refused("403".into())), ReconcileError::Refused(_)));
         assert!(classify(ClusterError::Unreachable("down".into())).is_fatal());

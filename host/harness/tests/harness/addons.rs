@@ -19,6 +19,7 @@ mod shared;
 mod siblings;
 mod steps;
 mod unchanged;
+mod webhooks;
 
 use davit_api::{Condition, Phase, keys};
 use davit_harness::PodState;

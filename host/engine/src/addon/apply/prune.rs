@@ -120,7 +120,8 @@ pub(crate) fn failed_to_answer(configuration: &Object, refusal: &str) -> bool {
 
 /// Whether a read failed because what serves the kind is down: a conversion webhook, or an aggregated API.
 pub(crate) fn is_backend_down(error: &ReconcileError) -> bool {
-    let (ReconcileError::Transient(problem) | ReconcileError::Refused(problem)) = error else { return false };
+    use ReconcileError::{Refused, Slow, Transient};
+    let (Transient(problem) | Slow(problem) | Refused(problem)) = error else { return false };
     ["conversion webhook for ", ClusterError::GROUP_IS_FAILING]
         .iter()
         .any(|phrase| problem.message.contains(phrase))

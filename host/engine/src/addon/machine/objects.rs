@@ -83,8 +83,7 @@ impl Machine<'_> {
             return false;
         };
         // A conversion webhook that hangs shows only as one slow read after another.
-        let keeps_failing =
-            matches!(error, ReconcileError::Transient(_)) && self.cache.failing_since.is_some();
+        let keeps_failing = error.is_transient() && self.cache.failing_since.is_some();
         let is_own_kind = || current.render.manifest.api_groups().contains(target.group());
         prune::is_backend_down(error) || (keeps_failing && is_own_kind())
     }
@@ -269,7 +268,11 @@ impl Machine<'_> {
                 self.back_off();
                 return Ok(false);
             }
-            Err(ReconcileError::Transient(problem) | ReconcileError::Refused(problem)) => {
+            Err(
+                ReconcileError::Transient(problem)
+                | ReconcileError::Slow(problem)
+                | ReconcileError::Refused(problem),
+            ) => {
                 self.back_off();
                 Some(problem)
             }

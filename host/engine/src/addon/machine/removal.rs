@@ -206,7 +206,9 @@ impl Machine<'_> {
         let has_failed = self.status.progress.as_ref().is_some_and(|progress| progress.failure.is_some());
         match error {
             Unreachable(_) | Terminal(_) | Refused(_) if self.mode == Mode::Orphan => self.drop_history(),
-            Transient(_) if self.mode == Mode::Orphan && self.cache.failing_since.is_some() => {
+            Transient(_) | ReconcileError::Slow(_)
+                if self.mode == Mode::Orphan && self.cache.failing_since.is_some() =>
+            {
                 self.drop_history()
             }
             // The namespace has taken the ServiceAccount's rights with it.

@@ -32,7 +32,7 @@ impl Machine<'_> {
                 self.findings.waiting.get_or_insert(problem);
             }
             ReconcileError::Waiting(problem) => drop(self.findings.waiting.get_or_insert(problem)),
-            ReconcileError::Transient(problem) => {
+            ReconcileError::Transient(problem) | ReconcileError::Slow(problem) => {
                 self.back_off();
                 self.flags.met_transient_error = true;
                 let since = *self.cache.failing_since.get_or_insert(self.now);

@@ -112,7 +112,8 @@ impl Machine<'_> {
             Some(Stage::Step(number, _)) => error.map_failure(|problem| task::blame_step(*number, &problem)),
             _ => error,
         });
-        let is_transient = matches!(result, Err(ReconcileError::Transient(_)));
+        let is_transient = result.as_ref().is_err_and(ReconcileError::is_transient);
+        let needs_own_webhook = result.as_ref().is_err_and(|error| awaits_own_webhook(&revision, error));
         let last_was_transient = std::mem::replace(&mut self.cache.stage_failed_transiently, is_transient);
         let problem = match result {
             Ok(()) => {
@@ -128,7 +129,7 @@ impl Machine<'_> {
             Err(error) => error.into_problem(),
         };
         let refusal = problem.message.clone();
-        if self.mode == Mode::Manage && job_retries.is_none() && awaits_own_webhook(&revision, &problem) {
+        if self.mode == Mode::Manage && job_retries.is_none() && needs_own_webhook {
             let has_timed_out = progress::final_failure(&self.status).is_some();
             let due = after(self.now, WEBHOOK_POLL_INTERVAL * if has_timed_out { 12 } else { 1 });
             self.requeue(due);
@@ -460,8 +461,15 @@ fn repair(revision: Arc<Revision>) -> Decision {
 /// Whether the stage failed because a webhook or an API that the addon itself serves does not answer.
 ///
 /// Its pods may still be starting, so that is a wait, which the timeout bounds. It uses no retries.
-fn awaits_own_webhook(revision: &Revision, problem: &Problem) -> bool {
-    let (manifest, message) = (&revision.render.manifest, &problem.message);
+fn awaits_own_webhook(revision: &Revision, error: &ReconcileError) -> bool {
+    // A webhook may hang for as long as the host waits, and the server then has no time to name it.
+    let has_webhooks = |object: &Object| {
+        object.group() == "admissionregistration.k8s.io" && !object.items("/webhooks").is_empty()
+    };
+    if matches!(error, ReconcileError::Slow(_)) && revision.written_objects().any(has_webhooks) {
+        return true;
+    }
+    let (manifest, message) = (&revision.render.manifest, &error.clone().into_problem().message);
     // An operator may register its webhooks itself. They are then known by their Service.
     let is_backend = |object: &Object| {
         object.is("", "Service")

@@ -85,7 +85,7 @@ impl AddonReconciler<'_> {
         let mut read = Ok(None);
         for version in prune::versions_to_try(target, &discovery) {
             read = self.target.read(&version).await;
-            if !matches!(read, Err(ReconcileError::Transient(_))) {
+            if !read.as_ref().is_err_and(ReconcileError::is_transient) {
                 break;
             }
         }
