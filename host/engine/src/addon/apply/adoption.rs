@@ -8,6 +8,9 @@ use crate::k8s::Object;
 use crate::render::manifest::options::is_crd;
 use crate::text::join_first;
 
+/// The annotation in which OpenShift names the pull secret that it has generated for a ServiceAccount.
+const OPENSHIFT_PULL_SECRET: &str = "openshift.io/internal-registry-pull-secret-ref";
+
 /// What an Addon may do with one live object that it renders.
 #[derive(Debug, PartialEq)]
 pub(crate) enum AdoptionDecision {
@@ -89,10 +92,18 @@ pub(crate) fn is_namespace_default(live: &Object) -> bool {
     let is_built_in = live.namespace() == "default" || live.namespace().starts_with("kube-");
     (is_default_account || is_root_ca(live))
         && !is_built_in
-        && has_only("", &["apiVersion", "kind", "metadata", "data"])
+        && has_only("", &["apiVersion", "kind", "metadata", "data", "secrets", "imagePullSecrets"])
+        && live.items("/secrets").iter().chain(live.items("/imagePullSecrets")).all(is_generated_secret)
         && has_only("/data", &["ca.crt"])
         && has_only("/metadata/labels", &[])
-        && has_only("/metadata/annotations", &["kubernetes.io/description"])
+        && has_only("/metadata/annotations", &["kubernetes.io/description", OPENSHIFT_PULL_SECRET])
+}
+
+/// Whether `reference` names a Secret that Kubernetes before 1.24, or OpenShift, generates for the
+/// ServiceAccount `default`. A generated name ends in five random characters.
+fn is_generated_secret(reference: &Value) -> bool {
+    let name = reference["name"].as_str().unwrap_or_default();
+    matches!(name.rsplit_once('-'), Some(("default-token" | "default-dockercfg", random)) if random.len() == 5)
 }
 
 /// Whether this is the ConfigMap in which Kubernetes publishes the cluster's CA certificate.
@@ -225,9 +236,19 @@ mod tests {
         let (account, root_ca) = ("v1/ServiceAccount/default", "v1/ConfigMap/kube-root-ca.crt");
         let published =
             json!({"data": {"ca.crt": "x"}, "metadata": {"annotations": {"kubernetes.io/description": "x"}}});
+        let pull_secret = json!({"name": "default-dockercfg-9qz4m"});
+        let on_openshift = json!({
+            "metadata": {"annotations": {"openshift.io/internal-registry-pull-secret-ref": pull_secret["name"]}},
+            "secrets": [pull_secret],
+            "imagePullSecrets": [pull_secret],
+        });
         for (path, fields, is_free) in [
             (account, json!({}), true),
             (root_ca, published, true),
+            (account, json!({"secrets": [{"name": "default-token-x7k2p"}]}), true),
+            (account, on_openshift, true),
+            (account, json!({"secrets": [{"name": "default-token-x7k2p"}, {"name": "theirs"}]}), false),
+            (account, json!({"imagePullSecrets": [{"name": "default-dockercfg-theirs"}]}), false),
             (account, json!({"imagePullSecrets": [{"name": "theirs"}]}), false),
             (account, json!({"metadata": {"annotations": {"role": "theirs"}}}), false),
             (account, json!({"metadata": {"namespace": "kube-system"}}), false),
