@@ -135,6 +135,7 @@ pub(crate) fn yield_failure_policies(wanted: &mut Object, live: &Object, applied
     if wanted.group() != "admissionregistration.k8s.io" {
         return;
     }
+    let fails_by_default = wanted.api_version() != "admissionregistration.k8s.io/v1beta1";
     for mut path in expand(wanted, "/webhooks/*") {
         path.push("failurePolicy".into());
         // A Fail that nobody owns is the default, which a new render may replace. After an apply, it is
@@ -143,7 +144,7 @@ pub(crate) fn yield_failure_policies(wanted: &mut Object, live: &Object, applied
             && (applied == Applied::Before || managed_fields::has_owner(live, wanted, &path));
         match (get(wanted.json(), &path).as_str(), counterpart(wanted, live, &path).and_then(Value::as_str)) {
             (Some("Ignore"), Some("Fail")) if is_theirs => put(wanted, &path, Value::Null),
-            (None, Some("Ignore")) => put(wanted, &path, "Fail".into()),
+            (None, Some("Ignore")) if fails_by_default => put(wanted, &path, "Fail".into()),
             _ => {}
         }
     }

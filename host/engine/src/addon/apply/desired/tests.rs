@@ -125,6 +125,16 @@ fn a_failure_policy_may_be_tightened_but_not_loosened() {
 }
 
 #[test]
+fn the_default_failure_policy_of_v1beta1_is_no_drift() {
+    let webhook = |policy: Option<&str>| {
+        let hooks = json!({"webhooks": [{"name": "w", "failurePolicy": policy}]});
+        object("admissionregistration.k8s.io/v1beta1/MutatingWebhookConfiguration/w", hooks)
+    };
+    let live = live(webhook(Some("Ignore")), 1, json!([]));
+    assert_eq!(sent(&last_of(&[&[webhook(None)]]), &live, "/webhooks/0/failurePolicy"), Value::Null);
+}
+
+#[test]
 fn an_upgrade_takes_over_an_edited_item_but_not_one_that_was_added() {
     let listing = |names: &[&str]| {
         deployment(json!({"env": names.iter().map(|it| json!({"name": it})).collect::<Value>()}))
