@@ -211,7 +211,7 @@ impl<'a> DesiredObject<'a> {
         let edited = applied.as_ref().map(|it| managed_fields::unowned_fields(it, live)).unwrap_or_default();
         let kind = match &applied {
             _ if !self.owner.is_named_by(live) => ApplyKind::Adoption(wanted),
-            Some(applied) if !self.is_at_revision(live) => ApplyKind::Upgrade(applied),
+            Some(applied) if !self.is_at_revision(live) => ApplyKind::Upgrade { applied, wanted },
             _ => ApplyKind::Repair,
         };
         transfer::fold_patch(live, &edited, kind)

@@ -51,6 +51,18 @@ pub(super) fn at<'a>(fields: &'a Value, path: &[String]) -> &'a Value {
     path.iter().fold(fields, |fields, key| &fields[key])
 }
 
+/// The field or the item of `value` that a `fieldsV1` key identifies.
+pub(super) fn child<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
+    match key.strip_prefix("f:") {
+        Some(name) => value.get(name),
+        None => value.as_array()?.iter().find(|item| selects(key, item)),
+    }
+}
+
+pub(super) fn value_at<'a>(object: &'a Object, path: &[String]) -> Option<&'a Value> {
+    path.iter().try_fold(object.json(), |value, key| child(value, key))
+}
+
 pub(super) fn up_to_lost_item(path: &[String]) -> &[String] {
     path.split(|key| key == LOST_ITEM).next().unwrap_or(path)
 }

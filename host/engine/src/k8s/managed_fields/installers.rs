@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::entry::{FIELD_MANAGER, entries, is_on_main_resource, keys_of, manager, selects};
+use super::entry::{FIELD_MANAGER, child, entries, is_on_main_resource, keys_of, manager};
 use crate::k8s::object::Object;
 
 /// The beginnings of their field managers' names, in lower case.
@@ -69,11 +69,7 @@ fn candidates<'l>(live: &'l Object, rendered: &Object) -> (Vec<(&'l Value, usize
 
 fn count_owned(fields: &Value, rendered: &Value) -> usize {
     let count = |key: &String| {
-        let value = match key.strip_prefix("f:") {
-            Some("stringData") => rendered.get("data"),
-            Some(name) => rendered.get(name),
-            None => rendered.as_array()?.iter().find(|item| selects(key, item)),
-        }?;
+        let value = child(rendered, if key == "f:stringData" { "f:data" } else { key })?;
         let is_leaf = keys_of(&fields[key]).next().is_none();
         Some(if is_leaf { 1 } else { count_owned(&fields[key], value) })
     };

@@ -4,7 +4,8 @@
 use serde_json::{Map, Value, json};
 
 use super::entry::{
-    FIELD_MANAGER, applied, at, entries, is_on_main_resource, is_our_patch, is_ours, keys_of, up_to_lost_item,
+    FIELD_MANAGER, applied, at, entries, is_on_main_resource, is_our_patch, is_ours, keys_of,
+    up_to_lost_item, value_at,
 };
 use super::installers;
 use crate::k8s::object::Object;
@@ -17,23 +18,30 @@ const MIN_SHARED_DEPTH: usize = 3;
 pub(crate) enum ApplyKind<'a> {
     /// The first apply of this object to one that someone else installed.
     Adoption(&'a Object),
-    /// It replaces this object, which Davit applied last.
-    Upgrade(&'a Object),
+    /// It replaces the object that Davit `applied` last.
+    Upgrade { applied: &'a Object, wanted: &'a Object },
     /// It sets every lost field again.
     Repair,
 }
 
 /// A JSON patch that moves fields into Davit's Apply entry, so that its next apply can remove them: those
 /// that Davit patched, list items whose key was edited, those of former installers, and on an upgrade the
-/// `lost` fields themselves.
+/// `lost` fields themselves, and what replaced them in a field that the upgrade drops.
 ///
 /// This is needed because an apply removes only the fields that its own entry lists. Returns None if there is
 /// nothing to move.
 pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], kind: ApplyKind) -> Option<Value> {
     let installers = match kind {
         ApplyKind::Adoption(rendered) => installers::on_adoption(live, rendered),
-        ApplyKind::Upgrade(applied) => installers::on_upgrade(live, applied),
+        ApplyKind::Upgrade { applied, .. } => installers::on_upgrade(live, applied),
         ApplyKind::Repair => Vec::new(),
+    };
+    let dropped: Vec<_> = match kind {
+        ApplyKind::Upgrade { applied, wanted } => {
+            let edits = lost.iter().filter_map(|path| nearest_edit(live, applied, path));
+            edits.filter(|path| value_at(wanted, path).is_none()).collect()
+        }
+        _ => Vec::new(),
     };
     let before = applied(live);
     let mut owned = before.clone();
@@ -48,11 +56,14 @@ pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], kind: ApplyKind) -
         let mut entry = entry.clone();
         if is_update(&entry) {
             for path in lost {
-                if let ApplyKind::Upgrade(_) = kind
+                if let ApplyKind::Upgrade { .. } = kind
                     && let Some(field) = owned_value(&entry["fieldsV1"], path)
                 {
                     folded |= move_field(&mut entry, &mut owned, field);
                 }
+            }
+            for path in &dropped {
+                folded |= move_field(&mut entry, &mut owned, path);
             }
             for path in lost {
                 folded |= move_items(&mut entry["fieldsV1"], &mut owned, before, up_to_lost_item(path));
@@ -61,6 +72,28 @@ pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], kind: ApplyKind) -
         others.push(entry);
     }
     folded.then(|| entries_patch(live, others, owned))
+}
+
+/// The longest start of `lost` under which an update has set anything. After a probe's `httpGet` was replaced by a
+/// `tcpSocket`, that is the probe.
+fn nearest_edit<'p>(live: &Object, applied: &Object, lost: &'p [String]) -> Option<&'p [String]> {
+    let is_edited = |path: &&[String]| {
+        entries(live).iter().any(|entry| is_update(entry) && !at(&entry["fieldsV1"], path).is_null())
+    };
+    let starts = (0..=lost.len()).rev().map(|depth| &lost[..depth]);
+    // A lost list item, which has no path in `applied`, is for `move_items`.
+    starts
+        .take_while(|path| value_at(applied, path).is_some())
+        .find(is_edited)
+        .filter(|path| !holds_unrelated(applied, path))
+}
+
+/// Whether the parts of what `applied` has at `path` are independent, so that others may add their own: the
+/// items of a list, labels, annotations, and the fields near the top of an object.
+fn holds_unrelated(applied: &Object, path: &[String]) -> bool {
+    path.len() < MIN_SHARED_DEPTH
+        || path.iter().any(|key| key == "f:metadata")
+        || value_at(applied, path).is_some_and(Value::is_array)
 }
 
 /// A JSON patch that moves into Davit's Apply entry the fields that another manager's update set closest to

@@ -150,6 +150,42 @@ fn an_upgrade_takes_over_an_edited_item_but_not_one_that_was_added() {
     assert!(!is_taken(&["a"], &["a", "b"]));
 }
 
+/// What the second entry of `managedFields` owns once the upgrade from `before` to `after` is prepared.
+fn left_to_other(before: &Value, after: Value, ours: Value, (manager, theirs): (&str, Value)) -> Value {
+    let entries = json!([entry("davit", json!({"f:spec": ours})), entry(manager, json!({"f:spec": theirs}))]);
+    let revision = last_of(&[&[deployment(before.clone())], &[deployment(after)]]);
+    match with_desired(&revision, |it| it.next_action(Some(&live(deployment(before.clone()), 1, entries)))) {
+        ApplyAction::Prepare(Write::JsonPatch(_, patch)) => {
+            patch[1]["value"][0]["fieldsV1"]["f:spec"].clone()
+        }
+        _ => theirs,
+    }
+}
+
+#[test]
+fn an_upgrade_that_drops_a_field_takes_over_what_replaced_a_part_of_it() {
+    let main = |fields| json!({"f:containers": {r#"k:{"name":"main"}"#: fields}});
+    let before = json!({"containers": [{"name": "main", "probe": {"httpGet": {"port": 80}}}]});
+    let theirs = main(json!({"f:probe": {"f:tcpSocket": {".": {}, "f:port": {}}}, "f:tty": {}}));
+    let left = |after| {
+        left_to_other(&before, after, main(json!({".": {}, "f:name": {}})), ("editor", theirs.clone()))
+    };
+    assert_eq!(left(json!({"containers": [{"name": "main"}]})), main(json!({"f:tty": {}})));
+    assert_eq!(left(before.clone()), theirs);
+}
+
+#[test]
+fn an_upgrade_that_drops_a_list_or_annotations_leaves_what_others_added_to_them() {
+    let (env, metadata) = (json!([{"name": "a", "value": "1"}]), json!({"annotations": {"a": "1"}}));
+    let before = json!({"template": {"env": env, "metadata": metadata}});
+    let env = |name: &str| json!({format!(r#"k:{{"name":"{name}"}}"#): {".": {}, "f:name": {}}});
+    let ours = json!({"f:template": {"f:env": env("a")}});
+    let theirs = json!({"f:template": {"f:env": env("b"), "f:metadata": {"f:annotations": {"f:b": {}}}}});
+    for manager in ["injector", "before-first-apply"] {
+        assert_eq!(left_to_other(&before, json!({}), ours.clone(), (manager, theirs.clone())), theirs);
+    }
+}
+
 #[test]
 fn a_render_of_the_first_release_keeps_dropping_nulls_also_when_it_is_returned_to() {
     let mut blank = object("v1/ConfigMap/c", json!({}));
