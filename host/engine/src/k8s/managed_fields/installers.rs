@@ -20,7 +20,10 @@ const TOOLS: [&str; 7] = [
 ];
 /// The kubectl commands that send a whole manifest. Server-side apply has the plain name.
 const KUBECTL_INSTALLS: [&str; 5] =
-    ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "before-first-apply"];
+    ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", BEFORE_FIRST_APPLY];
+/// The first apply to an object with no `managedFields` gives this manager every field, a controller's too. So an
+/// upgrade takes from it only the fields that it drops.
+pub(super) const BEFORE_FIRST_APPLY: &str = "before-first-apply";
 const LAST_APPLIED: &str = "f:kubectl.kubernetes.io/last-applied-configuration";
 
 /// The entries of `live` that an adoption as `rendered` takes over.

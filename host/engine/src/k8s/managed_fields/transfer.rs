@@ -4,7 +4,7 @@
 use serde_json::{Map, Value, json};
 
 use super::entry::{
-    FIELD_MANAGER, applied, at, entries, is_on_main_resource, is_our_patch, is_ours, keys_of,
+    FIELD_MANAGER, applied, at, entries, is_on_main_resource, is_our_patch, is_ours, keys_of, manager,
     up_to_lost_item, value_at,
 };
 use super::installers;
@@ -62,6 +62,13 @@ pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], kind: ApplyKind) -
                     folded |= move_field(&mut entry, &mut owned, field);
                 }
             }
+            if let ApplyKind::Upgrade { applied, wanted } = kind
+                && manager(&entry) == installers::BEFORE_FIRST_APPLY
+            {
+                for path in dropped_fields(&entry["fieldsV1"], &[], applied, wanted) {
+                    folded |= move_field(&mut entry, &mut owned, &path);
+                }
+            }
             for path in &dropped {
                 folded |= move_field(&mut entry, &mut owned, path);
             }
@@ -72,6 +79,21 @@ pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], kind: ApplyKind) -
         others.push(entry);
     }
     folded.then(|| entries_patch(live, others, owned))
+}
+
+/// The paths below `path` that `fields` lists and `applied` has, and that `wanted` lacks. The server's defaults
+/// under such a path go with it.
+fn dropped_fields(fields: &Value, path: &[String], applied: &Object, wanted: &Object) -> Vec<Vec<String>> {
+    let below = |key: &String| {
+        let path = [path, std::slice::from_ref(key)].concat();
+        let is_leaf = keys_of(&fields[key]).next().is_none();
+        match (value_at(applied, &path), value_at(wanted, &path)) {
+            (None, _) => Vec::new(),
+            (_, None) if is_leaf || !holds_unrelated(applied, &path) => vec![path],
+            _ => dropped_fields(&fields[key], &path, applied, wanted),
+        }
+    };
+    keys_of(fields).flat_map(below).collect()
 }
 
 /// The longest start of `lost` under which an update has set anything. After a probe's `httpGet` was replaced by a

@@ -187,6 +187,20 @@ fn an_upgrade_that_drops_a_list_or_annotations_leaves_what_others_added_to_them(
 }
 
 #[test]
+fn an_upgrade_takes_over_only_what_it_drops_of_an_object_that_had_no_managed_fields() {
+    let (main, sidecar) = (r#"k:{"name":"main"}"#, r#"k:{"name":"sidecar"}"#);
+    let before = json!({"hostNetwork": true, "containers": [{"name": "main"}, {"name": "sidecar"}]});
+    let (rendered, defaulted) =
+        (json!({".": {}, "f:name": {}}), json!({".": {}, "f:name": {}, "f:policy": {}}));
+    let ours = json!({"f:hostNetwork": {}, "f:containers": {main: rendered, sidecar: rendered}});
+    let all = json!({"f:hostNetwork": {}, "f:containers": {main: defaulted, sidecar: defaulted}, "f:volumeName": {}});
+    assert_eq!(
+        left_to_other(&before, json!({"containers": [{"name": "main"}]}), ours, ("before-first-apply", all)),
+        json!({"f:containers": {main: defaulted}, "f:volumeName": {}})
+    );
+}
+
+#[test]
 fn a_render_of_the_first_release_keeps_dropping_nulls_also_when_it_is_returned_to() {
     let mut blank = object("v1/ConfigMap/c", json!({}));
     blank.set(&["data", "key"], Value::Null);
