@@ -14,6 +14,7 @@ use crate::render::manifest::Manifest;
 pub(crate) fn normalise(rendered: &Object) -> Object {
     let mut object = rendered.clone();
     nulls::drop_all(object.json_mut());
+    nulls::resolve_secret_references(&mut object);
     without_fields_of_others(object)
 }
 

@@ -4,7 +4,7 @@
 //! They are not simply sent. An apply of `replicas: null` would own the field and keep resetting it, and the
 //! server refuses an apply with a null that a custom resource's schema does not allow.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::k8s::Object;
 
@@ -55,9 +55,31 @@ pub(super) fn resolve<'a>(object: &mut Object, render: impl Iterator<Item = &'a 
     if !object.group().contains('.') || DOTTED_GROUPS.contains(&object.group()) {
         fill_built_in(object.json_mut());
     }
+    resolve_secret_references(object);
     object.json_mut().get_mut("metadata").into_iter().for_each(drop_all);
     let schema = schema_of(object, render).unwrap_or(&Value::Null);
     drop_unless_allowed(object.json_mut(), schema);
+}
+
+/// Makes blank references to Secrets fit for an apply, which refuses a null or a repeated key in a list with keys.
+///
+/// No other such list accepts a blank item on creation. In a list without keys, the server resolves a null itself.
+pub(super) fn resolve_secret_references(object: &mut Object) {
+    let is_blank = |item: &Value| item.is_null() || (item.is_object() && item["name"].is_null());
+    let pointer = match (object.group(), object.kind()) {
+        ("", "ServiceAccount") => "/secrets",
+        ("", "Pod") => "/spec/imagePullSecrets",
+        ("", "PodTemplate") => "/template/spec/imagePullSecrets",
+        ("batch", "CronJob") => "/spec/jobTemplate/spec/template/spec/imagePullSecrets",
+        ("" | "apps" | "batch", _) => "/spec/template/spec/imagePullSecrets",
+        _ => return,
+    };
+    // Once a ServiceAccount has a blank item, the server refuses every apply to it.
+    let mut keeps_blank = pointer != "/secrets";
+    if let Some(Value::Array(items)) = object.json_mut().pointer_mut(pointer) {
+        items.retain(|item| !is_blank(item) || std::mem::take(&mut keeps_blank));
+        items.iter_mut().filter(|item| is_blank(item)).for_each(|item| *item = json!({"name": ""}));
+    }
 }
 
 pub(super) fn has_null(value: &Value) -> bool {
@@ -133,8 +155,6 @@ fn drop_unless_allowed(value: &mut Value, schema: &Value) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::testing::object;
 
@@ -160,6 +180,22 @@ mod tests {
             "containers": [{"resources": {"limits": {"memory": "0"}, "requests": {"cpu": "1"}}}],
         });
         assert_eq!(resolved("v1/Pod/p", pod, vec![]), stored);
+    }
+
+    #[test]
+    fn a_blank_pull_secret_gets_the_key_that_an_apply_needs() {
+        let pod = json!({"imagePullSecrets": [null, {"name": "a"}, {"name": null}], "args": [null]});
+        let sent = json!({"imagePullSecrets": [{"name": ""}, {"name": "a"}], "args": [null]});
+        assert_eq!(resolved("v1/Pod/p", pod.clone(), vec![]), sent);
+        let workload = resolved("apps/v1/Deployment/d", json!({"template": {"spec": pod}}), vec![]);
+        assert_eq!(workload["template"]["spec"], sent);
+    }
+
+    #[test]
+    fn a_blank_secret_of_a_service_account_is_left_out() {
+        let mut account = object("v1/ServiceAccount/s", json!({"secrets": [null, {"name": "a"}]}));
+        resolve(&mut account, [].iter());
+        assert_eq!(account.at("/secrets"), &json!([{"name": "a"}]));
     }
 
     #[test]
