@@ -14,7 +14,8 @@ use serde_json::{Map, Value, json};
 pub use self::entry::FIELD_MANAGER;
 pub(crate) use self::entry::applied;
 use self::entry::{
-    LOST_ITEM, at, entries, is_on_main_resource, is_our_patch, keys_of, manager, selects, up_to_lost_item,
+    LOST_ITEM, at, entries, is_on_main_resource, is_our_patch, keys_of, manager, owned_value, selects,
+    up_to_lost_item,
 };
 use super::object::Object;
 
@@ -49,13 +50,10 @@ impl DriftFinder<'_> {
                 self.lost.push(self.path.clone());
                 return;
             }
-            // So does one whose last key someone takes. That another entry lists the key shows that it is not atomic.
+            // So does one whose last key someone takes.
             let set = wanted.as_object().into_iter().flatten().filter(|(_, value)| !is_blank(value));
             let paths = set.map(|(key, _)| [self.path.as_slice(), &[format!("f:{key}")]].concat());
-            let is_taken =
-                |path: &Vec<_>| self.entries.iter().any(|entry| !at(&entry["fieldsV1"], path).is_null());
-            let taken: Vec<_> = paths.filter(is_taken).collect();
-            self.lost.extend(taken);
+            self.lost.extend(paths.filter(|path| is_taken_from_leaf(self.entries, path)));
             return;
         }
         match wanted {
@@ -148,49 +146,45 @@ fn is_set(value: &Value) -> bool {
     ![json!(false), json!(0), json!("")].contains(value)
 }
 
+/// Whether another manager has the field at `path`, which is under a leaf of Davit's entry. A leaf is an atomic
+/// value, or a map whose keys have all been taken. Only in the second case can an entry list the field.
+fn is_taken_from_leaf(entries: &[Value], path: &[String]) -> bool {
+    entries.iter().any(|entry| !at(&entry["fieldsV1"], path).is_null())
+}
+
 /// Whether Davit still owns the field that `wanted` has at `path`, a list of keys and indexes.
 pub(crate) fn owns(live: &Object, wanted: &Object, path: &[String]) -> bool {
-    match listing(applied(live), wanted, path) {
-        Listing::Field => true,
-        // Unless another entry lists the field, and so shows that the map is not atomic.
-        Listing::Ancestor => !listings(live, wanted, path).any(|it| it == Listing::Field),
-        Listing::Absent => false,
-    }
+    let (ours, path) = (applied(live), field_path(live, wanted, path));
+    !at(ours, &path).is_null()
+        || (owned_value(ours, &path).is_some() && !is_taken_from_leaf(entries(live), &path))
 }
 
 /// Like [`owns`], for any manager.
 pub(crate) fn has_owner(live: &Object, wanted: &Object, path: &[String]) -> bool {
-    listings(live, wanted, path).any(|it| it != Listing::Absent)
+    let path = field_path(live, wanted, path);
+    let mut all = entries(live).iter().map(|entry| &entry["fieldsV1"]);
+    all.any(|fields| !at(fields, &path).is_null() || owned_value(fields, &path).is_some())
 }
 
-/// How an entry lists a field.
-#[derive(PartialEq)]
-enum Listing {
-    Field,
-    /// Something that holds the field is a leaf: it is atomic, or a map whose keys have all been taken.
-    Ancestor,
-    Absent,
-}
-
-fn listings(live: &Object, wanted: &Object, path: &[String]) -> impl Iterator<Item = Listing> {
-    entries(live).iter().map(move |entry| listing(&entry["fieldsV1"], wanted, path))
-}
-
-fn listing(fields: &Value, wanted: &Object, path: &[String]) -> Listing {
-    let (mut owned, mut value) = (fields, wanted.json());
+/// The `fieldsV1` keys for a path of keys and indexes in `wanted`.
+fn field_path(live: &Object, wanted: &Object, path: &[String]) -> Vec<String> {
+    let (mut keys, mut value) = (Vec::new(), wanted.json());
     for segment in path {
-        if owned.as_object().is_some_and(Map::is_empty) {
-            return Listing::Ancestor;
-        }
-        (owned, value) = match segment.parse::<usize>() {
+        let key = match segment.parse::<usize>() {
             Ok(index) if value.is_array() => {
-                let key = keys_of(owned).find(|key| selects(key, &value[index]));
-                (key.map_or(&Value::Null, |key| &owned[key]), &value[index])
+                value = &value[index];
+                let all = entries(live).iter().map(|entry| &entry["fieldsV1"]);
+                let mut items = [applied(live)].into_iter().chain(all).flat_map(|it| keys_of(at(it, &keys)));
+                items.find(|key| selects(key, value)).cloned().unwrap_or_else(|| LOST_ITEM.into())
             }
-            _ => (&owned[format!("f:{segment}")], &value[segment]),
+            _ => {
+                value = &value[segment];
+                format!("f:{segment}")
+            }
         };
+        keys.push(key);
     }
-    if owned.is_null() { Listing::Absent } else { Listing::Field }
+    keys
 }
 
 /// Whether a manager other than kubectl, such as an autoscaler, has written the scale subresource. The server

@@ -63,6 +63,12 @@ pub(super) fn value_at<'a>(object: &'a Object, path: &[String]) -> Option<&'a Va
     path.iter().try_fold(object.json(), |value, key| child(value, key))
 }
 
+/// The start of `path` at which `fields` owns a whole value: a scalar, or an atomic map or list.
+pub(super) fn owned_value<'p>(fields: &Value, path: &'p [String]) -> Option<&'p [String]> {
+    let is_leaf = |start: &&[String]| at(fields, start).as_object().is_some_and(Map::is_empty);
+    (1..=path.len()).map(|depth| &path[..depth]).find(is_leaf)
+}
+
 pub(super) fn up_to_lost_item(path: &[String]) -> &[String] {
     path.split(|key| key == LOST_ITEM).next().unwrap_or(path)
 }

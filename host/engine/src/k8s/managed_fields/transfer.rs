@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::entry::{
     FIELD_MANAGER, applied, at, entries, is_on_main_resource, is_our_patch, is_ours, keys_of, manager,
-    up_to_lost_item, value_at,
+    owned_value, up_to_lost_item, value_at,
 };
 use super::installers;
 use crate::k8s::object::Object;
@@ -157,12 +157,6 @@ fn named_alternatives(live: &Object, lost: &[String], refusal: &str) -> Vec<Vec<
         parent = &parent[name];
     }
     Vec::new()
-}
-
-/// The start of `path` at which `fields` owns a whole value: a scalar, or an atomic map or list.
-fn owned_value<'p>(fields: &Value, path: &'p [String]) -> Option<&'p [String]> {
-    let is_leaf = |start: &&[String]| at(fields, start).as_object().is_some_and(Map::is_empty);
-    (1..=path.len()).map(|depth| &path[..depth]).find(is_leaf)
 }
 
 /// Moves all that `entry` owns at `path` to `owned`, and returns whether there was anything.
