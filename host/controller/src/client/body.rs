@@ -1,6 +1,7 @@
 //! Reads and parses the bodies of responses within a cluster's [`MemoryBudget`].
 
 use bytes::Bytes;
+use davit_engine::k8s::parsed_size;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 
@@ -10,9 +11,6 @@ use super::error::{ApiError, not_kubernetes, too_long};
 /// Of a response, a page of a list or a watch event. It is ten times the largest object that etcd stores by
 /// default.
 const MAX_BYTES: usize = 16 << 20;
-/// About what a `serde_json::Value` allocates for a map that is not empty, and for each field or item.
-const MAP_BYTES: usize = 640;
-const ITEM_BYTES: usize = 96;
 
 /// Text from a cluster, which counts against its budget until this is dropped.
 pub(crate) struct Buffer {
@@ -69,41 +67,6 @@ pub(super) fn charge_parsed(json: &[u8], depth: usize, budget: &MemoryBudget) ->
         charge.resize(parsed_size(json, depth))?;
     }
     Ok(charge)
-}
-
-/// An estimate, which is too high for malformed JSON and never too low by much.
-pub(super) fn parsed_size(json: &[u8], value_depth: usize) -> usize {
-    let (mut largest, mut size, mut depth, mut rest) = (0, 0, 0_usize, json);
-    while let [byte, after @ ..] = rest {
-        rest = after;
-        match byte {
-            b'"' => {
-                rest = after_string(rest);
-                size += after.len() - rest.len();
-            }
-            b'{' | b'[' => {
-                depth += 1;
-                let is_filled_map = *byte == b'{' && rest.first() != Some(&b'}');
-                size += if is_filled_map { MAP_BYTES } else { ITEM_BYTES };
-            }
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            b',' if depth <= value_depth => largest = largest.max(std::mem::take(&mut size)),
-            b',' => size += ITEM_BYTES,
-            _ => {}
-        }
-    }
-    largest.max(size)
-}
-
-/// What follows the quotation mark that ends a string.
-fn after_string(mut text: &[u8]) -> &[u8] {
-    loop {
-        text = match text {
-            [] => return text,
-            [b'"', rest @ ..] => return rest,
-            [b'\\', _, rest @ ..] | [_, rest @ ..] => rest,
-        };
-    }
 }
 
 #[cfg(test)]

@@ -3,14 +3,13 @@
 use std::cell::Cell;
 use std::fmt;
 
-use davit_engine::k8s::{Object, VersionId};
+use davit_engine::k8s::{Object, VersionId, parsed_size};
 use davit_engine::ports::ClusterError;
 use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
 use serde_json::Value;
 
-use super::body;
 use super::error::{ApiError, not_kubernetes};
 use super::scope::QueryScope;
 
@@ -86,7 +85,7 @@ impl SerializedObject {
 
     /// About how much memory [`Self::to_object`] takes.
     pub(super) fn parsed_size(&self) -> usize {
-        body::parsed_size(&self.json, 0)
+        parsed_size(&self.json, 0)
     }
 
     pub(crate) fn has_uid(&self, uid: &str) -> bool {

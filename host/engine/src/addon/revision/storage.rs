@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Revision;
-use super::unpacked::{Unpacked, parsed_size};
+use super::unpacked::Unpacked;
 use crate::addon::ownership::Owner;
 use crate::digest::digest;
-use crate::k8s::{Object, ObjectRef, Query};
+use crate::k8s::{Object, ObjectRef, Query, parsed_size};
 use crate::ports::Write;
 
 const FORMAT: &str = "1";
@@ -208,7 +208,7 @@ fn unpack(format: &str, compressed: &[u8]) -> Result<(Revision, usize), String> 
     // The parser's own message may quote a secret.
     let revision = serde_json::from_slice(&json);
     let revision = revision.map_err(|error| damaged(format!("bad JSON at byte {}", error.column())))?;
-    Ok((revision, parsed_size(&json)))
+    Ok((revision, parsed_size(&json, 0)))
 }
 
 #[cfg(test)]

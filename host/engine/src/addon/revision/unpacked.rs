@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::Revision;
-use crate::k8s::Object;
+use crate::k8s::{Object, parsed_size};
 
 /// Room for several hundred Deployments, or thousands of small objects.
 const MAX_BYTES: usize = 16 << 20;
@@ -74,7 +74,7 @@ impl Kept {
             return (Self { revision: whole.clone(), definitions }, bytes);
         }
         let revision = replacing(whole, &definitions, |_, definition| definition.without_schemas());
-        let bytes = serde_json::to_vec(&*revision).map_or(bytes, |json| parsed_size(&json));
+        let bytes = serde_json::to_vec(&*revision).map_or(bytes, |json| parsed_size(&json, 0));
         (Self { revision, definitions }, bytes)
     }
 
@@ -127,18 +127,6 @@ impl Recent {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// About how much memory `json` takes once it is parsed. Each map has a node with room for eleven fields.
-pub(super) fn parsed_size(json: &[u8]) -> usize {
-    let overhead = |byte: &u8| match byte {
-        b'{' => 640,
-        b'[' => 128,
-        b',' => 64,
-        b'"' => 16,
-        _ => 0,
-    };
-    json.len() + json.iter().map(overhead).sum::<usize>()
 }
 
 #[cfg(test)]
