@@ -49,7 +49,9 @@ async fn replacing_one_member_of_a_one_of_is_repaired() -> Result<()> {
 async fn an_upgrade_and_its_rollback_undo_edits_and_keep_additions() -> Result<()> {
     let rig = Rig::scripted().await?;
     let (front, settings) = (service("web"), config_map_with("web", json!({"kept": "1", "dropped": "1"})));
-    rig.install("a", trying_once(&[&web("web:1"), &front, &settings])).await?;
+    let mut first = web("web:1");
+    first["spec"]["template"]["spec"]["containers"][0]["livenessProbe"] = json!({"httpGet": {"port": 80}});
+    rig.install("a", trying_once(&[&first, &front, &settings])).await?;
     let (pod, ports) = (rig.hub.live(&web("")).await?, rig.hub.live(&front).await?["spec"].take());
     let main = format!("{POD}/containers/0");
     let edit_under_hold = async || {
@@ -75,6 +77,8 @@ async fn an_upgrade_and_its_rollback_undo_edits_and_keep_additions() -> Result<(
     };
 
     edit_under_hold().await?;
+    let dropped_probe = format!("{main}/livenessProbe");
+    replace_by_hand(&rig, &pod, &dropped_probe, json!({"tcpSocket": {"port": 80}})).await?;
     rig.hub.edit_as("kubectl-edit", &settings, json!({"data": {"dropped": "2", "added": "2"}})).await?;
     let injection = json!([{"op": "add", "path": format!("{main}/env/-"), "value": {"name": "INJECTED"}}]);
     rig.hub.json_patch(&format!("{}?fieldManager=injector", path_of(&pod)), injection).await?;
@@ -84,7 +88,9 @@ async fn an_upgrade_and_its_rollback_undo_edits_and_keep_additions() -> Result<(
     rig.create("a", trying_once(&objects)).await?;
     rig.annotate("a", keys::HOLD, Value::Null).await?;
     rig.ready("a").await?;
-    let env = assert_undone().await?.pointer(&format!("{main}/env")).map(Value::to_string);
+    let upgraded = assert_undone().await?;
+    assert_eq!(upgraded.pointer(&dropped_probe), None);
+    let env = upgraded.pointer(&format!("{main}/env")).map(Value::to_string);
     assert_mentions(&env.unwrap_or_default(), &["INJECTED", "NEW"]);
     assert_eq!(rig.hub.live(&settings).await?["data"], json!({"kept": "1", "added": "2"}));
 
@@ -174,6 +180,8 @@ async fn a_null_is_stored_as_the_server_stores_it_on_creation() -> Result<()> {
         pod["nodeSelector"] = json!({"blank": null});
         pod["securityContext"] = json!({"runAsUser": null});
         pod["containers"][0]["resources"] = json!({"requests": {"cpu": null}, "limits": null});
+        pod["containers"][0]["args"] = json!([null]);
+        pod["imagePullSecrets"] = json!([null]);
         objects[3]["spec"] = json!({"blank": null});
         objects
     };
@@ -201,6 +209,7 @@ async fn what_any_former_applier_set_goes_with_the_upgrade_that_drops_it() -> Re
         ("kustomize-controller", "PATCH"),
         ("made-1", "POST"),
         ("made-2", "PATCH"),
+        ("untracked", "POST"),
     ];
     let containers = json!([{"name": "main", "image": "app:1"}, {"name": "sidecar", "image": "sidecar:1"}]);
     let legacy = json!({"spec": {"template": {"spec": {"hostNetwork": true, "containers": containers}}}});
@@ -216,6 +225,8 @@ async fn what_any_former_applier_set_goes_with_the_upgrade_that_drops_it() -> Re
             .await?;
         rig.hub.edit_as("operator", object, json!({"metadata": {"annotations": {"updated": "1"}}})).await?;
     }
+    // This clears them, and the server then tracks no field until the first apply.
+    rig.hub.merge(&path_of(&old[4]), json!({"metadata": {"managedFields": [{}]}})).await?;
     rig.install("a", trying_once(&old.each_ref()).with(json!({"adopt": true}))).await?;
     // As if an adoption had left this applier's entry.
     rig.hub.apply_as("argocd-controller", &old[0]).await?;
