@@ -38,3 +38,23 @@ async fn a_job_that_deletes_itself_runs_once_for_each_content() -> Result<()> {
     assert_eq!(names_in(&audit, "create")?[3..], ["once"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_delete_hook_is_skipped_while_its_namespace_is_terminating() -> Result<()> {
+    let rig = Rig::scripted().await?;
+    let (home, backup) = (namespace("home"), hook("backup", "pre-delete").in_namespace("home"));
+    let spec = rendering(&[&config_map("settings").in_namespace("home"), &backup]);
+    rig.install("a", spec.with(json!({"targetNamespace": "home"}))).await?;
+    let finalizers = |names: Value| json!({"metadata": {"finalizers": names}});
+    let blocker = config_map("blocker").in_namespace("home").with(finalizers(json!(["example.com/hold"])));
+    rig.hub.apply(&blocker).await?;
+    rig.hub.delete(&path_of(&home)).await?;
+
+    let audit = rig.hub.audit();
+    rig.remove("a").await?;
+    assert_mentions(&rig.event("a", "HookSkipped").await?, &["pre-delete", "Job home/backup"]);
+    assert_eq!(rig.hub.live(&home).await?["status"]["phase"], "Terminating");
+    let writes = changes(&audit)?;
+    assert!(!writes.iter().any(|it| it.ends_with(" home") || it.ends_with(" backup")), "{writes:?}");
+    rig.hub.merge(&path_of(&blocker), finalizers(Value::Null)).await.map(drop)
+}
