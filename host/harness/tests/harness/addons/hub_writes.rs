@@ -133,3 +133,34 @@ fn a_finalizer_that_cannot_be_added_is_reported() {
     recover(&rig);
     rig.ready("a");
 }
+
+#[test]
+fn an_orphaning_waits_until_the_kept_values_are_saved() {
+    let rig = Rig::start();
+    let spec = rendering(&[&config_map_with("drawn", "$(draw)")]).with(json!({"deletionPolicy": "Orphan"}));
+    rig.apply("a", spec);
+    rig.merge(&addon("a"), json!({"metadata": {"labels": {keys::SET: "set"}}}));
+    fail(&rig, forbidden(), |write| matches!(write, Write::Apply(_)));
+    rig.delete(&addon("a"));
+    assert_mentions(&rig.stalled("a", "ApplyFailed"), &["kept values"]);
+    assert_eq!(rig.revisions(), 1);
+    recover(&rig);
+    rig.assert_gone("a");
+}
+
+#[test]
+fn the_status_stays_with_a_cluster_until_its_revision_has_recorded_it() {
+    let (rig, settings) = (Rig::start(), config_map("settings"));
+    let (first, second) = (rig.world.add_cluster(), rig.world.add_cluster());
+    rig.world.point(NAMESPACE, "edge", &first).unwrap();
+    rig.apply("a", rendering(&[&settings]).with(json!({"clusterName": "edge"})));
+    let before = rig.ready("a");
+    fail(&rig, forbidden(), |write| is_of_secret(write) && matches!(write, Write::MergePatch(..)));
+    rig.world.point(NAMESPACE, "edge", &second).unwrap();
+    rig.wait(60);
+    let status = rig.reports("a", &["ApplyFailed", "cannot record"]);
+    assert_eq!((status.cluster_uid, status.revisions), (before.cluster_uid, before.revisions));
+    assert_eq!(second.get(&reference(&settings)), None);
+    recover(&rig);
+    assert_eq!(rig.ready("a").cluster_uid, second.uid());
+}
