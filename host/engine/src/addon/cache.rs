@@ -22,6 +22,8 @@ pub struct ReconcileCache {
     pub(super) history: Option<History>,
     /// Only the first load of the history may come from the index, which can be a little behind.
     pub(super) has_used_index: bool,
+    /// Whether a write to a revision has failed since the history was read. It may have taken effect even so.
+    pub(super) is_history_in_doubt: bool,
     pub(super) matched: Option<CachedCall<InputMatch>>,
     /// What the renders behind `matched` have read about the cluster.
     pub(super) matched_reads: ClusterReads,
@@ -41,6 +43,8 @@ pub struct ReconcileCache {
     pub(super) timing_out_since: Option<Timestamp>,
     /// Whether the last try of a stage ended in a transient error.
     pub(super) stage_failed_transiently: bool,
+    /// Whether the last try to delete expired revisions has failed.
+    pub(super) has_failed_to_trim: bool,
     /// Whether the last reconcile ended because the hub did not answer.
     pub(super) has_lost_hub: bool,
     /// Whether a reconcile has only repaired, for want of the plugin, and none has had the plugin since.

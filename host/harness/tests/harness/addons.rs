@@ -4,6 +4,7 @@ mod adoption;
 mod chart_hooks;
 mod fleet;
 mod health_checks;
+mod hub_writes;
 mod install;
 mod jobs;
 mod metadata;
@@ -18,6 +19,7 @@ mod shared;
 mod siblings;
 mod steps;
 mod unchanged;
+mod webhooks;
 
 use davit_api::{Condition, Phase, keys};
 use davit_harness::PodState;

@@ -14,6 +14,7 @@ use crate::render::manifest::Manifest;
 pub(crate) fn normalise(rendered: &Object) -> Object {
     let mut object = rendered.clone();
     nulls::drop_all(object.json_mut());
+    nulls::resolve_secret_references(&mut object);
     without_fields_of_others(object)
 }
 
@@ -135,6 +136,7 @@ pub(crate) fn yield_failure_policies(wanted: &mut Object, live: &Object, applied
     if wanted.group() != "admissionregistration.k8s.io" {
         return;
     }
+    let fails_by_default = wanted.api_version() != "admissionregistration.k8s.io/v1beta1";
     for mut path in expand(wanted, "/webhooks/*") {
         path.push("failurePolicy".into());
         // A Fail that nobody owns is the default, which a new render may replace. After an apply, it is
@@ -143,7 +145,7 @@ pub(crate) fn yield_failure_policies(wanted: &mut Object, live: &Object, applied
             && (applied == Applied::Before || managed_fields::has_owner(live, wanted, &path));
         match (get(wanted.json(), &path).as_str(), counterpart(wanted, live, &path).and_then(Value::as_str)) {
             (Some("Ignore"), Some("Fail")) if is_theirs => put(wanted, &path, Value::Null),
-            (None, Some("Ignore")) => put(wanted, &path, "Fail".into()),
+            (None, Some("Ignore")) if fails_by_default => put(wanted, &path, "Fail".into()),
             _ => {}
         }
     }

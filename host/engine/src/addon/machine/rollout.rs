@@ -9,7 +9,7 @@ use super::action::{Action, Decision, Deletion};
 use super::loading;
 use super::state::{Machine, Mode};
 use crate::addon::apply::prune;
-use crate::addon::error::{ReconcileError, Result};
+use crate::addon::error::{ReconcileError, Result, unless_fatal};
 use crate::addon::hooks::FailedHook;
 use crate::addon::observed::ObservedHealth;
 use crate::addon::revision::{InventoryEntry, Purpose, Revision};
@@ -40,7 +40,10 @@ impl Machine<'_> {
             Some(revision) if self.suspended().is_some() => {
                 Ok(Action::ObserveHealth(revision).because("nothing may be written"))
             }
-            Some(_) => self.next_stage(),
+            Some(revision) => {
+                self.checkpoint_due |= self.is_checkpoint_behind(&revision);
+                self.next_stage()
+            }
         }
     }
 
@@ -109,7 +112,8 @@ impl Machine<'_> {
             Some(Stage::Step(number, _)) => error.map_failure(|problem| task::blame_step(*number, &problem)),
             _ => error,
         });
-        let is_transient = matches!(result, Err(ReconcileError::Transient(_)));
+        let is_transient = result.as_ref().is_err_and(ReconcileError::is_transient);
+        let needs_own_webhook = result.as_ref().is_err_and(|error| awaits_own_webhook(&revision, error));
         let last_was_transient = std::mem::replace(&mut self.cache.stage_failed_transiently, is_transient);
         let problem = match result {
             Ok(()) => {
@@ -125,7 +129,7 @@ impl Machine<'_> {
             Err(error) => error.into_problem(),
         };
         let refusal = problem.message.clone();
-        if self.mode == Mode::Manage && job_retries.is_none() && awaits_own_webhook(&revision, &problem) {
+        if self.mode == Mode::Manage && job_retries.is_none() && needs_own_webhook {
             let has_timed_out = progress::final_failure(&self.status).is_some();
             let due = after(self.now, WEBHOOK_POLL_INTERVAL * if has_timed_out { 12 } else { 1 });
             self.requeue(due);
@@ -203,6 +207,9 @@ impl Machine<'_> {
         }
         for repair in repairs {
             self.tolerate(repair)?;
+        }
+        if self.flags.has_failed_checkpoint {
+            return Ok(self.finish());
         }
         if self.flags.only_repairs { Ok(loading::wait()) } else { self.prune() }
     }
@@ -432,6 +439,19 @@ impl Machine<'_> {
         }
         Action::DeleteRevisions(expired).because("only the newest revisions are kept")
     }
+
+    /// An expired revision harms nothing, so one that cannot be deleted gets an event and leaves the status alone.
+    pub(super) fn history_trimmed(&mut self, result: Result<()>) -> Result<Decision> {
+        let result = unless_fatal(result)?;
+        let had_failed = std::mem::replace(&mut self.cache.has_failed_to_trim, result.is_err());
+        if let Err(error) = result {
+            self.back_off();
+            if !had_failed {
+                self.events.push(Event::warning(Reason::DeleteFailed, error.into_problem().message));
+            }
+        }
+        Ok(self.finish())
+    }
 }
 
 fn repair(revision: Arc<Revision>) -> Decision {
@@ -441,8 +461,15 @@ fn repair(revision: Arc<Revision>) -> Decision {
 /// Whether the stage failed because a webhook or an API that the addon itself serves does not answer.
 ///
 /// Its pods may still be starting, so that is a wait, which the timeout bounds. It uses no retries.
-fn awaits_own_webhook(revision: &Revision, problem: &Problem) -> bool {
-    let (manifest, message) = (&revision.render.manifest, &problem.message);
+fn awaits_own_webhook(revision: &Revision, error: &ReconcileError) -> bool {
+    // A webhook may hang for as long as the host waits, and the server then has no time to name it.
+    let has_webhooks = |object: &Object| {
+        object.group() == "admissionregistration.k8s.io" && !object.items("/webhooks").is_empty()
+    };
+    if matches!(error, ReconcileError::Slow(_)) && revision.written_objects().any(has_webhooks) {
+        return true;
+    }
+    let (manifest, message) = (&revision.render.manifest, &error.clone().into_problem().message);
     // An operator may register its webhooks itself. They are then known by their Service.
     let is_backend = |object: &Object| {
         object.is("", "Service")

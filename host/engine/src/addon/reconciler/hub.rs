@@ -96,15 +96,27 @@ impl AddonReconciler<'_> {
         })?;
         let mut stored = Vec::new();
         for secret in secrets {
-            let target = secret.reference();
-            match self.world.hub().write(Write::Create(secret)).await {
-                Ok(created) => stored.extend(created),
-                // A part is named by its content, so an interrupted try may have left this very one.
-                Err(ClusterError::Conflict(_)) if target.name != config.store.head_name(number) => {
-                    stored
-                        .extend(self.world.hub().read(&(&target).into()).await.map_err(ReconcileError::Hub)?);
+            let (target, content) = (secret.reference(), secret.at("/data").clone());
+            let error = match self.world.hub().write(Write::Create(secret)).await {
+                Ok(created) => {
+                    stored.extend(created);
+                    continue;
                 }
-                Err(error) => return Err(ReconcileError::from_store(number, &target, error)),
+                Err(error) => error,
+            };
+            let may_exist = match error {
+                ClusterError::Transient(_) | ClusterError::Timeout(_) => true,
+                // A part is named by its content, so an interrupted try may have left this very one.
+                ClusterError::Conflict(_) => target.name != config.store.head_name(number),
+                _ => false,
+            };
+            // The applied revision must not go on while it is unknown whether a newer one is stored.
+            let found =
+                if may_exist { self.world.hub().read(&(&target).into()).await } else { Ok(Vec::new()) };
+            match found.map_err(ReconcileError::Hub)?.pop() {
+                Some(found) if *found.at("/data") == content => stored.push(found),
+                Some(_) => return Err(ReconcileError::Hub(error)),
+                None => return Err(ReconcileError::from_store(number, &target, error)),
             }
         }
         self.machine.history().add(&config.store, &stored);
@@ -114,15 +126,17 @@ impl AddonReconciler<'_> {
     pub(super) async fn delete_revisions(&mut self, secrets: Vec<StoredSecret>) -> Result<()> {
         for secret in secrets {
             let target = self.config.store.secret(&secret.name);
-            let deleted = self.world.hub().write(Write::Delete { target, uid: secret.uid.clone() }).await;
-            deleted.map_err(ReconcileError::Hub)?;
+            let write = Write::Delete { target, uid: secret.uid.clone() };
+            self.write_to_hub(Reason::DeleteFailed, "delete", write).await?;
             self.machine.history().forget(&secret);
         }
         Ok(())
     }
 
     pub(super) async fn save_kept_values(&self, secret: Object) -> Result<()> {
-        self.world.hub().write(Write::Apply(secret)).await.map(drop).map_err(ReconcileError::Hub)
+        self.write_to_hub(Reason::ApplyFailed, "save the kept values in", Write::Apply(secret))
+            .await
+            .map(drop)
     }
 
     pub(super) async fn annotate(&mut self, key: &str, value: &str) -> Result<()> {
@@ -145,8 +159,14 @@ impl AddonReconciler<'_> {
     }
 
     async fn write_addon(&mut self, write: Write) -> Result<()> {
-        let stored = self.world.hub().write(write).await.map_err(ReconcileError::Hub)?;
+        let stored = self.write_to_hub(Reason::ApplyFailed, "patch", write).await?;
         self.refresh_metadata(stored);
         Ok(())
+    }
+
+    async fn write_to_hub(&self, reason: Reason, verb: &str, write: Write) -> Result<Option<Object>> {
+        let target = write.target();
+        let answer = self.world.hub().write(write).await;
+        answer.map_err(|error| ReconcileError::from_hub(reason, verb, target, error))
     }
 }

@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::entry::{FIELD_MANAGER, entries, is_on_main_resource, keys_of, manager, selects};
+use super::entry::{FIELD_MANAGER, child, entries, is_on_main_resource, keys_of, manager};
 use crate::k8s::object::Object;
 
 /// The beginnings of their field managers' names, in lower case.
@@ -20,7 +20,10 @@ const TOOLS: [&str; 7] = [
 ];
 /// The kubectl commands that send a whole manifest. Server-side apply has the plain name.
 const KUBECTL_INSTALLS: [&str; 5] =
-    ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "before-first-apply"];
+    ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", BEFORE_FIRST_APPLY];
+/// The first apply to an object with no `managedFields` gives this manager every field, a controller's too. So an
+/// upgrade takes from it only the fields that it drops.
+pub(super) const BEFORE_FIRST_APPLY: &str = "before-first-apply";
 const LAST_APPLIED: &str = "f:kubectl.kubernetes.io/last-applied-configuration";
 
 /// The entries of `live` that an adoption as `rendered` takes over.
@@ -69,11 +72,7 @@ fn candidates<'l>(live: &'l Object, rendered: &Object) -> (Vec<(&'l Value, usize
 
 fn count_owned(fields: &Value, rendered: &Value) -> usize {
     let count = |key: &String| {
-        let value = match key.strip_prefix("f:") {
-            Some("stringData") => rendered.get("data"),
-            Some(name) => rendered.get(name),
-            None => rendered.as_array()?.iter().find(|item| selects(key, item)),
-        }?;
+        let value = child(rendered, if key == "f:stringData" { "f:data" } else { key })?;
         let is_leaf = keys_of(&fields[key]).next().is_none();
         Some(if is_leaf { 1 } else { count_owned(&fields[key], value) })
     };

@@ -125,6 +125,16 @@ fn a_failure_policy_may_be_tightened_but_not_loosened() {
 }
 
 #[test]
+fn the_default_failure_policy_of_v1beta1_is_no_drift() {
+    let webhook = |policy: Option<&str>| {
+        let hooks = json!({"webhooks": [{"name": "w", "failurePolicy": policy}]});
+        object("admissionregistration.k8s.io/v1beta1/MutatingWebhookConfiguration/w", hooks)
+    };
+    let live = live(webhook(Some("Ignore")), 1, json!([]));
+    assert_eq!(sent(&last_of(&[&[webhook(None)]]), &live, "/webhooks/0/failurePolicy"), Value::Null);
+}
+
+#[test]
 fn an_upgrade_takes_over_an_edited_item_but_not_one_that_was_added() {
     let listing = |names: &[&str]| {
         deployment(json!({"env": names.iter().map(|it| json!({"name": it})).collect::<Value>()}))
@@ -138,6 +148,56 @@ fn an_upgrade_takes_over_an_edited_item_but_not_one_that_was_added() {
     };
     assert!(is_taken(&["a", "b"], &["a", "b"]) && is_taken(&["a", "b"], &["a"]));
     assert!(!is_taken(&["a"], &["a", "b"]));
+}
+
+/// What the second entry of `managedFields` owns once the upgrade from `before` to `after` is prepared.
+fn left_to_other(before: &Value, after: Value, ours: Value, (manager, theirs): (&str, Value)) -> Value {
+    let entries = json!([entry("davit", json!({"f:spec": ours})), entry(manager, json!({"f:spec": theirs}))]);
+    let revision = last_of(&[&[deployment(before.clone())], &[deployment(after)]]);
+    match with_desired(&revision, |it| it.next_action(Some(&live(deployment(before.clone()), 1, entries)))) {
+        ApplyAction::Prepare(Write::JsonPatch(_, patch)) => {
+            patch[1]["value"][0]["fieldsV1"]["f:spec"].clone()
+        }
+        _ => theirs,
+    }
+}
+
+#[test]
+fn an_upgrade_that_drops_a_field_takes_over_what_replaced_a_part_of_it() {
+    let main = |fields| json!({"f:containers": {r#"k:{"name":"main"}"#: fields}});
+    let before = json!({"containers": [{"name": "main", "probe": {"httpGet": {"port": 80}}}]});
+    let theirs = main(json!({"f:probe": {"f:tcpSocket": {".": {}, "f:port": {}}}, "f:tty": {}}));
+    let left = |after| {
+        left_to_other(&before, after, main(json!({".": {}, "f:name": {}})), ("editor", theirs.clone()))
+    };
+    assert_eq!(left(json!({"containers": [{"name": "main"}]})), main(json!({"f:tty": {}})));
+    assert_eq!(left(before.clone()), theirs);
+}
+
+#[test]
+fn an_upgrade_that_drops_a_list_or_annotations_leaves_what_others_added_to_them() {
+    let (env, metadata) = (json!([{"name": "a", "value": "1"}]), json!({"annotations": {"a": "1"}}));
+    let before = json!({"template": {"env": env, "metadata": metadata}});
+    let env = |name: &str| json!({format!(r#"k:{{"name":"{name}"}}"#): {".": {}, "f:name": {}}});
+    let ours = json!({"f:template": {"f:env": env("a")}});
+    let theirs = json!({"f:template": {"f:env": env("b"), "f:metadata": {"f:annotations": {"f:b": {}}}}});
+    for manager in ["injector", "before-first-apply"] {
+        assert_eq!(left_to_other(&before, json!({}), ours.clone(), (manager, theirs.clone())), theirs);
+    }
+}
+
+#[test]
+fn an_upgrade_takes_over_only_what_it_drops_of_an_object_that_had_no_managed_fields() {
+    let (main, sidecar) = (r#"k:{"name":"main"}"#, r#"k:{"name":"sidecar"}"#);
+    let before = json!({"hostNetwork": true, "containers": [{"name": "main"}, {"name": "sidecar"}]});
+    let (rendered, defaulted) =
+        (json!({".": {}, "f:name": {}}), json!({".": {}, "f:name": {}, "f:policy": {}}));
+    let ours = json!({"f:hostNetwork": {}, "f:containers": {main: rendered, sidecar: rendered}});
+    let all = json!({"f:hostNetwork": {}, "f:containers": {main: defaulted, sidecar: defaulted}, "f:volumeName": {}});
+    assert_eq!(
+        left_to_other(&before, json!({"containers": [{"name": "main"}]}), ours, ("before-first-apply", all)),
+        json!({"f:containers": {main: defaulted}, "f:volumeName": {}})
+    );
 }
 
 #[test]

@@ -158,7 +158,7 @@ impl Driver {
                 let head = machine.config.store.head_name(number);
                 let head = self.secrets.iter_mut().find(|secret| secret.name() == head).unwrap();
                 head.set(&["metadata", "annotations", "davit.dev/checkpoint"], json!(checkpoint).to_string());
-                machine.history().set_checkpoint(number, checkpoint);
+                machine.checkpoint_saved(number, checkpoint);
             }
             let line = describe(&machine, &decision.action);
             let failing = self.failing.clone().filter(|(failing, _)| Some(*failing) == line.as_deref());
@@ -200,8 +200,8 @@ impl Driver {
                 Outcome::MarksRead(revision, marks)
             }
             Action::Reproduce(release, _) => Outcome::Reproduced(release, Ok(true)),
-            Action::BindPin(_) => Outcome::PinBound,
-            Action::SaveKeptValues(_) => Outcome::KeptValuesSaved,
+            Action::BindPin(_) => Outcome::PinBound(Ok(())),
+            Action::SaveKeptValues(_) => Outcome::KeptValuesSaved(Ok(())),
             Action::ReadInput => {
                 let result = self.failing.clone().filter(|(failing, _)| *failing == "read input");
                 let sources = Sources { values: Vec::new(), kept_values: None, discovery: Arc::default() };
@@ -262,7 +262,7 @@ impl Driver {
             Action::DeleteRevisions(expired) => {
                 self.secrets.retain(|secret| expired.iter().all(|it| it.name != secret.name()));
                 expired.iter().for_each(|secret| machine.history().forget(secret));
-                Outcome::RevisionsDeleted
+                Outcome::RevisionsDeleted(Ok(()))
             }
             Action::RecordOrphaning => Outcome::OrphaningRecorded,
             Action::AddFinalizer => Outcome::FinalizerAdded,
