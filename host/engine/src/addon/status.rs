@@ -18,6 +18,8 @@ use crate::text;
 pub(crate) struct Findings {
     /// Why the applied revision was made; none if there is none.
     pub(crate) purpose: Option<Purpose>,
+    /// Whether the applied revision has an irreversible step, or follows one that began.
+    pub(crate) has_irreversible_step: bool,
     /// A phase that does not follow from the progress: Terminating, Removed, or the stored phase while the
     /// applied revision has not been looked at.
     pub(crate) ending: Option<Phase>,
@@ -97,7 +99,12 @@ impl Findings {
             && status.revisions.healthy.is_none()
             && !status.version.is_empty()
         {
-            problem.message += "; it is not rolled back, because an irreversible step has begun";
+            problem.message += "; it is not rolled back, because ";
+            problem.message += match self.has_irreversible_step {
+                true => "an irreversible step has begun",
+                // It is a take-over, or follows one that failed.
+                false => "no earlier revision is known to be healthy here",
+            };
         }
         Some(problem)
     }

@@ -162,6 +162,9 @@ impl<'a> Machine<'a> {
             return;
         }
         self.findings.purpose = revision.as_ref().map(|revision| revision.purpose.clone());
+        self.findings.has_irreversible_step = revision.as_ref().is_some_and(|it| {
+            it.last_irreversible.is_some() || it.steps.iter().any(|step| step.irreversible)
+        });
         self.findings.image_warnings = revision.iter().flat_map(|it| it.image_warnings.clone()).collect();
         self.findings.unknown_annotations = revision.iter().flat_map(|it| it.unknown_annotations()).collect();
         self.revision = revision;

@@ -90,6 +90,19 @@ fn a_take_over_after_a_restore_is_an_upgrade_that_is_never_withdrawn_or_rolled_b
 }
 
 #[test]
+fn a_take_over_that_fails_blames_no_irreversible_step() {
+    let mut driver = Driver::installed(&[]);
+    // This backup has the status too.
+    (driver.marks.get_mut("first").unwrap().number, driver.unhealthy) = (7, "v1");
+    driver.cache = Default::default();
+    assert_eq!((driver.reconcile(), driver.reason()), (vec![], Some(Reason::UnknownRevision)));
+    driver.annotate(keys::TAKE_OVER, "x.7");
+    driver.after(9000);
+    let reason = driver.status().reason;
+    assert!(reason.ends_with("because no earlier revision is known to be healthy here"), "{reason}");
+}
+
+#[test]
 fn an_upgrade_that_was_waiting_when_another_cluster_answered_is_still_rolled_back() {
     let mut driver = Driver { unhealthy: "v2", ..Driver::installed(&[]) };
     driver.edit(json!({"version": "v2"}));
