@@ -9,8 +9,10 @@ use crate::support::*;
 /// Sorted, as `VERB RESOURCE`, once the host has sent its last event and come to rest.
 async fn take_requests(rig: &Rig, audit: &mut Audit) -> Result<Vec<String>> {
     rig.settle().await?;
-    // The host starts one watch for each kind, whatever the number of Addons.
-    let is_for_the_addon = |request: &Request| !matches!(request.verb.as_str(), "list" | "watch");
+    // Whatever the number of Addons, a new leader starts one watch for each kind, and reads its marker once.
+    let is_for_the_addon = |request: &Request| {
+        !matches!(request.verb.as_str(), "list" | "watch") && request.name != "davit-workload-rollouts"
+    };
     let describe = |it: Request| format!("{} {} {}", it.verb, it.resource, it.subresource).trim().to_owned();
     let mut requests: Vec<_> =
         audit.take_requests()?.into_iter().filter(is_for_the_addon).map(describe).collect();
