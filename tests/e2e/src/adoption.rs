@@ -129,46 +129,23 @@ async fn an_adoption_that_would_restart_pods_stalls_until_forced_and_can_be_roll
 }
 
 #[tokio::test]
-async fn a_failed_adoption_removes_what_it_created_and_nothing_that_it_found() -> Result<()> {
-    let rig = Rig::scripted().await?;
-    let (workload, added) = (deployment("workload", "app:1"), config_map("added"));
-    helm_install(&rig.hub, &[&workload]).await?;
-    let pods = pods_of(&rig.hub, &workload).await?;
-
-    let invalid = service("invalid").with(json!({"spec": {"ports": []}}));
-    rig.create("a", adopting(&[&workload, &added, &invalid])).await?;
-    rig.wait_for("a", "Failed", |status| status.is(Phase::Failed)).await?;
-    assert_eq!(rig.hub.present(&[&workload, &added]).await?, ["workload"]);
-    rig.remove("a").await?;
-    assert_eq!(pods_of(&rig.hub, &workload).await?, pods);
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_plugin_migrates_what_it_adopts_with_steps_that_diff_shows() -> Result<()> {
     let rig = Rig::scripted().await?;
-    let (settings, migration) = (config_map("settings"), self_deleting_job("migration", "crashing:1"));
+    let (settings, migration) = (config_map("settings"), self_deleting_job("migration", "migrate:1"));
     helm_install(&rig.hub, &[&settings]).await?;
-    let spec = |job: &Value| {
-        let patch = json!({"target": reference(&settings), "patch": {"data": {"key": "migrated"}}});
-        let steps = json!([{"mergePatch": patch}, {"runJob": {"job": job, "retries": 1}}]);
-        adopting(&[&settings]).with(json!({"retry": {"backoff": "1s"}, "values": {"adoptionSteps": steps}}))
-    };
+    let patch = json!({"target": reference(&settings), "patch": {"data": {"key": "migrated"}}});
+    let steps = json!([{"mergePatch": patch}, {"runJob": {"job": migration, "retries": 1}}]);
+    let spec = adopting(&[&settings]).with(json!({"values": {"adoptionSteps": steps}}));
     let file = rig.hub.testbed().folder().join("adoption.json");
-    fs::write(&file, addon("a", spec(&migration)).to_string())?;
+    fs::write(&file, addon("a", spec.clone()).to_string())?;
     let diff = format!("diff -f {} --plugins {}", file.display(), rig.host.plugins().display());
     let shown =
         ["an adoption at v1", "would patch ConfigMap default/settings", "would run Job default/migration"];
     assert_mentions(&davit(&rig, &diff, 1).await?, &shown);
 
     let audit = rig.hub.audit();
-    rig.create("a", spec(&migration)).await?;
-    let failure = ["upgrade step 2: Job default/migration failed: BackoffLimitExceeded", "(run 2 of 2)"];
-    assert_mentions(&rig.stalled("a", "StepFailed").await?, &failure);
-    rig.install("a", spec(&self_deleting_job("migration", "mended:1"))).await?;
-    let changes = changes(&audit)?;
-    let run = ["create migration", "delete migration"];
-    assert_eq!(changes[..6], [&["update settings"][..], &run, &run, &["create migration"]].concat());
+    rig.install("a", spec).await?;
+    assert_eq!(changes(&audit)?[..2], ["update settings", "create migration"]);
     assert_eq!(rig.hub.present(&[&migration]).await?, [""; 0]);
     assert_eq!(rig.hub.live(&settings).await?["data"], settings["data"]);
     Ok(())

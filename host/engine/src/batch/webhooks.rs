@@ -125,7 +125,7 @@ mod tests {
     use super::*;
     use crate::testing::object;
 
-    /// Answers with the status that a URL ends in.
+    /// Answers with the status that a URL ends in, and never if that is 0.
     #[derive(Default)]
     struct Echo(Mutex<Vec<Value>>);
 
@@ -137,7 +137,10 @@ mod tests {
 
         async fn call(&self, request: WebhookRequest<'_>) -> Result<u16, String> {
             self.0.lock().unwrap().push(request.body);
-            Ok(request.url.rsplit('/').next().unwrap().parse().unwrap())
+            match request.url.rsplit('/').next().unwrap().parse().unwrap() {
+                0 => Err(format!("no answer within {:?}", request.timeout)),
+                status => Ok(status),
+            }
         }
     }
 
@@ -171,6 +174,12 @@ mod tests {
         };
         assert_eq!([200, 204, 302, 500].map(|status| passes(status, &[])), [true, true, false, false]);
         assert_eq!([200, 404].map(|status| passes(status, &[404])), [false, true]);
+    }
+
+    #[test]
+    fn silence_fails_a_hook_after_its_own_timeout() {
+        let (outcome, _) = before_a_batch(&[hook("pre-batch-rollout", 0, json!({"timeout": "1s"}))]);
+        assert_eq!(outcome.unwrap_err(), "the pre-batch-rollout webhook \"gate\": no answer within 1s");
     }
 
     #[test]

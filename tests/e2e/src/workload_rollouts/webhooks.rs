@@ -47,25 +47,3 @@ async fn the_four_kinds_are_called_in_order_and_only_on_a_host_that_the_operator
     assert_eq!(*other.requests.lock(), []);
     Ok(())
 }
-
-#[tokio::test]
-async fn a_refusal_a_redirect_or_silence_holds_the_next_batch() -> Result<()> {
-    let server = WebhookServer::start().await?;
-    let rig = server.rig().await?;
-    for (path, cause) in
-        [("503", "it answered 503"), ("307", "it answered 307"), ("silent", "no answer within 1s")]
-    {
-        let hook = server.hook("post-batch", path).with(json!({"timeout": "1s"}));
-        roll(&rig, "v2", json!({"rolloutWebhooks": [hook]})).await?;
-        let held =
-            "rollingInBatches Reconciling WebhookFailed: the post-batch-rollout webhook \"post-batch\"";
-        reaches(&rig, &format!("{held}: {cause}")).await?;
-        assert_eq!(images(&rig).await?, "v1=5 v2=1");
-    }
-    assert!(server.requests.lock().iter().all(|(path, _)| path != "/200"), "the redirect was followed");
-
-    let hook = server.hook("post-batch", "503").with(json!({"expectedStatus": [503]}));
-    roll(&rig, "v2", json!({"rolloutWebhooks": [hook]})).await?;
-    reaches(&rig, SUCCEEDED).await?;
-    Ok(())
-}

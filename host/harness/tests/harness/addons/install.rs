@@ -40,6 +40,21 @@ fn an_install_that_runs_out_of_retries_removes_what_it_created_and_can_be_tried_
 }
 
 #[test]
+fn a_failed_adoption_removes_what_it_created_and_nothing_that_it_found() {
+    let rig = Rig::start();
+    let (found, added) = (deployment("workload", "app:1"), config_map("added"));
+    rig.create(&found);
+    let uid = rig.live(&found).uid().to_owned();
+    rig.refuse(Some("PersistentVolumeClaim"));
+    let refused = claim("refused").annotated(keys::WAVE, "1");
+    rig.apply("a", trying_once(&[&found, &added, &refused]).with(json!({"adopt": true})));
+    assert_eq!(rig.reports("a", &["ApplyFailed"]).phase, Some(Phase::Failed));
+    assert_eq!((rig.creations("added"), rig.present(&[&found, &added])), (1, vec!["workload".into()]));
+    rig.remove("a");
+    assert_eq!(rig.live(&found).uid(), uid);
+}
+
+#[test]
 fn bad_input_leaves_what_runs_running_and_repaired() {
     let rig = Rig::start();
     let workload = deployment("workload", "app:$(version)");

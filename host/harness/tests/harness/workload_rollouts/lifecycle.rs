@@ -178,6 +178,22 @@ fn webhooks_are_called_in_order_and_hold_the_rollout_without_failing_it() {
 }
 
 #[test]
+fn a_webhook_that_refuses_after_a_batch_holds_the_next() {
+    let model = RolloutModel::running(Deployment, 10);
+    model.state().failing_url = "post-batch";
+    model.roll(
+        "v2",
+        json!({"rolloutBatches": [{"replicas": 1}, {}], "rolloutWebhooks": [hook("post-batch")]}),
+    );
+    model.wait(3600);
+    model.assert_is("rollingInBatches Reconciling WebhookFailed: the post-batch-rollout webhook");
+    assert_eq!(model.state().sizes(), "9/1");
+    model.state().failing_url = "";
+    model.wait(5);
+    model.assert_runs(10, "v2");
+}
+
+#[test]
 fn deletion_mid_way_leaves_the_pods_despite_a_dead_webhook_and_a_successor_finishes() {
     let model = paused_after_first_batch(Deployment);
     model.state().failing_url = "finalize";

@@ -53,6 +53,7 @@ fn they_arrive_during_a_halt_on_top_of_what_each_cluster_runs_and_move_nothing_e
     );
     let after = fleet.reports("ClustersFailed");
     assert_eq!(after.failed, ["a"]);
+    assert_eq!(after.outdated, halted.outdated);
     assert_eq!((after.revision, after.completed_revision), (halted.revision, halted.completed_revision));
 
     fleet.annotate(keys::RETRY, "now");
