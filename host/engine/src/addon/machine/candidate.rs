@@ -274,8 +274,11 @@ impl Machine<'_> {
         let Candidate { revision, trigger, .. } = candidate;
         if let Err(error) = result {
             self.cache.is_history_in_doubt = true;
+            // Unlike a refusal by the target cluster, one by the hub says nothing against the input.
+            self.flags.awaits_candidate |= matches!(error, ReconcileError::Refused(_));
             return self.candidate_failed(&trigger, error);
         }
+        self.flags.awaits_candidate = false;
         self.announce_rollback(&revision, &trigger);
         self.events.extend(revision.image_warnings.iter().map(|it| Event::warning(it.reason, &it.message)));
         if trigger == Trigger::NewCluster {
@@ -302,7 +305,10 @@ impl Machine<'_> {
             // The applied revision is another cluster's, and must not be repaired onto this one.
             Trigger::NewCluster => Err(error),
             Trigger::Failure(cause) => self.rollback_failed(cause, error),
-            _ => self.or_keep_revision(Err(error)),
+            _ => {
+                self.flags.awaits_candidate |= error.is_transient();
+                self.or_keep_revision(Err(error))
+            }
         }
     }
 }

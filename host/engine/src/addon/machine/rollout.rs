@@ -42,6 +42,10 @@ impl Machine<'_> {
             }
             Some(revision) => {
                 self.checkpoint_due |= self.is_checkpoint_behind(&revision);
+                if self.flags.awaits_candidate && !self.is_applied(&revision) {
+                    progress::reset_deadline(&mut self.status);
+                    return self.after_stages();
+                }
                 self.next_stage()
             }
         }
@@ -221,7 +225,7 @@ impl Machine<'_> {
     /// Removes what earlier revisions left. Trouble here keeps the Addon from Ready, but fails no upgrade.
     fn prune(&mut self) -> Result<Decision> {
         let Some(revision) = self.revision.clone() else { return Ok(self.finish()) };
-        if !self.is_applied(&revision) {
+        if !self.is_applied(&revision) || self.flags.awaits_candidate {
             return self.judge(revision);
         }
         let mut due = revision.unwanted(&self.status);

@@ -97,6 +97,9 @@ pub(super) struct Flags {
     pub(super) awaits_only_controllers: bool,
     /// The progress could not be saved, so the reconcile ends after its repairs.
     pub(super) has_failed_checkpoint: bool,
+    /// A new revision is due, and only an error that is retried has kept it from being stored. It may undo the
+    /// applied one, which therefore runs no stage and prunes nothing.
+    pub(super) awaits_candidate: bool,
     pub(super) is_backing_off: bool,
     pub(super) met_transient_error: bool,
     pub(super) met_plugin_timeout: bool,

@@ -66,6 +66,32 @@ fn an_upgrade_whose_rollback_cannot_be_stored_still_times_out() {
 }
 
 #[test]
+fn a_prune_waits_while_the_revision_that_wants_the_object_back_cannot_be_stored() {
+    let (kept, old) = (config_map("kept"), config_map("old"));
+    let rollback = json!({"metadata": {"annotations": {keys::ROLLBACK: "1"}}});
+    let revert = json!({"spec": rendering(&[&kept, &old])});
+    for (request, fault) in [(&rollback, webhook_down()), (&revert, webhook_down()), (&rollback, forbidden())]
+    {
+        let rig = Rig::start();
+        rig.roll_out("a", &[&kept, &old]);
+        rig.world.intercept(Arc::new(|_: &MemoryWorld, request: &Request<'_>| {
+            matches!(request.write(), Some(Write::Delete { .. })).then(forbidden)
+        }));
+        rig.apply("a", rendering(&[&kept]));
+        let uid = rig.live(&old).uid().to_owned();
+        rig.world.stop_host();
+        fail(&rig, fault, is_of_secret);
+        rig.merge(&addon("a"), request.clone());
+        rig.restart();
+        rig.reports("a", &["cannot store revision 3"]);
+        assert_eq!(rig.present(&[&old]), ["old"]);
+
+        recover(&rig);
+        assert_eq!((rig.status("a").revisions.healthy, rig.live(&old).uid()), (Some(3), &*uid));
+    }
+}
+
+#[test]
 fn a_revision_whose_answer_is_lost_is_stored_once_and_applied() {
     let rig = Rig::start();
     rig.roll_out("a", &[&config_map_with("settings", "$(version)")]);

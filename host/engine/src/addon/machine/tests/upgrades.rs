@@ -4,6 +4,7 @@ use davit_api::{Reason, keys};
 use serde_json::json;
 
 use super::driver::{Driver, NOTHING, patch_step};
+use crate::addon::error::ReconcileError;
 use crate::plugin::Moment::{After, Before};
 use crate::plugin::{Step, StepAction};
 use crate::testing::object;
@@ -98,4 +99,17 @@ fn a_later_version_repeats_a_patch_that_the_render_has_undone_but_not_a_finished
         driver.edit(json!({"version": "v3"})),
         ["plan from v1", "store v3", "step 1", "apply v3", "step 4"]
     );
+}
+
+#[test]
+fn no_step_starts_while_a_transient_error_holds_up_a_rollback() {
+    let mut driver = Driver { steps: vec![patch_step(Before, "a")], ..Driver::installed(&[]) };
+    driver.block("step 1");
+    driver.edit(json!({"version": "v2"}));
+    driver.failing = Some(("preflight", ReconcileError::Transient(Reason::ReadFailed.because("500"))));
+    let repairs = driver.repairs;
+    assert_eq!(driver.annotate(keys::ROLLBACK, "1"), NOTHING);
+    assert_eq!((driver.reason(), driver.repairs), (Some(Reason::ReadFailed), repairs + 1));
+    driver.failing = None;
+    assert_eq!(driver.after(5), ["store v1", "apply v1"]);
 }
