@@ -19,10 +19,10 @@ const TOOLS: [&str; 7] = [
     "kapp",
 ];
 /// The kubectl commands that send a whole manifest. Server-side apply has the plain name.
-const KUBECTL_INSTALLS: [&str; 5] =
-    ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", BEFORE_FIRST_APPLY];
-/// The first apply to an object with no `managedFields` gives this manager every field, a controller's too. So an
-/// upgrade takes from it only the fields that it drops.
+const KUBECTL_INSTALLS: [&str; 4] =
+    ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace"];
+/// The first apply to an object with no `managedFields` gives this manager every field, a controller's too. So it
+/// is no installer, and an upgrade takes from it only the fields that it drops.
 pub(super) const BEFORE_FIRST_APPLY: &str = "before-first-apply";
 const LAST_APPLIED: &str = "f:kubectl.kubernetes.io/last-applied-configuration";
 
@@ -38,7 +38,8 @@ pub(super) fn on_adoption<'l>(live: &'l Object, rendered: &Object) -> Vec<&'l Va
     let mut found: Vec<_> = candidates.iter().filter(is_installer).map(|(entry, _)| *entry).collect();
     // Most controllers write with updates too, so an unknown one counts only where nobody else can have
     // created the object.
-    if found.is_empty() && !entries(live).iter().any(|entry| manager(entry) == FIELD_MANAGER) {
+    let may_be_creator = |entry: &Value| [FIELD_MANAGER, BEFORE_FIRST_APPLY].contains(&manager(entry));
+    if found.is_empty() && !entries(live).iter().any(may_be_creator) {
         let others = candidates.iter().filter(|(entry, owned)| *owned > 0 && !is_kubectl(entry));
         found.extend(others.filter(|(_, owned)| owned * 2 > most).map(|(entry, _)| *entry).next());
     }
@@ -66,7 +67,8 @@ fn candidates<'l>(live: &'l Object, rendered: &Object) -> (Vec<(&'l Value, usize
     let mut counted: Vec<_> =
         on_main.map(|entry| (entry, count_owned(&entry["fieldsV1"], rendered.json()))).collect();
     let most = counted.iter().map(|(_, owned)| *owned).max().unwrap_or(0);
-    counted.retain(|(entry, _)| ![FIELD_MANAGER, "kube-controller-manager"].contains(&manager(entry)));
+    let never_installers = [FIELD_MANAGER, BEFORE_FIRST_APPLY, "kube-controller-manager"];
+    counted.retain(|(entry, _)| !never_installers.contains(&manager(entry)));
     (counted, most)
 }
 
@@ -123,6 +125,15 @@ mod tests {
         for installer in ["helm", FIELD_MANAGER] {
             let live = live(&[(installer, "Update", json!({"f:old": {}})), ("operator", "Update", whole())]);
             assert!(!names(on_adoption(&live, &wanted())).contains(&"operator"), "{installer}");
+        }
+    }
+
+    #[test]
+    fn an_adoption_leaves_the_fields_that_nobody_is_known_to_have_set() {
+        let unknown = (BEFORE_FIRST_APPLY, "Update", whole());
+        for other in [("davit", "Apply", whole()), ("operator", "Update", whole())] {
+            let live = live(&[unknown.clone(), other]);
+            assert_eq!(names(on_adoption(&live, &wanted())), [""; 0]);
         }
     }
 
