@@ -32,14 +32,14 @@ fn job_of(action: &StepAction) -> Option<&Object> {
     action.object().filter(|object| runs_to_completion(object))
 }
 
-/// Whether a step of `revision` may delete `live` to create it again. A Job that a step brings does not count,
-/// since it could not run otherwise.
-pub(crate) fn may_replace(revision: &Revision, live: &Object) -> bool {
-    revision.steps.iter().any(|step| {
-        matches!(step.action, StepAction::Recreate(_) | StepAction::Apply(_))
-            && job_of(&step.action).is_none()
-            && step.action.target().refers_to(live)
-    })
+/// Whether a `recreate` step of `revision` names `live`, so that a keep annotation in the render must protect it.
+///
+/// A Job does not count, since it could not run again otherwise. Nor does a revision of Davit 0.1.0, which has no
+/// stored stages: that release allowed the step, and an upgrade that it began must be able to finish.
+pub(crate) fn recreates(revision: &Revision, live: &Object) -> bool {
+    let names_it =
+        |step: &Step| matches!(&step.action, StepAction::Recreate(target) if target.refers_to(live));
+    revision.stages.is_some() && !runs_to_completion(live) && revision.steps.iter().any(names_it)
 }
 
 /// The base of the revision that replaces `current`.

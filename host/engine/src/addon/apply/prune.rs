@@ -72,7 +72,7 @@ impl DeletionRules<'_> {
                 .revision
                 .is_some_and(|it| it.is_for_cluster(self.cluster_uid) && !it.is_foreign(&entry.target));
         let is_rendered = || self.revision.is_some_and(|it| it.render.manifest.find(&entry.target).is_some());
-        let is_replaced_by_step = || self.revision.is_some_and(|it| steps::may_replace(it, live));
+        let is_replaced_by_step = || self.revision.is_some_and(|it| steps::recreates(it, live));
         match (self.scope, self.owner.claim_on(live, newest.as_ref())) {
             // A keep annotation in the render forbids a step to replace the object. It does not forbid what the
             // object itself asks for: to run again as a hook or a Job, or `davit.dev/update: recreate`.
@@ -186,6 +186,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::addon::hooks::HookOrder;
+    use crate::addon::stages;
+    use crate::plugin::{Moment, Step, StepAction};
     use crate::testing::{object, revision_after};
 
     /// Prunes at revision 2 an object that `stamped_by` applied at revision `number`.
@@ -236,6 +239,31 @@ mod tests {
             DeletionRules { owner, revision, host_namespace: "", cluster_uid, scope }.dispose(&entry, &lock)
         };
         assert_eq!([on("first"), on("second")], [DeleteDecision::Delete, DeleteDecision::Leave]);
+    }
+
+    #[test]
+    fn a_keep_annotation_in_the_render_stops_only_a_recreate_step_on_what_is_no_job() {
+        let owner = &Owner { installation: "davit".into(), namespace: "ns".into(), name: "a".into() };
+        let kept = |path| object(path, json!({"metadata": {"annotations": {keys::PRUNE: "false"}}}));
+        let (workload, job) = (kept("apps/v1/Deployment/d"), kept("batch/v1/Job/j"));
+        let replace = |live: &Object, action, has_stages: bool| {
+            let mut revision = revision_after(None, &AddonStatus::default(), vec![live.clone()]);
+            revision.steps = vec![Step { when: Moment::Before, action, irreversible: false }];
+            revision.stages =
+                has_stages.then(|| stages::plan(&revision, None, &Default::default(), HookOrder::ByName));
+            let (revision, scope) = (Some(&revision), DeletionScope::Replace);
+            DeletionRules { owner, revision, host_namespace: "", cluster_uid: "", scope }
+                .dispose(&InventoryEntry::of(live), live)
+        };
+        let recreate = |live: &Object| StepAction::Recreate(live.reference());
+        assert_eq!(replace(&workload, recreate(&workload), true), DeleteDecision::Protected);
+        let allowed = [
+            // Davit 0.1.0 stored no stages.
+            replace(&workload, recreate(&workload), false),
+            replace(&job, recreate(&job), true),
+            replace(&workload, StepAction::Apply(workload.clone()), true),
+        ];
+        assert_eq!(allowed, [DeleteDecision::Delete; 3]);
     }
 
     #[test]

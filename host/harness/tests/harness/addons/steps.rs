@@ -61,6 +61,15 @@ fn no_step_recreates_an_object_that_a_patch_or_the_render_keeps() {
 }
 
 #[test]
+fn a_step_runs_a_rendered_job_again_although_the_render_keeps_it() {
+    let (rig, migrate) = (Rig::start(), job("migrate").annotated(keys::PRUNE, "false"));
+    rig.apply("a", trying_once(&[&migrate]));
+    let steps = [step(json!({"recreate": reference(&migrate)}))];
+    rig.change("a", json!({"version": "v2", "values": {"steps": steps}}));
+    assert_eq!((rig.ready("a").version.as_str(), rig.creations("migrate")), ("v2", 2));
+}
+
+#[test]
 fn a_step_runs_again_if_a_value_returns_after_another_has_been_written() {
     let input = |value| config_map_with("input", value);
     let apply = |value| step(json!({"apply": input(value)}));
