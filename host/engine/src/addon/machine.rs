@@ -54,6 +54,10 @@ impl Machine<'_> {
     /// Takes in the outcome of the last action, and decides on the next.
     pub(super) fn next(&mut self, outcome: Outcome, now: Timestamp) -> Decision {
         self.now = now;
+        if let (Some(healthy), Outcome::CheckpointFailed(_)) = (self.forgotten_healthy.take(), &outcome) {
+            // The irreversible step has not begun, since an action runs only after its checkpoint.
+            self.status.revisions.healthy = Some(healthy);
+        }
         let decision = match outcome {
             Outcome::Started => self.start(),
             Outcome::HistoryRead(source, secrets) => self.history_read(source, secrets),

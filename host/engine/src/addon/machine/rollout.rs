@@ -94,7 +94,7 @@ impl Machine<'_> {
                 Some(stage) => {
                     if steps::is_irreversible(stage) {
                         // From here on there is no revision to go back to.
-                        self.status.revisions.healthy = None;
+                        self.forgotten_healthy = self.status.revisions.healthy.take();
                     }
                     let is_first = index == 0 && stages::needs_checkpoint_first(&revision, &stages);
                     self.checkpoint_due |= stage.runs_once() || is_first;

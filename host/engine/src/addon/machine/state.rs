@@ -76,6 +76,8 @@ pub(crate) struct Machine<'a> {
     pub(super) proven_by: Option<ObservedHealth>,
     /// What to record on the revision of a cluster that no longer answers, with that revision's number.
     pub(super) left_cluster: Option<(i64, Checkpoint)>,
+    /// The healthy revision that the last decision took out of the status, because it runs an irreversible step.
+    pub(super) forgotten_healthy: Option<i64>,
     pub(super) flags: Flags,
     pub(super) checkpoint_due: bool,
 }
@@ -144,6 +146,7 @@ impl<'a> Machine<'a> {
             awaited: None,
             proven_by: None,
             left_cluster: None,
+            forgotten_healthy: None,
             flags: Flags::default(),
             checkpoint_due: false,
         }

@@ -119,6 +119,25 @@ fn progress_that_cannot_be_recorded_is_reported_and_holds_up_all_but_repairs() {
 }
 
 #[test]
+fn an_irreversible_step_that_a_failed_checkpoint_holds_up_has_not_begun() {
+    let settings = config_map("settings");
+    let patch = |key: &str| step(json!({"mergePatch": [reference(&settings), {"data": {key: "2"}}]}));
+    let irreversible = |when: &str| patch("schema").with(json!({"irreversible": true, "when": when}));
+    for steps in [json!([patch("first"), irreversible("before")]), json!([irreversible("after")])] {
+        let rig = Rig::start();
+        rig.roll_out("a", &[&settings]);
+        fail(&rig, forbidden(), |write| is_of_secret(write) && matches!(write, Write::MergePatch(..)));
+        rig.change("a", json!({"version": "v2", "values": {"steps": steps}}));
+        rig.wait(60);
+        assert!(rig.live(&settings).at("/data/schema").is_null());
+        assert_eq!(rig.reports("a", &["cannot record"]).revisions.healthy, Some(1));
+        rig.apply("a", rendering(&[&settings]).with(json!({"version": "v1"})));
+        recover(&rig);
+        assert_eq!(rig.ready("a").version, "v1");
+    }
+}
+
+#[test]
 fn a_finished_hook_is_recorded_on_the_revision_before_the_addon_is_ready() {
     let rig = Rig::start();
     rig.set_image("hook:1", PodState::Stuck);
