@@ -213,13 +213,20 @@ impl Machine<'_> {
 
     /// Whether the addon was removed while another cluster answered, so that `revision` is only kept in case its
     /// own cluster answers again.
-    fn is_set_aside(&mut self, revision: &Revision) -> bool {
-        // A revision of Davit 0.1.0 does not tell a restore from a removal.
-        let is_status_lost = !revision.addon_uid.is_empty() && self.is_restored(revision);
-        let (applied, history) = (self.written.revisions.applied, self.history());
-        !is_status_lost
-            && !applied.is_some_and(|number| history.has(number))
-            && history.checkpoint(revision.number).status.is_some()
+    pub(super) fn is_set_aside(&mut self, revision: &Revision) -> bool {
+        if self.written.revisions.applied.is_some_and(|number| self.history().has(number)) {
+            return false;
+        }
+        let was_left = self.history().checkpoint(revision.number).status.is_some();
+        if !self.is_restored(revision) {
+            return was_left;
+        }
+        // A revision counts as restored for good, so only the status shows that a removal has followed.
+        let AddonStatus { phase, cluster_uid, .. } = &self.written;
+        *phase == Some(Phase::Removed)
+            || (!cluster_uid.is_empty() && *cluster_uid != revision.cluster)
+            // A revision of Davit 0.1.0 does not tell a restore from a removal.
+            || (was_left && revision.addon_uid.is_empty())
     }
 
     /// Goes on from the status that [`Self::leave_cluster`] put aside.

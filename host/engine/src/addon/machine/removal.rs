@@ -197,6 +197,10 @@ impl Machine<'_> {
             return Ok(Action::RemoveFinalizer.because("all that the Addon stored is removed"));
         }
         self.forget_installation();
+        if self.history().newest().is_some() {
+            // This tells the other clusters' revisions from ones whose status was lost.
+            self.status.cluster_uid.clone_from(&self.target.uid);
+        }
         if self.management == ManagementState::Removed {
             self.findings.ending = Some(Phase::Removed);
             return Ok(Action::Finish.because("the Addon is Removed"));

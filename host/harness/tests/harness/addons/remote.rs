@@ -137,6 +137,59 @@ fn a_removed_addon_that_is_wanted_again_does_not_get_the_render_of_an_earlier_cl
     }
 }
 
+/// Gives the Addon a new UID and no status, as a restore from a backup does. The host is left stopped.
+fn restore(rig: &Rig) {
+    rig.world.stop_host();
+    let mut backup = rig.hub().get(&addon("a")).unwrap();
+    rig.hub().erase(&addon("a")).unwrap();
+    backup.remove(&["status"]);
+    for field in ["uid", "resourceVersion", "generation", "managedFields"] {
+        backup.remove(&["metadata", field]);
+    }
+    rig.hub().create(backup).unwrap();
+}
+
+/// Restores the hub, recreates the cluster, and then sets `managementState: Removed`. Returns the new cluster.
+fn removed_after_a_restore(rig: &Rig, has_seen_first_cluster: bool) -> MemoryCluster {
+    let (edge, recreated) = (rig.world.add_cluster(), rig.world.add_cluster());
+    point_at(rig, &edge);
+    rig.apply("a", on_edge(&[&config_map_with("settings", "$(version)")]));
+    restore(rig);
+    if has_seen_first_cluster {
+        rig.restart();
+    }
+    point_at(rig, &recreated);
+    rig.restart();
+    rig.ready("a");
+    rig.change("a", json!({"managementState": "Removed"}));
+    recreated
+}
+
+#[test]
+fn a_restored_addon_that_was_removed_does_not_get_the_render_of_an_earlier_cluster() {
+    for has_seen_first_cluster in [true, false] {
+        for obstacle in ["none", "hold", "outage"] {
+            let rig = Rig::start();
+            let recreated = removed_after_a_restore(&rig, has_seen_first_cluster);
+            rig.take_changes_on(&recreated);
+            rig.annotate("a", keys::HOLD, (obstacle == "hold").then_some("true"));
+            recreated.set_reachable(obstacle != "outage");
+            // While the spec cannot be rendered, nothing would replace the earlier render.
+            let values_from = json!([{"kind": "ConfigMap", "name": "values"}]);
+            rig.change(
+                "a",
+                json!({"managementState": "Managed", "version": "v2", "valuesFrom": values_from}),
+            );
+            recreated.set_reachable(true);
+            rig.annotate("a", keys::HOLD, Value::Null);
+            rig.wait(300);
+            assert_eq!(rig.take_changes_on(&recreated), NOTHING, "{obstacle}");
+            rig.change("a", json!({"valuesFrom": null}));
+            assert_eq!(rig.ready("a").version, "v2");
+        }
+    }
+}
+
 #[test]
 fn a_recreated_cluster_gets_the_install_hooks_although_the_addon_once_came_from_helm() {
     let rig = Rig::start();
