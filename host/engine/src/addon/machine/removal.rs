@@ -71,7 +71,11 @@ impl Machine<'_> {
     }
 
     pub(super) fn connect_if_installed(&mut self) -> Decision {
-        match self.revision {
+        match self.revision.clone() {
+            // The addon is removed already, and a deletion abandons what other clusters have of it.
+            Some(revision) if self.config.addon.is_terminating() && self.is_set_aside(&revision) => {
+                self.objects_removed()
+            }
             Some(_) => Action::Connect.because("the addon is to be removed"),
             None => self.objects_removed(),
         }

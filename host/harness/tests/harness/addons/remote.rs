@@ -191,6 +191,31 @@ fn a_restored_addon_that_was_removed_does_not_get_the_render_of_an_earlier_clust
 }
 
 #[test]
+fn a_removed_addon_is_deleted_without_its_cluster() {
+    let removals: [fn(&Rig) -> MemoryCluster; 3] = [
+        |rig| removed_elsewhere(rig, false).1,
+        |rig| removed_elsewhere(rig, true).1,
+        |rig| removed_after_a_restore(rig, false),
+    ];
+    for remove in removals {
+        for is_paused in [false, true] {
+            let rig = Rig::start();
+            let cluster = remove(&rig);
+            rig.restart();
+            if is_paused {
+                let target = ObjectRef::new(API_VERSION, "TargetCluster", NAMESPACE, "edge");
+                rig.merge(&target, json!({"spec": {"pause": true}}));
+            } else {
+                cluster.set_reachable(false);
+            }
+            rig.wait(600);
+            rig.remove("a");
+            assert_eq!(rig.revisions(), 0);
+        }
+    }
+}
+
+#[test]
 fn a_recreated_cluster_gets_the_install_hooks_although_the_addon_once_came_from_helm() {
     let rig = Rig::start();
     let (first, recreated) = (rig.world.add_cluster(), rig.world.add_cluster());
