@@ -149,7 +149,9 @@ impl Machine<'_> {
         let stages = stages::to_apply(revision);
         let has_returned = self.revision.as_ref().is_some_and(|current| current.cluster != revision.cluster)
             || self.is_set_aside(revision);
-        let is_status_lost = has_returned || self.is_restored(revision);
+        // A status that has named a healthy revision names an applied one, unless the Secrets went missing.
+        let was_forgotten = self.written.revisions.applied.is_none() && revision.healthy_before.is_some();
+        let is_status_lost = has_returned || was_forgotten || self.is_restored(revision);
         let checkpoint = self.history().checkpoint(revision.number);
         let done =
             stages::done_before(revision, &marks.applied).max(checkpoint.stages_done.try_into().unwrap_or(0));

@@ -190,6 +190,23 @@ fn a_revision_whose_secret_is_restored_is_not_rolled_back_for_an_unhealthy_pod()
 }
 
 #[test]
+fn a_revision_whose_secret_is_restored_to_an_unmanaged_addon_is_not_rolled_back_either() {
+    let rig = Rig::start();
+    rig.roll_out("a", &[&at("app:1")]);
+    rig.roll_out("a", &[&at("app:2")]);
+    let backup = lose_revisions(&rig);
+    rig.change("a", json!({"managementState": "Unmanaged"}));
+    rig.set_image("app:2", PodState::Crashing);
+    backup.iter().for_each(|secret| rig.create(secret));
+    rig.restart();
+    rig.change("a", json!({"managementState": "Managed"}));
+    rig.wait(3600);
+    assert_eq!(rig.live(&at("")).text(IMAGE), "app:2");
+    rig.set_image("app:2", PodState::Ready);
+    assert_eq!(rig.ready("a").revisions.applied, Some(2));
+}
+
+#[test]
 fn a_take_over_with_no_stored_revision_is_not_withdrawn_when_it_fails() {
     let rig = Rig::start();
     let (workload, added) = (at("app:1"), config_map("added"));
