@@ -125,6 +125,12 @@ pub(crate) fn revision_of(object: &Object) -> i64 {
     object.annotation(keys::REVISION).and_then(|mark| mark.split_once('.')?.1.parse().ok()).unwrap_or(0)
 }
 
+/// Whether the Addon's annotations consent to steps being skipped.
+fn is_forced(addon: &Object) -> bool {
+    addon.annotation(keys::ROLLBACK).is_some_and(|it| it.contains(keys::ROLLBACK_BY_FORCE))
+        || addon.annotation(keys::FORCE).is_some()
+}
+
 impl Installation {
     /// Takes in the Jobs that have ended.
     pub(crate) fn observe_jobs(&mut self, cluster: &MemoryCluster) {
@@ -209,10 +215,7 @@ impl Ledger {
         }
         let is_orphaning = record.is_orphaning || addon.text("/spec/deletionPolicy") == "Orphan";
         record.may_leave_objects |= addon.is_terminating() && (state == "Unmanaged" || is_orphaning);
-        let is_forced =
-            addon.annotation(keys::ROLLBACK).is_some_and(|it| it.contains(keys::ROLLBACK_BY_FORCE));
-        record.may_skip_steps |=
-            is_forced || addon.annotation(keys::FORCE).or(addon.annotation(keys::TAKE_OVER)).is_some();
+        record.may_skip_steps |= is_forced(addon);
         record.may_leave_objects |= addon.annotation(keys::TAKE_OVER).is_some();
         record.on(subject, cluster).return_to(plugin::version_number(addon.text("/spec/version")));
     }
@@ -309,5 +312,28 @@ impl Ledger {
     pub(crate) fn has_lost_api(&self, now: Timestamp) -> bool {
         self.has_lost_api
             || self.api_absences.values().any(|it| it.until.min(now) >= it.since + API_GRACE_PERIOD)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_force_excuses_a_skipped_step() {
+        for (key, value, expected) in [
+            (keys::FORCE, "v2", true),
+            (keys::ROLLBACK, "1,force", true),
+            (keys::ROLLBACK, "1", false),
+            (keys::TAKE_OVER, "x.7", false),
+        ] {
+            let mut addon =
+                Object::try_from(json!({"apiVersion": "v1", "kind": "Addon", "metadata": {"name": "a"}}))
+                    .unwrap();
+            addon.set(&["metadata", "annotations", key], value);
+            assert_eq!(is_forced(&addon), expected, "{key}={value}");
+        }
     }
 }
