@@ -126,20 +126,31 @@ fn holds_unrelated(applied: &Object, path: &[String]) -> bool {
 pub(crate) fn reclaim_patch(live: &Object, lost: &[Vec<String>], refusal: &str) -> Option<Value> {
     let mut owned = applied(live).clone();
     let mut others: Vec<_> = entries(live).iter().filter(|entry| !is_ours(entry, "Apply")).cloned().collect();
-    let closest = |path: &Vec<String>| {
-        let parents = (MIN_SHARED_DEPTH..path.len()).rev().map(|depth| path[..depth].to_vec());
-        parents.chain(named_alternatives(live, path, refusal)).find_map(|field| {
-            let has_field = |entry: &Value| is_update(entry) && !at(&entry["fieldsV1"], &field).is_null();
-            Some((others.iter().position(has_field)?, field))
-        })
-    };
     // What replaced a whole list item is `fold_patch`'s to move. Anything else near it is unrelated.
     let in_kept_items = lost.iter().filter(|path| up_to_lost_item(path).len() == path.len());
-    let replacements: Vec<_> = in_kept_items.filter_map(closest).collect();
-    for (index, field) in &replacements {
-        move_field(&mut others[*index], &mut owned, field);
+    let mut has_moved = false;
+    for path in in_kept_items {
+        let candidates = [alternatives(live, path), named_alternatives(live, path, refusal)].concat();
+        let has_one = |entry: &Value| candidates.iter().any(|field| !at(&entry["fieldsV1"], field).is_null());
+        if let Some(editor) = others.iter_mut().find(|entry| is_update(entry) && has_one(entry)) {
+            candidates.iter().for_each(|field| has_moved |= move_field(editor, &mut owned, field));
+        }
     }
-    (!replacements.is_empty()).then(|| entries_patch(live, others, owned))
+    has_moved.then(|| entries_patch(live, others, owned))
+}
+
+/// The fields that may stand in place of `lost`: those of the nearest map above it in which anyone owns anything.
+/// Lists with keys do not count, since others add to them.
+fn alternatives(live: &Object, lost: &[String]) -> Vec<Vec<String>> {
+    let owned_at = |path| entries(live).iter().map(move |entry| at(&entry["fieldsV1"], path));
+    let mut parents = (MIN_SHARED_DEPTH..lost.len()).rev().map(|depth| &lost[..depth]);
+    let Some(parent) = parents.find(|path| owned_at(path).any(|fields| !fields.is_null())) else {
+        return Vec::new();
+    };
+    let is_keyed_list = |fields: &Value| keys_of(fields).any(|key| key.starts_with("k:"));
+    let keys =
+        owned_at(parent).flat_map(|fields| keys_of(fields).filter(|key| !is_keyed_list(&fields[*key])));
+    keys.map(|key| [parent, std::slice::from_ref(key)].concat()).collect()
 }
 
 /// The fields near the top of `live` that `refusal` names, and that stand where a part of `lost` is missing,
@@ -307,6 +318,19 @@ mod tests {
         let live = live(&[("injector", "Update", json!({"f:a": {"f:b": {"f:env": {}}}}))]);
         let lost = ["f:spec", "f:a", "f:b", "f:ports", "k:?", "f:name"].map(String::from);
         assert_eq!(reclaim_patch(&live, &[lost.to_vec()], ""), None);
+    }
+
+    #[test]
+    fn a_field_that_nothing_has_replaced_does_not_reclaim_what_others_added_around_it() {
+        let in_container = |fields| json!({"f:a": {"f:b": fields}});
+        let lost = [["f:spec", "f:a", "f:b", "f:probe", "f:httpGet"].map(String::from).to_vec()];
+        // What replaced it has been moved already.
+        let moved = ("davit", "Apply", in_container(json!({"f:probe": {"f:tcpSocket": {}}})));
+        let sizer = ("sizer", "Update", in_container(json!({"f:resources": {}})));
+        assert_eq!(reclaim_patch(&live(&[moved, sizer]), &lost, ""), None);
+        // It was only deleted.
+        let injector = ("injector", "Update", in_container(json!({"f:ports": port(PORT_80)})));
+        assert_eq!(reclaim_patch(&live(&[injector]), &lost, ""), None);
     }
 
     #[test]
