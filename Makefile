@@ -20,9 +20,10 @@ PRECOMPILED = $(DIST)/plugins
 # What the tests pack: the debug build.
 TRIAL := target/trial
 FOR_TRIAL := --no-print-directory DIST=$(TRIAL) BINARY="$(or $(BINARY),$(BUILD)/debug/davit)"
-# A test on a real cluster mostly waits for it, so even two cores run four at once. With more, the tests
-# that install large CRDs get too little of the processor.
-IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(nproc); echo $$((cores > 4 ? cores : 4))))
+# A test on a real cluster mostly waits for it, so even two cores run six at once. The servers then fill the cores
+# between them, and each uses less of the processor with one thread, as it spins no others in search of work.
+IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(nproc); echo $$((cores > 6 ? cores : 6))))
+ON_CLUSTERS := $(IN_PARALLEL) GOMAXPROCS=1
 # The errors of failed tests say where they are from; a backtrace would bury them.
 export RUST_LIB_BACKTRACE ?= 0
 
@@ -44,7 +45,7 @@ test: kubernetes tools plugins helm coredns guests ## Run every test
 
 # cargo runs one test program at a time, and most of them leave a core idle.
 run-e2e-tests:
-	$(IN_PARALLEL) cargo test --locked --workspace --test e2e
+	$(ON_CLUSTERS) cargo test --locked --workspace --test e2e
 
 run-other-tests:
 	$(SETUP) go test
@@ -52,7 +53,7 @@ run-other-tests:
 	$(IN_PARALLEL) cargo test --locked --workspace --exclude davit-e2e --no-fail-fast
 
 e2e: kubernetes tools plugins helm coredns guests host ## Run the end-to-end tests; ONLY=word picks some by name
-	$(IN_PARALLEL) cargo test --locked --workspace --test e2e -- $(ONLY)
+	$(ON_CLUSTERS) cargo test --locked --workspace --test e2e -- $(ONLY)
 
 soak: kubernetes guests host ## Keep the release host under edits and faults; LENGTH=15m, BINARY=PATH, SEED=N
 	$(if $(BINARY),,cargo build --locked --release --package davit)

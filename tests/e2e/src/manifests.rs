@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use davit_testbed::{Host, Testbed, eventually, paths};
+use davit_testbed::{Host, Testbed, paths};
 
 use crate::addon_sets;
 use crate::operations::complaint;
@@ -45,12 +45,7 @@ async fn install_neighbour(rig: &Rig) -> Result<Value> {
 /// Waits until the admission policy refuses, or allows, deleting the host's namespace. A change of policy
 /// takes a second or so.
 async fn wait_for_namespace_deletion_to_be(hub: &Cluster, wanted: Admission) -> Result<()> {
-    eventually("the policy", async || {
-        let tried = hub.kubectl("delete namespace davit-system --dry-run=server").await;
-        anyhow::ensure!(tried.is_err() == (wanted == Admission::Denied), "{tried:?}");
-        Ok(())
-    })
-    .await
+    hub.wait_for_deletion_to_be(&objects::namespace(Host::NAMESPACE), wanted).await
 }
 
 #[tokio::test]

@@ -28,8 +28,9 @@ async fn an_aggregated_api_that_is_late_or_down_prunes_nothing() -> Result<()> {
     });
     let api = cluster_scoped("apiregistration.k8s.io/v1", "APIService", &format!("v1.{GROUP}"));
     hub.apply(&api.with(json!({"spec": spec}))).await?;
+    let client = davit_controller::connect(hub.davit().config().await?, "test")?;
     eventually("discovery to list the API", async || {
-        ensure!(hub.kubectl("api-resources").await?.contains("Gauge"));
+        ensure!(client.discover().await?.resource(&format!("{GROUP}/v1"), "Gauge").is_some());
         Ok(())
     })
     .await?;

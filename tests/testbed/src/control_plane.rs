@@ -120,5 +120,6 @@ fn start(program: &str, version: OldVersion, flags: &[&str], folder: &Path) -> R
     });
     // No ambient ETCD_*, KUBECONFIG or proxy setting applies. Collecting garbage less often saves CPU.
     command.args(flags).current_dir(folder).env_clear().env("GOGC", "300");
+    command.envs(std::env::var_os("GOMAXPROCS").map(|cores| ("GOMAXPROCS", cores)));
     Process::start(&mut command, folder.join(format!("{program}.log")))
 }

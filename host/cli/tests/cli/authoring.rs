@@ -24,9 +24,12 @@ impl AuthorWorkdir {
         let root = TempDir::new().unwrap();
         let bin = root.path().join("bin");
         fs::create_dir(&bin).unwrap();
-        // Copy in a child process: a file that this process had open for writing could fail to run with
-        // ETXTBSY.
-        assert!(Command::new("cp").arg(env!("CARGO_BIN_EXE_davit")).arg(&bin).status().unwrap().success());
+        // A link spares copying the large debug build. Across file systems, a child process copies it: a file that
+        // this process had open for writing could fail to run with ETXTBSY.
+        let davit = env!("CARGO_BIN_EXE_davit");
+        if fs::hard_link(davit, bin.join("davit")).is_err() {
+            assert!(Command::new("cp").arg(davit).arg(&bin).status().unwrap().success());
+        }
         let mut workdir = Self { root, path: env::var_os("PATH").unwrap() };
         workdir.put_first_on_path(bin);
         workdir

@@ -65,7 +65,7 @@ fn created_path(write: &Request) -> Option<String> {
 async fn force_delete(client: &AdminClient, path: &str) -> Result<()> {
     eventually(&format!("{path} to go"), async || {
         let deleted = client.delete(path).await;
-        if code(&deleted) == Some(404) {
+        if code(&deleted) == Some(404) || deleted.as_ref().is_ok_and(|answer| answer["status"] == "Success") {
             return Ok(());
         }
         let Some(mut left) = client.find(path).await? else { return Ok(()) };
