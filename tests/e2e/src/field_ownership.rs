@@ -11,11 +11,13 @@ const POD: &str = "/spec/template/spec";
 fn web(image: &str) -> Value {
     let ports = json!([{"name": "http", "containerPort": 80}]);
     let env = json!([{"name": "A", "value": "1"}]);
+    let security = json!({"seccompProfile": {"type": "RuntimeDefault"}});
+    let pod = json!({"volumes": [{"name": "tmp", "emptyDir": {}}], "securityContext": security});
     deployment("web", "")
         .with_container(
             json!({"image": image, "ports": ports, "env": env, "readinessProbe": {"httpGet": {"port": 80}}}),
         )
-        .with(json!({"spec": {"template": {"spec": {"volumes": [{"name": "tmp", "emptyDir": {}}]}}}}))
+        .with(json!({"spec": {"template": {"spec": pod}}}))
 }
 
 fn budget(spec: Value) -> Value {
@@ -62,6 +64,10 @@ async fn an_upgrade_and_its_rollback_undo_edits_and_keep_additions() -> Result<(
             (format!("{main}/ports/0/containerPort"), json!(81)),
             (format!("{main}/readinessProbe"), json!({"tcpSocket": {"port": 80}})),
             (format!("{POD}/volumes/0"), json!({"name": "tmp", "hostPath": {"path": "/"}})),
+            (
+                format!("{POD}/securityContext/seccompProfile"),
+                json!({"type": "Localhost", "localhostProfile": "a"}),
+            ),
         ] {
             replace_by_hand(&rig, &pod, &field, value).await?;
         }
@@ -69,7 +75,8 @@ async fn an_upgrade_and_its_rollback_undo_edits_and_keep_additions() -> Result<(
     };
     let assert_undone = async || {
         let live = rig.hub.live(&pod).await?;
-        for field in [format!("{main}/ports"), format!("{main}/readinessProbe"), format!("{POD}/volumes")] {
+        for field in ["containers/0/ports", "containers/0/readinessProbe", "volumes", "securityContext"] {
+            let field = format!("{POD}/{field}");
             assert_eq!(live.pointer(&field), pod.pointer(&field));
         }
         assert_eq!(rig.hub.live(&front).await?["spec"], ports);

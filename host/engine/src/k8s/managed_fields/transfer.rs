@@ -26,7 +26,7 @@ pub(crate) enum ApplyKind<'a> {
 
 /// A JSON patch that moves fields into Davit's Apply entry, so that its next apply can remove them: those
 /// that Davit patched, list items whose key was edited, those of former installers, and on an upgrade the
-/// `lost` fields themselves, and what replaced them in a field that the upgrade drops.
+/// `lost` fields that it does not overwrite, and what replaced them in a field that it drops.
 ///
 /// This is needed because an apply removes only the fields that its own entry lists. Returns None if there is
 /// nothing to move.
@@ -56,8 +56,10 @@ pub(crate) fn fold_patch(live: &Object, lost: &[Vec<String>], kind: ApplyKind) -
         let mut entry = entry.clone();
         if is_update(&entry) {
             for path in lost {
-                if let ApplyKind::Upgrade { .. } = kind
+                // A field that the apply overwrites stays lost, so that `reclaim_patch` finds what came with it.
+                if let ApplyKind::Upgrade { wanted, .. } = kind
                     && let Some(field) = owned_value(&entry["fieldsV1"], path)
+                    && value_at(wanted, field).is_none_or(|it| Some(it) == value_at(live, field))
                 {
                     folded |= move_field(&mut entry, &mut owned, field);
                 }
@@ -118,8 +120,8 @@ fn holds_unrelated(applied: &Object, path: &[String]) -> bool {
         || value_at(applied, path).is_some_and(Value::is_array)
 }
 
-/// A JSON patch that moves into Davit's Apply entry the fields that another manager's update set closest to
-/// each `lost` field.
+/// A JSON patch that moves into Davit's Apply entry the fields that another manager's update may have set in
+/// place of each `lost` field.
 ///
 /// Some fields are mutually exclusive, such as an environment variable's `value` and `valueFrom`. Once
 /// someone has replaced one with the other, the server refuses any apply that does not remove theirs.
@@ -331,6 +333,17 @@ mod tests {
         // It was only deleted.
         let injector = ("injector", "Update", in_container(json!({"f:ports": port(PORT_80)})));
         assert_eq!(reclaim_patch(&live(&[injector]), &lost, ""), None);
+    }
+
+    #[test]
+    fn an_upgrade_leaves_a_field_that_it_overwrites_lost_so_that_what_came_with_it_is_reclaimed() {
+        let edit = json!({"f:a": {"f:profile": {"f:type": {}, "f:path": {}}}});
+        let mut live = live(&[("editor", "Update", edit.clone())]);
+        live.set(&["spec", "a", "profile"], json!({"type": "Localhost", "path": "theirs"}));
+        let wanted = &object("v1/Service/s", json!({"spec": {"a": {"profile": {"type": "RuntimeDefault"}}}}));
+        let lost = [["f:spec", "f:a", "f:profile", "f:type"].map(String::from).to_vec()];
+        assert_eq!(fold_patch(&live, &lost, ApplyKind::Upgrade { applied: wanted, wanted }), None);
+        assert_eq!(reclaim_patch(&live, &lost, "").unwrap()[1]["value"][1]["fieldsV1"]["f:spec"], edit);
     }
 
     #[test]
