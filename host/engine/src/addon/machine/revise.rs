@@ -109,6 +109,8 @@ impl Machine<'_> {
         let matches_spec = |revision: &Option<Arc<Revision>>| {
             revision.as_ref().is_some_and(|it| it.render.matches_spec(spec, &given, &self.status))
         };
+        let (is_applied, is_rejected) = (matches_spec(&current), matches_spec(&rejected));
+        self.flags.is_spec_edited = !is_applied && !is_rejected;
         let installed = current.as_ref().map(|revision| revision.render.context.version.as_str());
         let choice = match release::choose(&self.releases, &self.fetches, spec, installed) {
             Ok(choice) => choice,
@@ -120,8 +122,8 @@ impl Machine<'_> {
             Err(problem) if self.flags.renders_for_new_cluster => {
                 return Err(ReconcileError::Waiting(problem));
             }
-            Err(_) if matches_spec(&current) => return self.input_matches(InputMatch::Applied),
-            Err(_) if matches_spec(&rejected) => return self.input_matches(InputMatch::Rejected),
+            Err(_) if is_applied => return self.input_matches(InputMatch::Applied),
+            Err(_) if is_rejected => return self.input_matches(InputMatch::Rejected),
             // The plugin is on its way, so there is no need to make do with a stored revision.
             Err(problem) if problem.reason == Reason::Fetching => {
                 return Err(ReconcileError::Waiting(problem));
@@ -321,7 +323,10 @@ impl Machine<'_> {
                 Ok(self.candidate(purpose, *render, trigger))
             }
             Err(error) if error.is_fatal() => return Err(error),
-            Err(error) => Err(error),
+            Err(error) => {
+                self.flags.awaits_candidate |= self.flags.is_spec_edited && error.is_transient();
+                Err(error)
+            }
         };
         Ok(Action::ReadDependencies(candidate).because("the input has changed"))
     }

@@ -99,6 +99,8 @@ pub(super) struct Flags {
     pub(super) awaits_only_controllers: bool,
     /// The progress could not be saved, so the reconcile ends after its repairs.
     pub(super) has_failed_checkpoint: bool,
+    /// The spec is that of neither the applied revision nor the rejected one.
+    pub(super) is_spec_edited: bool,
     /// A new revision is due, and only an error that is retried has kept it from being stored. It may undo the
     /// applied one, which therefore runs no stage and prunes nothing.
     pub(super) awaits_candidate: bool,

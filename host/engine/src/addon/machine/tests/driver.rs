@@ -213,10 +213,10 @@ impl Driver {
                     json!({"data": {"version": context.version, "values": context.values.to_string()}});
                 let objects = vec![object("v1/ConfigMap/c", data)];
                 let manifest = Manifest { objects, hooks: self.hooks.clone(), ..Manifest::default() };
+                let compared = request.compare(context, manifest, Default::default(), Rendered::default());
+                let failing = self.failing.clone().filter(|(failing, _)| *failing == "render");
                 Outcome::Rendered(
-                    request
-                        .compare(context, manifest, Default::default(), Rendered::default())
-                        .map_err(ReconcileError::Terminal),
+                    failing.map_or(compared.map_err(ReconcileError::Terminal), |(_, error)| Err(error)),
                 )
             }
             Action::ReadDependencies(candidate) => {

@@ -113,3 +113,16 @@ fn no_step_starts_while_a_transient_error_holds_up_a_rollback() {
     driver.failing = None;
     assert_eq!(driver.after(5), ["store v1", "apply v1"]);
 }
+
+#[test]
+fn a_slow_render_holds_up_a_step_only_if_the_spec_was_edited() {
+    for (version, expected) in [("v1", &[][..]), ("v2", &["step 1", "apply v2"])] {
+        let mut driver = Driver { steps: vec![patch_step(Before, "a")], ..Driver::installed(&[]) };
+        driver.block("step 1");
+        driver.edit(json!({"version": "v2"}));
+        driver.cache = Default::default();
+        driver.failing = Some(("render", ReconcileError::Transient(Reason::PluginTimedOut.because("slow"))));
+        assert_eq!(driver.edit(json!({"version": version})), expected);
+        assert_eq!(driver.reason(), Some(Reason::PluginTimedOut));
+    }
+}
