@@ -20,8 +20,8 @@ PRECOMPILED = $(DIST)/plugins
 # What the tests pack: the debug build.
 TRIAL := target/trial
 FOR_TRIAL := --no-print-directory DIST=$(TRIAL) BINARY="$(or $(BINARY),$(BUILD)/debug/davit)"
-# A test on a real cluster mostly waits for it, so even two cores run six at once. The servers then fill the cores
-# between them, and each uses less of the processor with one thread, as it spins no others in search of work.
+# A test on a real cluster mostly waits for it, so even two cores run six at once. GOMAXPROCS=1 keeps each
+# server from spending processor time on idle threads.
 IN_PARALLEL := RUST_TEST_THREADS=$(or $(RUST_TEST_THREADS),$(shell cores=$$(nproc); echo $$((cores > 6 ? cores : 6))))
 ON_CLUSTERS := $(IN_PARALLEL) GOMAXPROCS=1
 # The errors of failed tests say where they are from; a backtrace would bury them.

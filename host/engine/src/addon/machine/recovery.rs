@@ -149,7 +149,8 @@ impl Machine<'_> {
         let stages = stages::to_apply(revision);
         let has_returned = self.revision.as_ref().is_some_and(|current| current.cluster != revision.cluster)
             || self.is_set_aside(revision);
-        // A status that has named a healthy revision names an applied one, unless the Secrets went missing.
+        // This revision followed a healthy one, so the status once named an applied revision. If it names none
+        // now, it was reset while the Secrets were missing.
         let was_forgotten = self.written.revisions.applied.is_none() && revision.healthy_before.is_some();
         let is_status_lost = has_returned || was_forgotten || self.is_restored(revision);
         let checkpoint = self.history().checkpoint(revision.number);
@@ -223,7 +224,8 @@ impl Machine<'_> {
         if !self.is_restored(revision) {
             return was_left;
         }
-        // A revision counts as restored for good, so only the status shows that a removal has followed.
+        // `is_restored` stays true for every revision made before a restore, so only the status can show that the
+        // Addon was Removed since.
         let AddonStatus { phase, cluster_uid, .. } = &self.written;
         *phase == Some(Phase::Removed)
             || (!cluster_uid.is_empty() && *cluster_uid != revision.cluster)

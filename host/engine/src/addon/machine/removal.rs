@@ -202,7 +202,7 @@ impl Machine<'_> {
         }
         self.forget_installation();
         if self.history().newest().is_some() {
-            // This tells the other clusters' revisions from ones whose status was lost.
+            // Without it, `is_set_aside` would take the remaining revisions for ones whose status a restore has lost.
             self.status.cluster_uid.clone_from(&self.target.uid);
         }
         if self.management == ManagementState::Removed {
