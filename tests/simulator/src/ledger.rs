@@ -64,6 +64,8 @@ pub(crate) struct AddonRecord {
 /// One Addon on one cluster.
 #[derive(Default)]
 pub(crate) struct Installation {
+    /// Like [`AddonRecord::removal_requested`], for this cluster. A removal that has begun here is finished here.
+    pub(crate) removal_requested: Option<u64>,
     /// Whether objects of an earlier Addon were there at first.
     pub(crate) has_predecessor: bool,
     /// Whether the ConfigMap of another installer was there at first.
@@ -210,6 +212,7 @@ impl Ledger {
         let state = addon.text("/spec/managementState");
         if state == "Removed" || addon.is_terminating() {
             record.removal_requested.get_or_insert(*number);
+            record.on(subject, cluster).removal_requested.get_or_insert(*number);
             record.reset();
             record.may_leave_objects |= addon.is_terminating() && record.installations.len() > 1;
         }

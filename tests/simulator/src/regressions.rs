@@ -179,3 +179,24 @@ fn an_addon_that_was_removed_under_a_wrong_kubeconfig_leaves_nothing_on_the_righ
         ],
     );
 }
+
+#[test]
+fn a_take_over_does_not_reuse_the_number_of_a_lost_revision_that_had_only_run_a_hook() {
+    assert_passes(
+        &[UpgradeHooks],
+        &[(LATER, Backup), (LATER, SetVersion(3)), (AfterWrites(3), Restore), (LATER, SetVersion(2))],
+    );
+}
+
+#[test]
+fn a_removal_that_has_begun_on_a_cluster_is_finished_when_that_cluster_answers_again() {
+    assert_passes(
+        &[DeleteHooks, Remote, Adoption],
+        &[
+            (LATER, SetManagement(ManagementState::Removed)),
+            (AfterWrites(1), WrongKubeconfig(On)),
+            (LATER, SetManagement(ManagementState::Managed)),
+            (LATER, WrongKubeconfig(Off)),
+        ],
+    );
+}

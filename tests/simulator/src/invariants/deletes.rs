@@ -41,7 +41,7 @@ impl Checker<'_> {
         if deleted.kind() == "Job" {
             return Ok(());
         }
-        if let Some(requested) = self.record().removal_requested {
+        if let Some(requested) = self.record().removal_requested.or(self.installation().removal_requested) {
             return self.check_no_dependent(requested, deleted);
         }
         let (features, has_gone_back) = (&self.scene.plugin.features, self.ledger.has_gone_back);

@@ -109,6 +109,7 @@ impl Checker<'_> {
         let may_skip = self.record().may_skip_steps;
         if self.reconcile.addon.text("/spec/managementState") != "Removed" {
             self.record().removal_requested = None;
+            self.installation().removal_requested = None;
         }
         let has_rolled_back =
             self.reconcile.addon.annotation(keys::ROLLBACK).is_some() || scene.has(Feature::Fleet);

@@ -271,7 +271,8 @@ impl Machine<'_> {
         let marked = self.marks.unknown.as_ref().map(|(mark, _)| mark.number);
         // A lost revision may have marked only objects that the hub's newest one lacks.
         let named = self.config.addon.annotation(keys::TAKE_OVER).and_then(Mark::parse);
-        let named = named.filter(|_| self.is_taking_over()).map(|mark| mark.number);
+        let is_ours = |mark: &Mark| self.revision.as_ref().is_some_and(|it| it.lineage == mark.lineage);
+        let named = named.filter(|mark| self.is_taking_over() || is_ours(mark)).map(|mark| mark.number);
         self.history().newest().max(marked).max(named).unwrap_or(0).saturating_add(1)
     }
 
