@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use davit_api::{Activity, AddonStatus, Condition, ManagementState, Phase, Problem, Reason, keys};
+use davit_api::{Activity, AddonStatus, ManagementState, Phase, Problem, Reason, keys};
 
 use super::action::{Action, Decision, TargetFacts, Trigger};
 use super::state::{Machine, Mode};
@@ -252,8 +252,7 @@ impl Machine<'_> {
         let has_no_revision = self.written.revisions.applied.is_none();
         let is_wiped = self.written == Default::default() && self.config.addon.json().get("status").is_some();
         // The status forgets revisions whose Secrets are missing, and they may have been restored since.
-        let stall = self.written.condition(Condition::STALLED).filter(|it| it.is_true());
-        let was_missing = stall.is_some_and(|it| it.cause().reason == Reason::UnknownRevision);
+        let was_missing = self.was_stalled_for(Reason::UnknownRevision);
         match revision.addon_uid.as_str() {
             "" => has_no_revision,
             uid => uid != self.config.addon.uid() || is_wiped || was_missing,

@@ -105,6 +105,13 @@ impl Machine<'_> {
         Ok(Action::Connect.because("the Addon is Managed"))
     }
 
+    /// Whether the stored status is Stalled with this reason.
+    pub(super) fn was_stalled_for(&self, reason: Reason) -> bool {
+        self.written
+            .condition(Condition::STALLED)
+            .is_some_and(|it| it.is_true() && it.cause().reason == reason)
+    }
+
     /// Opens the newest revision for the cluster that the status is about.
     pub(super) fn open_current(&mut self) -> Result<()> {
         let revision = self.current_number().map(|number| self.open(number)).transpose()?;
@@ -143,8 +150,7 @@ impl Machine<'_> {
         if progress::activity(&self.status) == Some(Activity::Removing) {
             return false;
         }
-        let stall = self.written.condition(Condition::STALLED).filter(|it| it.is_true());
-        stall.is_some_and(|it| it.cause().reason == Reason::AlwaysManaged)
+        self.was_stalled_for(Reason::AlwaysManaged)
             || self
                 .current_number()
                 .is_some_and(|number| self.open(number).is_ok_and(|it| it.render.always_managed))
